@@ -1,0 +1,35 @@
+# Needs only make and Python 3.11 to 3.13. Poetry goes into .poetry/, the project into .venv/.
+SUPPORTED = import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
+	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
+POETRY = .poetry/bin/poetry
+INSTALLED = .venv/.installed
+
+.PHONY: demo test lint install
+
+demo: $(INSTALLED)
+	.venv/bin/python cli.py backtest --from 2024-12-01 --to 2025-01-15
+	.venv/bin/python cli.py optimize --seed 1
+
+test: $(INSTALLED)
+	.venv/bin/python -m pytest -n 2
+
+lint: $(INSTALLED)
+	$(POETRY) check --lock
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+install: $(INSTALLED)
+
+$(POETRY):
+	@test -n "$(PYTHON)" || { echo "evoback needs Python 3.11 to 3.13: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv .poetry
+	.poetry/bin/python -m pip install --quiet "poetry>=2.5,<3"
+
+# Poetry installs into whichever environment is active, so .venv is named as the active one.
+$(INSTALLED): pyproject.toml poetry.lock | $(POETRY)
+	test -x .venv/bin/python || .poetry/bin/python -m venv .venv
+	VIRTUAL_ENV="$(CURDIR)/.venv" $(POETRY) install --no-interaction
+	touch $@
