@@ -1,0 +1,47 @@
+"""What the evaluator needs from a device."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.program import Program, Stored
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+class Selection(NamedTuple):
+    """The answers to some candidates' queries, in host memory."""
+
+    bits: NDArray[np.uint64]
+    """[candidate, query, word]: bit `bar % 64` of word `bar // 64` is set where the condition is true."""
+    starts: Ints
+    """[candidate, query]: where that query's part of `values` begins."""
+    values: Floats
+    """For each selected bar in turn, the value of each of the query's series."""
+
+
+class Backend(Protocol):
+    """Keeps rows of one float64 a bar, known by their addresses, and runs programs on them.
+
+    `addresses` is [candidate, slot] and `constants` is [candidate, column].
+    """
+
+    bars: int
+    max_rows: int
+    """How many rows the evaluator should keep, unless a single candidate needs more."""
+    max_candidates: int
+    """How many candidates one call should get."""
+
+    def column(self, name: str) -> int:
+        """The address of a column of the bars."""
+
+    def allocate(self, rows: int) -> list[int]:
+        """The addresses of at least that many new rows, valid for as long as the backend lives."""
+
+    def fill(self, stored: Stored, addresses: Ints, constants: Floats) -> None:
+        """Computes a stored series or table for each candidate."""
+
+    def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> Selection:
+        """Answers the program's queries for the bars from `start` on."""

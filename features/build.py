@@ -1,0 +1,58 @@
+"""Features as a DataFrame, for use outside a backtest."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from features.backend import Floats
+from features.cpu.backend import CpuBackend
+from features.devices import choose_device
+from features.durations import commonest_gap
+from features.errors import InputError
+from features.evaluator import Evaluator
+from features.series import Bars, Operand, as_operand
+
+COLUMNS = ("open", "high", "low", "close", "volume")
+
+
+def build_features(
+    bars: pd.DataFrame, define: Callable[[Bars], Mapping[str, Operand]], *, device: str = "auto"
+) -> pd.DataFrame:
+    """Computes the series that `define` names, a column each. Conditions come out as 1.0, 0.0 or NaN.
+
+    >>> build_features(bars, lambda b: {"ema": ema(b.close, 20)})
+    """
+    choose_device(device)
+    columns = _columns(bars)
+    wanted = define(Bars(columns, _timeframe(bars)))
+    if not isinstance(wanted, Mapping):
+        raise InputError('The function must return a dict of names and series, such as {"ema": f.ema(b.close, 20)}.')
+    series = [as_operand(each) for each in wanted.values()]
+    values = Evaluator(CpuBackend(columns)).compute(series) if len(bars) else np.empty((0, len(series)))
+    return pd.DataFrame(values, index=bars.index, columns=list(wanted))
+
+
+def _columns(bars: pd.DataFrame) -> dict[str, Floats]:
+    if not isinstance(bars, pd.DataFrame):
+        raise InputError(f"The bars must be a pandas DataFrame, not {type(bars).__name__}.")
+    columns = {}
+    for label, values in bars.items():
+        name = str(label).strip().lower()
+        if name in columns:
+            raise InputError(f"The bars have two {name!r} columns. Keep one.")
+        if name in COLUMNS:
+            if not pd.api.types.is_numeric_dtype(values):
+                raise InputError(f"The column {label!r} must hold numbers, not {values.dtype}.")
+            columns[name] = values.to_numpy(dtype=np.float64, na_value=np.nan)
+    if not columns:
+        raise InputError(f"The bars have none of the columns {', '.join(COLUMNS)}.")
+    return columns
+
+
+def _timeframe(bars: pd.DataFrame) -> int | None:
+    if not isinstance(bars.index, pd.DatetimeIndex):
+        return None
+    if not (bars.index.is_monotonic_increasing and bars.index.is_unique):
+        raise InputError("The bars must run from oldest to newest, each time once. Use bars.sort_index().")
+    return commonest_gap(bars.index.as_unit("ns").values.view(np.int64))

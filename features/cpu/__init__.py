@@ -1,0 +1,1 @@
+"""Features on the CPU, with Numba."""

@@ -1,0 +1,72 @@
+"""Windows given as bars or as durations. Times are whole nanoseconds."""
+
+import re
+from datetime import timedelta
+from functools import lru_cache
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.errors import InputError
+
+WindowLike = int | str | timedelta
+
+MAX_WINDOW = 1_000_000_000
+SECOND = 10**9
+_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+# A capital M is left out: it means months as often as minutes.
+_PART = r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[wdhmsWDHS])\s*"
+
+
+@lru_cache(maxsize=256)
+def parse_duration(value: str | timedelta) -> int:
+    """The nanoseconds in a `timedelta`, or in text such as "90m", "2d" or "1h30m"."""
+    if isinstance(value, timedelta):
+        length = value // timedelta(microseconds=1) * 1000
+    elif re.fullmatch(f"(?:{_PART})+", value.strip()):
+        parts = re.findall(_PART, value)
+        length = sum(round(float(count) * _SECONDS[unit[0].lower()] * SECOND) for count, unit in parts)
+    else:
+        raise InputError(f"{value!r} is neither a number of bars nor a duration such as '15m', '12h', '2d' or '1w'.")
+    if length <= 0:
+        raise InputError(f"A duration must be longer than zero, not {value!r}.")
+    return length
+
+
+def format_duration(length: int) -> str:
+    """A duration in the largest unit, up to days, that divides it."""
+    for unit in "dhms":
+        count, rest = divmod(length, _SECONDS[unit] * SECOND)
+        if count and not rest:
+            return f"{count}{unit}"
+    return f"{length / SECOND:.9f}".rstrip("0") + "s"
+
+
+def to_bars(window: object, timeframe: int | None) -> int:
+    """A window as a number of bars. A duration becomes the nearest whole number, at least 1; a half rounds up."""
+    if type(window) is int and 1 <= window <= MAX_WINDOW:
+        return window
+    if isinstance(window, str | timedelta):
+        length = parse_duration(window)
+        if timeframe is None:
+            raise InputError(f"The window {window!r} is a duration, so the bars need two or more timestamps.")
+        window = max(1, (2 * length + timeframe) // (2 * timeframe))
+    return whole_bars(window, "A window", least=1)
+
+
+def whole_bars(count: object, what: str, *, least: int) -> int:
+    """`count` as an int, if it is a whole number of bars in the supported range."""
+    if isinstance(count, Real) and not isinstance(count, bool):
+        number = float(count)
+        if number.is_integer() and least <= number <= MAX_WINDOW:
+            return int(number)
+    raise InputError(f"{what} must be a whole number of bars from {least} to {MAX_WINDOW:,}, not {count!r}.")
+
+
+def commonest_gap(times: NDArray[np.int64]) -> int | None:
+    """The timeframe of bars at these times. Of equally common gaps the shortest wins."""
+    if len(times) < 2:
+        return None
+    gaps, counts = np.unique(np.diff(times), return_counts=True)
+    return int(gaps[np.argmax(counts)])

@@ -1,0 +1,81 @@
+"""How every Numba kernel is compiled, and the few machine operations that kernels use.
+
+Numba's disk cache notices only edits to a kernel's own file, so a kernel's callees and constants stay in that file.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, register_jitable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# No fastmath: it changes results. Without the GIL, a worker's watchdog thread runs beside a kernel.
+# Kernels allocate nothing, so they can do without Numba's runtime and its atomic reference counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compiles a function that Python calls, and keeps the machine code on disk."""
+    try:
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Numba found no folder that it may write to
+        warnings.warn(
+            "No writable folder for compiled code, so every run compiles afresh. Set NUMBA_CACHE_DIR to one.",
+            stacklevel=1,
+        )
+        return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: _Function) -> _Function:
+    """Compiles a function that only kernels call."""
+    return cast(_Function, register_jitable(**_OPTIONS)(function))
+
+
+def _float_pointer(context: Any, address: Any) -> Any:
+    """An integer address as a pointer to float64, which can be indexed from 0 and is not bounds-checked."""
+    pointer = types.CPointer(types.float64)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return pointer(types.int64), generate
+
+
+def _lowest_bit(context: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a uint64 that has one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.uint64), generate
+
+
+def _count_bits(context: Any, word: Any) -> Any:
+    """The number of set bits in a uint64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.uint64), generate
+
+
+def _ones_at(context: Any, address: Any) -> Any:
+    """A uint64 with a bit for each of the 64 floats at an address, set where that is 1.0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), 64)
+        values = builder.load(builder.inttoptr(args[0], vector.as_pointer()), align=8, typ=vector)
+        return builder.bitcast(builder.fcmp_ordered("==", values, vector([1.0] * 64)), ir.IntType(64))
+
+    return types.uint64(types.int64), generate
+
+
+floats_at: Callable[[Any], Any] = intrinsic(_float_pointer)
+ones_at: Callable[[Any], Any] = intrinsic(_ones_at)
+lowest_bit: Callable[[Any], int] = intrinsic(_lowest_bit)
+count_bits: Callable[[Any], int] = intrinsic(_count_bits)

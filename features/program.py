@@ -1,0 +1,187 @@
+"""Turns a shape into work for any device.
+
+A series is either *stored*, as a row of one value a bar, or part of a *formula*, which can be worked out at any single
+bar from stored rows. Only what must be stored is: columns, recurrences, window tables, whatever those or a shift read,
+and work that all candidates share. Everything else is computed only at the bars where it is wanted.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+from features.batch import TABLES, Shape, Step
+from features.series import COLUMN
+
+TABLE_KINDS = ("sums", "squares", "maxima", "minima")
+TABLE_ROWS = 3
+
+
+class Instruction(NamedTuple):
+    """One line of a formula. Its arguments depend on the operator.
+
+    constant: (column of the constants); load: (slot); shift: (slot, column of the lag);
+    a window: (slot, column of the length, first slot of each table); any other: earlier lines of the formula.
+    """
+
+    op: str
+    args: tuple[int, ...]
+
+
+Formula = tuple[Instruction, ...]
+"""Its value is that of its last line."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A series, or a table, that is computed for all bars."""
+
+    op: str
+    """A column's operator, "formula", "smooth", or one of TABLE_KINDS."""
+    slot: int
+    """Where the address of its first row stands in a candidate's list of addresses."""
+    rows: int
+    reads: tuple[int, ...]
+    """The earlier entries of `Program.stored` that it is computed from."""
+    args: tuple[int, ...]
+    """smooth: (slot, column of the length, column of the weight); a table: (slot, column of the block)."""
+    formula: Formula
+    signature: bytes
+    key_columns: tuple[int, ...]
+    """With the signature, these constants identify its values, across programs too."""
+
+
+class CompiledQuery(NamedTuple):
+    terms: tuple[Formula, ...]
+    """The condition is true where all of these are. With none, it is true nowhere."""
+    values: tuple[Formula, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    stored: tuple[Stored, ...]
+    slots: int
+    queries: tuple[CompiledQuery, ...]
+    reads: tuple[int, ...]
+    """The entries of `stored` that the queries read."""
+
+
+@lru_cache(maxsize=256)
+def compile_program(shape: Shape, share: bool) -> Program:
+    """`share` stores the work that all candidates have in common, which pays when there are several."""
+    compiler = _Compiler(shape.steps)
+    for index in sorted(_must_store(shape.steps) | (_shared_work(shape) if share else set())):
+        compiler.store(index)
+    reads: set[int] = set()
+    queries = tuple(
+        CompiledQuery(
+            tuple(compiler.formula(term, reads) for term in compiler.terms(query[:1])),
+            tuple(compiler.formula(value, reads) for value in query[1:]),
+        )
+        for query in shape.queries
+    )
+    return Program(tuple(compiler.stored), compiler.slots, queries, tuple(sorted(reads)))
+
+
+def _inputs(step: Step) -> tuple[int, ...]:
+    return () if step.op == "constant" else step.args
+
+
+def _must_store(steps: tuple[Step, ...]) -> set[int]:
+    stored = set()
+    for index, step in enumerate(steps):
+        if step.op.startswith(COLUMN):
+            stored.add(index)
+        elif step.op == "smooth" or step.op in TABLE_KINDS:
+            stored |= {index, step.args[0]}
+        elif step.op == "shift":
+            stored.add(step.args[0])
+    return stored
+
+
+def _shared_work(shape: Shape) -> set[int]:
+    """The largest expressions that are the same for every candidate."""
+    shared: list[bool] = []
+    wanted = {root for query in shape.queries for root in query}
+    for step in shape.steps:
+        same = step.args[0] in shape.shared_columns if step.op == "constant" else all(shared[a] for a in step.args)
+        shared.append(same)
+        if not same:
+            wanted.update(_inputs(step))
+    return {index for index in wanted if shared[index] and shape.steps[index].op not in ("constant", "shift")}
+
+
+class _Compiler:
+    def __init__(self, steps: tuple[Step, ...]) -> None:
+        self.steps = steps
+        self.stored: list[Stored] = []
+        self.slots = 0
+        self._entry_of: dict[int, int] = {}
+
+    def store(self, index: int) -> None:
+        op, args = self.steps[index]
+        reads: set[int] = set()
+        formula: Formula = ()
+        if op == "smooth" or op in TABLE_KINDS:
+            args = (self._slot(args[0], reads), *map(self._column, args[1:]))
+        elif not op.startswith(COLUMN):
+            op, args, formula = "formula", (), self.formula(index, reads)
+        rows = TABLE_ROWS if op in TABLE_KINDS else 1
+        self._entry_of[index] = len(self.stored)
+        self.stored.append(Stored(op, self.slots, rows, tuple(sorted(reads)), args, formula, *self._identity(index)))
+        self.slots += rows
+
+    def terms(self, conditions: Iterable[int]) -> list[int]:
+        """Splits a & b & c into its parts: it is true exactly where each of them is."""
+        parts = list(conditions)
+        for index in parts:
+            if self._splits(index):
+                parts += [arg for arg in self.steps[index].args if arg not in parts]
+        return [index for index in parts if not self._splits(index)]
+
+    def formula(self, root: int, reads: set[int]) -> Formula:
+        """The lines that compute a step. Adds the stored entries that they use to `reads`."""
+        needed = {root}
+        for index in range(root, -1, -1):
+            if index in needed and self._is_pointwise(index):
+                needed.update(self.steps[index].args)
+        line_of = {index: line for line, index in enumerate(sorted(needed))}
+        return tuple(self._instruction(index, line_of, reads) for index in line_of)
+
+    def _instruction(self, index: int, line_of: dict[int, int], reads: set[int]) -> Instruction:
+        op, args = self.steps[index]
+        if index in self._entry_of:
+            return Instruction("load", (self._slot(index, reads),))
+        if op == "constant":
+            return Instruction(op, args)
+        if self._is_pointwise(index):
+            return Instruction(op, tuple(line_of[arg] for arg in args))
+        tables = [self._slot(table, reads) for table in args[2:]]
+        return Instruction(op, (self._slot(args[0], reads), self._column(args[1]), *tables))
+
+    def _splits(self, index: int) -> bool:
+        return self.steps[index].op == "and" and index not in self._entry_of
+
+    def _is_pointwise(self, index: int) -> bool:
+        return index not in self._entry_of and self.steps[index].op not in ("constant", "shift", *TABLES)
+
+    def _slot(self, index: int, reads: set[int]) -> int:
+        reads.add(self._entry_of[index])
+        return self.stored[self._entry_of[index]].slot
+
+    def _column(self, index: int) -> int:
+        return self.steps[index].args[0]
+
+    def _identity(self, root: int) -> tuple[bytes, tuple[int, ...]]:
+        """A digest of the expression without its constants, and those constants, in an order that it alone decides."""
+        order, position = [root], {root: 0}
+        for index in order:
+            for arg in _inputs(self.steps[index]):
+                if arg not in position:
+                    position[arg] = len(order)
+                    order.append(arg)
+        steps = [self.steps[index] for index in order]
+        outline = [(step.op, [position[arg] for arg in _inputs(step)]) for step in steps]
+        columns = tuple(step.args[0] for step in steps if step.op == "constant")
+        return blake2b(repr(outline).encode(), digest_size=16).digest(), columns
