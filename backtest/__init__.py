@@ -1,0 +1,30 @@
+"""Write a strategy, backtest it, and evolve its parameters."""
+
+from backtest.backtester import Backtest
+from backtest.data.files import load_bars
+from backtest.errors import DeviceError, InputError, WorkerError
+from backtest.execution.engine import Engine
+from backtest.simulation.job import Costs
+from backtest.strategy.base import Strategy
+from backtest.strategy.loading import load_strategy
+from backtest.strategy.parameters import Choice, Float, Int, Window
+from backtest.strategy.rules import Level, Rules, Side
+
+__all__ = [
+    "Backtest",
+    "Choice",
+    "Costs",
+    "DeviceError",
+    "Engine",
+    "Float",
+    "InputError",
+    "Int",
+    "Level",
+    "Rules",
+    "Side",
+    "Strategy",
+    "Window",
+    "WorkerError",
+    "load_bars",
+    "load_strategy",
+]

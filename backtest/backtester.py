@@ -1,0 +1,102 @@
+"""A strategy on a span of bars, ready to be run with any parameters."""
+
+import copy
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from backtest.data.bars import check_bars
+from backtest.data.span import Moment, find_span
+from backtest.errors import InputError, finite_number
+from backtest.execution.engine import Engine
+from backtest.simulation.job import Costs, Job
+from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
+from backtest.simulation.result import Result, trades_frame
+from backtest.simulation.simulator import Simulator
+from backtest.simulation.trade_loop import REFUSED
+from backtest.strategy.base import Params, check_params, default_params, parameters_of
+from backtest.strategy.loading import StrategyLike, as_strategy
+from features.backend import Floats
+from features.durations import commonest_gap
+
+_YEAR = pd.Timedelta(days=365.25)
+
+
+class Backtest:
+    """Trades and scores the bars from `start` to `end`. Earlier bars warm up the features; later ones are unused."""
+
+    def __init__(
+        self,
+        strategy: StrategyLike,
+        bars: pd.DataFrame,
+        *,
+        costs: Costs | None = None,
+        cash: float = 10_000,
+        start: Moment = None,
+        end: Moment = None,
+    ) -> None:
+        strategy_class = as_strategy(strategy)
+        if not (costs is None or isinstance(costs, Costs)):
+            raise InputError(f"costs must be Costs(fee_bps=..., slippage_bps=...), not {costs!r}.")
+        if finite_number(cash, "cash") <= 0:
+            raise InputError(f"cash must be above zero, not {cash!r}.")
+        checked = check_bars(bars)
+        times = pd.DatetimeIndex(checked.index)
+        first, last = find_span(times, start, end)
+        timeframe = commonest_gap(times.values.view(np.int64))
+        assert timeframe is not None  # a span has two bars
+        columns = {str(name): values.to_numpy()[: last + 1].copy() for name, values in checked.items()}
+        self._times = times[: last + 1]
+        self._job = Job(strategy_class, columns, first, timeframe, costs or Costs(), float(cash))
+        self._parameters = parameters_of(strategy_class)
+        self._defaults = default_params(self._parameters, timeframe)
+
+    def run(self, params: Mapping[str, object] | None = None) -> Result:
+        """One backtest in full. Parameters that are left out take their defaults."""
+        complete = self._complete({} if params is None else params)
+        tally, log, equity = Simulator(self._job).record(complete)
+        return Result(
+            params=complete,
+            metrics=metrics_dict(compute_metrics(tally[None], self._job, self._years)[0]),
+            trades=trades_frame(log, self._times),
+            equity=pd.Series(equity, index=self._times[self._job.first :], name="equity"),
+            refused_entries=int(tally[REFUSED]),
+        )
+
+    def run_many(self, candidates: Iterable[Mapping[str, object]], *, engine: Engine | None = None) -> pd.DataFrame:
+        """A row for each candidate, in order, and a column for each metric. Without an engine it runs in this process.
+
+        The row of a candidate whose `require` is false is all NaN.
+        """
+        complete = [self._complete(params) for params in candidates]
+        return pd.DataFrame(self._measure(complete, engine or Engine(workers=1)), columns=list(METRICS))
+
+    @property
+    def _years(self) -> float:
+        return (self._times[-1] - self._times[self._job.first]) / _YEAR
+
+    def _complete(self, params: Mapping[str, object]) -> Params:
+        return self._defaults | check_params(self._parameters, params, self._job.timeframe)
+
+    def _measure(self, candidates: Sequence[Params], engine: Engine) -> Floats:
+        """[candidate, metric] for parameters that are complete and checked."""
+        return compute_metrics(engine._tally(self._job, candidates), self._job, self._years)
+
+    def _between(self, first: int, last: int) -> Self:
+        """The same test on another span of its bars, by position. It holds no bar after `last`."""
+        other = copy.copy(self)
+        other._times = self._times[: last + 1]
+        columns = {name: values[: last + 1] for name, values in self._job.columns.items()}
+        other._job = replace(self._job, columns=columns, first=first)
+        return other
+
+    def _bars_digest(self) -> str:
+        digest = hashlib.sha256(self._times.values.tobytes())
+        for name, values in self._job.columns.items():
+            digest.update(name.encode())
+            digest.update(values.data)
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Bars: reading them, checking them, and choosing a span."""

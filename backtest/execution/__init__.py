@@ -1,0 +1,1 @@
+"""Where candidates are simulated: in this process, or in a pool of workers."""

@@ -1,0 +1,63 @@
+"""Hands a job to workers: its bars as one file that each maps, and the rest by cloudpickle."""
+
+import os
+import sys
+import tempfile
+from dataclasses import dataclass, replace
+
+import cloudpickle
+import numpy as np
+
+from backtest.errors import InputError, WorkerError
+from backtest.simulation.job import Job
+
+
+@dataclass(frozen=True)
+class JobHandle:
+    """What is sent to a worker. Its size does not depend on the number of bars."""
+
+    pickled_job: bytes
+    import_path: list[str]
+    file: str
+    columns: list[str]
+    bars: int
+
+    def open(self) -> Job:
+        sys.path += [folder for folder in self.import_path if folder not in sys.path]
+        # Copy-on-write, though nothing writes: read-only arrays would make Numba compile every kernel again.
+        table = np.asarray(np.memmap(self.file, dtype=np.float64, mode="c", shape=(len(self.columns), self.bars)))
+        job: Job = cloudpickle.loads(self.pickled_job)
+        return replace(job, columns=dict(zip(self.columns, table, strict=True)))
+
+
+class SharedJob:
+    """Owns the file. On Linux it lives in memory and has no name, so not even a killed process leaves it behind."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        try:
+            pickled = cloudpickle.dumps(replace(job, columns={}))
+        except Exception as error:
+            raise InputError(
+                f"The strategy {job.strategy.__name__} cannot be sent to workers: {error}. "
+                "Keep open files, locks and connections out of it, or use one worker."
+            ) from error
+        self._on_disk = not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"))
+        if self._on_disk:
+            self._descriptor, file = tempfile.mkstemp(prefix="evoback-", suffix=".bars")
+        else:
+            self._descriptor = os.memfd_create("evoback-bars")
+            file = f"/proc/{os.getpid()}/fd/{self._descriptor}"
+        self.handle = JobHandle(pickled, list(sys.path), file, list(job.columns), job.bars)
+        try:
+            with open(self._descriptor, "wb", closefd=False) as stream:
+                for values in job.columns.values():
+                    stream.write(values.data)
+        except OSError as error:
+            self.close()
+            raise WorkerError(f"Cannot share the bars with workers: {error}. Free some space, or use one.") from error
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+        if self._on_disk:
+            os.unlink(self.handle.file)

@@ -1,0 +1,1 @@
+"""From a strategy and its parameters to signals, trades and metrics."""

@@ -1,0 +1,1 @@
+"""What a trader writes: parameters, rules, and the class that holds them."""

@@ -1,0 +1,89 @@
+"""Finds a strategy by its built-in name or its file."""
+
+import hashlib
+import importlib
+import inspect
+import os
+import pkgutil
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import cloudpickle
+
+from backtest.errors import InputError, unknown
+from backtest.strategy import builtin
+from backtest.strategy.base import Strategy, describe_fault
+
+DEFAULT_STRATEGY = "seller_exhaustion"
+StrategyLike = type[Strategy] | Strategy | str | os.PathLike[str]
+
+
+def builtin_names() -> list[str]:
+    return sorted(module.name for module in pkgutil.iter_modules(builtin.__path__))
+
+
+def load_strategy(name: str | os.PathLike[str]) -> type[Strategy]:
+    """The strategy class for a built-in's name, `file.py` or `file.py:Class`. Loading a file runs it."""
+    text = os.fspath(name)
+    if text in builtin_names():
+        return _pick(importlib.import_module(f"{builtin.__name__}.{text}"), text, None)
+    file, _, class_name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
+    if not file.endswith(".py"):
+        raise InputError(f"{unknown('strategy', text, builtin_names())} Or give a file: file.py or file.py:Class.")
+    return _pick(_run_file(Path(file).expanduser()), file, class_name or None)
+
+
+def as_strategy(strategy: StrategyLike) -> type[Strategy]:
+    """The class, from any of the ways in which a caller may name it."""
+    if isinstance(strategy, str | os.PathLike):
+        return load_strategy(strategy)
+    if isinstance(strategy, Strategy):
+        if vars(strategy):
+            raise InputError("Pass the strategy's class, not an instance: values set on one would be ignored.")
+        return type(strategy)
+    if not (isinstance(strategy, type) and issubclass(strategy, Strategy)):
+        raise InputError(f"Expected a subclass of Strategy, or a built-in's name, not {strategy!r:.60}.")
+    if inspect.isabstract(strategy):
+        raise InputError(f"The strategy {strategy.__name__} needs a method rules(self, bars).")
+    return strategy
+
+
+def _run_file(path: Path) -> ModuleType:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the strategy file {path}: {error.strerror}.") from error
+    path = path.resolve()
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # last, so that a neighbour named features.py cannot hide ours
+    module = ModuleType("evoback_strategy_" + hashlib.sha256(os.fsencode(path) + source).hexdigest()[:12])
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        del sys.modules[module.__name__]
+        raise InputError(f"Loading {path.name} failed{describe_fault(error, str(path))}") from error
+    cloudpickle.register_pickle_by_value(module)  # workers get this code, whatever happens to the file
+    return module
+
+
+def _pick(module: ModuleType, where: str, class_name: str | None) -> type[Strategy]:
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Strategy) and value is not Strategy
+    }
+    if class_name is not None:
+        if class_name not in found:
+            raise unknown(f"strategy class in {where}:", class_name, found)
+        return as_strategy(found[class_name])
+    own = list(dict.fromkeys(value for value in found.values() if value.__module__ == module.__name__))
+    usable = [value for value in own if not inspect.isabstract(value)] or own
+    if not usable:
+        raise InputError(f"{where} defines no strategy. Write a class that subclasses backtest.Strategy.")
+    if len(usable) > 1:
+        names = [value.__name__ for value in usable]
+        raise InputError(f"{where} defines several strategies: {', '.join(names)}. Name one: {where}:{names[0]}")
+    return as_strategy(usable[0])

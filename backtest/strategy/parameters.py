@@ -1,0 +1,162 @@
+"""The kinds of parameter. A range bounds the search only: a backtest takes any value of the right kind."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from backtest.errors import InputError, finite_number, unknown, whole_number
+from features.durations import WindowLike, format_duration, parse_duration, to_bars
+
+Value = int | float | str | bool | None
+_Value = TypeVar("_Value")
+
+
+class Parameter(ABC, Generic[_Value]):
+    default: Any
+
+    if TYPE_CHECKING:
+
+        def __get__(self, strategy: object, owner: type) -> _Value: ...
+
+    @abstractmethod
+    def _check(self, value: object, timeframe: int | None) -> Value:
+        """The value as `rules` sees it."""
+
+    def _parse(self, text: str) -> Value:
+        """The value that text from the command line stands for."""
+        for kind in (int, float):
+            try:
+                return kind(text)
+            except ValueError:
+                continue
+        return text  # _check accepts it or says what is wrong
+
+
+class Range(Parameter[_Value]):
+    low: Any
+    high: Any
+    step: Any
+    log: bool = False
+
+    @abstractmethod
+    def _between(self, low: Any, high: Any) -> "Range[_Value]":
+        """The same parameter with other bounds."""
+
+    def _require_order(self, low: float, default: float, high: float) -> None:
+        name = f"{type(self).__name__}({self.low!r}, {self.high!r})"
+        if low > high:
+            raise InputError(f"{name}: the low bound is above the high one.")
+        if not low <= default <= high:
+            raise InputError(f"{name}: the default {self.default!r} lies outside the range.")
+        if self.log and low <= 0:
+            raise InputError(f"{name}: with log=True the low bound must be above zero.")
+
+
+def _middle(low: float, high: float, step: float | None, log: bool) -> float:
+    middle = math.sqrt(low) * math.sqrt(high) if log and 0 < low < high else low + (high - low) / 2
+    return middle if step is None else low + (middle - low) // step * step
+
+
+class Int(Range[int]):
+    """A whole number from `low` to `high`. `log=True` searches small and large magnitudes alike."""
+
+    def __init__(self, low: int, high: int, *, default: int | None = None, step: int = 1, log: bool = False) -> None:
+        self.low, self.high = whole_number(low, "The low bound"), whole_number(high, "The high bound")
+        self.step, self.log = whole_number(step, "The step", least=1), log
+        self.default = whole_number(_middle(low, high, step, log) if default is None else default, "The default")
+        self._require_order(self.low, self.default, self.high)
+
+    def _check(self, value: object, timeframe: int | None) -> int:
+        return value if type(value) is int else whole_number(value, "It")
+
+    def _between(self, low: int, high: int) -> "Int":
+        return Int(low, high, step=self.step, log=self.log)
+
+
+class Float(Range[float]):
+    """A number from `low` to `high`, on a grid if `step` is given. `log=True` searches all magnitudes alike."""
+
+    def __init__(
+        self, low: float, high: float, *, default: float | None = None, step: float | None = None, log: bool = False
+    ) -> None:
+        self.low, self.high = finite_number(low, "The low bound"), finite_number(high, "The high bound")
+        self.step, self.log = None if step is None else finite_number(step, "The step"), log
+        if self.step is not None and self.step <= 0:
+            raise InputError(f"The step must be above zero, not {step!r}.")
+        middle = min(max(float(f"{_middle(low, high, step, log):.12g}"), low), high)
+        self.default = finite_number(middle if default is None else default, "The default")
+        self._require_order(self.low, self.default, self.high)
+
+    def _check(self, value: object, timeframe: int | None) -> float:
+        return value if type(value) is float and math.isfinite(value) else finite_number(value, "It")
+
+    def _between(self, low: float, high: float) -> "Float":
+        return Float(low, high, step=self.step, log=self.log)
+
+
+class Window(Range[int]):
+    """A length, in bars or as a duration such as "12h". Inside `rules` it is a number of bars."""
+
+    def __init__(
+        self, low: WindowLike, high: WindowLike, *, default: WindowLike | None = None, step: WindowLike = 1
+    ) -> None:
+        self.low, self.high, self.step = _window(low), _window(high), _window(step)
+        if default is not None:
+            self.default = _window(default)
+        elif isinstance(self.low, int) and isinstance(self.high, int) and isinstance(self.step, int):
+            self.default = int(_middle(self.low, self.high, self.step, log=False))
+        elif isinstance(self.low, str) and isinstance(self.high, str):
+            self.default = format_duration((parse_duration(self.low) + parse_duration(self.high)) // 2)
+        else:
+            self.default = self.low
+        given = (self.low, self.default, self.high)
+        if len(set(map(type, given))) == 1:  # bars and durations compare only once the timeframe is known
+            self._require_order(*(parse_duration(each) if isinstance(each, str) else each for each in given))
+
+    def _check(self, value: object, timeframe: int | None) -> int | str:
+        return _window(value) if timeframe is None else to_bars(value, timeframe)
+
+    def _between(self, low: WindowLike, high: WindowLike) -> "Window":
+        return Window(low, high, step=self.step)
+
+
+def _window(value: object) -> int | str:
+    if isinstance(value, str | timedelta):
+        length = parse_duration(value)
+        return value if isinstance(value, str) else format_duration(length)
+    return to_bars(value, None)
+
+
+class Choice(Parameter[Any]):
+    """One of some options: numbers, text, True, False or None."""
+
+    def __init__(self, options: Sequence[Value], *, default: Any = ...) -> None:
+        if isinstance(options, str | set | frozenset) or not hasattr(options, "__len__") or len(options) == 0:
+            raise InputError(f"Choice takes a list of one or more options, not {options!r}.")
+        self.options: tuple[Value, ...] = tuple(map(_plain, options))
+        if len(set(self.options)) < len(self.options):
+            raise InputError(f"Choice({list(self.options)}) has equal options. List each once.")
+        self.default = self.options[0] if default is ... else self._check(default, None)
+
+    def _check(self, value: object, timeframe: int | None) -> Value:
+        if value in self.options:
+            return self.options[self.options.index(value)]
+        raise unknown("option", value, map(str, self.options))
+
+    def _parse(self, text: str) -> Value:
+        if text in self.options:
+            return text
+        words: dict[str, Value] = {"true": True, "false": False, "none": None, "null": None}
+        return words.get(text.lower(), super()._parse(text))
+
+
+def _plain(option: Any) -> Value:
+    plain = option.item() if hasattr(option, "item") else option  # NumPy's scalars
+    if plain is None or isinstance(plain, int | str) or (isinstance(plain, float) and math.isfinite(plain)):
+        return plain
+    raise InputError(
+        f"An option must be a number, text, True, False or None, so that results can name it; {option!r} is not. "
+        "Choose between names, and look the name up inside rules()."
+    )

@@ -1,0 +1,100 @@
+"""What a strategy's `rules` returns. One is built for every candidate, so these classes are kept light."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from backtest.errors import InputError, finite_number
+from features.durations import WindowLike
+from features.series import Operand, Series, as_condition, as_operand
+
+
+class Level:
+    """Where a stop, target or trail lies. The value is a number or a series, read at the signal bar."""
+
+    __slots__ = ("_kind", "_value")
+
+    def __init__(self, kind: str, value: Operand, /) -> None:
+        self._kind, self._value = kind, as_operand(value)
+
+    @staticmethod
+    def price(x: Operand) -> "Level":
+        """At this price."""
+        return Level("price", x)
+
+    @staticmethod
+    def distance(x: Operand) -> "Level":
+        """This far from the entry bar's open."""
+        return Level("distance", x)
+
+    @staticmethod
+    def fraction(x: Operand) -> "Level":
+        """This share of the entry bar's open away from it: 0.02 is 2%."""
+        return Level("fraction", x)
+
+    @staticmethod
+    def risk(multiple: Operand) -> "Level":
+        """For a target: this multiple of the distance from the entry bar's open to the stop."""
+        return Level("risk", multiple)
+
+
+def _level(level: Level | None, role: str, kinds: tuple[str, ...]) -> Level | None:
+    if level is None or (type(level) is Level and level._kind in kinds):
+        return level
+    found = f"Level.{level._kind}(...)" if type(level) is Level else repr(level)
+    raise InputError(f"A {role} must be {' or '.join(f'Level.{kind}(...)' for kind in kinds)}, not {found}.")
+
+
+class Side:
+    """When to open a position on one side, and what closes it. `size` is the share of equity, above 0 and up to 1."""
+
+    __slots__ = ("_entry", "_exit", "_max_hold", "_size", "_stop", "_target", "_trail")
+
+    def __init__(
+        self,
+        entry: Series | bool,
+        *,
+        exit: Series | bool | None = None,
+        stop: Level | None = None,
+        target: Level | None = None,
+        trail: Level | None = None,
+        max_hold: WindowLike | None = None,
+        size: float = 1.0,
+    ) -> None:
+        self._entry = as_condition(entry)
+        self._exit = None if exit is None else as_condition(exit)
+        self._stop = _level(stop, "stop", ("price", "distance", "fraction"))
+        self._target = _level(target, "target", ("price", "distance", "fraction", "risk"))
+        self._trail = _level(trail, "trail", ("distance", "fraction"))
+        self._max_hold = max_hold
+        self._size = size if type(size) is float else finite_number(size, "size")
+        if target is not None and target._kind == "risk" and stop is None:
+            raise InputError("Level.risk() measures from the stop, so this side needs a stop.")
+        if not 0.0 < self._size <= 1.0:
+            raise InputError(f"size is a share of equity, above 0 and at most 1, not {size!r}.")
+
+
+class Rules:
+    """A strategy's sides. A candidate whose `require` is false is not simulated; `plot` names series to draw."""
+
+    __slots__ = ("_long", "_plot", "_require", "_short")
+
+    def __init__(
+        self,
+        *,
+        long: Side | None = None,
+        short: Side | None = None,
+        require: bool = True,
+        plot: Mapping[str, Operand] | None = None,
+    ) -> None:
+        for name, side in (("long", long), ("short", short)):
+            if side is not None and type(side) is not Side:
+                raise InputError(f"Rules({name}=...) takes a Side, as in {name}=Side(entry), not {side!r}.")
+        if not isinstance(require, bool | np.bool_):
+            raise InputError(f"require takes a plain True or False made from the parameters, not {require!r}.")
+        if long is None and short is None and require:
+            raise InputError("Rules needs a long side, a short side or both.")
+        if plot is not None and not isinstance(plot, Mapping):
+            raise InputError('plot takes a dict of names and series, such as {"fast": f.ema(bars.close, 20)}.')
+        self._long, self._short, self._require = long, short, require
+        self._plot = {name: as_operand(series) for name, series in plot.items()} if plot else {}
