@@ -16,7 +16,7 @@ from backtest.execution.engine import Engine
 from backtest.simulation.job import Costs, Job
 from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
 from backtest.simulation.result import Result, trades_frame
-from backtest.simulation.simulator import Simulator
+from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import REFUSED
 from backtest.strategy.base import Params, check_params, default_params, parameters_of
 from backtest.strategy.loading import StrategyLike, as_strategy
@@ -58,14 +58,7 @@ class Backtest:
     def run(self, params: Mapping[str, object] | None = None) -> Result:
         """One backtest in full. Parameters that are left out take their defaults."""
         complete = self._complete({} if params is None else params)
-        tally, log, equity = Simulator(self._job).record(complete)
-        return Result(
-            params=complete,
-            metrics=metrics_dict(compute_metrics(tally[None], self._job, self._years)[0]),
-            trades=trades_frame(log, self._times),
-            equity=pd.Series(equity, index=self._times[self._job.first :], name="equity"),
-            refused_entries=int(tally[REFUSED]),
-        )
+        return self._result(complete, Simulator(self._job).record(complete))
 
     def run_many(self, candidates: Iterable[Mapping[str, object]], *, engine: Engine | None = None) -> pd.DataFrame:
         """A row for each candidate, in order, and a column for each metric. Without an engine it runs in this process.
@@ -81,6 +74,19 @@ class Backtest:
 
     def _complete(self, params: Mapping[str, object]) -> Params:
         return self._defaults | check_params(self._parameters, params, self._job.timeframe)
+
+    def _run_on(self, engine: Engine, params: Mapping[str, object]) -> Result:
+        complete = self._complete(params)
+        return self._result(complete, engine._record(self._job, complete))
+
+    def _result(self, params: Params, record: Record) -> Result:
+        return Result(
+            params=params,
+            metrics=metrics_dict(compute_metrics(record.tally[None], self._job, self._years)[0]),
+            trades=trades_frame(record.log, self._times),
+            equity=pd.Series(record.equity, index=self._times[self._job.first :], name="equity"),
+            refused_entries=int(record.tally[REFUSED]),
+        )
 
     def _measure(self, candidates: Sequence[Params], engine: Engine) -> Floats:
         """[candidate, metric] for parameters that are complete and checked."""

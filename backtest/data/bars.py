@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,11 @@ def check_bars(
     _widen(columns, source, strict=file is not None)
     index = pd.DatetimeIndex(times[order].view("datetime64[ns]"), tz="UTC", name="timestamp")
     return pd.DataFrame({name: values[order] for name, values in columns.items()}, index=index)
+
+
+def bars_already_warned_of() -> AbstractContextManager[object]:
+    """Silences repairs while bars are checked for a second time."""
+    return warnings.catch_warnings(action="ignore", category=DataWarning)
 
 
 def _named_columns(table: pd.DataFrame, source: str) -> dict[str, pd.Series]:

@@ -30,7 +30,7 @@ def demo_bars() -> pd.DataFrame:
     climax = random.randint(*_CALM_BARS)
     while climax + _REBOUND_BARS < count:
         fall = random.uniform(0.02, 0.04)
-        recovery = fall * random.uniform(0.0, 0.8)
+        recovery = fall * random.uniform(0.1, 1.0)
         change[climax - _SELL_OFF_BARS : climax] -= fall / _SELL_OFF_BARS
         change[climax], upper[climax], lower[climax] = scale[climax] * np.array([0.5, 0.3, random.uniform(3.0, 6.0)])
         volume[climax] *= random.uniform(4.0, 8.0)

@@ -1,6 +1,7 @@
 """Maps parameters to genes. Every gene is a number from 0 to 1, so one pair of bounded operators serves all kinds."""
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,7 +9,7 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 from backtest.errors import InputError, unknown
-from backtest.strategy.base import Params, Strategy, check_params, parameters_of
+from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of
 from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window
 from features.durations import SECOND, format_duration, parse_duration, to_bars
 
@@ -89,7 +90,8 @@ class Genome:
     """The parameters that vary, on bars of one timeframe, and the values of those that do not."""
 
     def __init__(self, genes: Mapping[str, Gene]) -> None:
-        self._all = {name: gene.decode(0.0) for name, gene in genes.items()}
+        self.all_genes = dict(genes)
+        self._template = {name: gene.decode(0.0) for name, gene in genes.items()}
         self.genes = {name: gene for name, gene in genes.items() if gene.count > 1}
         self.size = math.prod(float(gene.count) for gene in self.genes.values())
         self._decoders = [gene.decode for gene in self.genes.values()]
@@ -100,8 +102,15 @@ class Genome:
     def encode(self, values: Values) -> list[float]:
         return [gene.encode(value) for gene, value in zip(self.genes.values(), values, strict=True)]
 
+    def draw_evenly(self, rng: random.Random) -> list[float]:
+        """Random genes that make every value of a grid equally likely, even on a log scale."""
+        return [
+            gene.encode(gene.low + rng.randrange(gene.count) * gene.step) if isinstance(gene, Grid) else rng.random()
+            for gene in self.genes.values()
+        ]
+
     def params(self, values: Values) -> Params:
-        params = self._all.copy()
+        params = self._template.copy()
         params.update(zip(self.genes, values, strict=True))
         return params
 
@@ -129,6 +138,27 @@ class SearchSpace:
                 name: Options((pins[name],)) if name in pins else _gene(name, parameter, timeframe)
                 for name, parameter in self.parameters.items()
             }
+        )
+
+    def starting_point(self, given: Mapping[str, object], timeframe: int) -> Values:
+        """The point nearest to the given parameters, with defaults for those left out."""
+        genome, wanted = self.on(timeframe), check_params(self.parameters, given, timeframe)
+        for name, value in wanted.items():
+            gene: Any = genome.all_genes[name]
+            if isinstance(gene, Options):
+                inside = value in gene.options
+            else:
+                bounds: Any = self.parameters[name]
+                low, high = (bounds._check(each, timeframe) for each in (bounds.low, bounds.high))
+                inside = low <= value <= high
+            if not inside:
+                raise InputError(f"The seed individual's {name}={value!r} lies outside what is searched.")
+        params: dict[str, Any] = default_params(parameters_of(self.strategy), timeframe) | wanted
+        return tuple(
+            min(max(params[name], gene.low), gene.high)
+            if isinstance(gene, Continuous)
+            else gene.decode(gene.encode(params[name]))
+            for name, gene in genome.genes.items()
         )
 
     def _with_range(self, name: str, bounds: tuple[object, object]) -> Parameter[Any]:

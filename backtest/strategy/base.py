@@ -4,6 +4,7 @@ import linecache
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import Any
 
 from backtest.errors import InputError, unknown
 from backtest.strategy.parameters import Parameter, Value
@@ -26,6 +27,13 @@ def parameters_of(strategy: type[Strategy]) -> dict[str, Parameter[object]]:
     """The strategy's parameters in the order written, inherited ones first."""
     attributes = {name: value for owner in reversed(strategy.__mro__) for name, value in vars(owner).items()}
     return {name: value for name, value in attributes.items() if isinstance(value, Parameter)}
+
+
+def describe_strategy(strategy: type[Strategy]) -> dict[str, Any]:
+    """Its docstring's first paragraph and its parameters, as JSON can hold them."""
+    description = " ".join((strategy.__doc__ or "").strip().split("\n\n")[0].split())
+    params = {name: parameter._describe() for name, parameter in parameters_of(strategy).items()}
+    return {"description": description, "params": params}
 
 
 def check_params(

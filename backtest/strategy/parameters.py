@@ -24,6 +24,10 @@ class Parameter(ABC, Generic[_Value]):
     def _check(self, value: object, timeframe: int | None) -> Value:
         """The value as `rules` sees it."""
 
+    def _describe(self) -> dict[str, Any]:
+        fields = ("options",) if isinstance(self, Choice) else ("low", "high", "step", "log")
+        return {"kind": type(self).__name__.lower()} | {name: getattr(self, name) for name in (*fields, "default")}
+
     def _parse(self, text: str) -> Value:
         """The value that text from the command line stands for."""
         for kind in (int, float):

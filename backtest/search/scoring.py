@@ -1,0 +1,88 @@
+"""What a search aims for, and the limits that a candidate must keep."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from backtest.errors import InputError, finite_number, unknown, whole_number
+from backtest.simulation.metrics import METRICS, metrics_dict
+from backtest.strategy.base import describe_fault
+from features.backend import Floats
+
+Goal = str | Callable[[Mapping[str, float]], float]
+Objective = Goal | Sequence[Goal]
+
+LOWER_IS_BETTER = ("max_drawdown", "volatility", "fees", "exposure", "ambiguous_bars")
+_LARGEST = 1e300  # scores stay finite, so that they can be subtracted
+_TRADES, _DRAWDOWN = METRICS.index("trades"), METRICS.index("max_drawdown")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    goals: tuple[Goal, ...]
+    min_trades: int
+    max_drawdown: float | None
+
+    @classmethod
+    def checked(cls, objective: Objective, min_trades: int, max_drawdown: float | None) -> "Scoring":
+        if max_drawdown is not None and not 0 < finite_number(max_drawdown, "max_drawdown") <= 1:
+            raise InputError(f"max_drawdown is a fraction above 0 and up to 1 (0.25 is 25%), not {max_drawdown!r}.")
+        return cls(_goals(objective), whole_number(min_trades, "min_trades", least=0), max_drawdown)
+
+    @property
+    def names(self) -> list[str]:
+        return [goal if isinstance(goal, str) else getattr(goal, "__name__", "objective") for goal in self.goals]
+
+    @property
+    def limits(self) -> str:
+        drawdown = "" if self.max_drawdown is None else f" and a drawdown of at most {100 * self.max_drawdown:g}%"
+        return f"{self.min_trades:,} or more trades{drawdown}"
+
+    def natural(self, fitness: float) -> float:
+        """The first goal's own value for a fitness."""
+        return -fitness if self.goals[0] in LOWER_IS_BETTER else fitness
+
+    def misses(self, metrics: Floats) -> Floats:
+        """By how far each candidate misses the limits, as shares of them: 0 if it keeps them, infinite if not run."""
+        miss = np.maximum(self.min_trades - metrics[:, _TRADES], 0.0) / max(self.min_trades, 1)
+        if self.max_drawdown is not None:
+            miss += np.maximum(metrics[:, _DRAWDOWN] - self.max_drawdown, 0.0) / self.max_drawdown
+        return np.where(np.isnan(miss), np.inf, miss)
+
+    def scores(self, metrics: Floats) -> Floats:
+        """[candidate, goal], higher being better; NaN where undefined. A function sees only those within the limits."""
+        scores = np.full((len(metrics), len(self.goals)), np.nan)
+        for column, goal in enumerate(self.goals):
+            if isinstance(goal, str):
+                scores[:, column] = metrics[:, METRICS.index(goal)] * (-1.0 if goal in LOWER_IS_BETTER else 1.0)
+            else:
+                for row in np.flatnonzero(self.misses(metrics) == 0):
+                    scores[row, column] = _call(goal, metrics_dict(metrics[row]))
+        return scores.clip(-_LARGEST, _LARGEST)
+
+
+def _goals(objective: Objective) -> tuple[Goal, ...]:
+    goals: Sequence[Goal]
+    if isinstance(objective, str):
+        goals = [name.strip() for name in objective.split(",")]
+    else:
+        goals = objective if isinstance(objective, Sequence) else [objective]
+    for goal in goals:
+        if not callable(goal) and goal not in METRICS:
+            raise unknown("objective", goal, METRICS)
+    if not goals or any(goals.count(goal) > 1 for goal in goals):
+        raise InputError(f"Name one or more objectives, each once, not {objective!r}.")
+    return tuple(goals)
+
+
+def _call(goal: Callable[[Mapping[str, float]], float], metrics: dict[str, float]) -> float:
+    try:
+        score: object = goal(metrics)
+    except Exception as error:
+        file = getattr(getattr(goal, "__code__", None), "co_filename", "")
+        raise InputError(f"The objective failed{describe_fault(error, file)}\nMetrics: {metrics}") from error
+    if not isinstance(score, Real):
+        raise InputError(f"An objective function must return one number, not {score!r:.60}.")
+    return float(score)

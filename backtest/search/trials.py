@@ -1,0 +1,107 @@
+"""Every candidate that a search has tried, kept as plain numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from backtest.search.genes import Genome, Grid, Options, Values
+from backtest.simulation.metrics import METRICS
+from features.backend import Floats
+
+Column = dict[str, Any]
+"""A parameter, as JSON can hold it: {"name", "kind"}, the kind being "int", "float", "choice" (with "options") or
+"fixed" (with "value")."""
+
+
+class Block(NamedTuple):
+    """The candidates of one generation, a row each."""
+
+    values: Floats
+    """The parameters that are not fixed; a choice as its option's position."""
+    metrics: Floats
+    """All NaN for a candidate whose `require` is false."""
+    scores: Floats
+    misses: Floats
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What one generation adds to a search. With the earlier blocks, it is enough to carry on exactly."""
+
+    columns: list[Column]
+    block: Block
+    entry: dict[str, float]
+    """Its entry in the history."""
+    individuals: list[tuple[int, Sequence[float]]]
+    """The survivors, best first: each one's number among all rows of all blocks, and its genes."""
+    front: list[int]
+
+
+def columns_of(genome: Genome) -> list[Column]:
+    columns: list[Column] = []
+    for name, gene in genome.all_genes.items():
+        if name not in genome.genes:
+            columns.append({"name": name, "kind": "fixed", "value": gene.decode(0.0)})
+        elif isinstance(gene, Options):
+            columns.append({"name": name, "kind": "choice", "options": list(gene.options)})
+        else:
+            columns.append(
+                {"name": name, "kind": "int" if isinstance(gene, Grid) and type(gene.low) is int else "float"}
+            )
+    return columns
+
+
+def to_numbers(columns: Sequence[Column], rows: Sequence[Values]) -> Floats:
+    varying = [column for column in columns if column["kind"] != "fixed"]
+    numbers = np.empty((len(rows), len(varying)))
+    for at, values in enumerate(zip(*rows, strict=True)):
+        options = varying[at].get("options")
+        numbers[:, at] = [options.index(value) for value in values] if options else values
+    return numbers
+
+
+def from_numbers(columns: Sequence[Column], numbers: Floats) -> list[Values]:
+    arrays = _decode(columns, numbers)
+    varying = [arrays[column["name"]].tolist() for column in columns if column["kind"] != "fixed"]
+    return list(zip(*varying, strict=True)) if varying else [()] * len(numbers)
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def trials_frame(columns: Sequence[Column], blocks: Sequence[Block]) -> pd.DataFrame:
+    """A row for each candidate that was simulated. A parameter named like another column gets the prefix "param_"."""
+    every = join(blocks)
+    competes = (every.misses == 0) & ~np.isnan(every.scores).any(axis=1)
+    first = {"generation": np.repeat(np.arange(1, len(blocks) + 1), [len(block.misses) for block in blocks])}
+    last = dict(zip(METRICS, every.metrics.T, strict=True))
+    last |= {"fitness": np.where(competes, every.scores[:, 0], -np.inf), "qualified": every.misses == 0}
+    params = {
+        f"param_{name}" if name in first or name in last else name: pd.Series(values).infer_objects()
+        for name, values in _decode(columns, every.values).items()
+    }
+    frame = pd.DataFrame(first | params | last, copy=False)
+    simulated = np.isfinite(every.misses)
+    return frame if simulated.all() else frame[simulated].reset_index(drop=True)
+
+
+def rows_of(blocks: Sequence[Block], trials: Sequence[int]) -> list[int]:
+    """Where these simulated candidates, numbered among all rows of all blocks, stand in `trials_frame`."""
+    simulated = np.isfinite(np.concatenate([block.misses for block in blocks]))
+    return [int(row) for row in simulated.cumsum()[list(trials)] - 1]
+
+
+def _decode(columns: Sequence[Column], numbers: Floats) -> dict[str, Any]:
+    arrays, rows = {}, iter(numbers.T)
+    for column in columns:
+        if column["kind"] == "fixed":
+            arrays[column["name"]] = np.full(len(numbers), column["value"], dtype=object)
+        elif column["kind"] == "choice":
+            arrays[column["name"]] = np.array(column["options"], dtype=object)[next(rows).astype(np.int64)]
+        else:
+            arrays[column["name"]] = next(rows).astype(column["kind"] + "64")
+    return arrays
