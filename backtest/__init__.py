@@ -4,6 +4,8 @@ from backtest.backtester import Backtest
 from backtest.data.files import load_bars
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
+from backtest.runs.optimization import optimize
+from backtest.runs.walking import walk_forward
 from backtest.simulation.job import Costs
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
@@ -27,4 +29,6 @@ __all__ = [
     "WorkerError",
     "load_bars",
     "load_strategy",
+    "optimize",
+    "walk_forward",
 ]

@@ -1,0 +1,1 @@
+"""Whole runs: a search, or one for each fold, and then the verdict."""

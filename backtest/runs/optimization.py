@@ -1,0 +1,113 @@
+"""A search on the first part of a span, judged on the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from backtest.backtester import Backtest
+from backtest.execution.engine import Engine
+from backtest.runs.search import Search, SearchSettings
+from backtest.runs.session import Session
+from backtest.search.scoring import Objective
+from backtest.search.trials import rows_of, trials_frame
+from backtest.simulation.result import Result
+from backtest.validation.evidence import Evidence, at_doubled_costs, examine_search, judge_unseen
+from backtest.validation.splits import hold_out
+from backtest.validation.verdict import none_qualified, nothing_held_out
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Run:
+    """What `optimize` returns."""
+
+    verdict: str
+    reasons: list[str]
+    best: Result
+    """The winner on the training span; the nearest miss unless `qualified`."""
+    holdout: Result | None
+    qualified: bool
+    seed: int
+    evaluations: int
+    stopped: str
+    evidence: Evidence = field(repr=False)
+    history: list[dict[str, float]] = field(repr=False)
+    trials: pd.DataFrame = field(repr=False)
+    front: pd.DataFrame | None = field(repr=False)
+    """With several objectives, the rows of `trials` that make the Pareto front."""
+
+
+class Optimization(Session[Run]):
+    def __init__(self, test: Backtest, settings: SearchSettings, holdout: float) -> None:
+        super().__init__(test)
+        self.split = hold_out(self.span, holdout)
+        self.searches = [Search(test._between(*self.split.train) if self.split else test, settings)]
+
+    def conclude(self, engine: Engine) -> Run:
+        (search,) = self.searches
+        evolution = search.evolution
+        winner = evolution.best
+        best = search.training.run(winner.params)
+        held_out, verdict = None, nothing_held_out()
+        evidence: Evidence = {"timing": None, "intervals": None}
+        doubled = {"training": at_doubled_costs(search.training).run(best.params).metrics, "unseen": None}
+        if self.split:
+            unseen = self.test._between(*self.split.test)
+            held_out = unseen.run(best.params)
+            verdict, evidence = judge_unseen(unseen, held_out, self.seed)
+            doubled["unseen"] = at_doubled_costs(unseen).run(best.params).metrics
+        if not winner.qualified:
+            verdict = none_qualified(search.scoring.limits)
+        trials = trials_frame(evolution.columns, evolution.blocks)
+        front = trials.iloc[rows_of(evolution.blocks, [each._trial for each in evolution.front])]
+        return Run(
+            verdict=verdict.label,
+            reasons=verdict.reasons,
+            best=best,
+            holdout=held_out,
+            qualified=winner.qualified,
+            seed=self.seed,
+            evaluations=evolution.evaluations,
+            stopped=search.stopped or "request",
+            evidence=evidence | examine_search(evolution, best, engine) | {"doubled_costs": doubled},
+            history=search.population.history,
+            trials=trials,
+            front=front if len(search.scoring.goals) > 1 else None,
+        )
+
+
+def optimize(
+    test: Backtest,
+    *,
+    population: int = 100,
+    generations: int = 50,
+    objective: Objective = "sharpe",
+    min_trades: int = 30,
+    max_drawdown: float | None = None,
+    holdout: float = 0.2,
+    pins: Mapping[str, object] | None = None,
+    ranges: Mapping[str, tuple[object, object]] | None = None,
+    patience: int | None = None,
+    time_limit: float | None = None,
+    seed: int | None = None,
+    engine: Engine | None = None,
+) -> Run:
+    """Evolves the strategy's parameters on all but the last `holdout` of the span, and judges the winner on that.
+
+    `objective` is a metric, a function of the metrics to maximize, or a list of those. `pins` fixes parameters, and
+    `ranges` gives them other (low, high) bounds. The search ends after `generations`, after `patience` of them without
+    a gain, after `time_limit` seconds, or when every candidate has been tried.
+    """
+    settings = SearchSettings(
+        population=population,
+        generations=generations,
+        objective=objective,
+        min_trades=min_trades,
+        max_drawdown=max_drawdown,
+        seed=seed,
+        pins=pins,
+        ranges=ranges,
+        patience=patience,
+        time_limit=time_limit,
+    )
+    return Optimization(test, settings, holdout).run(engine)

@@ -1,0 +1,98 @@
+"""One search on one training span, with the rules for ending it."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from backtest.backtester import Backtest
+from backtest.errors import InputError, finite_number, whole_number
+from backtest.execution.engine import Engine
+from backtest.optimizer import Population
+from backtest.optimizer_multicore import evolution_step_multicore
+from backtest.search.evolution import Evolution
+from backtest.search.genes import SearchSpace
+from backtest.search.scoring import Objective, Scoring
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    population: int = 100
+    generations: int = 50
+    objective: Objective = "sharpe"
+    min_trades: int = 30
+    max_drawdown: float | None = None
+    seed: int | None = None
+    pins: Mapping[str, object] | None = None
+    ranges: Mapping[str, tuple[object, object]] | None = None
+    patience: int | None = None
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        whole_number(self.generations, "generations", least=1)
+        if self.patience is not None:
+            whole_number(self.patience, "patience", least=1)
+        if self.time_limit is not None and finite_number(self.time_limit, "time_limit") <= 0:
+            raise InputError(f"time_limit must be above zero seconds, not {self.time_limit!r}.")
+
+
+class Search:
+    """It is given only the training bars, so it cannot depend on any others."""
+
+    def __init__(self, training: Backtest, settings: SearchSettings) -> None:
+        self.training, self.settings = training, settings
+        self.scoring = Scoring.checked(settings.objective, settings.min_trades, settings.max_drawdown)
+        self.population = Population(settings.population, strategy=training._job.strategy, seed=settings.seed)
+        self.population._space = SearchSpace(training._job.strategy, settings.pins, settings.ranges)
+        self.population._space.on(training._job.timeframe)  # a range that these bars cannot have fails now
+        self._seconds = 0.0
+
+    @property
+    def evolution(self) -> Evolution:
+        """The search's state, once it has simulated something."""
+        evolution = self.population._evolution
+        if evolution is None:
+            raise InputError("The search has no result yet. Take a step first.")
+        if not evolution.evaluations:
+            raise InputError(
+                f"The `require` of {self.training._job.strategy.__name__} was false for every candidate, "
+                "so none was simulated. Change the pins or the ranges."
+            )
+        return evolution
+
+    @property
+    def stopped(self) -> str | None:
+        """Why the search is over: "exhausted", "generations", "patience" or "time_limit". None while it is not."""
+        evolution, settings = self.population._evolution, self.settings
+        if evolution is None:
+            return None
+        ends = {
+            "exhausted": evolution.exhausted,
+            "generations": self.population.generation >= settings.generations,
+            "patience": settings.patience is not None and evolution.stale_generations >= settings.patience,
+            "time_limit": self._seconds >= (settings.time_limit or math.inf),
+        }
+        return next((reason for reason, holds in ends.items() if holds), None)
+
+    @property
+    def latest(self) -> dict[str, float]:
+        """The last entry of the history; empty before the first step."""
+        return self.population._evolution.history[-1] if self.population._evolution else {}
+
+    @property
+    def share_done(self) -> float:
+        by_time = self._seconds / (self.settings.time_limit or math.inf)
+        return 1.0 if self.stopped else max(self.population.generation / self.settings.generations, by_time)
+
+    def step(self, engine: Engine) -> None:
+        started, scoring = time.monotonic(), self.scoring
+        evolution_step_multicore(
+            self.population,
+            self.training,
+            engine=engine,
+            objective=scoring.goals,
+            min_trades=scoring.min_trades,
+            max_drawdown=scoring.max_drawdown,
+            verbose=False,
+        )
+        self._seconds += time.monotonic() - started

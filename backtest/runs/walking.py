@@ -1,0 +1,140 @@
+"""Walk-forward: a fresh search before each of several test spans, judged on those spans joined together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from backtest.backtester import Backtest
+from backtest.execution.engine import Engine
+from backtest.runs.search import Search, SearchSettings
+from backtest.runs.session import Session
+from backtest.search.scoring import Objective
+from backtest.simulation.result import Result
+from backtest.validation.evidence import Evidence, at_doubled_costs, judge_unseen
+from backtest.validation.splits import walk_forward_splits
+from backtest.validation.stitching import trade_in_turn
+from backtest.validation.verdict import none_qualified
+from features.durations import WindowLike
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fold:
+    best: Result
+    """The fold's winner on its training span; the nearest miss unless `qualified`."""
+    holdout: Result | None
+    """The same on its test span, with the equity that the last fold left. None after ruin."""
+    qualified: bool
+    evaluations: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WalkForwardRun:
+    """What `walk_forward` returns."""
+
+    verdict: str
+    reasons: list[str]
+    holdout: Result
+    """All the test spans as one. Its `params` are the last fold's."""
+    seed: int
+    evaluations: int
+    evidence: Evidence = field(repr=False)
+    _folds: list[Fold] = field(repr=False)
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        """A row for each fold: its spans, its main results, and its parameters."""
+        return pd.DataFrame(map(_row, self._folds), index=pd.RangeIndex(1, len(self._folds) + 1, name="fold"))
+
+
+def _row(fold: Fold) -> dict[str, Any]:
+    row: dict[str, Any] = {"qualified": fold.qualified}
+    for part, result in (("train", fold.best), ("test", fold.holdout)):
+        row[f"{part}_from"], row[f"{part}_to"] = result.equity.index[[0, -1]] if result else (pd.NaT, pd.NaT)
+        for name in ("total_return", "sharpe", "max_drawdown", "trades"):
+            row[f"{part}_{name}"] = result.metrics[name] if result else float("nan")
+    return row | {f"param_{name}" if name in row else name: value for name, value in fold.best.params.items()}
+
+
+class WalkForward(Session[WalkForwardRun]):
+    def __init__(
+        self,
+        backtest: Backtest,
+        settings: SearchSettings,
+        train: WindowLike | None,
+        test: WindowLike | None,
+        anchored: bool,
+    ) -> None:
+        super().__init__(backtest)
+        self.splits = walk_forward_splits(backtest._times, self.span, train, test, anchored=anchored)
+        share = replace(settings, time_limit=settings.time_limit and settings.time_limit / len(self.splits))
+        self.searches = [Search(backtest._between(*self.splits[0].train), share)]
+        for number, split in enumerate(self.splits[1:], 1):
+            self.searches.append(Search(backtest._between(*split.train), replace(share, seed=self.seed + number)))
+
+    def conclude(self, engine: Engine) -> WalkForwardRun:
+        winners = [search.evolution.best for search in self.searches]
+        legs = [(split.test, winner.params) for split, winner in zip(self.splits, winners, strict=True)]
+        results, stitched = trade_in_turn(self.test, legs)
+        verdict, evidence = judge_unseen(self.test._between(legs[0][0].first, legs[-1][0].last), stitched, self.seed)
+        if not any(winner.qualified for winner in winners):
+            verdict = none_qualified(self.searches[0].scoring.limits)
+        folds = [
+            Fold(
+                best=search.training.run(winner.params),
+                holdout=results[number] if number < len(results) else None,
+                qualified=winner.qualified,
+                evaluations=search.evolution.evaluations,
+            )
+            for number, (search, winner) in enumerate(zip(self.searches, winners, strict=True))
+        ]
+        doubled = trade_in_turn(at_doubled_costs(self.test), legs)[1]
+        return WalkForwardRun(
+            verdict=verdict.label,
+            reasons=verdict.reasons,
+            holdout=stitched,
+            seed=self.seed,
+            evaluations=sum(fold.evaluations for fold in folds),
+            evidence=evidence | {"doubled_costs": {"unseen": doubled.metrics}},
+            _folds=folds,
+        )
+
+
+def walk_forward(
+    backtest: Backtest,
+    /,
+    *,
+    train: WindowLike | None = None,
+    test: WindowLike | None = None,
+    anchored: bool = False,
+    population: int = 100,
+    generations: int = 50,
+    objective: Objective = "sharpe",
+    min_trades: int = 30,
+    max_drawdown: float | None = None,
+    pins: Mapping[str, object] | None = None,
+    ranges: Mapping[str, tuple[object, object]] | None = None,
+    patience: int | None = None,
+    time_limit: float | None = None,
+    seed: int | None = None,
+    engine: Engine | None = None,
+) -> WalkForwardRun:
+    """Searches on `train` bars, trades the winner on the next `test` bars, moves on by `test`, and repeats.
+
+    Both are numbers of bars or durations; by default half and a tenth of the span. With `anchored`, every training span
+    starts at the first bar. The other options are those of `optimize`; the folds share `time_limit` equally.
+    """
+    settings = SearchSettings(
+        population=population,
+        generations=generations,
+        objective=objective,
+        min_trades=min_trades,
+        max_drawdown=max_drawdown,
+        seed=seed,
+        pins=pins,
+        ranges=ranges,
+        patience=patience,
+        time_limit=time_limit,
+    )
+    return WalkForward(backtest, settings, train, test, anchored).run(engine)
