@@ -1,0 +1,1 @@
+"""The command line and the web UI. They hold no trading or search logic."""

@@ -1,0 +1,1 @@
+"""The commands. `backtest` takes a second to import, so the modules that `--help` reads import it inside functions."""

@@ -1,0 +1,66 @@
+"""What every command shares: groups of options, and how warnings and failures reach the user."""
+
+import functools
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+from typing import Any
+
+import typer
+
+BAD_INPUT, DEVICE_OR_WORKER, INTERRUPTED = 2, 3, 130
+
+
+def command(body: Callable[..., None]) -> Callable[..., None]:
+    """Makes a function fit for Typer. An argument whose type is a dataclass stands for all of that class's fields."""
+    own = inspect.signature(body).parameters
+    kinds: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    groups = {name: inspect.signature(kind).parameters for name, kind in kinds.items()}
+    flat = [field for name, each in own.items() for field in groups.get(name, {name: each}).values()]
+
+    @functools.wraps(body)
+    def run(**options: Any) -> None:
+        for name, fields in groups.items():
+            options[name] = kinds[name](**{field: options.pop(field) for field in fields})
+        with _plain_messages():
+            body(**options)
+
+    vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
+    run.__annotations__ = {each.name: each.annotation for each in flat}
+    return run
+
+
+def tell(message: str) -> None:
+    """Progress, notes and warnings go to stderr, and leave stdout to the result."""
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _plain_messages() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(), _notice_of_compiling():
+            warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+            yield
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        raise typer.Exit(INTERRUPTED) from None
+    except Exception as error:
+        from backtest import DeviceError, InputError, WorkerError
+
+        if not isinstance(error, InputError | DeviceError | WorkerError):
+            raise
+        tell(f"Error: {error}")
+        raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else DEVICE_OR_WORKER) from None
+
+
+@contextmanager
+def _notice_of_compiling() -> Iterator[None]:
+    from numba.core import event
+
+    once = functools.cache(lambda: tell("Compiling for this machine. It takes a few seconds, this once."))
+    listener = type("Notice", (event.Listener,), {"on_start": lambda *_: once(), "on_end": lambda *_: None})
+    with event.install_listener("numba:compile", listener()):
+        yield

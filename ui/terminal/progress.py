@@ -1,0 +1,63 @@
+"""Shows a search's progress on stderr: a bar in a terminal, and a line every few seconds elsewhere."""
+
+import time
+from collections.abc import Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from backtest.runs.search import Search
+from ui.labels import metric_text
+from ui.terminal.command import tell
+
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_FRAMES = 5.0, 0.1
+
+
+class SearchProgress:
+    def __init__(self, searches: Sequence[Search]) -> None:
+        self._searches = searches
+        console = Console(stderr=True)
+        self._is_live = console.is_interactive
+        # No thread refreshes it: the pool forks while it is shown.
+        columns = BarColumn(bar_width=14), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(
+            *columns, console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        )
+        self._task = self._bar.add_task("starting", total=1.0)
+        self._started = self._shown = time.monotonic()
+        self._done_before, self._evaluations_before = self._done(), self._evaluations()
+
+    def __enter__(self) -> Self:
+        if self._is_live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_live:
+            self._bar.stop()
+
+    def show(self, search: Search) -> None:
+        now, is_last = time.monotonic(), search is self._searches[-1] and search.stopped
+        if now - self._shown < (_SECONDS_BETWEEN_FRAMES if self._is_live else _SECONDS_BETWEEN_LINES) and not is_last:
+            return
+        self._shown, elapsed, done = now, max(now - self._started, 1e-9), self._done()
+        goal, best = search.scoring.names[0], search.scoring.natural(search.latest["best"])
+        fold = f"fold {self._searches.index(search) + 1}/{len(self._searches)}, " if len(self._searches) > 1 else ""
+        minutes, seconds = divmod(round(elapsed * (1 - done) / max(done - self._done_before, 1e-9)), 60)
+        rate = (self._evaluations() - self._evaluations_before) / elapsed
+        text = (
+            f"{fold}gen {search.population.generation}/{search.settings.generations}, "
+            f"best {goal} {metric_text(goal, best)}, "
+            f"{rate:,.0f} candidates/s, {minutes}:{seconds:02} left"
+        )
+        if self._is_live:
+            self._bar.update(self._task, completed=done, description=text, refresh=True)
+        else:
+            tell(text)
+
+    def _done(self) -> float:
+        return sum(search.share_done for search in self._searches) / len(self._searches)
+
+    def _evaluations(self) -> float:
+        return sum(search.latest.get("evaluations", 0) for search in self._searches)
