@@ -1,0 +1,73 @@
+"""Whole expressions: sharing, depth, and looking only backwards."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import features
+from features.cpu import backend
+from tests.support.bars import random_bars, with_holes
+from tests.support.reference_features import bars_of
+from tests.support.strategies import STEPWISE, RandomExpressions, compute
+
+
+def expressions(seed, f, bars):
+    draw = RandomExpressions(seed, f, bars)
+    return dict(enumerate([draw.series(3), draw.condition(2), draw.series(2), draw.series(1), draw.condition(1)]))
+
+
+def build(seed, bars):
+    return features.build_features(bars, lambda b: expressions(seed, features, b))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_an_expression_equals_its_steps_taken_one_at_a_time(seed, monkeypatch):
+    monkeypatch.setattr(backend, "CACHE_ROWS", [128, 2][seed % 2])
+    bars = with_holes(random_bars(seed, [200, 511, 512, 577][seed % 4], tick=0.25), seed, 0.002)
+    actual = build(seed, bars)
+    assert actual.notna().any().any()
+    for name, expected in expressions(seed, STEPWISE, bars_of(bars)).items():
+        np.testing.assert_array_equal(actual[name], expected.values)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_later_bars_never_change_a_value(seed):
+    bars = random_bars(seed, 1_100)
+    whole = build(seed, bars)
+    for cut in (1, 64, 129, 513):
+        rewritten = pd.concat([bars[:cut], with_holes(random_bars(99, 1_100, price=1e6), seed, 0.3)[cut:]])
+        pd.testing.assert_frame_equal(build(seed, bars[:cut]), whole[:cut], check_exact=True)
+        pd.testing.assert_frame_equal(build(seed, rewritten)[:cut], whole[:cut], check_exact=True, check_freq=False)
+
+
+@pytest.mark.parametrize(
+    ("steps", "step", "expected"),
+    [
+        (3_000, lambda f, x: x + 1, lambda closes: closes + 3_000),
+        (200, lambda f, x: x + x, lambda closes: closes * 2.0**200),
+        (200, lambda f, x: f.shift(x), lambda closes: closes.shift(200)),
+        (60, lambda f, x: f.maximum(f.highest(x, 2), x), lambda closes: closes.rolling(61).max()),
+        (200, lambda f, x: f.where((x > 0) & (x > 0), x, -x), lambda closes: closes.abs()),
+    ],
+    ids=["deep", "doubly shared", "more shifts than cached rows", "more tables than cached rows", "shared conditions"],
+)
+def test_deep_and_heavily_shared_expressions(steps, step, expected):
+    bars = random_bars(1, 600, price=0, tick=1)
+
+    def repeated(f, b):
+        x = b.close
+        for _ in range(steps):
+            x = step(f, x)
+        return x
+
+    np.testing.assert_array_equal(compute(bars, repeated), expected(bars.close))
+
+
+def test_augmented_assignment_leaves_the_original_alone():
+    def define(b):
+        before = after = b.close * 2
+        after += 1
+        return {"before": before, "after": after}
+
+    table = features.build_features(pd.DataFrame({"close": [1.0, 2.0]}), define)
+    assert table.to_dict("list") == {"before": [2, 4], "after": [3, 5]}

@@ -1,0 +1,100 @@
+"""Windows and recurrences against the plain reference: gaps, edges and precision."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import features
+from tests.support import reference_features as reference
+from tests.support.bars import random_bars, with_holes
+from tests.support.strategies import compute
+
+NAN = np.nan
+WINDOWS = ["sma", "std", "zscore", "highest", "lowest"]
+EVERY = [*WINDOWS, "ema", "rsi", "atr", "shift"]
+
+
+def indicator(name, window):
+    return lambda f, b: getattr(f, name)(b if name == "atr" else b.close, window)
+
+
+def of_closes(closes, name, window):
+    return compute(pd.DataFrame({"close": closes}, dtype=float), indicator(name, window))
+
+
+def assert_matches_reference(bars, name, windows):
+    actual = features.build_features(bars, lambda b: {n: indicator(name, n)(features, b) for n in windows})
+    for n in windows:
+        expected = indicator(name, n)(reference, reference.bars_of(bars)).values
+        np.testing.assert_allclose(actual[n], expected, rtol=1e-10, atol=1e-10, err_msg=f"window {n}")
+
+
+@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("holes", [0.0, 0.02])
+def test_windows_around_powers_of_two(name, holes):
+    bars = with_holes(random_bars(1, 300, tick=0.5), 2, holes)
+    assert_matches_reference(bars, name, [1, 2, 3, 4, 5, 7, 8, 9, 31, 32, 33, 63, 64, 65, 127, 128, 129])
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_windows_that_span_tiles(name):
+    bars = random_bars(3, 1600)
+    bars.iloc[[0, 1536]] = NAN
+    assert_matches_reference(bars, name, [6, 511, 512, 513, 1023, 1025])
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_windows_as_long_as_the_data_or_longer(name):
+    for count in (1, 2, 8, 63, 64, 65):
+        assert_matches_reference(random_bars(4, count), name, [max(count - 1, 1), count, count + 1, 2 * count, 10**9])
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "closes", "expected"),
+    [
+        ("sma", 2, [1, 3, NAN, 5, 7, 9], [NAN, 2, NAN, NAN, 6, 8]),
+        ("std", 2, [1, 3, NAN, 5, 9, 9], [NAN, 1, NAN, NAN, 2, 0]),
+        ("zscore", 2, [1, 3, NAN, 9, 5, 5], [NAN, 1, NAN, NAN, -1, NAN]),
+        ("highest", 2, [3, 1, NAN, 5, 7, 2], [NAN, 3, NAN, NAN, 7, 7]),
+        ("lowest", 2, [3, 1, NAN, 5, 7, 2], [NAN, 1, NAN, NAN, 5, 2]),
+        ("ema", 3, [1, 2, 3, NAN, NAN, 6, 8], [NAN, NAN, 2, NAN, NAN, 4, 6]),
+        ("ema", 3, [NAN, 1, NAN, 2, 3, 6], [NAN, NAN, NAN, NAN, 2, 4]),
+        ("rsi", 2, [0, 3, 2, NAN, 9, 7], [NAN, NAN, 75, NAN, NAN, 37.5]),
+        ("shift", 2, [1, NAN, 3, 4, 5], [NAN, NAN, 1, NAN, 3]),
+        ("shift", 0, [1, NAN, 3], [1, NAN, 3]),
+    ],
+)
+def test_a_gap_is_not_for_ever(name, window, closes, expected):
+    np.testing.assert_array_equal(of_closes(closes, name, window), expected)
+
+
+def test_a_deviation_forgets_a_huge_value():
+    last = of_closes([1e5, 0.1, 0.2, 0.3, 0.4], "std", 3)[-1]
+    assert last == pytest.approx(np.std([0.2, 0.3, 0.4]), rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+@pytest.mark.parametrize("stranger", [1e15, -1e200, np.inf, NAN])
+def test_a_value_that_left_a_window_leaves_no_trace(name, stranger):
+    closes = random_bars(5, 60).close.to_numpy()
+    for window in (3, 8, 13):
+        clean = of_closes(closes, name, window)
+        for at in (0, 7, 8, 9, 16):
+            spoilt = of_closes(np.where(np.arange(60) == at, stranger, closes), name, window)
+            np.testing.assert_array_equal(spoilt[at + window :], clean[at + window :])
+
+
+@pytest.mark.parametrize("window", [2, 3, 7, 20])
+@pytest.mark.parametrize("value", [0.1, 1 / 3, 50_000.07])
+def test_a_constant_window_is_exact(value, window):
+    closes = [9.7, 1e6, -3.3] + [value] * 50
+    calm = slice(2 + window, None)
+    assert (of_closes(closes, "sma", window)[calm] == value).all()
+    assert (of_closes(closes, "std", window)[calm] == 0).all()
+    assert np.isnan(of_closes(closes, "zscore", window)[calm]).all()
+
+
+def test_a_small_deviation_far_from_zero_stays_precise_after_many_bars():
+    closes = 50_000 + np.random.RandomState(6).standard_normal(300_000) / 100
+    expected = np.lib.stride_tricks.sliding_window_view(closes[-5_000:] - 50_000, 20).std(axis=1)
+    np.testing.assert_allclose(of_closes(closes, "std", 20)[-len(expected) :], expected, rtol=1e-12)

@@ -1,0 +1,73 @@
+"""What `Rules`, `Side` and `Level` accept and refuse."""
+
+import math
+
+import pytest
+
+import features as f
+from backtest import Backtest, InputError, Level, Rules, Side
+from tests.support.bars import candles, random_bars
+from tests.support.strategies import strategy_of
+
+BARS = random_bars(1, 50)
+
+
+def run(rules, bars=BARS):
+    return Backtest(strategy_of(lambda kit, b: rules(b)), bars).run()
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        (lambda b: None, "must return Rules"),
+        (lambda b: Side(True), "must return Rules"),
+        (lambda b: Rules(), "long side, a short side or both"),
+        (lambda b: Rules(long=b.close > 1), "takes a Side"),
+        (lambda b: Rules(short=True), "takes a Side"),
+        (lambda b: Rules(long=Side(True), require=b.close > 1), "plain True or False"),
+        (lambda b: Rules(long=Side(True), plot=[b.close]), "plot takes a dict"),
+        (lambda b: Rules(long=Side(True), plot={"x": "close"}), "Expected a series"),
+    ],
+)
+def test_bad_rules_are_explained(rules, message):
+    with pytest.raises(InputError, match=message):
+        run(rules)
+
+
+@pytest.mark.parametrize(
+    ("side", "message"),
+    [
+        (lambda b: Side(b.close), "Expected a condition"),
+        (lambda b: Side(BARS.close > 1), "Expected a condition"),
+        (lambda b: Side(True, exit=b.close - b.open), "Expected a condition"),
+        (lambda b: Side(True, stop=95), r"stop must be Level\.price"),
+        (lambda b: Side(True, target=b.high), r"target must be Level\.price"),
+        (lambda b: Side(True, stop=Level.risk(1)), r"not Level\.risk"),
+        (lambda b: Side(True, trail=Level.price(95)), r"trail must be Level\.distance"),
+        (lambda b: Side(True, target=Level.risk(2)), "needs a stop"),
+        (lambda b: Side(True, target=Level.risk(2), trail=Level.distance(1)), "needs a stop"),
+        (lambda b: Side(True, stop=Level.fraction("2%")), "Expected a series"),
+        (lambda b: Side(True, max_hold=0), "max_hold"),
+        (lambda b: Side(True, max_hold=2.5), "max_hold"),
+        (lambda b: Side(True, max_hold=b.volume), "max_hold"),
+        (lambda b: Side(True, size=0), "size"),
+        (lambda b: Side(True, size=1.01), "size"),
+        (lambda b: Side(True, size=math.nan), "size"),
+        (lambda b: Side(True, size=b.volume), "size"),
+    ],
+)
+def test_a_bad_side_is_explained(side, message):
+    with pytest.raises(InputError, match=message):
+        run(lambda b: Rules(long=side(b)))
+
+
+def test_max_hold_may_be_a_duration():
+    trades = run(lambda b: Rules(short=Side(True, max_hold="1h")), candles([100] * 9, freq="15min")).trades
+    assert trades.bars.tolist() == [4, 3]
+
+
+def test_a_plot_changes_no_number():
+    plain = run(lambda b: Rules(long=Side(b.close > b.open, max_hold=2)))
+    drawn = run(lambda b: Rules(long=Side(b.close > b.open, max_hold=2), plot={"ema": f.ema(b.close, 5), "level": 3}))
+    assert len(plain.trades) > 0
+    assert plain.trades.equals(drawn.trades)

@@ -1,0 +1,1 @@
+"""Plain references and seeded inputs that the tests share."""
