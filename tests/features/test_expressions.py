@@ -63,6 +63,14 @@ def test_deep_and_heavily_shared_expressions(steps, step, expected):
     np.testing.assert_array_equal(compute(bars, repeated), expected(bars.close))
 
 
+def test_the_same_operators_wired_differently_are_different_series():
+    def define(b):
+        return {"x": features.sma(b.high - b.low - b.high, 2), "y": features.sma(b.low - b.high - b.high, 2)}
+
+    table = features.build_features(pd.DataFrame({"high": [5.0, 7.0], "low": [1.0, 3.0]}), define)
+    assert table.iloc[-1].to_dict() == {"x": -2, "y": -10}
+
+
 def test_augmented_assignment_leaves_the_original_alone():
     def define(b):
         before = after = b.close * 2
