@@ -92,11 +92,12 @@ def lowest(x: Series, window: WindowLike) -> Series:
 
 
 def rsi(x: Series, window: WindowLike) -> Series:
-    """Wilder's relative strength index, from 0 to 100; 50 until the series first moves."""
+    """Wilder's relative strength index, from 0 to 100; 50 for a series that does not move."""
     change = _series(x) - x.shift()
     gain = _wilder(maximum(change, 0.0), window)
     movement = _wilder(abs(change), window)
-    return where(movement > 0.0, 100.0 * (gain / movement), 50.0)
+    # On a series that stands still, both averages decay until they lose their digits, and their ratio with them.
+    return where(movement > 1e-290, 100.0 * (gain / movement), 50.0)
 
 
 def true_range(bars: Bars) -> Series:

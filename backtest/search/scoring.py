@@ -8,7 +8,7 @@ import numpy as np
 
 from backtest.errors import InputError, finite_number, unknown, whole_number
 from backtest.simulation.metrics import METRICS, metrics_dict
-from backtest.strategy.base import describe_fault
+from backtest.strategy.base import describe_fault, file_of
 from features.backend import Floats
 
 Goal = str | Callable[[Mapping[str, float]], float]
@@ -81,8 +81,7 @@ def _call(goal: Callable[[Mapping[str, float]], float], metrics: dict[str, float
     try:
         score: object = goal(metrics)
     except Exception as error:
-        file = getattr(getattr(goal, "__code__", None), "co_filename", "")
-        raise InputError(f"The objective failed{describe_fault(error, file)}\nMetrics: {metrics}") from error
+        raise InputError(f"The objective failed{describe_fault(error, file_of(goal))}\nMetrics: {metrics}") from error
     if not isinstance(score, Real):
         raise InputError(f"An objective function must return one number, not {score!r:.60}.")
     return float(score)

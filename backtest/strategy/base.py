@@ -1,14 +1,16 @@
 """The class that a trader subclasses, and the one place where their code is called."""
 
+import copy
 import linecache
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from types import CodeType
 from typing import Any
 
 from backtest.errors import InputError, unknown
 from backtest.strategy.parameters import Parameter, Value
-from backtest.strategy.rules import Rules
+from backtest.strategy.rules import Rules, Side
 from features.durations import to_bars
 from features.series import Bars
 
@@ -65,27 +67,45 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
         rules = instance.rules(bars)
         if type(rules) is not Rules:
             raise InputError(f"rules() must return Rules(long=Side(...)), not {rules!r}.")
-        for side in (rules._long, rules._short):
-            if side is not None and side._max_hold is not None:
-                side._max_hold = _max_hold_in_bars(side._max_hold, timeframe)
+        long, short = _held_in_bars(rules._long, timeframe), _held_in_bars(rules._short, timeframe)
     except (Exception, SystemExit) as error:
-        code = getattr(strategy.rules, "__code__", None)
-        fault = describe_fault(error, code.co_filename if code else "")
+        fault = describe_fault(error, file_of(strategy.rules))
         values = ", ".join(f"{name}={value!r}" for name, value in params.items()) or "none"
         raise InputError(f"The strategy {strategy.__name__} failed{fault}\nParameters: {values}") from error
-    return rules
+    if long is rules._long and short is rules._short:
+        return rules
+    return Rules(long=long, short=short, require=rules._require, plot=rules._plot)
 
 
-def _max_hold_in_bars(max_hold: object, timeframe: int) -> int:
+def _held_in_bars(side: Side | None, timeframe: int) -> Side | None:
+    if side is None or side._max_hold is None:
+        return side
     try:
-        return to_bars(max_hold, timeframe)
+        bars = to_bars(side._max_hold, timeframe)
     except InputError as error:
         raise InputError(f"Bad max_hold. {error}") from None
+    if type(side._max_hold) is not int:
+        side = copy.copy(side)  # the trader may keep theirs, and use it on another timeframe
+        side._max_hold = bars
+    return side
+
+
+def file_of(function: Any) -> str:
+    """The file in which a function was written; empty for other callables."""
+    return _file(function.__code__, function.__globals__) if hasattr(function, "__globals__") else ""
+
+
+def _file(code: CodeType, namespace: Mapping[str, Any]) -> str:
+    # cloudpickle blanks the file's name in the code that it sends to a worker, but keeps that of the module.
+    return (
+        str(namespace.get("__file__", code.co_filename)) if code.co_filename == "<dynamic-code>" else code.co_filename
+    )
 
 
 def describe_fault(error: BaseException, file: str) -> str:
     """The end of a sentence: the last line of `file` that the error passed through, and the error."""
-    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if _file(frame.f_code, frame.f_globals) == file]
     message = str(error)
     if isinstance(error, SyntaxError) and error.filename == file and error.lineno:
         lines, message = [error.lineno], error.msg

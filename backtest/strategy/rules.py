@@ -94,6 +94,9 @@ class Rules:
             raise InputError(f"require takes a plain True or False made from the parameters, not {require!r}.")
         if long is None and short is None and require:
             raise InputError("Rules needs a long side, a short side or both.")
+        for level in (long._stop, long._trail) if long else ():
+            if level and level._kind == "fraction" and type(level._value) is float and level._value > 1.0:
+                raise InputError(f"Level.fraction({level._value:g}) lies below a price of zero. Write 2% as 0.02.")
         if plot is not None and not isinstance(plot, Mapping):
             raise InputError('plot takes a dict of names and series, such as {"fast": f.ema(bars.close, 20)}.')
         self._long, self._short, self._require = long, short, require

@@ -46,7 +46,7 @@ def walk_forward_splits(
     A duration is calendar time, so that "365d" is a year on a market that closes at night too. By default, half of the
     span is the first training span and a tenth is each test span.
     """
-    bars, clock = span.last - span.first + 1, times.values.view(np.int64)
+    bars, clock = span.last - span.first + 1, times.tz_localize(None).to_numpy().view(np.int64)
 
     def move(bar: int, length: WindowLike, name: str, direction: int) -> int:
         if isinstance(length, str | timedelta):

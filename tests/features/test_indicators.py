@@ -6,7 +6,7 @@ import pytest
 
 import features
 from tests.support import reference_features as reference
-from tests.support.bars import random_bars, with_holes
+from tests.support.bars import candles, random_bars, with_holes
 from tests.support.strategies import compute
 
 NAN = np.nan
@@ -98,3 +98,12 @@ def test_a_small_deviation_far_from_zero_stays_precise_after_many_bars():
     closes = 50_000 + np.random.RandomState(6).standard_normal(300_000) / 100
     expected = np.lib.stride_tricks.sliding_window_view(closes[-5_000:] - 50_000, 20).std(axis=1)
     np.testing.assert_allclose(of_closes(closes, "std", 20)[-len(expected) :], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("window", "still_bars"), [(2, 2_880), (3, 2_880), (14, 12_000)])
+def test_a_market_that_stands_still_does_not_become_overbought(window, still_bars):
+    """2,880 bars are a weekend of minutes, filled forwards."""
+    falling = [100 - bar + 1.5 * (bar % 2) for bar in range(21)]
+    rsi = compute(candles(falling + falling[-1:] * still_bars), indicator("rsi", window))[20:]
+    assert rsi[0] < 30
+    assert not (rsi > 50).any()

@@ -66,8 +66,19 @@ def test_max_hold_may_be_a_duration():
     assert trades.bars.tolist() == [4, 3]
 
 
+def test_a_side_that_is_kept_between_runs_follows_each_timeframe():
+    always = Side(True, max_hold="1h")
+    runs = [run(lambda b: Rules(long=always), candles([100] * 9, freq=freq)) for freq in ("15min", "30min")]
+    assert [result.trades.bars[0] for result in runs] == [4, 2]
+
+
 def test_a_plot_changes_no_number():
     plain = run(lambda b: Rules(long=Side(b.close > b.open, max_hold=2)))
     drawn = run(lambda b: Rules(long=Side(b.close > b.open, max_hold=2), plot={"ema": f.ema(b.close, 5), "level": 3}))
     assert len(plain.trades) > 0
     assert plain.trades.equals(drawn.trades)
+
+
+def test_a_percentage_written_as_a_fraction_is_refused():
+    with pytest.raises(InputError, match=r"Write 2% as 0\.02"):
+        Rules(long=Side(True, stop=Level.fraction(2)))
