@@ -1,0 +1,95 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import features as f
+from backtest import Backtest, Costs, Engine, Level, Rules, Side, Strategy, optimize
+from backtest.validation.evidence import judge_unseen
+from backtest.validation.timing import Timing
+from backtest.validation.verdict import judge
+from benchmarks import markets
+
+FREE = Costs(fee_bps=0, slippage_bps=0)
+
+
+def judged(rules, bars, seed=0):
+    test = Backtest(type("Fixed", (Strategy,), {"rules": lambda _, b: rules(b)}), bars, costs=FREE)
+    result = test.run()
+    verdict, evidence = judge_unseen(test, result, seed)
+    return verdict, evidence["timing"], result
+
+
+@pytest.mark.parametrize(
+    ("trades", "profit", "timing", "label", "words"),
+    [
+        (0, 0.0, None, "inconclusive", "no trade"),
+        (10, 9.0, Timing(0.0005, 0.1), "inconclusive", "about 2,000 unseen bars"),
+        (20, 0.1, Timing(0.025, 0.01), "edge", "unlikely"),
+        (20, 0.1, Timing(0.026, 0.01), "inconclusive", "promising"),
+        (20, 0.9, Timing(0.3, 0.01), "no_edge", "market's own direction"),
+        (20, -0.1, Timing(0.001, 0.01), "no_edge", "still lost money"),
+        (20, 0.1, Timing(0.001, 0.0019), "inconclusive", "a trade costs 0.200%"),
+    ],
+)
+def test_the_rule(trades, profit, timing, label, words):
+    result = SimpleNamespace(
+        metrics={"trades": trades, "total_return": profit, "buy_and_hold_return": 0}, equity=[1] * 1000
+    )
+    verdict = judge(result, timing, Costs())
+    assert verdict.label == label
+    assert words in " ".join(verdict.reasons)
+
+
+def test_being_long_throughout_a_rising_market_is_no_edge():
+    verdict, timing, result = judged(
+        lambda b: Rules(long=Side(True, max_hold=50)), markets.without_edge("rising", 20_000, 1)
+    )
+    assert result.metrics["sharpe"] > 2
+    assert (verdict.label, timing["p_value"]) == ("no_edge", 1.0)
+
+
+@pytest.mark.parametrize("side", ["long", "short"])
+def test_knowing_the_next_bar_gets_the_smallest_p_value_and_its_true_gain(side):
+    bars = markets.without_edge("flat", 2000, 1)
+    moves = (bars.close / bars.open - 1) * (1 if side == "long" else -1)
+    bars["volume"] = 1.0 + (moves.shift(-1) > 0.005)
+    verdict, timing, _ = judged(lambda b: Rules(**{side: Side(b.volume > 1, max_hold=1)}), bars)
+    assert (verdict.label, timing["p_value"]) == ("edge", 1 / 2000)
+    assert timing["gain_per_trade"] == pytest.approx(moves[1:][moves[1:] > 0.005].mean() - moves[1:].mean())
+
+
+def only_in_wild_hours(b):
+    return Rules(long=Side(f.atr(b, 10) / b.close > 0.012, max_hold=3))
+
+
+def small_wins_and_rare_losses(b):
+    return Rules(long=Side(b.close < f.sma(b.close, 20), target=Level.fraction(0.002), stop=Level.fraction(0.04)))
+
+
+@pytest.mark.parametrize(("rules", "kind"), [(only_in_wild_hours, "wild"), (small_wins_and_rare_losses, "rising")])
+def test_p_values_are_fair_for_strategies_that_fool_simpler_tests(rules, kind):
+    timings = [judged(rules, markets.without_edge(kind, 1500, seed), seed)[1] for seed in range(150)]
+    p_values = np.array([timing["p_value"] for timing in timings if timing])
+    assert len(p_values) > 140
+    assert np.mean(p_values <= 0.025) <= 0.05
+    assert 0.35 < p_values.mean() < 0.65
+
+
+def search(test, seed):
+    return optimize(test, population=20, generations=6, seed=seed, engine=Engine(workers=1, device="cpu")).verdict
+
+
+def test_optimize_rarely_finds_an_edge_where_there_is_none():
+    verdicts = []
+    for seed in range(48):
+        bars = markets.without_edge(markets.KINDS[seed % 3], 8000, seed)
+        verdicts.append(search(Backtest(markets.AfterSpike, bars, costs=FREE if seed % 2 else Costs()), seed))
+    assert verdicts.count("edge") <= 0.05 * len(verdicts)
+    assert verdicts.count("no_edge") >= 15
+
+
+def test_optimize_finds_a_planted_edge():
+    bars = 5 * markets.BARS_A_YEAR
+    verdicts = [search(Backtest(markets.AfterSpike, markets.with_edge(4, bars, seed)), seed) for seed in range(10)]
+    assert verdicts.count("edge") >= 8
