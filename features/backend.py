@@ -1,6 +1,6 @@
 """What the evaluator needs from a device."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from features.program import Program, Stored
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Answers = TypeVar("Answers", covariant=True)
+"""A `Selection`, or its counterpart in a device's own memory."""
 
 
 class Selection(NamedTuple):
@@ -22,7 +24,7 @@ class Selection(NamedTuple):
     """For each selected bar in turn, the value of each of the query's series."""
 
 
-class Backend(Protocol):
+class Backend(Protocol[Answers]):
     """Keeps rows of one float64 a bar, known by their addresses, and runs programs on them.
 
     `addresses` is [candidate, slot] and `constants` is [candidate, column].
@@ -43,5 +45,5 @@ class Backend(Protocol):
     def fill(self, stored: Stored, addresses: Ints, constants: Floats) -> None:
         """Computes a stored series or table for each candidate."""
 
-    def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> Selection:
+    def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> Answers:
         """Answers the program's queries for the bars from `start` on."""

@@ -1,16 +1,18 @@
 """Features as a DataFrame, for use outside a backtest."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 
 from features.backend import Floats
 from features.cpu.backend import CpuBackend
-from features.devices import choose_device
+from features.devices import choose_gpu, give_up_gpu, rule_out_gpu
 from features.durations import commonest_gap
-from features.errors import InputError
+from features.errors import DeviceError, InputError
 from features.evaluator import Evaluator
+from features.gpu.evaluator import GpuEvaluator
 from features.series import Bars, Operand, as_operand
 
 COLUMNS = ("open", "high", "low", "close", "volume")
@@ -21,16 +23,29 @@ def build_features(
 ) -> pd.DataFrame:
     """Computes the series that `define` names, a column each. Conditions come out as 1.0, 0.0 or NaN.
 
+    `device` is "cpu", "cuda", or "auto" for the GPU where one works. The numbers are the same on each.
+
     >>> build_features(bars, lambda b: {"ema": ema(b.close, 20)})
     """
-    choose_device(device)
+    rule_out_gpu(device)  # a wrong or impossible device is reported before any work
     columns = _columns(bars)
     wanted = define(Bars(columns, _timeframe(bars)))
     if not isinstance(wanted, Mapping):
         raise InputError('The function must return a dict of names and series, such as {"ema": f.ema(b.close, 20)}.')
     series = [as_operand(each) for each in wanted.values()]
-    values = Evaluator(CpuBackend(columns)).compute(series) if len(bars) else np.empty((0, len(series)))
+    values = _compute(columns, series, device) if len(bars) else np.empty((0, len(series)))
     return pd.DataFrame(values, index=bars.index, columns=list(wanted))
+
+
+def _compute(columns: dict[str, Floats], series: list[Operand], device: str) -> Floats:
+    gpu = choose_gpu(device)
+    if not isinstance(gpu, str):
+        try:
+            with closing(GpuEvaluator(gpu, columns)) as evaluator:
+                return evaluator.compute(series)
+        except DeviceError as error:
+            give_up_gpu(device, error)
+    return Evaluator(CpuBackend(columns)).compute(series)
 
 
 def _columns(bars: pd.DataFrame) -> dict[str, Floats]:

@@ -8,12 +8,13 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Generic
 
 import numpy as np
 from numpy.typing import NDArray
 
-from features.backend import Backend, Floats, Ints, Selection
-from features.batch import Query, group_by_shape
+from features.backend import Answers, Backend, Floats, Ints, Selection
+from features.batch import Batch, Query, group_by_shape
 from features.program import Program, Stored, compile_program
 from features.series import COLUMN, Operand
 
@@ -21,8 +22,8 @@ _Key = bytes
 _WORTH_SHARING = 4  # candidates
 
 
-class Evaluator:
-    def __init__(self, backend: Backend) -> None:
+class Evaluator(Generic[Answers]):
+    def __init__(self, backend: Backend[Answers]) -> None:
         self._backend = backend
         self._cache: OrderedDict[_Key, list[int]] = OrderedDict()  # rows of stored series, least recently used first
         self._free: list[int] = []
@@ -30,18 +31,22 @@ class Evaluator:
 
     def select(
         self, candidates: Iterable[Sequence[Query]], start: int = 0
-    ) -> Iterator[tuple[NDArray[np.intp], Selection]]:
+    ) -> Iterator[tuple[NDArray[np.intp], Answers]]:
         """Yields the positions of some candidates with their answers from bar `start` on, until all have one."""
         for batch in group_by_shape(candidates):
-            program = compile_program(batch.shape, len(batch.members) >= _WORTH_SHARING)
-            order = _neighbours_first(program, batch.constants)
-            members, constants = batch.members[order], batch.constants[order]
-            keys = [_keys(stored, constants) for stored in program.stored]
-            for piece in self._pieces(program, keys, len(members)):
-                addresses = self._prepare(program, [each[piece] for each in keys], constants[piece])
-                yield members[piece], self._backend.select(program, addresses, constants[piece], start)
+            yield from self.answer(batch, start)
 
-    def compute(self, series: Sequence[Operand]) -> Floats:
+    def answer(self, batch: Batch, start: int) -> Iterator[tuple[NDArray[np.intp], Answers]]:
+        """`select` for candidates of one shape."""
+        program = compile_program(batch.shape, len(batch.members) >= _WORTH_SHARING)
+        order = _neighbours_first(program, batch.constants)
+        members, constants = batch.members[order], batch.constants[order]
+        keys = [_keys(stored, constants) for stored in program.stored]
+        for piece in self._pieces(program, keys, len(members)):
+            addresses = self._prepare(program, [each[piece] for each in keys], constants[piece])
+            yield members[piece], self._backend.select(program, addresses, constants[piece], start)
+
+    def compute(self: "Evaluator[Selection]", series: Sequence[Operand]) -> Floats:
         """Every value of each series, as [bar, series]."""
         ((_, selection),) = self.select([[(1.0, *series)]])
         return selection.values.reshape(self._backend.bars, len(series))

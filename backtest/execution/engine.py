@@ -8,15 +8,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from backtest.errors import whole_number
+from backtest.errors import InputError, finite_number, whole_number
+from backtest.execution.automatic import Automatic, start_hybrid
+from backtest.execution.modes import Cpu, GpuWorkers, Mode
 from backtest.execution.pool import Pool
+from backtest.execution.seats import GpuList, plan_seats
 from backtest.simulation.job import Job
-from backtest.simulation.simulator import Simulator
+from backtest.simulation.simulator import Record
 from backtest.strategy.base import Params
 from features.backend import Floats
-from features.devices import choose_device
+from features.devices import check_device_name, rule_out_gpu
 
 MAX_WORKERS = 1024
+DEFAULT_TIMEOUT = 300.0
+_LONGEST_TIMEOUT = 1e6
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -31,35 +36,57 @@ def usable_cores() -> int:
 
 
 class Engine:
-    """Simulates candidates on `workers` processes: by default one for each core, and with 1 no child at all.
+    """Simulates candidates. Results depend neither on the device nor on the number of workers.
 
-    Use it in a `with` block, or call `close`. Results do not depend on the number of workers.
+    - `workers`: processes; by default one for each core, and with 1 no child at all.
+    - `device`: "cuda" computes the features on the GPU, "cpu" never does, and "auto" does where a GPU works, unless it
+      proves slower.
+    - `gpus`: "all", "0,1" or [0, 1] runs whole backtests on those cards, in `workers_per_gpu` processes on each; by
+      default as many as suit its free memory.
+    - `timeout`: the seconds that a worker has for a chunk of candidates before it is replaced; by default 300.
+
+    Use it in a `with` block, or call `close`.
     """
 
-    def __init__(self, *, workers: int | None = None, device: str = "auto") -> None:
-        self._workers = (
-            usable_cores() if workers is None else whole_number(workers, "workers", least=1, most=MAX_WORKERS)
+    def __init__(
+        self,
+        *,
+        workers: int | None = None,
+        device: str = "auto",
+        gpus: GpuList | None = None,
+        workers_per_gpu: int | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        check_device_name(device)
+        workers, workers_per_gpu = _count(workers, "workers"), _count(workers_per_gpu, "workers_per_gpu")
+        seconds = DEFAULT_TIMEOUT if timeout is None else finite_number(timeout, "timeout")
+        if not 0 < seconds <= _LONGEST_TIMEOUT:
+            raise InputError(f"timeout must be above 0 and at most {_LONGEST_TIMEOUT:,.0f} seconds, not {timeout!r}.")
+        if gpus is None and workers_per_gpu is not None:
+            raise InputError("The workers for each GPU are set, but no gpus. Name those too: 'all', or such as '0,1'.")
+        if gpus is not None and device == "cpu":
+            raise InputError("gpus are named, but the device is 'cpu'. Leave out one of the two.")
+        self._mode: Mode = (
+            _mode_for(device, workers or usable_cores(), seconds)
+            if gpus is None
+            else GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
         )
-        self._device = choose_device(device)
-        self._pool = Pool(self._workers) if self._workers > 1 else None
-        self._simulator: Simulator | None = None
         self._lock = threading.RLock()
-        if self._pool:
-            weakref.finalize(self, self._pool.close)
+        weakref.finalize(self, self._mode.close)
 
     @property
     def workers(self) -> int:
-        return self._workers
+        return self._mode.workers
 
     @property
     def device(self) -> str:
-        """Where the features are computed: "cpu" or "cuda"."""
-        return self._device
+        """Where the features are computed: "cpu" or "cuda". With "auto" a search can change that, so ask after it."""
+        with self._lock:
+            return self._mode.device
 
     def __str__(self) -> str:
-        if self._pool is None:
-            return "in process on the CPU, 1 worker"
-        return f"CPU pool ({'fork' if self._pool.forks else 'spawn'}), {self._workers} workers"
+        with self._lock:
+            return self._mode.describe()
 
     def __enter__(self) -> Self:
         return self
@@ -70,14 +97,27 @@ class Engine:
     def close(self) -> None:
         """Ends the workers and frees the caches. Using the engine again starts them afresh."""
         with self._lock:
-            self._simulator = None
-            if self._pool:
-                self._pool.close()
+            self._mode.close()
 
     def _tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         with self._lock:
-            if self._pool:
-                return self._pool.tally(job, candidates)
-            if self._simulator is None or self._simulator.job is not job:
-                self._simulator = Simulator(job)
-            return self._simulator.tally(candidates)
+            return self._mode.tally(job, candidates)
+
+    def _record(self, job: Job, params: Params) -> Record:
+        with self._lock:
+            return self._mode.record(job, params)
+
+
+def _count(value: int | None, name: str) -> int | None:
+    return None if value is None else whole_number(value, name, least=1, most=MAX_WORKERS)
+
+
+def _mode_for(device: str, workers: int, timeout: float) -> Mode:
+    pool = Pool([None] * workers, timeout) if workers > 1 else None
+    if reason := rule_out_gpu(device):
+        return Cpu(pool, reason)
+    if device == "auto":
+        return Automatic(pool)
+    hybrid = start_hybrid(pool, device)
+    assert not isinstance(hybrid, str)  # "cuda" raises instead
+    return hybrid

@@ -1,90 +1,150 @@
-"""A pool of workers that simulate chunks of candidates."""
+"""Hands tasks to workers, and sees that each candidate gets exactly one result whatever happens to them.
 
-import math
+A task whose worker is lost runs again as it is, since the cause is seldom the task. If that worker is lost too, the
+task is cut into parts, again and again, until one candidate stands alone and can be named.
+"""
+
 import os
-from collections.abc import Sequence
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backtest.errors import WorkerError
-from backtest.execution.process import WorkerProcess, can_fork
-from backtest.execution.sharing import SharedJob
+from backtest.execution.crew import Crew
+from backtest.execution.process import WorkerLost
+from backtest.execution.seats import Seat
+from backtest.execution.tasks import Task, split
+from backtest.execution.worker import Failure
 from backtest.simulation.job import Job
-from backtest.simulation.simulator import load_kernels
-from backtest.simulation.trade_loop import TALLY_SIZE
 from backtest.strategy.base import Params
-from features.backend import Floats
 
-_LARGEST_CHUNK = 256
-_CHUNKS_PER_WORKER = 2  # more would balance the load better, and share less work between candidates
+_MOST_LOSSES = 3  # for one candidate
+_PARTS = 16  # each cut of a hanging task costs a timeout, so there are few cuts and many parts
+_MOST_NAMED = 5
+
+
+class Results(NamedTuple):
+    members: NDArray[np.intp]
+    values: Any
+    """One for each member."""
+
+
+class _Try(NamedTuple):
+    task: Task
+    losses: int = 0
 
 
 class Pool:
     """Starts its workers at first use, and again after a failure or `close`."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.forks = can_fork()
-        self._workers: list[WorkerProcess] = []
-        self._shared: SharedJob | None = None
-        self._owner = os.getpid()
+    def __init__(self, seats: Sequence[Seat | None], timeout: float) -> None:
+        self._crew, self._timeout, self._owner = Crew(seats), timeout, os.getpid()
+        self.size, self.forks = len(seats), self._crew.forks
 
-    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
+    def start(self) -> None:
+        with self._in_use():
+            self._crew.muster()
+
+    def run(self, job: Job, candidates: Sequence[Params], tasks: Iterable[Task]) -> list[Results]:
+        """The next task is taken from `tasks` while the workers are busy with the last."""
+        with self._in_use():
+            self._crew.open(job)
+            return _Round(self._crew, candidates, self._timeout).finish(iter(tasks))
+
+    def close(self) -> None:
+        if self._owner == os.getpid():
+            self._crew.close()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
         if self._owner != os.getpid():
             raise WorkerError("This engine belongs to another process. Make a new Engine in this one.")
         try:
-            self._start()
-            self._share(job)
-            return self._run(candidates)
+            yield
         except BaseException:
             self.close()  # replies that are still on their way would be taken for those of the next call
             raise
 
-    def close(self) -> None:
-        if self._owner != os.getpid():
-            return
-        while self._workers:
-            self._workers.pop().kill()
-        shared, self._shared = self._shared, None
-        if shared:
-            shared.close()
 
-    def _start(self) -> None:
-        load_kernels()
-        while len(self._workers) < self.size:
+class _Round:
+    """One call. A task is always in one place: waiting, with a worker, or among the results."""
+
+    def __init__(self, crew: Crew, candidates: Sequence[Params], timeout: float) -> None:
+        self._crew, self._candidates, self._timeout = crew, candidates, timeout
+        self._waiting: deque[_Try] = deque()
+        self._busy: dict[int, _Try] = {}
+        self._results: list[Results] = []
+
+    def finish(self, tasks: Iterator[Task]) -> list[Results]:
+        while True:
+            self._hand_out()
+            if not self._waiting and (task := next(tasks, None)) is not None:
+                self._waiting.append(_Try(task))
+            elif self._busy:
+                self._collect()
+            elif not self._waiting:
+                return self._results
+
+    def _hand_out(self) -> None:
+        crew = self._crew
+        while self._waiting and len(self._busy) < len(crew.seats):
+            place = next(place for place in range(len(crew.seats)) if place not in self._busy)
+            if crew.workers[place].has_ended():  # while it was idle, so no task is to blame
+                crew.replace(place, f"Worker {crew.workers[place].pid} died while it was idle.")
+            self._busy[place] = self._waiting.popleft()
             try:
-                self._workers.append(WorkerProcess(fork=self.forks))
-            except OSError as error:
-                raise WorkerError(f"Cannot start {self.size} workers: {error}. Use fewer.") from error
+                crew.workers[place].send(self._busy[place].task, self._timeout)
+            except WorkerLost as loss:
+                self._retry(place, loss)
 
-    def _share(self, job: Job) -> None:
-        if self._shared and self._shared.job is job:
-            return
-        previous, self._shared = self._shared, SharedJob(job)
-        try:
-            for worker in self._workers:
-                worker.send(self._shared.handle)
-            for worker in self._workers:
-                worker.receive()
-        finally:
-            if previous:
-                previous.close()  # only now: Windows cannot delete a file that is mapped
+    def _collect(self) -> None:
+        """Waits for a reply, a death or a deadline."""
+        workers = {place: self._crew.workers[place] for place in self._busy}
+        soonest = min(worker.deadline for worker in workers.values())
+        ready = wait([worker.channel for worker in workers.values()], max(0.0, soonest - time.monotonic()))
+        for place, worker in workers.items():
+            if worker.channel in ready or worker.deadline <= time.monotonic():
+                try:
+                    reply = worker.receive()
+                except WorkerLost as loss:
+                    self._retry(place, loss)
+                else:
+                    self._accept(self._busy.pop(place).task, reply)
 
-    def _run(self, candidates: Sequence[Params]) -> Floats:
-        size = max(1, min(_LARGEST_CHUNK, math.ceil(len(candidates) / (self.size * _CHUNKS_PER_WORKER))))
-        waiting = [slice(start, start + size) for start in range(0, len(candidates), size)]
-        tallies = np.empty((len(candidates), TALLY_SIZE))
-        idle = list(self._workers)
-        busy: dict[Any, tuple[WorkerProcess, slice]] = {}
-        while waiting or busy:
-            while waiting and idle:
-                worker, chunk = idle.pop(), waiting.pop(0)
-                worker.send(candidates[chunk])
-                busy[worker.channel] = worker, chunk
-            for channel in wait(list(busy)):
-                worker, chunk = busy.pop(channel)
-                tallies[chunk] = worker.receive()
-                idle.append(worker)
-        return tallies
+    def _accept(self, task: Task, reply: Any) -> None:
+        if isinstance(reply, Failure):
+            if reply.kind is WorkerError:
+                raise WorkerError(f"A worker failed on {self._name(reply.members)}\n{reply.text}")
+            raise reply.kind(reply.text)
+        count = len(reply) if isinstance(reply, list | np.ndarray) else 0
+        if count != len(task.members):
+            raise WorkerError(f"A worker returned {count} results for {self._name(task.members.tolist())}")
+        self._results.append(Results(task.members, reply))
+
+    def _retry(self, place: int, loss: WorkerLost) -> None:
+        task, losses = self._busy.pop(place)
+        if losses + 1 == _MOST_LOSSES:
+            raise WorkerError(
+                f"Workers keep being lost on {self._name(task.members.tolist())}\n{loss} See what the strategy does "
+                "with these parameters. If memory ran out, use fewer workers; if it is only slow, raise the timeout."
+            ) from loss
+        if losses and len(task.members) > 1:
+            self._waiting.extendleft(_Try(part, losses) for part in split(task, _PARTS))
+        else:
+            self._waiting.appendleft(_Try(task, losses + 1))
+        self._crew.replace(place, loss)
+
+    def _name(self, members: list[int]) -> str:
+        lines = [
+            ", ".join(f"{name}={value!r}" for name, value in self._candidates[member].items()) or "no parameters"
+            for member in members[:_MOST_NAMED]
+        ]
+        if len(members) == 1:
+            return f"the candidate with {lines[0]}."
+        return "\n  ".join([f"{len(members):,} candidates, the first of them with:", *lines])

@@ -1,76 +1,113 @@
 """The parent's side of one worker process."""
 
+import math
 import multiprocessing
 import os
 import signal
+import socket
+import struct
 import subprocess
 import sys
+import threading
+import time
+from collections.abc import Mapping
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any
 
-from backtest.errors import InputError, WorkerError
-from backtest.execution.worker import Failure, serve
+from backtest.execution import worker
+from features.gpu.survey import python_command
 
-_ROOT = str(Path(__file__).resolve().parents[2])
-_START = f"import sys; sys.path.insert(0, {_ROOT!r}); from backtest.execution.worker import main; main()"
+_STARTING = threading.RLock()  # a fork from another thread would inherit the worker's end of the channel
+
+
+class WorkerLost(Exception):
+    """The worker died, or hung and was killed. The text says which."""
 
 
 def can_fork() -> bool:
-    """Windows has no fork, and macOS's system libraries may crash after one."""
-    return sys.platform not in ("win32", "darwin") and "fork" in multiprocessing.get_all_start_methods()
+    """Windows has no fork, macOS's system libraries may crash after one, and multiprocessing refuses it to daemons."""
+    possible = sys.platform not in ("win32", "darwin") and "fork" in multiprocessing.get_all_start_methods()
+    return possible and not multiprocessing.current_process().daemon
 
 
 class WorkerProcess:
-    def __init__(self, *, fork: bool) -> None:
-        self.channel, theirs = multiprocessing.Pipe()
+    """`environment` adds to that of a spawned worker, and so is in force before it imports anything."""
+
+    def __init__(self, *, fork: bool, environment: Mapping[str, str]) -> None:
         self._process: BaseProcess | subprocess.Popen[bytes]
-        with theirs:  # once the worker alone holds this end, its death reads as the end of the channel
-            if fork:
-                self._process = multiprocessing.get_context("fork").Process(
-                    target=serve, args=(theirs, os.getpid()), daemon=True
-                )
-                self._process.start()
-            else:
-                self._process = _spawn(theirs.fileno())
+        self._patience = self.deadline = math.inf
+        ties = os.getpid(), threading.current_thread() is threading.main_thread()
+        with _STARTING:
+            self.channel, theirs = multiprocessing.Pipe()
+            with theirs:  # once the worker alone holds this end, its death reads as the end of the channel
+                if fork:
+                    context = multiprocessing.get_context("fork")
+                    self._process = context.Process(target=worker.serve, args=(theirs, *ties), daemon=True)
+                    self._process.start()
+                else:
+                    self._process = _spawn(theirs.fileno(), ties, environment)
         self.pid = self._process.pid
 
-    def send(self, message: object) -> None:
+    def send(self, message: object, patience: float) -> None:
+        """The reply is due within `patience` seconds."""
+        if patience != self._patience:
+            self._patience = patience
+            _limit_blocking(self.channel.fileno(), patience)
         try:
             self.channel.send(message)
         except OSError as error:
-            raise self._death() from error
+            raise self._loss(hung=isinstance(error, BlockingIOError)) from error
+        self.deadline = time.monotonic() + patience
 
     def receive(self) -> Any:
         try:
-            reply = self.channel.recv()
+            if self.channel.poll(max(0.0, self.deadline - time.monotonic())):
+                return self.channel.recv()
         except (EOFError, OSError) as error:
-            raise self._death() from error
-        if isinstance(reply, Failure):
-            raise InputError(reply.text) if reply.is_bad_input else WorkerError(f"A worker failed:\n{reply.text}")
-        return reply
+            raise self._loss(hung=isinstance(error, BlockingIOError)) from error
+        raise self._loss(hung=True)
 
-    def kill(self) -> int | None:
-        """Ends the process and returns its exit code. A worker holds nothing that needs a gentler end."""
+    def has_ended(self) -> bool:
+        process = self._process
+        return process.poll() is not None if isinstance(process, subprocess.Popen) else not process.is_alive()
+
+    def kill(self) -> None:
+        """A worker holds nothing that needs a gentler end."""
         self._process.kill()
+
+    def end(self) -> int | None:
+        """Kills the process, waits for it, and returns its exit code."""
+        self.kill()
         self.channel.close()
         if isinstance(self._process, subprocess.Popen):
             return self._process.wait()
         self._process.join()
         return self._process.exitcode
 
-    def _death(self) -> WorkerError:
-        code = self.kill()
+    def _loss(self, *, hung: bool) -> WorkerLost:
+        code = self.end()
+        if hung:
+            return WorkerLost(f"Worker {self.pid} gave no answer within the timeout of {self._patience:g} s.")
         how = f"signal {-code} ({signal.strsignal(-code)})" if code is not None and code < 0 else f"exit status {code}"
-        return WorkerError(f"Worker {self.pid} died with {how}. If memory ran out, use fewer workers.")
+        return WorkerLost(f"Worker {self.pid} died with {how}.")
 
 
-def _spawn(handle: int) -> subprocess.Popen[bytes]:
+def _limit_blocking(handle: int, seconds: float) -> None:
+    """Without this, a worker that stops in the middle of a long message would block its parent for ever."""
+    if sys.platform != "win32":
+        limit = struct.pack("ll", *divmod(math.ceil(seconds * 10**6), 10**6))
+        with socket.socket(fileno=os.dup(handle)) as channel:
+            channel.setblocking(True)  # whatever the default timeout of sockets is
+            for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+                channel.setsockopt(socket.SOL_SOCKET, option, limit)
+
+
+def _spawn(handle: int, ties: tuple[int, bool], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """A fresh interpreter. Unlike multiprocessing's, it does not import the parent's main script."""
-    command = [sys.executable, "-P", "-c", _START, str(handle), str(os.getpid())]
-    # What a strategy prints goes to stderr, so that it cannot spoil JSON on the parent's stdout.
+    command = [*python_command(worker.__name__), *(str(int(each)) for each in (handle, *ties))]
+    options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": 2, "env": {**os.environ, **environment}}
     if sys.platform == "win32":
         os.set_handle_inheritable(handle, True)
         inherit = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=2, startupinfo=inherit)
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[handle])
+        return subprocess.Popen(command, startupinfo=inherit, **options)
+    return subprocess.Popen(command, pass_fds=[handle], **options)

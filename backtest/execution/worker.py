@@ -1,51 +1,126 @@
 """The life of a worker process: answer each message with one reply, until the parent goes."""
 
+import ctypes
+import gc
 import os
 import signal
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from multiprocessing import connection
 from typing import Any, NamedTuple
 
-from backtest.errors import InputError
+from backtest.errors import DeviceError, InputError, WorkerError
+from backtest.execution.seats import Seat
 from backtest.execution.sharing import JobHandle
-from backtest.simulation.simulator import Simulator
+from backtest.execution.tasks import Task, split
+from backtest.simulation.gpu import GpuSimulator
+from backtest.simulation.parity import trades_agree
+from backtest.simulation.simulator import Simulator, load_kernels
+from features.gpu import advice, runtime
+from features.gpu.parity import QUICK_BARS, checked_gpu, disagreement
 
 _WATCH_SECONDS = 0.2
+_PR_SET_PDEATHSIG = 1
+
+
+class Greeting(NamedTuple):
+    """The first message. The reply is the card that the worker has opened, or None for a CPU worker."""
+
+    seat: Seat | None
 
 
 class Failure(NamedTuple):
     """The reply to a message that raised."""
 
-    is_bad_input: bool
+    kind: type[Exception]
     text: str
+    members: list[int]
+    """The candidates that it is known to come from."""
 
 
-def serve(channel: Any, parent: int) -> None:
-    """A JobHandle opens that job and gets None; a list of candidates gets their tallies."""
+class _Worker:
+    def __init__(self) -> None:
+        self._seat: Seat | None = None
+        self._simulator: Simulator | None = None
+
+    def reply(self, message: Greeting | JobHandle | Task) -> object:
+        try:
+            return self._answer(message)
+        except Exception as error:  # noqa: BLE001 - the parent raises it
+            if runtime.is_forbidden() and any(map(_comes_from_gpu, _causes(error))):
+                said = str(error)
+                return Failure(DeviceError, said if advice.CPU_WORKER in said else f"{advice.CPU_WORKER}\n{said}", [])
+            if isinstance(error, InputError | DeviceError):
+                return Failure(InputError if isinstance(error, InputError) else DeviceError, str(error), [])
+            text = traceback.format_exc()
+        return Failure(WorkerError, text, [] if isinstance(message, Greeting | JobHandle) else self._blame(message))
+
+    def _answer(self, message: Greeting | JobHandle | Task) -> object:
+        if isinstance(message, Greeting):
+            self._seat = message.seat
+            return _take_seat(self._seat)
+        if isinstance(message, JobHandle):
+            if self._simulator:
+                self._simulator.close()
+            job = message.open()
+            self._simulator = GpuSimulator(job, checked_gpu(), self._seat.allowance) if self._seat else Simulator(job)
+            return None
+        assert self._simulator is not None  # the pool sends a job first
+        return message.run(self._simulator)
+
+    def _blame(self, task: Task) -> list[int]:
+        """Halves a task that has raised, for as long as one half raises too."""
+        for half in split(task, 2) if len(task.members) > 1 else ():
+            try:
+                self._answer(half)
+            except Exception:  # noqa: BLE001 - the first exception is the one reported
+                return self._blame(half)
+        return [int(member) for member in task.members]
+
+
+def _take_seat(seat: Seat | None) -> runtime.Card | None:
+    if seat is None:
+        runtime.forbid()
+        load_kernels()  # here, so that it does not count against the first chunk's time
+        return None
+    gpu = checked_gpu()
+    if not trades_agree(gpu, QUICK_BARS):
+        raise disagreement(gpu, "the trade loop")
+    return gpu.card
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _comes_from_gpu(error: BaseException) -> bool:
+    return isinstance(error, DeviceError) or advice.cuda_status(error) is not None
+
+
+def serve(channel: Any, parent: int, from_main_thread: bool) -> None:
+    """A Greeting comes first. After it, a JobHandle opens that job and gets None, and a Task gets its results."""
+    gc.freeze()  # what a fork inherited is the parent's: collecting a device array here would call CUDA
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    sys.stdout = sys.stderr  # what a strategy prints must not spoil JSON on the parent's stdout
+    if from_main_thread and sys.platform == "linux":
+        # Unlike the watchdog, this works while a strategy holds the GIL. It fires when the starting *thread* ends.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
-    simulator: Simulator
+    worker = _Worker()
     while True:
         try:
             message = channel.recv()
         except (EOFError, ConnectionError):
             return
-        reply: object = None
-        try:
-            if isinstance(message, JobHandle):
-                simulator = Simulator(message.open())
-            else:
-                reply = simulator.tally(message)
-        except InputError as error:
-            reply = Failure(True, str(error))
-        except Exception:  # noqa: BLE001 - the parent raises it
-            reply = Failure(False, traceback.format_exc())
-        sys.stdout.flush()  # what a strategy printed; workers are killed, not asked to finish
+        reply = worker.reply(message)
+        sys.stdout.flush()  # workers are killed, not asked to finish
         try:
             channel.send(reply)
         except ConnectionError:
@@ -59,9 +134,9 @@ def _exit_with_parent(parent: int) -> None:
 
 
 def main() -> None:
-    """Where a spawned worker starts, given its end of the channel and its parent's id."""
-    handle, parent = map(int, sys.argv[1:])
+    """Where a spawned worker starts, given the arguments of `serve`."""
+    handle, parent, from_main_thread = map(int, sys.argv[1:])
     if sys.platform == "win32":  # a launcher stands between parent and worker there, so only the channel tells
-        serve(connection.PipeConnection(handle), os.getppid())
+        serve(connection.PipeConnection(handle), os.getppid(), False)
     else:
-        serve(connection.Connection(handle), parent)
+        serve(connection.Connection(handle), parent, bool(from_main_thread))

@@ -1,7 +1,8 @@
 """Stage 1: from candidates' parameters to their signals."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import starmap
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,40 +16,53 @@ from features.batch import Query
 from features.evaluator import Evaluator
 from features.series import Bars
 
+_Selection = TypeVar("_Selection")
 _KIND = {kind: float(number) for number, kind in enumerate(LEVEL_KINDS)}
 _NO_SIDE = ((), (), [0.0] * 5)
 
 
-class Signals(NamedTuple):
+class Signals(NamedTuple, Generic[_Selection]):
     """All that stage 2 needs to know of some candidates, laid out as `trade_loop` describes."""
 
     members: NDArray[np.intp]
     """Their positions in the list of candidates."""
-    selection: Selection
+    selection: _Selection
     sides: Floats
     """[candidate, long or short, setting]"""
 
 
-def find_signals(job: Job, evaluator: Evaluator, candidates: Sequence[Params]) -> Iterator[Signals]:
-    """Yields the signals in chunks of bounded size, leaving out each candidate whose `require` is false."""
-    bars = Bars(job.columns, job.timeframe)
-    positions: list[int] = []
-    settings: list[list[float]] = []
+class Questions:
+    """Puts candidates to an evaluator as queries, leaving out each whose `require` is false, and reads the answers."""
 
-    def queries() -> Iterator[tuple[Query, ...]]:
+    def __init__(self, job: Job, candidates: Sequence[Params]) -> None:
+        self._job, self._candidates = job, candidates
+        self._positions: list[int] = []
+        self._settings: list[list[float]] = []
+
+    def queries(self) -> Iterator[tuple[Query, ...]]:
         # One at a time: thousands of live expressions would keep the garbage collector busy.
-        for position, params in enumerate(candidates):
+        job = self._job
+        bars = Bars(job.columns, job.timeframe)
+        for position, params in enumerate(self._candidates):
             rules = rules_for(job.strategy, params, bars, job.timeframe)
             if rules._require:
                 long, short = _describe(rules._long), _describe(rules._short)
-                positions.append(position)
-                settings.append(long[2] + short[2])
+                self._positions.append(position)
+                self._settings.append(long[2] + short[2])
                 yield long[:2] + short[:2]
 
-    for members, selection in evaluator.select(queries(), job.first):
+    def signals(self, members: NDArray[np.intp], selection: _Selection) -> Signals[_Selection]:
         chosen = members.tolist()
-        sides = np.array([settings[each] for each in chosen], dtype=np.float64).reshape(len(chosen), 2, -1)
-        yield Signals(np.array([positions[each] for each in chosen]), selection, sides)
+        sides = np.array([self._settings[each] for each in chosen], dtype=np.float64).reshape(len(chosen), 2, -1)
+        return Signals(np.array([self._positions[each] for each in chosen]), selection, sides)
+
+
+def find_signals(
+    job: Job, evaluator: Evaluator[Selection], candidates: Sequence[Params]
+) -> Iterator[Signals[Selection]]:
+    """Yields the signals in chunks of bounded size."""
+    questions = Questions(job, candidates)
+    return starmap(questions.signals, evaluator.select(questions.queries(), job.first))
 
 
 def _describe(side: Side | None) -> tuple[Query, Query, list[float]]:

@@ -1,10 +1,11 @@
 """Runs both stages of a job in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import features as f
 from backtest.errors import InputError
@@ -13,9 +14,11 @@ from backtest.simulation.signals import Signals, find_signals
 from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES, Market, trade_all
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.rules import Level, Rules, Side
-from features.backend import Floats
+from features.backend import Floats, Selection
 from features.cpu.backend import CpuBackend
 from features.evaluator import Evaluator
+
+_NO_LOG, _NO_EQUITY = np.empty((0, LOG_SIZE)), np.empty(0)
 
 
 class Record(NamedTuple):
@@ -31,32 +34,47 @@ class Simulator:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._evaluator = Evaluator(CpuBackend(job.columns))
         open_, high, low, close = (job.columns[name] for name in ("open", "high", "low", "close"))
         fee, slippage = job.costs.fee_bps / 10_000, job.costs.slippage_bps / 10_000
         self._market = Market(open_, high, low, close, job.first, job.bars - 1, job.cash, fee, slippage)
+        self._evaluator: Evaluator[Selection] | None = None
 
     def tally(self, candidates: Sequence[Params]) -> Floats:
         """A row for each candidate; all NaN for one whose `require` is false."""
         tallies = np.full((len(candidates), TALLY_SIZE), np.nan)
-        for signals in find_signals(self.job, self._evaluator, candidates):
-            tallies[signals.members] = self._trade(signals, np.empty((0, LOG_SIZE)), np.empty(0))
+        for members, rows in self._tallies(candidates):
+            tallies[members] = rows
         return tallies
 
     def record(self, params: Params) -> Record:
-        signals = next(find_signals(self.job, self._evaluator, [params]), None)
-        if signals is None:
-            values = ", ".join(f"{name}={value!r}" for name, value in params.items())
-            raise InputError(f"The `require` of {self.job.strategy.__name__} is false for {values}. Change them.")
-        most_trades = int(np.bitwise_count(signals.selection.bits).sum())
-        log, equity = np.empty((most_trades, LOG_SIZE)), np.empty(self.job.bars)
-        (tally,) = self._trade(signals, log, equity)
-        return Record(tally, log[: int(tally[TRADES])], equity[self.job.first :])
+        for tally, log, equity in self._records(params):
+            return Record(tally, log[: int(tally[TRADES])], equity[self.job.first :])
+        values = ", ".join(f"{name}={value!r}" for name, value in params.items())
+        raise InputError(f"The `require` of {self.job.strategy.__name__} is false for {values}. Change them.")
 
-    def _trade(self, signals: Signals, log: Floats, equity: Floats) -> Floats:
+    def trade(self, signals: Signals[Selection], log: Floats = _NO_LOG, equity: Floats = _NO_EQUITY) -> Floats:
+        """Stage 2 alone: a tally for each of the signals' candidates."""
         tallies = np.zeros((len(signals.members), TALLY_SIZE))
         trade_all(self._market, *signals.selection, signals.sides, tallies, log, equity)
         return tallies
+
+    def close(self) -> None:
+        """Frees the cache."""
+        self._evaluator = None
+
+    def _signals(self, candidates: Sequence[Params]) -> Iterator[Signals[Selection]]:
+        self._evaluator = self._evaluator or Evaluator(CpuBackend(self.job.columns))
+        return find_signals(self.job, self._evaluator, candidates)
+
+    def _tallies(self, candidates: Sequence[Params]) -> Iterator[tuple[NDArray[np.intp], Floats]]:
+        return ((signals.members, self.trade(signals)) for signals in self._signals(candidates))
+
+    def _records(self, params: Params) -> Iterator[Record]:
+        """One, with rows to spare in its log and equity for every bar; none if `require` is false."""
+        for signals in self._signals([params]):
+            most_trades = int(np.bitwise_count(signals.selection.bits).sum())
+            log, equity = np.empty((most_trades, LOG_SIZE)), np.empty(self.job.bars)
+            yield Record(self.trade(signals, log, equity)[0], log, equity)
 
 
 class _EveryKernel(Strategy):

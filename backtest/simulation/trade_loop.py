@@ -1,6 +1,7 @@
 """The trading rules, as one kernel. Rule numbers are those of docs/trading-rules.md.
 
 A short is a long in a mirror: `sign` is -1 for it, and levels are compared as `sign * price`, which is exact.
+The GPU runs this same code, so `_trade` and its helpers keep to the Python that `features.gpu.translate` takes.
 """
 
 from typing import NamedTuple

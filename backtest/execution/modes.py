@@ -1,0 +1,165 @@
+"""The places where the two stages can run. Each gives the same numbers, bit for bit."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from backtest.execution.pool import Pool
+from backtest.execution.seats import Seat
+from backtest.execution.tasks import Simulate, Task, Trade, split
+from backtest.simulation.gpu import HybridSimulator
+from backtest.simulation.job import Job
+from backtest.simulation.simulator import Record, Simulator
+from backtest.simulation.trade_loop import TALLY_SIZE
+from backtest.strategy.base import Params
+from features.backend import Floats
+from features.gpu.backend import MAX_CANDIDATES
+from features.gpu.runtime import Gpu
+
+_LARGEST_CHUNK = 256
+_CHUNKS_PER_WORKER = 2  # more would balance the load better, and share less work between candidates
+_LARGEST_HYBRID_BATCH = 1024
+
+
+class Mode(Protocol):
+    """What an engine needs. After `close`, the next call starts it afresh."""
+
+    @property
+    def workers(self) -> int: ...
+
+    @property
+    def device(self) -> str:
+        """Where the features are computed: "cpu" or "cuda"."""
+
+    def describe(self) -> str:
+        """One line: the mode, the workers, the device, and why if that is the CPU."""
+
+    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats: ...
+
+    def record(self, job: Job, params: Params) -> Record: ...
+
+    def close(self) -> None: ...
+
+
+def count_workers(count: int) -> str:
+    return "1 worker" if count == 1 else f"{count} workers"
+
+
+class Cpu:
+    """Both stages on the CPU: in the pool's workers, or without one in this process."""
+
+    device = "cpu"
+
+    def __init__(self, pool: Pool | None, reason: str) -> None:
+        self.pool, self.reason = pool, reason
+        self.workers = pool.size if pool else 1
+        self._simulator: Simulator | None = None
+
+    def describe(self) -> str:
+        mode = f"CPU pool ({_start_method(self.pool)})" if self.pool else "in process on the CPU"
+        return f"{mode}, {count_workers(self.workers)}. {self.reason}"
+
+    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
+        if self.pool:
+            tasks = split(_simulate(candidates), self.workers * _CHUNKS_PER_WORKER, largest=_LARGEST_CHUNK)
+            return _tally(self.pool, job, candidates, tasks)
+        if self._simulator is None or self._simulator.job is not job:
+            self._simulator = Simulator(job)
+        return self._simulator.tally(candidates)
+
+    def record(self, job: Job, params: Params) -> Record:
+        return Simulator(job).record(params)
+
+    def close(self) -> None:
+        self._simulator = None
+        if self.pool:
+            self.pool.close()
+
+
+class Hybrid:
+    """Stage 1 on this process's card. Stage 2 on the CPU: in the pool's workers, or without one in this process."""
+
+    device = "cuda"
+
+    def __init__(self, pool: Pool | None, gpu: Gpu) -> None:
+        self._pool, self._gpu = pool, gpu
+        self.workers = pool.size if pool else 1
+        self._simulator: HybridSimulator | None = None
+
+    def describe(self) -> str:
+        trading = f"CPU pool ({_start_method(self._pool)})" if self._pool else "trades in process"
+        return f"hybrid: features on {self._gpu.card}, {trading}, {count_workers(self.workers)}"
+
+    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
+        if self._pool:
+            return _tally(self._pool, job, candidates, self._tasks(job, candidates))
+        return self._simulator_for(job).tally(candidates)
+
+    def record(self, job: Job, params: Params) -> Record:
+        return self._simulator_for(job).record(params)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self.free_card()
+
+    def free_card(self) -> None:
+        simulator, self._simulator = self._simulator, None
+        if simulator:
+            simulator.close()
+
+    def _simulator_for(self, job: Job) -> HybridSimulator:
+        if self._simulator is None or self._simulator.job is not job:
+            self.free_card()
+            self._simulator = HybridSimulator(job, self._gpu)
+        return self._simulator
+
+    def _tasks(self, job: Job, candidates: Sequence[Params]) -> Iterator[Task]:
+        """At least two batches, each a chunk for every worker: the card works on one while they trade the other."""
+        size = max(1, min(_LARGEST_HYBRID_BATCH, math.ceil(len(candidates) / 2)))
+        for first in range(0, len(candidates), size):
+            batch = candidates[first : first + size]
+            for signals in self._simulator_for(job).chunks(batch, math.ceil(size / self.workers)):
+                yield Trade(signals._replace(members=signals.members + first))
+
+
+class GpuWorkers:
+    """Both stages in spawned workers, each on its own card. They start at once, so that a faulty card shows early."""
+
+    device = "cuda"
+
+    def __init__(self, seats: Sequence[Seat], timeout: float) -> None:
+        self._cards = list(dict.fromkeys(seat.card for seat in seats))
+        self._pool, self.workers = Pool(seats, timeout), len(seats)
+        self._pool.start()
+
+    def describe(self) -> str:
+        return f"GPU workers (spawn), {count_workers(self.workers)} on {', '.join(map(str, self._cards))}"
+
+    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
+        return _tally(self._pool, job, candidates, split(_simulate(candidates), self.workers, largest=MAX_CANDIDATES))
+
+    def record(self, job: Job, params: Params) -> Record:
+        (results,) = self._pool.run(job, [params], [_simulate([params], in_full=True)])
+        record: Record = results.values[0]
+        return record
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _start_method(pool: Pool) -> str:
+    return "fork" if pool.forks else "spawn"
+
+
+def _simulate(candidates: Sequence[Params], *, in_full: bool = False) -> Task:
+    return Simulate(np.arange(len(candidates)), candidates, in_full)
+
+
+def _tally(pool: Pool, job: Job, candidates: Sequence[Params], tasks: Iterable[Task]) -> Floats:
+    tallies = np.full((len(candidates), TALLY_SIZE), np.nan)  # no task holds a hybrid's candidate that fails `require`
+    for members, rows in pool.run(job, candidates, tasks):
+        tallies[members] = rows
+    return tallies

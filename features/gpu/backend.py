@@ -1,0 +1,97 @@
+"""The GPU's backend: owns memory on the card, and launches each kernel once for all the candidates of a call."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from features.backend import Floats, Ints
+from features.gpu.runtime import BLOCK, DeviceArray, Gpu
+from features.gpu.selection import DeviceSelection, starts_of
+from features.gpu.sources import LINE, Generated, fill_source, scan_source, select_source
+from features.program import TABLE_KINDS, Program, Stored
+
+MAX_CANDIDATES = 4096
+_MAX_ROWS = 2**15  # on short series, the bookkeeping of more would cost more than it saves
+_ROWS_SHARE = 0.4  # of the budget. A batch's values can take as much again, and its bits a quarter of that
+_SLAB_BYTES = 2**30
+_WARP = 32  # a kernel with a thread for each job has few threads, and small blocks spread them over the whole card
+
+
+class GpuBackend:
+    """Keeps the bars on the card, and sizes its cache and its batches to stay within `budget` more bytes."""
+
+    def __init__(self, gpu: Gpu, columns: Mapping[str, Floats], budget: int) -> None:
+        self._gpu = gpu
+        (self.bars,) = {len(values) for values in columns.values()}
+        self._row_length = _whole(self.bars, LINE) * LINE
+        padding = (0, self._row_length - self.bars)
+        self.columns = {
+            name: gpu.upload(np.pad(np.asarray(values, dtype=np.float64), padding)) for name, values in columns.items()
+        }
+        self.max_rows = min(_MAX_ROWS, int(_ROWS_SHARE * budget) // (8 * self._row_length))
+        self.max_candidates = max(1, min(MAX_CANDIDATES, 4 * self.max_rows))  # four queries' bits are 1/16 of a row
+        self._slabs: list[DeviceArray] = []
+
+    def column(self, name: str) -> int:
+        return int(self.columns[name].data.ptr)
+
+    def allocate(self, rows: int) -> list[int]:
+        held = sum(slab.shape[0] for slab in self._slabs)
+        rows = max(rows, min(held, self.max_rows - held, _SLAB_BYTES // (8 * self._row_length)))
+        self._slabs.append(self._gpu.empty((rows, self._row_length)))
+        return [self._slabs[-1].data.ptr + 8 * self._row_length * row for row in range(rows)]
+
+    def fill(self, stored: Stored, addresses: Ints, constants: Floats) -> None:
+        gpu, jobs = self._gpu, len(addresses)
+        if stored.formula:
+            code = fill_source(stored.formula, stored.slot)
+            gpu.launch(code.source, "fill", self._threads(jobs), *self._inputs(code, addresses, constants))
+            return
+        source, *columns = stored.args
+        code = Generated(scan_source(), [source, *range(stored.slot, stored.slot + stored.rows)], columns)
+        inputs = self._inputs(code, addresses, constants)
+        if stored.op == "smooth":
+            gpu.launch(code.source, "smooth", jobs, *inputs, block=_WARP)
+        else:
+            anchors = _whole(self.bars, int(constants[:, columns].min()))
+            kind = TABLE_KINDS.index(stored.op)
+            gpu.launch(code.source, "tables", 2 * jobs * anchors, *inputs, kind, anchors, block=2 * _WARP)
+
+    def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> DeviceSelection:
+        gpu, count, words = self._gpu, len(addresses), _whole(self.bars, 64)
+        code, widths = select_source(program.queries), [len(query.values) for query in program.queries]
+        inputs = self._inputs(code, addresses, constants)
+        bits = gpu.empty((len(widths), count, words), np.uint64)
+        gpu.launch(code.source, "mark", self._threads(count), *inputs, words, bits, int(start))
+        ranks, sizes = None, np.zeros((count, len(widths)), dtype=np.int64)
+        if any(widths):
+            ranks, totals = self._rank(bits)
+            sizes = totals.T * widths
+        starts, values = gpu.upload(starts_of(sizes)), gpu.empty((int(sizes.sum()),))
+        if sizes.any():
+            gpu.launch(code.source, "gather", self._threads(count), *inputs, words, bits, ranks, starts, values)
+        conditions = [query.terms for query in program.queries]
+        same_as = [conditions.index(terms) if terms else None for terms in conditions]
+        return DeviceSelection(gpu, bits, starts, values, sizes, same_as)
+
+    def _rank(self, bits: DeviceArray) -> tuple[DeviceArray, Ints]:
+        """How many bits are set before each line of them; and on the host, in all, as [query, candidate]."""
+        gpu, (queries, count, words) = self._gpu, bits.shape
+        strips, lines = queries * count, _whole(words, LINE)
+        ranks, totals = gpu.empty((lines, strips), np.int64), gpu.empty((queries, count), np.int64)
+        gpu.launch(scan_source(), "count_lines", lines * strips, bits, ranks, strips, words)
+        gpu.launch(scan_source(), "rank_lines", strips, ranks, totals, strips, lines, block=_WARP)
+        return ranks, gpu.download(totals)
+
+    def _inputs(self, code: Generated, addresses: Ints, constants: Floats) -> tuple[DeviceArray, DeviceArray, int, int]:
+        """The four arguments that the kernels start with."""
+        upload = self._gpu.upload
+        return upload(addresses[:, code.slots]), upload(constants[:, code.columns]), len(addresses), self.bars
+
+    def _threads(self, candidates: int) -> int:
+        return candidates * _whole(self.bars, BLOCK) * BLOCK
+
+
+def _whole(count: int, size: int) -> int:
+    """How many pieces of that size it takes to hold `count`."""
+    return -(-count // size)

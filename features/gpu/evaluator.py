@@ -1,0 +1,91 @@
+"""The evaluator on a card: sized from the free memory, and halved whenever that runs out."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.backend import Floats
+from features.batch import Batch, Query, group_by_shape
+from features.evaluator import Evaluator
+from features.gpu.backend import GpuBackend
+from features.gpu.runtime import DeviceArray, Gpu, OutOfMemory
+from features.gpu.selection import DeviceSelection
+from features.series import Operand
+
+_T = TypeVar("_T")
+_SHARE = 0.8  # of the free memory; the rest is for compiled code, and for other programs
+
+
+class GpuEvaluator:
+    """`allowance` bounds its bytes on a card that several workers share."""
+
+    def __init__(self, gpu: Gpu, columns: Mapping[str, Floats], allowance: int | None = None) -> None:
+        self.gpu, self._columns, self._allowance = gpu, columns, allowance
+        self._budget: int | None = None
+        self._parts: tuple[GpuBackend, Evaluator[DeviceSelection]] | None = None
+
+    def column(self, name: str) -> DeviceArray:
+        return self._open()[0].columns[name]
+
+    def select(
+        self,
+        candidates: Iterable[Sequence[Query]],
+        start: int,
+        use: Callable[[NDArray[np.intp], DeviceSelection], _T],
+    ) -> Iterator[_T]:
+        """Yields what `use` makes of some candidates' positions and answers. It too may run out of memory."""
+        for batch in group_by_shape(candidates):
+            while len(batch.members):
+                done: list[int] = []
+                try:
+                    yield from self._attempt(batch, start, use, done)
+                    break
+                except OutOfMemory as error:
+                    self._halve(error)
+                left = ~np.isin(batch.members, done)
+                batch = replace(batch, members=batch.members[left], constants=batch.constants[left])
+
+    def compute(self, series: Sequence[Operand]) -> Floats:
+        """Every value of each series, as [bar, series]. If they do not fit together, half are computed at a time."""
+        try:
+            (packed,) = self.select([[(1.0, *series)]], 0, lambda _, selection: selection.fetch())
+            return packed.values.reshape(len(next(iter(self._columns.values()))), len(series))
+        except OutOfMemory:
+            if len(series) < 2:
+                raise
+        return np.hstack([self.compute(series[: len(series) // 2]), self.compute(series[len(series) // 2 :])])
+
+    def close(self) -> None:
+        """Frees the card's memory. The next call puts the bars there again."""
+        self._parts = self._budget = None
+        self.gpu.release()
+
+    def _attempt(
+        self, batch: Batch, start: int, use: Callable[[NDArray[np.intp], DeviceSelection], _T], done: list[int]
+    ) -> Iterator[_T]:
+        """A frame of its own, so that a failure leaves no reference to the card's memory behind."""
+        for members, selection in self._open()[1].answer(batch, start):
+            yield use(members, selection)
+            done += members.tolist()
+            del selection  # before the next is made
+
+    def _open(self) -> tuple[GpuBackend, Evaluator[DeviceSelection]]:
+        if self._parts is None:
+            free = self.gpu.free_bytes() if self._allowance is None else min(self.gpu.free_bytes(), self._allowance)
+            room = max(0, int(_SHARE * free) - sum(8 * len(values) for values in self._columns.values()))
+            self._budget = room if self._budget is None else min(self._budget, room)
+            backend = GpuBackend(self.gpu, self._columns, self._budget)
+            self._parts = backend, Evaluator(backend)
+        return self._parts
+
+    def _halve(self, error: OutOfMemory) -> None:
+        """Drops the cache, and leaves the next attempt half the memory that this one wanted."""
+        wanted = self.gpu.used_bytes() + error.request
+        parts, self._parts = self._parts, None
+        if not self._budget or (parts and parts[0].max_rows == 0):  # one candidate at a time, and no cache
+            self._budget = None
+            raise error
+        self._budget = min(self._budget, wanted) // 2

@@ -1,0 +1,122 @@
+"""Checks that a card computes every operator exactly as the CPU does, before any result depends on it."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from features import indicators as f
+from features.backend import Floats, Selection
+from features.batch import Query
+from features.cpu.backend import CpuBackend
+from features.errors import DeviceError
+from features.evaluator import Evaluator
+from features.gpu.evaluator import GpuEvaluator
+from features.gpu.runtime import Gpu, start_gpu
+from features.series import Bars, Series
+
+QUICK_BARS = 1_301
+_WINDOWS = (2, 7, 45)
+_START = 70
+
+
+class _Answer(NamedTuple):
+    bits: bytes
+    operators: Floats
+    """[operator, bar]"""
+    at_signals: Floats
+
+
+def same_bits(a: Floats, b: Floats) -> bool:
+    """Equal to the last bit and the sign of zero. Processors differ in which NaN they make, so all NaNs are one."""
+    a, b = (np.where(np.isnan(each), np.nan, each) for each in (a, b))
+    return a.shape == b.shape and a.tobytes() == b.tobytes()
+
+
+def sample_columns(bars: int) -> dict[str, Floats]:
+    """A random walk in whole cents, so that it has ties, and volume with zeros, gaps and a constant stretch."""
+    random = np.random.RandomState(0)
+    walk = np.cumsum(0.004 * random.standard_normal(bars + 1))
+    path = 100.0 * np.exp(np.sin(walk))  # stays in one range, however long it is
+    open_, close = (path[:-1] * (1 + 0.001 * random.standard_normal(bars))).round(2), path[1:].round(2)
+    above, below = 0.002 * random.exponential(size=(2, bars))
+    high, low = (np.maximum(open_, close) * (1 + above)).round(2), (np.minimum(open_, close) * (1 - below)).round(2)
+    volume = random.lognormal(2.0, 1.0, bars).round()
+    volume[bars // 3 : bars // 3 + 20] = 5.0
+    volume[bars // 2 : bars // 2 + 3] = np.nan
+    return {"open": open_, "high": high, "low": low, "close": close, "volume": volume}
+
+
+def every_operator(bars: Bars, window: int) -> dict[str, Series]:
+    close, volume = bars.close, bars.volume
+    rising, heavy = close > bars.open, volume >= 8.0
+    turnover = close * volume + bars.low  # differs in the last bit if multiplying and adding are fused
+    return {
+        "arithmetic": (turnover - bars.high) / (volume - 5.0),
+        "abs": abs(close - bars.open),
+        "minimum": f.minimum(close, 12.0 * volume),
+        "maximum": f.maximum(close, 12.0 * volume),
+        "equal": volume == 5.0,
+        "and": rising & heavy,
+        "or": rising | ~heavy,
+        "where": f.where(heavy, close, bars.open),
+        "shift": turnover.shift(window),
+        "ema": f.ema(turnover, window),
+        **{each.__name__: each(volume, window) for each in (f.highest, f.lowest, f.zscore)},
+        **{each.__name__: each(turnover, window) for each in (f.sma, f.std)},
+    }
+
+
+def find_differences(gpu: Gpu, bars: int) -> list[str]:
+    """The names of the operators whose results differ; "signals" stands for marking and compacting them."""
+    columns = sample_columns(bars)
+    market = Bars(columns, None)
+    operators = [every_operator(market, window) for window in _WINDOWS]
+    candidates: list[Sequence[Query]] = [
+        [(1.0, *each.values()), ((market.close > market.open) & (market.volume > float(window)), market.low)]
+        for window, each in zip(_WINDOWS, operators, strict=True)
+    ]
+    expected: dict[int, _Answer] = {}
+    found: dict[int, _Answer] = {}
+    for members, selection in Evaluator(CpuBackend(columns)).select(candidates, _START):
+        expected |= _by_candidate(members.tolist(), selection, len(operators[0]))
+    evaluator = GpuEvaluator(gpu, columns)
+    for members, packed in evaluator.select(candidates, _START, lambda members, each: (members, each.fetch())):
+        found |= _by_candidate(members.tolist(), packed.unpack(), len(operators[0]))
+    evaluator.close()
+
+    pairs = [(expected[each], found[each]) for each in expected]
+    if not all(cpu.bits == card.bits and same_bits(cpu.at_signals, card.at_signals) for cpu, card in pairs):
+        return ["signals"]
+    names = enumerate(operators[0])
+    return [name for i, name in names if not all(same_bits(a.operators[i], b.operators[i]) for a, b in pairs)]
+
+
+def checked_gpu() -> Gpu:
+    """This process's card, once it has passed a quick comparison with the CPU."""
+    gpu = start_gpu()
+    _check(gpu)
+    return gpu
+
+
+def disagreement(gpu: Gpu, what: str) -> DeviceError:
+    return DeviceError(
+        f"{gpu.card} does not compute the same numbers as the CPU ({what}), so it is not used. "
+        "Use --device cpu, and report this with the output of `evoback check-device --json`."
+    )
+
+
+@cache
+def _check(gpu: Gpu) -> None:
+    if differences := find_differences(gpu, QUICK_BARS):
+        raise disagreement(gpu, ", ".join(differences))
+
+
+def _by_candidate(members: list[int], selection: Selection, width: int) -> dict[int, _Answer]:
+    answers = {}
+    for member, bits, (dense, sparse) in zip(members, selection.bits, selection.starts, strict=True):
+        bars, signals = np.bitwise_count(bits).sum(axis=1).tolist()
+        values = selection.values[dense:][: bars * width].reshape(-1, width)
+        answers[member] = _Answer(bits.tobytes(), values.T, selection.values[sparse:][:signals])
+    return answers

@@ -1,0 +1,70 @@
+"""Lists the cards from a short-lived process, so that CUDA does not start in this one."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from features.errors import DeviceError
+from features.gpu import advice
+from features.gpu.runtime import Card, Gpu, count_cards
+
+_ROOT = str(Path(__file__).resolve().parents[2])
+_PATIENCE = 120  # seconds
+
+
+def python_command(module: str) -> list[str]:
+    """Runs a module's `main` in a fresh interpreter that finds these very packages, and leaves Ctrl-C to its parent."""
+    prologue = f"import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path.insert(0, {_ROOT!r})"
+    return [sys.executable, "-P", "-c", f"{prologue}; from {module} import main; main()"]
+
+
+def survey_cards(wanted: Sequence[int] = ()) -> list[Card]:
+    """The cards at these positions among the visible ones; by default all. Other cards are not touched."""
+    if not advice.has_cupy():
+        raise DeviceError(advice.why_no_cupy())
+    command = [*python_command(__name__), *map(str, wanted)]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE)
+    except subprocess.TimeoutExpired as error:
+        raise DeviceError(f"The NVIDIA driver gave no answer in {_PATIENCE} s. See if `nvidia-smi` works.") from error
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()[-600:]
+        raise DeviceError(f"Starting CUDA crashed with status {done.returncode}. See if `nvidia-smi` works. {said}")
+    answer = json.loads(done.stdout.splitlines()[-1])
+    if isinstance(answer, str):
+        raise DeviceError(answer)
+    return [Card(**card) for card in answer]
+
+
+def visible_name(card: Card) -> str:
+    """The CUDA_VISIBLE_DEVICES that shows this card alone. The user's entry is kept: it may be a UUID or a MIG name."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return str(card.index) if visible is None else visible.split(",")[card.index].strip()
+
+
+def _read_cards(wanted: list[int]) -> list[Card]:
+    count = count_cards()
+    if max(wanted, default=0) >= count:
+        raise DeviceError(
+            f"There is no GPU {max(wanted, default=0)}: CUDA sees {count}, numbered from 0. "
+            "Run `evoback check-device` to list them."
+        )
+    return [_read_card(index) for index in wanted or range(count)]
+
+
+def _read_card(index: int) -> Card:
+    try:
+        return Gpu(index).card
+    except DeviceError as error:
+        raise DeviceError(f"GPU {index} cannot be opened. {error}") from error
+
+
+def main() -> None:
+    try:
+        print(json.dumps([asdict(card) for card in _read_cards([int(arg) for arg in sys.argv[1:]])]))
+    except DeviceError as error:
+        print(json.dumps(str(error)))

@@ -1,0 +1,256 @@
+"""Translates Numba helpers to CUDA C, so that their arithmetic is written once.
+
+It takes a small part of Python, in which C and Numba agree bit for bit, and refuses the rest: a variable keeps one
+type, signed and unsigned integers never mix, and an index counts from 0. Types are named as in `prelude.cuh`.
+The function `_name` becomes `py_name`.
+"""
+
+import ast
+import inspect
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import reduce
+from types import FunctionType
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+
+from features.backend import Floats
+from features.jit import count_bits, lowest_bit
+
+INT, WORD, FLOAT, BOOL, VOID = "Int", "Word", "double", "bool", "void"
+_ANNOTATIONS = {int: INT, float: FLOAT, bool: BOOL, type(None): VOID, Floats: f"Vector<{FLOAT}>"}
+_CASTS = {int: INT, float: FLOAT, bool: BOOL, np.uint64: WORD}
+_BUILT_IN: dict[object, tuple[str, list[str], str]] = {
+    abs: ("fabs", [FLOAT], FLOAT),
+    math.sqrt: ("sqrt", [FLOAT], FLOAT),
+    count_bits: ("count_bits", [WORD], INT),
+    lowest_bit: ("lowest_bit", [WORD], INT),
+}
+_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_BITWISE = {ast.BitAnd: "&", ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>"}
+_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+
+
+class TranslationError(TypeError):
+    """A helper uses Python that the GPU might not follow exactly."""
+
+
+class _Value(NamedTuple):
+    code: str
+    type: str
+
+
+class Translator:
+    """Collects functions, each after everything that it uses."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._results: dict[tuple[object, tuple[str, ...]], str] = {}
+        self.structs: dict[str, dict[str, str]] = {}
+
+    @property
+    def source(self) -> str:
+        return "\n".join(self._parts)
+
+    def add(self, function: Callable[..., Any], types: Sequence[str] | None = None) -> str:
+        """Translates a function for arguments of these types, by default the annotated ones. Returns its type."""
+        hints = get_type_hints(function)
+        result = self.type_of(hints.pop("return"))
+        key = function, tuple(map(self.type_of, hints.values()) if types is None else types)
+        if key not in self._results:
+            self._parts.append(_Function(self, function, key[1], result).source())
+            self._results[key] = result
+        return result
+
+    def type_of(self, annotation: Any) -> str:
+        if annotation in _ANNOTATIONS:
+            return _ANNOTATIONS[annotation]
+        if not hasattr(annotation, "_fields"):
+            raise TranslationError(f"The type {annotation} has no counterpart in CUDA C.")
+        name: str = annotation.__name__
+        if name not in self.structs:
+            fields = self.structs[name] = {key: self.type_of(hint) for key, hint in get_type_hints(annotation).items()}
+            self._parts.append(f"struct {name} {{ {' '.join(f'{kind} {key};' for key, kind in fields.items())} }};\n")
+        return name
+
+
+class _Function:
+    def __init__(self, owner: Translator, function: Callable[..., Any], types: Sequence[str], result: str) -> None:
+        self._owner, self._function, self._result = owner, function, result
+        (tree,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+        assert isinstance(tree, ast.FunctionDef)
+        self._body = tree.body[1:] if ast.get_docstring(tree) else tree.body
+        self._parameters = list(inspect.signature(function).parameters)
+        self._types = dict(zip(self._parameters, types, strict=True))
+
+    def source(self) -> str:
+        body = self._block(self._body)
+        declared = [f"{kind} v_{name}" for name, kind in self._types.items()]
+        count = len(self._parameters)
+        head = f"DEVICE {self._result} {_c_name(self._function)}({', '.join(declared[:count])}) {{"
+        return "\n".join([head, *(f"    {each}{{}};" for each in declared[count:]), *body, "}\n"])
+
+    def _refuse(self, node: ast.AST, why: str = "this construct is not supported") -> TranslationError:
+        line = self._function.__code__.co_firstlineno + getattr(node, "lineno", 1) - 1
+        where = f"{self._function.__code__.co_filename}, line {line}"
+        return TranslationError(f"Cannot translate `{ast.unparse(node):.80}` to CUDA C ({where}): {why}.")
+
+    def _block(self, statements: list[ast.stmt]) -> list[str]:
+        return [f"    {line}" for statement in statements for line in self._statement(statement)]
+
+    def _statement(self, node: ast.stmt) -> list[str]:
+        match node:
+            case ast.Assign(targets=[ast.Tuple(elts=targets)], value=value):
+                values = self._several(value, len(targets))  # all are read before any is written
+                reads = [f"{each.type} t{i} = {each.code};" for i, each in enumerate(values)]
+                writes = [self._assign(target, _Value(f"t{i}", values[i].type)) for i, target in enumerate(targets)]
+                return [f"{{ {' '.join(reads + writes)} }}"]
+            case ast.Assign(targets=[target], value=value):
+                return [self._assign(target, self._value(value))]
+            case ast.AugAssign(target=target, op=op, value=value):
+                return [self._assign(target, self._binary(node, op, self._value(target), self._value(value)))]
+            case ast.If(test=test, body=body, orelse=orelse):
+                lines = [f"if ({self._test(test)}) {{", *self._block(body)]
+                return [*lines, "} else {", *self._block(orelse), "}"] if orelse else [*lines, "}"]
+            case ast.While(test=test, body=body, orelse=[]):
+                return [f"while ({self._test(test)}) {{", *self._block(body), "}"]
+            case ast.For(target=target, iter=ast.Call(func=ast.Name(id="range"), args=[_] | [_, _] as ends), orelse=[]):
+                start, stop = ["0", *(self._typed(end, INT) for end in ends)][-2:]
+                head = f"for (Int i = {start}, stop = {stop}; i < stop; ++i) {{"
+                return [head, f"    {self._assign(target, _Value('i', INT))}", *self._block(node.body), "}"]
+            case ast.Return(value=value):
+                return [f"return {self._typed(value, self._result) if value else ''};"]
+            case ast.Expr(value=ast.Call() as call):
+                return [f"{self._typed(call, VOID)};"]
+            case ast.Break() | ast.Continue():
+                return [f"{ast.unparse(node)};"]
+        raise self._refuse(node)
+
+    def _assign(self, target: ast.expr, value: _Value) -> str:
+        if isinstance(target, ast.Name):
+            self._types.setdefault(target.id, value.type)
+        elif not isinstance(target, ast.Subscript):
+            raise self._refuse(target)
+        place = self._value(target)
+        widens = isinstance(target, ast.Subscript) and (place.type, value.type) == (FLOAT, INT)
+        if place.type != value.type and not widens:
+            raise self._refuse(target, f"it holds {place.type}, but is given {value.type}")
+        return f"{place.code} = {value.code};"
+
+    def _several(self, node: ast.expr, count: int) -> list[_Value]:
+        match node:
+            case ast.Tuple(elts=items) if len(items) == count:
+                return [self._value(item) for item in items]
+            case ast.IfExp(body=body, orelse=orelse):
+                pairs = zip(self._several(body, count), self._several(orelse, count), strict=True)
+                return [self._choice(node, *pair) for pair in pairs]
+        raise self._refuse(node)
+
+    def _choice(self, node: ast.IfExp, if_true: _Value, if_false: _Value) -> _Value:
+        if if_true.type != if_false.type:
+            raise self._refuse(node, f"one branch is {if_true.type} and the other {if_false.type}")
+        return _Value(f"({self._test(node.test)} ? {if_true.code} : {if_false.code})", if_true.type)
+
+    def _test(self, node: ast.expr) -> str:
+        return self._typed(node, BOOL, INT, WORD)
+
+    def _typed(self, node: ast.expr, *allowed: str) -> str:
+        value = self._value(node)
+        if value.type not in allowed:
+            raise self._refuse(node, f"it is {value.type}, not {' or '.join(allowed)}")
+        return value.code
+
+    def _value(self, node: ast.expr) -> _Value:
+        match node:
+            case ast.Constant(value=constant):
+                return self._literal(node, constant)
+            case ast.Name(id=name) if name in self._types:
+                return _Value(f"v_{name}", self._types[name])
+            case ast.Attribute(value=ast.Name(id=name), attr=field) if self._types.get(name) in self._owner.structs:
+                return _Value(f"v_{name}.{field}", self._owner.structs[self._types[name]][field])
+            case ast.Name() | ast.Attribute():
+                return self._literal(node, self._global(node))
+            case ast.Subscript(value=array, slice=index):
+                return self._element(node, self._value(array), index.elts if isinstance(index, ast.Tuple) else [index])
+            case ast.BinOp(left=left, op=op, right=right):
+                return self._binary(node, op, self._value(left), self._value(right))
+            case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _COMPARISONS:
+                a, b = self._value(left), self._value(right)
+                self._common_type(node, a, b)
+                return _Value(f"({a.code} {_COMPARISONS[type(op)]} {b.code})", BOOL)
+            case ast.BoolOp(op=op, values=values):
+                joint = " && " if isinstance(op, ast.And) else " || "
+                return _Value(f"({joint.join(self._typed(each, BOOL) for each in values)})", BOOL)
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return _Value(f"(!{self._test(operand)})", BOOL)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return _Value(f"(-{self._typed(operand, INT, FLOAT)})", self._value(operand).type)
+            case ast.IfExp(body=body, orelse=orelse):
+                return self._choice(node, self._value(body), self._value(orelse))
+            case ast.Call(func=callee, args=args, keywords=[]):
+                return self._call(node, self._global(callee), [self._value(arg) for arg in args])
+        raise self._refuse(node)
+
+    def _global(self, node: ast.expr) -> Any:
+        """The object that a name such as STOP or np.inf stands for."""
+        first, *rest = ast.unparse(node).split(".")
+        known = self._function.__builtins__ | self._function.__globals__  # type: ignore[attr-defined]
+        if first not in known or first in self._function.__code__.co_varnames:
+            raise self._refuse(node, "it is neither a variable that has a value here, nor a global")
+        return reduce(getattr, rest, known[first])
+
+    def _literal(self, node: ast.expr, value: object) -> _Value:
+        if type(value) is bool:
+            return _Value(str(value).lower(), BOOL)
+        if type(value) is int and abs(value) < 2**63:
+            return _Value(f"({value}LL)" if value < 0 else f"{value}LL", INT)
+        if type(value) is float:
+            text = repr(value).replace("nan", "MISSING").replace("inf", "UNBOUNDED")
+            return _Value(f"({text})" if text.startswith("-") else text, FLOAT)
+        raise self._refuse(node, "it is not a number")
+
+    def _element(self, node: ast.expr, array: _Value, indices: list[ast.expr]) -> _Value:
+        kind, _, item = array.type.removesuffix(">").partition("<")
+        codes = [self._typed(index, INT) for index in indices]
+        if {"Vector": 1, "Matrix": 2}.get(kind) != len(indices) or any(code.startswith("(-") for code in codes):
+            raise self._refuse(node, "an array takes one index for each dimension, counted from 0")
+        return _Value(f"{array.code}({', '.join(codes)})", item)
+
+    def _common_type(self, node: ast.AST, a: _Value, b: _Value) -> str:
+        types = {a.type, b.type}
+        if not (types <= {INT, FLOAT} or types == {WORD}):
+            raise self._refuse(node, f"it mixes {a.type} and {b.type}")
+        return FLOAT if FLOAT in types else a.type
+
+    def _binary(self, node: ast.AST, op: ast.operator, a: _Value, b: _Value) -> _Value:
+        if type(op) in _ARITHMETIC:
+            kind = self._common_type(node, a, b)
+            if isinstance(op, ast.Div) and kind != FLOAT:
+                return _Value(f"(double({a.code}) / double({b.code}))", FLOAT)
+            return _Value(f"({a.code} {_ARITHMETIC[type(op)]} {b.code})", kind)
+        allowed = (INT, WORD, BOOL) if isinstance(op, ast.BitAnd | ast.BitOr) else (INT, WORD)
+        if type(op) in _BITWISE and a.type == b.type and a.type in allowed:
+            return _Value(f"{a.type}({a.code} {_BITWISE[type(op)]} {b.code})", a.type)
+        raise self._refuse(node, f"this operator is not supported for {a.type} and {b.type}")
+
+    def _call(self, node: ast.expr, callee: Any, args: list[_Value]) -> _Value:
+        codes, types = ", ".join(arg.code for arg in args), [arg.type for arg in args]
+        if callee in _CASTS and types in ([INT], [WORD], [FLOAT], [BOOL]):
+            return _Value(f"{_CASTS[callee]}({codes})", _CASTS[callee])
+        if callee in _BUILT_IN and types == _BUILT_IN[callee][1]:
+            return _Value(f"{_BUILT_IN[callee][0]}({codes})", _BUILT_IN[callee][2])
+        if callee in (min, max) and types in ([INT, INT], [FLOAT, FLOAT]):
+            return _Value(f"python_{callee.__name__}({codes})", types[0])
+        if callee is len and len(args) == 1 and types[0].startswith(("Vector", "Matrix")):
+            return _Value(f"{codes}.length", INT)
+        if hasattr(callee, "_fields") and types == list(self._owner.structs[self._owner.type_of(callee)].values()):
+            return _Value(f"{callee.__name__}{{{codes}}}", callee.__name__)
+        if isinstance(callee, FunctionType):
+            return _Value(f"{_c_name(callee)}({codes})", self._owner.add(callee, types))
+        raise self._refuse(node, f"this call is not supported for ({', '.join(types)})")
+
+
+def _c_name(function: Callable[..., Any]) -> str:
+    return f"py_{function.__name__.lstrip('_')}"
