@@ -2,6 +2,8 @@
 
 import typer
 
+from ui.terminal import stored_runs
+from ui.terminal.check_device import check_device
 from ui.terminal.command import command
 from ui.terminal.list_strategies import strategies
 from ui.terminal.run_backtest import backtest
@@ -12,6 +14,13 @@ COMMANDS = {
     "optimize": command(optimize),
     "walk-forward": command(walk_forward),
     "strategies": command(strategies),
+    "check-device": command(check_device),
+}
+RUNS_COMMANDS = {
+    "list": command(stored_runs.list_runs),
+    "show": command(stored_runs.show),
+    "export": command(stored_runs.export),
+    "delete": command(stored_runs.delete),
 }
 
 app = typer.Typer(
@@ -20,8 +29,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for name, function in COMMANDS.items():
-    app.command(name)(function)
+runs = typer.Typer(help="List, show, export and delete stored runs.", no_args_is_help=True)
+app.add_typer(runs, name="runs")
+for group, commands in ((app, COMMANDS), (runs, RUNS_COMMANDS)):
+    for name, function in commands.items():
+        group.command(name)(function)
 
 
 def main() -> None:

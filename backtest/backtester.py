@@ -18,12 +18,22 @@ from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
 from backtest.simulation.result import Result, trades_frame
 from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import REFUSED
-from backtest.strategy.base import Params, check_params, default_params, parameters_of
+from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of, rules_for
 from backtest.strategy.loading import StrategyLike, as_strategy
 from features.backend import Floats
+from features.cpu.backend import CpuBackend
 from features.durations import commonest_gap
+from features.evaluator import Evaluator
+from features.series import Bars
 
 _YEAR = pd.Timedelta(days=365.25)
+DEFAULT_CASH = 10_000
+
+
+def checked_cash(cash: float) -> float:
+    if finite_number(cash, "cash") <= 0:
+        raise InputError(f"cash must be above zero, not {cash!r}.")
+    return float(cash)
 
 
 class Backtest:
@@ -35,25 +45,20 @@ class Backtest:
         bars: pd.DataFrame,
         *,
         costs: Costs | None = None,
-        cash: float = 10_000,
+        cash: float = DEFAULT_CASH,
         start: Moment = None,
         end: Moment = None,
     ) -> None:
         strategy_class = as_strategy(strategy)
         if not (costs is None or isinstance(costs, Costs)):
             raise InputError(f"costs must be Costs(fee_bps=..., slippage_bps=...), not {costs!r}.")
-        if finite_number(cash, "cash") <= 0:
-            raise InputError(f"cash must be above zero, not {cash!r}.")
+        cash = checked_cash(cash)
         checked = check_bars(bars)
         times = pd.DatetimeIndex(checked.index)
         first, last = find_span(times, start, end)
         timeframe = commonest_gap(times.values.view(np.int64))
         assert timeframe is not None  # a span has two bars
-        columns = {str(name): values.to_numpy()[: last + 1].copy() for name, values in checked.items()}
-        self._times = times[: last + 1]
-        self._job = Job(strategy_class, columns, first, timeframe, costs or Costs(), float(cash))
-        self._parameters = parameters_of(strategy_class)
-        self._defaults = default_params(self._parameters, timeframe)
+        self._adopt(strategy_class, checked, (first, last), timeframe, costs or Costs(), cash)
 
     def run(self, params: Mapping[str, object] | None = None) -> Result:
         """One backtest in full. Parameters that are left out take their defaults."""
@@ -67,6 +72,37 @@ class Backtest:
         """
         complete = [self._complete(params) for params in candidates]
         return pd.DataFrame(self._measure(complete, engine or Engine(workers=1)), columns=list(METRICS))
+
+    @classmethod
+    def _of_checked(
+        cls,
+        strategy: type[Strategy],
+        bars: pd.DataFrame,
+        span: tuple[int, int],
+        timeframe: int,
+        costs: Costs,
+        cash: float,
+    ) -> Self:
+        """For bars that a Backtest held before: they are taken exactly as they are."""
+        test = cls.__new__(cls)
+        test._adopt(strategy, bars, span, timeframe, costs, cash)
+        return test
+
+    def _adopt(
+        self,
+        strategy: type[Strategy],
+        bars: pd.DataFrame,
+        span: tuple[int, int],
+        timeframe: int,
+        costs: Costs,
+        cash: float,
+    ) -> None:
+        first, last = span
+        columns = {str(name): values.to_numpy()[: last + 1].copy() for name, values in bars.items()}
+        self._bars, self._times = bars, pd.DatetimeIndex(bars.index)[: last + 1]
+        self._job = Job(strategy, columns, first, timeframe, costs, cash)
+        self._parameters = parameters_of(strategy)
+        self._defaults = default_params(self._parameters, timeframe)
 
     @property
     def _years(self) -> float:
@@ -88,6 +124,15 @@ class Backtest:
             refused_entries=int(record.tally[REFUSED]),
         )
 
+    def _plots(self, params: Mapping[str, object], until: pd.Timestamp | None = None) -> pd.DataFrame:
+        """The series that the strategy plots, a column each, from the very first bar to `until` or the span's last."""
+        job, complete = self._job, self._complete(params)
+        times = self._times if until is None else self._times[self._times <= until]
+        columns = {name: values[: len(times)] for name, values in job.columns.items()}
+        plot = rules_for(job.strategy, complete, Bars(columns, job.timeframe), job.timeframe)._plot
+        values = Evaluator(CpuBackend(columns)).compute(list(plot.values())) if plot else None
+        return pd.DataFrame(values, index=times, columns=list(map(str, plot)))
+
     def _measure(self, candidates: Sequence[Params], engine: Engine) -> Floats:
         """[candidate, metric] for parameters that are complete and checked."""
         return compute_metrics(engine._tally(self._job, candidates), self._job, self._years)
@@ -95,7 +140,7 @@ class Backtest:
     def _between(self, first: int, last: int) -> Self:
         """The same test on another span of its bars, by position. It holds no bar after `last`."""
         other = copy.copy(self)
-        other._times = self._times[: last + 1]
+        other._bars, other._times = self._bars.iloc[: last + 1], self._times[: last + 1]
         columns = {name: values[: last + 1] for name, values in self._job.columns.items()}
         other._job = replace(self._job, columns=columns, first=first)
         return other

@@ -1,46 +1,29 @@
 """A search on the first part of a span, judged on the rest."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-
-import pandas as pd
 
 from backtest.backtester import Backtest
 from backtest.execution.engine import Engine
+from backtest.runs.outcomes import Run
 from backtest.runs.search import Search, SearchSettings
 from backtest.runs.session import Session
+from backtest.runs.store.reading import StorePath
+from backtest.runs.store.recording import finish
 from backtest.search.scoring import Objective
 from backtest.search.trials import rows_of, trials_frame
-from backtest.simulation.result import Result
 from backtest.validation.evidence import Evidence, at_doubled_costs, examine_search, judge_unseen
 from backtest.validation.splits import hold_out
 from backtest.validation.verdict import none_qualified, nothing_held_out
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Run:
-    """What `optimize` returns."""
-
-    verdict: str
-    reasons: list[str]
-    best: Result
-    """The winner on the training span; the nearest miss unless `qualified`."""
-    holdout: Result | None
-    qualified: bool
-    seed: int
-    evaluations: int
-    stopped: str
-    evidence: Evidence = field(repr=False)
-    history: list[dict[str, float]] = field(repr=False)
-    trials: pd.DataFrame = field(repr=False)
-    front: pd.DataFrame | None = field(repr=False)
-    """With several objectives, the rows of `trials` that make the Pareto front."""
-
-
 class Optimization(Session[Run]):
+    kind = "optimize"
+
     def __init__(self, test: Backtest, settings: SearchSettings, holdout: float) -> None:
-        super().__init__(test)
+        super().__init__(test, settings)
         self.split = hold_out(self.span, holdout)
+        self.unseen = self.split.test if self.split else None
+        self._own_settings = {"holdout": float(holdout)}
         self.searches = [Search(test._between(*self.split.train) if self.split else test, settings)]
 
     def conclude(self, engine: Engine) -> Run:
@@ -91,12 +74,14 @@ def optimize(
     time_limit: float | None = None,
     seed: int | None = None,
     engine: Engine | None = None,
+    store: StorePath | None = None,
 ) -> Run:
     """Evolves the strategy's parameters on all but the last `holdout` of the span, and judges the winner on that.
 
     `objective` is a metric, a function of the metrics to maximize, or a list of those. `pins` fixes parameters, and
     `ranges` gives them other (low, high) bounds. The search ends after `generations`, after `patience` of them without
-    a gain, after `time_limit` seconds, or when every candidate has been tried.
+    a gain, after `time_limit` seconds, or when every candidate has been tried. With `store`, the path of a
+    file, each generation is kept there, under the result's `id`.
     """
     settings = SearchSettings(
         population=population,
@@ -110,4 +95,4 @@ def optimize(
         patience=patience,
         time_limit=time_limit,
     )
-    return Optimization(test, settings, holdout).run(engine)
+    return finish(Optimization(test, settings, holdout), engine, store)

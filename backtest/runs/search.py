@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from backtest.backtester import Backtest
 from backtest.errors import InputError, finite_number, whole_number
@@ -13,6 +14,8 @@ from backtest.optimizer_multicore import evolution_step_multicore
 from backtest.search.evolution import Evolution
 from backtest.search.genes import SearchSpace
 from backtest.search.scoring import Objective, Scoring
+from backtest.search.trials import Block, Checkpoint
+from backtest.strategy.base import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,15 @@ class SearchSettings:
             raise InputError(f"time_limit must be above zero seconds, not {self.time_limit!r}.")
 
 
+def describe_space(
+    strategy: type[Strategy], pins: Mapping[str, object] | None, ranges: Mapping[str, tuple[object, object]] | None
+) -> dict[str, Any]:
+    """Pins and ranges, checked and as JSON can hold them."""
+    space = SearchSpace(strategy, pins, ranges)
+    bounds = {name: space.parameters[name]._describe() for name in ranges or {}}
+    return {"pins": space.pins, "ranges": {name: [each["low"], each["high"]] for name, each in bounds.items()}}
+
+
 class Search:
     """It is given only the training bars, so it cannot depend on any others."""
 
@@ -45,7 +57,7 @@ class Search:
         self.population = Population(settings.population, strategy=training._job.strategy, seed=settings.seed)
         self.population._space = SearchSpace(training._job.strategy, settings.pins, settings.ranges)
         self.population._space.on(training._job.timeframe)  # a range that these bars cannot have fails now
-        self._seconds = 0.0
+        self.seconds = 0.0
 
     @property
     def evolution(self) -> Evolution:
@@ -70,7 +82,7 @@ class Search:
             "exhausted": evolution.exhausted,
             "generations": self.population.generation >= settings.generations,
             "patience": settings.patience is not None and evolution.stale_generations >= settings.patience,
-            "time_limit": self._seconds >= (settings.time_limit or math.inf),
+            "time_limit": self.seconds >= (settings.time_limit or math.inf),
         }
         return next((reason for reason, holds in ends.items() if holds), None)
 
@@ -81,8 +93,15 @@ class Search:
 
     @property
     def share_done(self) -> float:
-        by_time = self._seconds / (self.settings.time_limit or math.inf)
+        by_time = self.seconds / (self.settings.time_limit or math.inf)
         return 1.0 if self.stopped else max(self.population.generation / self.settings.generations, by_time)
+
+    def restore(
+        self, blocks: Sequence[Block], history: Sequence[dict[str, float]], last: Checkpoint, seconds: float
+    ) -> None:
+        evolution = self.population._begin(self.training, self.scoring)
+        evolution.restore(blocks, history, last)
+        self.population._evolution, self.seconds = evolution, seconds
 
     def step(self, engine: Engine) -> None:
         started, scoring = time.monotonic(), self.scoring
@@ -95,4 +114,4 @@ class Search:
             max_drawdown=scoring.max_drawdown,
             verbose=False,
         )
-        self._seconds += time.monotonic() - started
+        self.seconds += time.monotonic() - started

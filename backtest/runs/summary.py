@@ -4,8 +4,7 @@ import math
 from datetime import datetime
 from typing import Any
 
-from backtest.runs.optimization import Run
-from backtest.runs.walking import WalkForwardRun
+from backtest.runs.outcomes import Run, WalkForwardRun
 from backtest.search.scoring import Scoring
 from backtest.simulation.metrics import METRICS, metrics_dict
 from backtest.simulation.result import Result
@@ -28,6 +27,12 @@ def backtest_summary(result: Result, device: str) -> Summary:
     return dict(plain({"params": result.params, **_scored(result), "trades": trades, "device": device}))
 
 
+def run_summary(run: Run | WalkForwardRun, scoring: Scoring, device: str) -> Summary:
+    if isinstance(run, Run):
+        return optimize_summary(run, scoring, device)
+    return walk_forward_summary(run, scoring, device)
+
+
 def optimize_summary(run: Run, scoring: Scoring, device: str) -> Summary:
     front = None
     if run.front is not None:
@@ -35,7 +40,7 @@ def optimize_summary(run: Run, scoring: Scoring, device: str) -> Summary:
         rows = zip(params.to_dict("records"), run.front[list(METRICS)].to_numpy(), strict=True)
         front = [{"params": values, "metrics": metrics_dict(metrics)} for values, metrics in rows]
     own = {"stopped": run.stopped, "history": run.history, "best": _winner(run.best, run.qualified), "front": front}
-    return _run_summary(run, scoring, device, own)
+    return _with_common_keys(run, scoring, device, own)
 
 
 def walk_forward_summary(run: WalkForwardRun, scoring: Scoring, device: str) -> Summary:
@@ -47,12 +52,12 @@ def walk_forward_summary(run: WalkForwardRun, scoring: Scoring, device: str) -> 
         }
         for fold in run._folds
     ]
-    return _run_summary(run, scoring, device, {"folds": folds})
+    return _with_common_keys(run, scoring, device, {"folds": folds})
 
 
-def _run_summary(run: Run | WalkForwardRun, scoring: Scoring, device: str, own: Summary) -> Summary:
+def _with_common_keys(run: Run | WalkForwardRun, scoring: Scoring, device: str, own: Summary) -> Summary:
     summary = {
-        "run": None,
+        "run": run.id,
         "seed": run.seed,
         "objective": scoring.names,
         "evaluations": run.evaluations,

@@ -1,63 +1,27 @@
 """Walk-forward: a fresh search before each of several test spans, judged on those spans joined together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
-
-import pandas as pd
+from dataclasses import replace
+from datetime import timedelta
 
 from backtest.backtester import Backtest
 from backtest.execution.engine import Engine
+from backtest.runs.outcomes import Fold, WalkForwardRun
 from backtest.runs.search import Search, SearchSettings
 from backtest.runs.session import Session
+from backtest.runs.store.reading import StorePath
+from backtest.runs.store.recording import finish
 from backtest.search.scoring import Objective
-from backtest.simulation.result import Result
-from backtest.validation.evidence import Evidence, at_doubled_costs, judge_unseen
-from backtest.validation.splits import walk_forward_splits
+from backtest.validation.evidence import at_doubled_costs, judge_unseen
+from backtest.validation.splits import Span, walk_forward_splits
 from backtest.validation.stitching import trade_in_turn
 from backtest.validation.verdict import none_qualified
-from features.durations import WindowLike
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Fold:
-    best: Result
-    """The fold's winner on its training span; the nearest miss unless `qualified`."""
-    holdout: Result | None
-    """The same on its test span, with the equity that the last fold left. None after ruin."""
-    qualified: bool
-    evaluations: int
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class WalkForwardRun:
-    """What `walk_forward` returns."""
-
-    verdict: str
-    reasons: list[str]
-    holdout: Result
-    """All the test spans as one. Its `params` are the last fold's."""
-    seed: int
-    evaluations: int
-    evidence: Evidence = field(repr=False)
-    _folds: list[Fold] = field(repr=False)
-
-    @property
-    def folds(self) -> pd.DataFrame:
-        """A row for each fold: its spans, its main results, and its parameters."""
-        return pd.DataFrame(map(_row, self._folds), index=pd.RangeIndex(1, len(self._folds) + 1, name="fold"))
-
-
-def _row(fold: Fold) -> dict[str, Any]:
-    row: dict[str, Any] = {"qualified": fold.qualified}
-    for part, result in (("train", fold.best), ("test", fold.holdout)):
-        row[f"{part}_from"], row[f"{part}_to"] = result.equity.index[[0, -1]] if result else (pd.NaT, pd.NaT)
-        for name in ("total_return", "sharpe", "max_drawdown", "trades"):
-            row[f"{part}_{name}"] = result.metrics[name] if result else float("nan")
-    return row | {f"param_{name}" if name in row else name: value for name, value in fold.best.params.items()}
+from features.durations import WindowLike, format_duration, parse_duration
 
 
 class WalkForward(Session[WalkForwardRun]):
+    kind = "walk-forward"
+
     def __init__(
         self,
         backtest: Backtest,
@@ -66,8 +30,10 @@ class WalkForward(Session[WalkForwardRun]):
         test: WindowLike | None,
         anchored: bool,
     ) -> None:
-        super().__init__(backtest)
+        super().__init__(backtest, settings)
         self.splits = walk_forward_splits(backtest._times, self.span, train, test, anchored=anchored)
+        self.unseen = Span(self.splits[0].test.first, self.splits[-1].test.last)
+        self._own_settings = {"train": _plain_length(train), "test": _plain_length(test), "anchored": bool(anchored)}
         share = replace(settings, time_limit=settings.time_limit and settings.time_limit / len(self.splits))
         self.searches = [Search(backtest._between(*self.splits[0].train), share)]
         for number, split in enumerate(self.splits[1:], 1):
@@ -101,6 +67,12 @@ class WalkForward(Session[WalkForwardRun]):
         )
 
 
+def _plain_length(length: WindowLike | None) -> int | str | None:
+    if isinstance(length, timedelta):
+        return format_duration(parse_duration(length))
+    return length if length is None or isinstance(length, str) else int(length)
+
+
 def walk_forward(
     backtest: Backtest,
     /,
@@ -119,6 +91,7 @@ def walk_forward(
     time_limit: float | None = None,
     seed: int | None = None,
     engine: Engine | None = None,
+    store: StorePath | None = None,
 ) -> WalkForwardRun:
     """Searches on `train` bars, trades the winner on the next `test` bars, moves on by `test`, and repeats.
 
@@ -137,4 +110,4 @@ def walk_forward(
         patience=patience,
         time_limit=time_limit,
     )
-    return WalkForward(backtest, settings, train, test, anchored).run(engine)
+    return finish(WalkForward(backtest, settings, train, test, anchored), engine, store)

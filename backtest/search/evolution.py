@@ -15,6 +15,7 @@ from backtest.search.genes import Genome, Values
 from backtest.search.individual import Individual
 from backtest.search.scoring import Scoring
 from backtest.search.trials import Block, Checkpoint, columns_of, from_numbers, join, to_numbers
+from backtest.simulation.metrics import METRICS
 
 
 def generator(seed: int, generation: int) -> random.Random:
@@ -60,13 +61,16 @@ class Evolution:
             stale += 1
         return stale
 
-    def step(self, engine: Engine, start: Values | None = None) -> None:
-        """One generation. If it fails or is interrupted while simulating, nothing has changed."""
+    def newcomers(self, start: Values | None = None) -> list[Individual]:
+        """Those that the next step will score."""
         breeder = Breeder(self.genome, self._tried, generator(self.seed, len(self.history) + 1))
         if self.history:
-            newcomers = breeder.children(self.individuals, self.size)
-        else:
-            newcomers = breeder.founders(first_genes(self.seed, self.size, len(self.genome.genes)), start)
+            return breeder.children(self.individuals, self.size)
+        return breeder.founders(first_genes(self.seed, self.size, len(self.genome.genes)), start)
+
+    def step(self, engine: Engine, start: Values | None = None) -> None:
+        """One generation. If it fails or is interrupted while simulating, nothing has changed."""
+        newcomers = self.newcomers(start)
         metrics = self.test._measure([each.params for each in newcomers], engine)
         values = [each._values for each in newcomers]
         block = Block(
@@ -83,10 +87,14 @@ class Evolution:
         self.blocks.append(block)
         self.history.append(self._history_entry(int(np.isfinite(block.misses).sum())))
 
-    def checkpoint(self) -> Checkpoint:
-        individuals = [(each._trial, each._genes) for each in self.individuals]
-        front = [each._trial for each in self.front]
-        return Checkpoint(self.columns, self.blocks[-1], self.history[-1], individuals, front)
+    def block_of(self, members: Sequence[Individual]) -> Block:
+        """These individuals as plain numbers, with NaN for what is undefined or not scored yet."""
+        metrics, scores = (np.full((len(members), len(names)), np.nan) for names in (METRICS, self.scoring.goals))
+        if members and self.history:
+            metrics[:], scores[:] = np.array([each._metrics for each in members]), [each._scores for each in members]
+            scores[scores == -math.inf] = np.nan
+        values = to_numbers(self.columns, [each._values for each in members])
+        return Block(values, metrics, scores, np.array([each._miss for each in members], dtype=np.float64))
 
     def restore(self, blocks: Sequence[Block], history: Sequence[dict[str, float]], last: Checkpoint) -> None:
         """Takes up a search from all its blocks and history, and its last checkpoint."""

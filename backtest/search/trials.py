@@ -29,12 +29,8 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """What one generation adds to a search. With the earlier blocks, it is enough to carry on exactly."""
+    """Who is left after a generation. With all the blocks and the history, it is enough to carry on exactly."""
 
-    columns: list[Column]
-    block: Block
-    entry: dict[str, float]
-    """Its entry in the history."""
     individuals: list[tuple[int, Sequence[float]]]
     """The survivors, best first: each one's number among all rows of all blocks, and its genes."""
     front: list[int]
@@ -73,18 +69,23 @@ def join(blocks: Sequence[Block]) -> Block:
     return Block(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def trials_frame(columns: Sequence[Column], blocks: Sequence[Block]) -> pd.DataFrame:
-    """A row for each candidate that was simulated. A parameter named like another column gets the prefix "param_"."""
-    every = join(blocks)
-    competes = (every.misses == 0) & ~np.isnan(every.scores).any(axis=1)
-    first = {"generation": np.repeat(np.arange(1, len(blocks) + 1), [len(block.misses) for block in blocks])}
-    last = dict(zip(METRICS, every.metrics.T, strict=True))
-    last |= {"fitness": np.where(competes, every.scores[:, 0], -np.inf), "qualified": every.misses == 0}
+def candidates_frame(columns: Sequence[Column], block: Block, metrics: Sequence[str] = METRICS) -> pd.DataFrame:
+    """Parameters, metrics, fitness and qualified. A parameter named like another column gets the prefix "param_"."""
+    competes = (block.misses == 0) & ~np.isnan(block.scores).any(axis=1)
+    last = dict(zip(metrics, block.metrics.T, strict=True))
+    last |= {"fitness": np.where(competes, block.scores[:, 0], -np.inf), "qualified": block.misses == 0}
     params = {
-        f"param_{name}" if name in first or name in last else name: pd.Series(values).infer_objects()
-        for name, values in _decode(columns, every.values).items()
+        f"param_{name}" if name == "generation" or name in last else name: pd.Series(values).infer_objects()
+        for name, values in _decode(columns, block.values).items()
     }
-    frame = pd.DataFrame(first | params | last, copy=False)
+    return pd.DataFrame(params | last, copy=False)
+
+
+def trials_frame(columns: Sequence[Column], blocks: Sequence[Block], metrics: Sequence[str] = METRICS) -> pd.DataFrame:
+    """A row for each candidate that was simulated: its generation, and then as in `candidates_frame`."""
+    every = join(blocks)
+    frame = candidates_frame(columns, every, metrics)
+    frame.insert(0, "generation", np.repeat(np.arange(1, len(blocks) + 1), [len(block.misses) for block in blocks]))
     simulated = np.isfinite(every.misses)
     return frame if simulated.all() else frame[simulated].reset_index(drop=True)
 

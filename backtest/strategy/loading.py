@@ -6,6 +6,8 @@ import inspect
 import os
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
@@ -17,6 +19,9 @@ from backtest.strategy.base import Strategy, describe_fault
 
 DEFAULT_STRATEGY = "seller_exhaustion"
 StrategyLike = type[Strategy] | Strategy | str | os.PathLike[str]
+
+_files: dict[str, dict[Path, bytes]] = {}  # by the name of the module that they were run as
+_folders: set[str] = set()  # those that loading has added to the import path
 
 
 def builtin_names() -> list[str]:
@@ -49,24 +54,67 @@ def as_strategy(strategy: StrategyLike) -> type[Strategy]:
     return strategy
 
 
+def files_of(strategy: type[Strategy]) -> dict[Path, bytes]:
+    """Its file and then the neighbours that it imported, as they were when loaded. Empty unless loaded from a file."""
+    return _files.get(strategy.__module__, {})
+
+
 def _run_file(path: Path) -> ModuleType:
     try:
         source = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the strategy file {path}: {error.strerror}.") from error
     path = path.resolve()
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # last, so that a neighbour named features.py cannot hide ours
     module = ModuleType("evoback_strategy_" + hashlib.sha256(os.fsencode(path) + source).hexdigest()[:12])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     try:
-        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+        with _own_neighbours(path.parent) as neighbours:
+            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[module.__name__]
         raise InputError(f"Loading {path.name} failed{describe_fault(error, str(path))}") from error
+    _files[module.__name__] = {path: source} | neighbours
     cloudpickle.register_pickle_by_value(module)  # workers get this code, whatever happens to the file
     return module
+
+
+@contextmanager
+def _own_neighbours(folder: Path) -> Iterator[dict[Path, bytes]]:
+    """Lets a file import from its folder, and from no other strategy's. Afterwards the dict holds what it imported.
+
+    Those modules are then forgotten, so that each load reads them afresh and workers are sent their code.
+    """
+    if str(folder) not in sys.path:
+        _folders.add(str(folder))
+    hidden = [each for each in sys.path if each in _folders and each != str(folder)]
+    sys.path[:] = [each for each in sys.path if each not in _folders]
+    place = len(sys.path)
+    if str(folder) in _folders:
+        sys.path.append(str(folder))  # last, so that a neighbour named features.py cannot hide ours
+    importlib.invalidate_caches()
+    known, found = set(sys.modules), dict[Path, bytes]()
+    # Cached bytecode would hide an edit of the same length made within the same second.
+    setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield found
+    finally:
+        sys.dont_write_bytecode = setting
+        sys.path[place:place] = hidden
+        new = {name: sys.modules[name] for name in sorted(set(sys.modules) - known)}
+        own = {name for name, module in new.items() if "." not in name and _lies_in(folder, name, module)}
+        for name, module in new.items():
+            if name.partition(".")[0] in own and (file := getattr(module, "__file__", None) or ".py").endswith(".py"):
+                del sys.modules[name]
+                if Path(file).is_relative_to(folder):
+                    found[Path(file)] = Path(file).read_bytes()
+
+
+def _lies_in(folder: Path, name: str, module: ModuleType) -> bool:
+    attributes = getattr(module, "__dict__", {})
+    return attributes.get("__file__") == str(folder / f"{name}.py") or str(folder / name) in attributes.get(
+        "__path__", ()
+    )
 
 
 def _pick(module: ModuleType, where: str, class_name: str | None) -> type[Strategy]:

@@ -6,12 +6,17 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import is_dataclass
 from typing import Any
 
 import typer
 
-BAD_INPUT, DEVICE_OR_WORKER, INTERRUPTED = 2, 3, 130
+from ui.terminal.interruption import INTERRUPTED, Interruption
+
+BAD_INPUT, DEVICE_OR_WORKER = 2, 3
+
+_interruption: ContextVar[Interruption] = ContextVar("interruption")
 
 
 def command(body: Callable[..., None]) -> Callable[..., None]:
@@ -38,21 +43,32 @@ def tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def advise(advice: str) -> None:
+    """What to tell the user if the command is interrupted from now on, or if the machine fails it."""
+    _interruption.get().advice = advice
+
+
 @contextmanager
 def _plain_messages() -> Iterator[None]:
+    interruption = Interruption()
+    _interruption.set(interruption)
     try:
-        with warnings.catch_warnings(), _notice_of_compiling():
+        with interruption.watch(), warnings.catch_warnings(), _notice_of_compiling():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
             yield
-    except KeyboardInterrupt:
-        tell("Interrupted.")
-        raise typer.Exit(INTERRUPTED) from None
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
+        # An import or a kernel that is interrupted may raise some other error in its place.
+        if interruption.happened or isinstance(error, KeyboardInterrupt):
+            tell(interruption.message)
+            raise typer.Exit(INTERRUPTED) from None
         from backtest import DeviceError, InputError, WorkerError
+        from backtest.runs.store.database import StoreError
 
         if not isinstance(error, InputError | DeviceError | WorkerError):
             raise
         tell(f"Error: {error}")
+        if interruption.advice and isinstance(error, StoreError | DeviceError | WorkerError):
+            tell(interruption.advice)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else DEVICE_OR_WORKER) from None
 
 

@@ -1,7 +1,8 @@
-"""The options that describe a backtest and a search."""
+"""The options that describe a backtest and a search. None stands for a flag that was not given."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -9,7 +10,9 @@ from typer import Option
 from ui.terminal.data_options import DataOptions
 
 if TYPE_CHECKING:
-    from backtest import Backtest
+    import pandas as pd
+
+    from backtest import Backtest, Costs, Strategy
     from backtest.runs.search import SearchSettings
     from backtest.strategy.base import Params
     from backtest.strategy.parameters import Parameter
@@ -22,6 +25,19 @@ def option(panel: str, help: str, *flags: str, default: str | bool = True, metav
 
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+StoreFile = Annotated[Path, option("Store", "The file that keeps runs.", "--store", metavar="FILE")]
+DEFAULT_STORE = Path(".evoback", "runs.db")
+
+
+def given(options: Any) -> dict[str, Any]:
+    """The fields of a group of options that flags have set."""
+    values = {each: getattr(options, each.name) for each in fields(options)}
+    return {each.name: value for each, value in values.items() if value != each.default}
+
+
+def flag(name: str) -> str:
+    """The flag for a field or a setting."""
+    return "--" + {"pins": "param", "ranges": "range"}.get(name, name).replace("_", "-")
 
 
 @dataclass(frozen=True)
@@ -32,34 +48,56 @@ class BacktestOptions:
     end: Annotated[str | None, option("Data", "The last; a date includes its whole day.", "--to", metavar="TIME")] = (
         None
     )
-    strategy: Annotated[str, option(_TEST, "A built-in, file.py or file.py:Class.", metavar="NAME")] = (
-        "seller_exhaustion"
-    )
-    fee_bps: Annotated[float, option(_TEST, "The fee on each fill; 5 is 0.05%.")] = 5.0
-    slippage_bps: Annotated[float, option(_TEST, "How far each fill moves against you.")] = 5.0
-    cash: Annotated[float, option(_TEST, "The starting equity.")] = 10_000.0
+    strategy: Annotated[
+        str | None, option(_TEST, "A built-in, file.py or file.py:Class.", default="seller_exhaustion", metavar="NAME")
+    ] = None
+    fee_bps: Annotated[float | None, option(_TEST, "The fee on each fill; 5 is 0.05%.", default="5")] = None
+    slippage_bps: Annotated[float | None, option(_TEST, "How far each fill moves against you.", default="5")] = None
+    cash: Annotated[float | None, option(_TEST, "The starting equity.", default="10000")] = None
+
+    @property
+    def strategy_name(self) -> str:
+        from backtest.strategy.loading import DEFAULT_STRATEGY
+
+        return DEFAULT_STRATEGY if self.strategy is None else self.strategy
+
+    def money(self) -> tuple["Costs", float]:
+        """The costs and the cash."""
+        from backtest import Costs
+        from backtest.backtester import DEFAULT_CASH, checked_cash
+
+        costs = Costs(**{name: value for name, value in given(self).items() if name in ("fee_bps", "slippage_bps")})
+        return costs, checked_cash(DEFAULT_CASH if self.cash is None else self.cash)
 
     def build(self, data: DataOptions) -> "Backtest":
-        from backtest import Backtest, Costs, load_strategy
+        from backtest import load_strategy
 
-        costs, strategy = Costs(fee_bps=self.fee_bps, slippage_bps=self.slippage_bps), load_strategy(self.strategy)
-        return Backtest(strategy, data.load(), costs=costs, cash=self.cash, start=self.start, end=self.end)
+        return self.on(load_strategy(self.strategy_name), data.load())
+
+    def on(self, strategy: "type[Strategy]", bars: "pd.DataFrame") -> "Backtest":
+        from backtest import Backtest
+
+        costs, cash = self.money()
+        return Backtest(strategy, bars, costs=costs, cash=cash, start=self.start, end=self.end)
 
 
 @dataclass(frozen=True)
 class SearchOptions:
     param: Annotated[list[str] | None, option(_SEARCH, "Pin a parameter. Repeatable.", metavar="NAME=VALUE")] = None
-    ranges: Annotated[
+    range: Annotated[
         list[str] | None, option(_SEARCH, "Search another range. Repeatable.", "--range", metavar="NAME=LOW:HIGH")
     ] = None
     population: Annotated[
         int | None, option(_SEARCH, "Candidates in a generation.", default="100, or GA_POPULATION_SIZE")
     ] = None
-    generations: Annotated[int, option(_SEARCH, "At most this many.")] = 50
+    generations: Annotated[int | None, option(_SEARCH, "At most this many.", default="50")] = None
     objective: Annotated[
-        str, option(_SEARCH, "A metric, or several with commas for a Pareto front.", metavar="METRIC")
-    ] = "sharpe"
-    min_trades: Annotated[int, option(_SEARCH, "The fewest trades that a winner may have in training.")] = 30
+        str | None,
+        option(_SEARCH, "A metric, or several with commas for a Pareto front.", default="sharpe", metavar="METRIC"),
+    ] = None
+    min_trades: Annotated[
+        int | None, option(_SEARCH, "The fewest trades that a winner may have in training.", default="30")
+    ] = None
     max_drawdown: Annotated[float | None, option(_SEARCH, "The deepest fall that it may have; 0.25 is 25%.")] = None
     patience: Annotated[int | None, option(_SEARCH, "Stop after this many generations without a gain.")] = None
     time_limit: Annotated[float | None, option(_SEARCH, "Stop after this long.", metavar="SECONDS")] = None
@@ -68,28 +106,26 @@ class SearchOptions:
     ] = None
 
     def settings(self, test: "Backtest") -> "SearchSettings":
-        from backtest import InputError
         from backtest.runs.search import SearchSettings
         from ui.terminal.environment import default_population
 
-        ranges = {}
-        for name, parameter, text in _assignments(test, self.ranges, "--range", "NAME=LOW:HIGH"):
+        values = {name: value for name, value in given(self).items() if name not in ("param", "range")}
+        if self.population is None:
+            values["population"] = default_population()
+        pins, ranges = self.space(test)
+        return SearchSettings(**values, pins=pins, ranges=ranges)
+
+    def space(self, test: "Backtest") -> tuple["Params", dict[str, tuple[object, object]]]:
+        """The pins and the ranges."""
+        from backtest import InputError
+
+        ranges: dict[str, tuple[object, object]] = {}
+        for name, parameter, text in _assignments(test, self.range, "--range", "NAME=LOW:HIGH"):
             if text.count(":") != 1:
                 raise InputError(f"--range takes NAME=LOW:HIGH, not '{name}={text}'.")
             low, high = (parameter._parse(part.strip()) for part in text.split(":"))
             ranges[name] = low, high
-        return SearchSettings(
-            population=default_population() if self.population is None else self.population,
-            generations=self.generations,
-            objective=self.objective,
-            min_trades=self.min_trades,
-            max_drawdown=self.max_drawdown,
-            seed=self.seed,
-            pins=parse_params(test, self.param),
-            ranges=ranges,
-            patience=self.patience,
-            time_limit=self.time_limit,
-        )
+        return parse_params(test, self.param), ranges
 
 
 def parse_params(test: "Backtest", texts: list[str] | None) -> "Params":

@@ -54,7 +54,13 @@ def _trade_row(trade: Summary) -> list[str]:
     return [trade["side"], *fills[0], *fills[1], f"{trade['return']:+.2%}", trade["reason"]]
 
 
-def print_optimization(summary: Summary) -> None:
+def print_run(summary: Summary) -> None:
+    (_print_walk_forward if "folds" in summary else _print_optimization)(summary)
+    if summary["looks"] and summary["looks"]["warning"]:
+        say(f"\nWarning: {summary['looks']['warning']}", "yellow")
+
+
+def _print_optimization(summary: Summary) -> None:
     best, evidence = summary["best"], summary["evidence"]
     say(
         f"{summary['evaluations']:,} candidates in {len(summary['history']):,} generations "
@@ -83,7 +89,7 @@ def print_optimization(summary: Summary) -> None:
     _print_verdict(summary)
 
 
-def print_walk_forward(summary: Summary) -> None:
+def _print_walk_forward(summary: Summary) -> None:
     folds = summary["folds"]
     say(
         f"{summary['evaluations']:,} candidates in {len(folds)} folds, "

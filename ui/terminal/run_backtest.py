@@ -10,7 +10,7 @@ from typer import Option
 from ui.terminal.command import tell
 from ui.terminal.data_options import DataOptions
 from ui.terminal.engine_options import Device, EngineOptions
-from ui.terminal.options import BacktestOptions, Json, parse_params
+from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, option, parse_params
 
 
 def backtest(
@@ -19,19 +19,31 @@ def backtest(
     param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Set a parameter. Repeatable.")] = None,
     params: Annotated[Path | None, Option(metavar="FILE", help="Parameters from JSON; --param beats it.")] = None,
     trades: Annotated[Path | None, Option(metavar="FILE", help="Write every trade to this CSV file.")] = None,
+    run: Annotated[
+        str | None, option("Store", "Replay this stored run's winner: its ID, or last.", metavar="ID")
+    ] = None,
+    store: StoreFile = DEFAULT_STORE,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Run a strategy once, and show its metrics and trades."""
+    from backtest.runs.store.reading import Store
     from backtest.runs.summary import backtest_summary
     from ui.terminal import files, printing
+    from ui.terminal.replay import replay
 
+    stored = None if run is None else Store(store).run(run)
+    strategy = stored.strategy.reference if stored and setup.strategy is None else setup.strategy_name
+    label = stored.data["label"] if stored and source.data is None else source.label
     if trades:
-        files.check_output(trades, [source.data, params, Path(setup.strategy.partition(".py:")[0]).with_suffix(".py")])
+        strategy_file = Path(strategy.partition(".py:")[0].removesuffix(".py") + ".py")
+        files.check_output(trades, [source.data, params, strategy_file, store.expanduser()])
     # What a strategy prints must not land among the results.
     with redirect_stdout(sys.stderr), EngineOptions(workers=1, device=device).start() as engine:
-        test = setup.build(source)
-        result = test._run_on(engine, (files.read_params(params) if params else {}) | parse_params(test, param))
+        test, winner = replay(stored, source, setup) if stored else (setup.build(source), {})
+        result = test._run_on(
+            engine, winner | (files.read_params(params) if params else {}) | parse_params(test, param)
+        )
         summary, mode = backtest_summary(result, engine.device), str(engine)
     if trades:
         files.write_file(trades, lambda draft: result.trades.to_csv(draft, index=False))
@@ -42,6 +54,6 @@ def backtest(
         tell(f"Device: {mode}\n{refused}")
         printing.print_json(summary)
     else:
-        printing.say(f"{setup.strategy} on {source.label}", "bold")
+        printing.say(f"{strategy} on {label}", "bold")
         printing.print_backtest(summary)
         printing.say(f"\n{refused}\nDevice: {mode}")

@@ -1,18 +1,34 @@
 """The `optimize` and `walk-forward` commands."""
 
+import shlex
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from ui.terminal.command import tell
+from ui.terminal.command import advise, tell
 from ui.terminal.data_options import DataOptions
 from ui.terminal.engine_options import EngineOptions
-from ui.terminal.options import BacktestOptions, Json, SearchOptions, option
+from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, flag, given, option
 
 if TYPE_CHECKING:
+    from backtest import Backtest
+    from backtest.runs.search import SearchSettings
     from backtest.runs.session import Session
+    from backtest.runs.store.recording import Recorder
 
 _LENGTH = "Bars, or a duration such as 180d, in each"
+_HOLDOUT = 0.2
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    store: StoreFile = DEFAULT_STORE
+    resume: Annotated[
+        str | None, option("Store", "Finish or extend this stored run: its ID, or last.", metavar="ID")
+    ] = None
 
 
 def optimize(
@@ -20,24 +36,18 @@ def optimize(
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
-    holdout: Annotated[float, option("Search", "The last share of the span, kept back to judge the winner.")] = 0.2,
+    keep: StoreOptions,
+    holdout: Annotated[
+        float | None, option("Search", "The last share of the span, kept back to judge the winner.", default="0.2")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Evolve a strategy's parameters, and judge the winner on bars that the search never saw."""
     from backtest.runs.optimization import Optimization
-    from backtest.runs.summary import optimize_summary
-    from ui.terminal import printing
 
-    with redirect_stdout(sys.stderr):  # what a strategy prints must not land among the results
-        test = setup.build(source)
-        session = Optimization(test, search.settings(test), holdout)
-        run, device, mode = _run(session, machine)
-    summary = optimize_summary(run, session.searches[0].scoring, device)
-    if as_json:
-        printing.print_json(summary)
-        return
-    printing.say(f"{setup.strategy} on {source.label} | {mode}", "bold")
-    printing.print_optimization(summary)
+    request = _Request(Optimization.kind, source, setup, search, keep, {"holdout": holdout})
+    share = _HOLDOUT if holdout is None else holdout
+    _run(request, lambda test, settings: Optimization(test, settings, share), machine, as_json)
 
 
 def walk_forward(
@@ -45,37 +55,106 @@ def walk_forward(
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
+    keep: StoreOptions,
     train: Annotated[str | None, option("Folds", f"{_LENGTH} training span.", default="half of the span")] = None,
     test: Annotated[str | None, option("Folds", f"{_LENGTH} test span.", default="a tenth of the span")] = None,
     anchored: Annotated[bool, option("Folds", "Start every training span at the first bar.", "--anchored")] = False,
     as_json: Json = False,
 ) -> None:
     """Search afresh before each of several test spans, and judge those spans joined together."""
-    from backtest.runs.summary import walk_forward_summary
     from backtest.runs.walking import WalkForward
+
+    lengths = _length(train), _length(test)
+    own = {"train": lengths[0], "test": lengths[1], "anchored": anchored or None}
+    request = _Request(WalkForward.kind, source, setup, search, keep, own)
+    _run(request, lambda backtest, settings: WalkForward(backtest, settings, *lengths, anchored), machine, as_json)
+
+
+@dataclass(frozen=True)
+class _Request:
+    kind: str
+    source: DataOptions
+    setup: BacktestOptions
+    search: SearchOptions
+    keep: StoreOptions
+    own: dict[str, object]
+    """The settings that only this command has; None where no flag was given."""
+
+
+_Begin = Callable[["Backtest", "SearchSettings"], "Session[Any]"]
+
+
+def _run(request: _Request, begin: _Begin, machine: EngineOptions, as_json: bool) -> None:
     from ui.terminal import printing
-
-    with redirect_stdout(sys.stderr):
-        backtest = setup.build(source)
-        session = WalkForward(backtest, search.settings(backtest), _length(train), _length(test), anchored)
-        run, device, mode = _run(session, machine)
-    summary = walk_forward_summary(run, session.searches[0].scoring, device)
-    if as_json:
-        printing.print_json(summary)
-        return
-    printing.say(f"{setup.strategy} on {source.label} | {mode}", "bold")
-    printing.print_walk_forward(summary)
-
-
-def _run(session: "Session[Any]", machine: EngineOptions) -> tuple[Any, str, str]:
-    """The outcome, the device, and the line that describes the engine."""
     from ui.terminal.progress import SearchProgress
 
-    with machine.start() as engine:
-        tell(f"Seed {session.seed} | {engine}")
-        with SearchProgress(session.searches) as progress:
-            outcome = session.run(engine, progress.show)
-        return outcome, engine.device, str(engine)
+    # What a strategy prints must not land among the results.
+    with redirect_stdout(sys.stderr), machine.start() as engine:
+        resume = request.keep.resume
+        with _create(request, begin) if resume is None else _reopen(request, resume) as recorder:
+            advise(f"To carry on: {_resume_command(request, recorder.id, machine)}")
+            tell(f"Run {recorder.id} | Seed {recorder.session.seed} | {engine}")
+            with SearchProgress(recorder.session.searches) as progress:
+                recorder.run(engine, progress.show)
+            summary, mode = recorder.stored.summary(), str(engine)
+    assert summary  # it was judged, and nobody else could step it since
+    if as_json:
+        printing.print_json(summary)
+        if summary["looks"] and summary["looks"]["warning"]:
+            tell(f"Warning: {summary['looks']['warning']}")
+        return
+    printing.say(f"{recorder.stored.strategy.name} on {recorder.stored.data['label']} | {mode}", "bold")
+    printing.print_run(summary)
+    printing.say(f"\nStored as run {recorder.id} in {request.keep.store}.")
+
+
+def _create(request: _Request, begin: _Begin) -> "Recorder[Any]":
+    from backtest.runs.store.recording import Recorder
+
+    test, source = request.setup.build(request.source), request.source
+    options = {flag(name): str(value) for name, value in given(source).items()}
+    session = begin(test, request.search.settings(test))
+    return Recorder.create(request.keep.store, session, label=source.label, options=options)
+
+
+def _reopen(request: _Request, id: str) -> "Recorder[Any]":
+    from backtest import InputError
+    from backtest.runs.resuming import reopen
+    from backtest.runs.store.reading import Store
+    from ui.labels import STOPS
+    from ui.terminal.contradictions import refuse_contradictions
+
+    run, search = Store(request.keep.store).run(id), request.search
+    if run.kind != request.kind:
+        raise InputError(f"Run {run.id} was made by `{run.kind}`. Resume it with `{run.kind} --resume {run.id}`.")
+    recorder = reopen(
+        run,
+        strategy=request.setup.strategy,
+        generations=search.generations,
+        patience=search.patience,
+        time_limit=search.time_limit,
+        check=lambda session: refuse_contradictions(run, session, request.source, request.setup, search, request.own),
+    )
+    if request.setup.strategy is None and not run.strategy.is_in_place():
+        tell(f"{run.strategy.path or run.strategy.name} is gone, so this runs the stored copy of the strategy.")
+    searches = recorder.session.searches
+    tell(f"Resuming on the stored bars, after {sum(each.population.generation for each in searches):,} generations.")
+    if all(each.stopped for each in searches):
+        reason = searches[-1].stopped or ""
+        remedy = "" if reason == "exhausted" else f" A larger {flag(reason)} would extend it."
+        tell(f"The search is over: {STOPS[reason]}.{remedy}")
+    return recorder
+
+
+def _resume_command(request: _Request, id: str, machine: EngineOptions) -> str:
+    script = sys.argv[0]
+    words = [sys.executable, script] if script.endswith(".py") else [script]
+    words += [request.kind, "--resume", id]
+    if request.keep.store != DEFAULT_STORE:
+        words += ["--store", str(Path(request.keep.store).expanduser().absolute())]
+    for name, value in given(machine).items():
+        words += [flag(name)] if value is True else [flag(name), str(value)]
+    return shlex.join(words)
 
 
 def _length(text: str | None) -> int | str | None:

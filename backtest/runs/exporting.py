@@ -1,0 +1,58 @@
+"""A stored run's trials, winner and source, as the bytes of files that other programs read."""
+
+import json
+import re
+
+import pandas as pd
+
+from backtest.errors import InputError
+from backtest.runs.sources import as_bytes
+from backtest.runs.store.reading import StoredRun
+from backtest.runs.summary import plain
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+def export(run: StoredRun, suffix: str) -> bytes:
+    """The trials for ".csv" or ".parquet", the winner for ".json", and the strategy's own file for ".py"."""
+    if suffix == ".csv":
+        return safe_csv(run.trials())
+    if suffix == ".parquet":
+        trials = run.trials()
+        return trials.astype({name: "str" for name, each in trials.items() if _is_mixed(each)}).to_parquet()
+    if suffix == ".json":
+        winner = run.winner()
+        content = {"run": run.id, "strategy": run.strategy.name, "params": winner.params, "metrics": winner.metrics}
+        return (json.dumps(plain(content), indent=2, allow_nan=False) + "\n").encode()
+    if suffix != ".py":
+        raise InputError(
+            "The file's name must say what to export. End it with .csv or .parquet for the "
+            "trials, .json for the winner, or .py for the strategy."
+        )
+    if not run.strategy.text:
+        raise InputError(f"Run {run.id} has no source: Python kept none for the class {run.strategy.name}.")
+    return as_bytes(run.strategy.text)
+
+
+def safe_csv(table: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe. Numbers stay numbers."""
+    text = {
+        name: pd.Series([_defused(value) for value in each.tolist()], index=each.index, dtype=object)
+        for name, each in table.items()
+        if each.dtype.kind == "O"
+    }
+    safe = pd.DataFrame({_defused(name): text.get(name, each) for name, each in table.items()})
+    # With this ending, either half of it in a cell is quoted, and so cannot start a row of its own.
+    return safe.to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def _defused(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # Where semicolons or tabs part the cells, what follows one is a cell too.
+    return "".join("'" + part if _FORMULA.match(part) else part for part in re.split(r"(?<=[;\t\r\n])", value))
+
+
+def _is_mixed(column: pd.Series) -> bool:
+    """A Parquet column has one type, and a choice's options need not."""
+    return column.dtype == object and column.dropna().map(type).nunique() > 1

@@ -1,0 +1,74 @@
+"""What `optimize` and `walk_forward` return."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from backtest.simulation.result import Result
+from backtest.validation.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Run:
+    """What `optimize` returns."""
+
+    id: str | None = None
+    """Its name in the store, if it was given one."""
+    verdict: str
+    reasons: list[str]
+    best: Result
+    """The winner on the training span; the nearest miss unless `qualified`."""
+    holdout: Result | None
+    qualified: bool
+    seed: int
+    evaluations: int
+    stopped: str
+    evidence: Evidence = field(repr=False)
+    history: list[dict[str, float]] = field(repr=False)
+    trials: pd.DataFrame = field(repr=False)
+    front: pd.DataFrame | None = field(repr=False)
+    """With several objectives, the rows of `trials` that make the Pareto front."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fold:
+    best: Result
+    """The fold's winner on its training span; the nearest miss unless `qualified`."""
+    holdout: Result | None
+    """The same on its test span, with the equity that the last fold left. None after ruin."""
+    qualified: bool
+    evaluations: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WalkForwardRun:
+    """What `walk_forward` returns."""
+
+    id: str | None = None
+    """Its name in the store, if it was given one."""
+    verdict: str
+    reasons: list[str]
+    holdout: Result
+    """All the test spans as one. Its `params` are the last fold's."""
+    seed: int
+    evaluations: int
+    evidence: Evidence = field(repr=False)
+    _folds: list[Fold] = field(repr=False)
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        """A row for each fold: its spans, its main results, and its parameters."""
+        return pd.DataFrame(map(_row, self._folds), index=pd.RangeIndex(1, len(self._folds) + 1, name="fold"))
+
+
+def _row(fold: Fold) -> dict[str, Any]:
+    row: dict[str, Any] = {"qualified": fold.qualified}
+    for part, result in (("train", fold.best), ("test", fold.holdout)):
+        row[f"{part}_from"], row[f"{part}_to"] = result.equity.index[[0, -1]] if result else (pd.NaT, pd.NaT)
+        for name in ("total_return", "sharpe", "max_drawdown", "trades"):
+            row[f"{part}_{name}"] = result.metrics[name] if result else float("nan")
+    return row | {f"param_{name}" if name in row else name: value for name, value in fold.best.params.items()}
+
+
+Outcome = TypeVar("Outcome", Run, WalkForwardRun)

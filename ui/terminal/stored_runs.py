@@ -1,0 +1,122 @@
+"""The `runs` commands. None of them runs a strategy's code."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from ui.terminal.options import DEFAULT_STORE, Json, StoreFile
+
+if TYPE_CHECKING:
+    from backtest.runs.store.reading import StoredRun
+
+Id = Annotated[str, Argument(metavar="ID", help="A run's ID, or last.")]
+
+
+def list_runs(store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
+    """List the stored runs, newest first."""
+    from backtest.runs.store.reading import Store
+    from ui.labels import VERDICTS, time_text
+    from ui.terminal import printing
+
+    runs = [run.overview() for run in Store(store).runs()]
+    if as_json:
+        printing.print_json({"runs": runs})
+    elif not runs:
+        printing.say(f"There are no runs in {store}. `optimize` and `walk-forward` keep theirs there.")
+    else:
+        rows = [
+            [
+                each["run"],
+                time_text(each["created"]),
+                *(each[name] for name in ("kind", "strategy", "data")),
+                VERDICTS[each["verdict"]] if each["status"] == "finished" else each["status"],
+                f"{each['evaluations']:,}",
+            ]
+            for each in runs
+        ]
+        printing.print_table(("Run", "Started, UTC", "Kind", "Strategy", "Data", "Result", "Trials"), rows, left=6)
+
+
+def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
+    """Show a run's settings and its result, or how far it has come."""
+    from backtest.runs.store.reading import Store
+    from backtest.runs.summary import plain
+    from ui.labels import params_text, span_text, time_text
+    from ui.terminal import printing
+
+    run = Store(store).run(id)
+    overview, summary = run.overview(), run.summary()
+    if as_json:
+        so_far = {"seed": run.settings["seed"], **({"history": run.history()} if run.kind == "optimize" else {})}
+        details = {"settings": run.settings, "span": run.data["span"], "versions": run.versions}
+        printing.print_json(plain(overview | (summary or so_far) | details | {"source": run.strategy.files}))
+        return
+    printing.say(f"Run {run.id}: {run.strategy.name} on {run.data['label']} | {overview['status']}", "bold")
+    printing.say(f"Started {time_text(run.created)} UTC, with evoback {run.versions['evoback']}")
+    printing.say(f"Strategy: {run.strategy.reference}\nSpan: {span_text(run.data['span'])} UTC")
+    settings = {name: value for name, value in run.settings.items() if value not in (None, {})}
+    printing.say(f"Settings: {params_text(settings | {'objective': ','.join(settings['objective'])})}\n")
+    if summary:
+        printing.print_run(summary)
+        return
+    printing.say(f"{overview['evaluations']:,} candidates in {overview['generations']:,} generations so far.")
+    if overview["status"] == "unfinished":
+        printing.say(f"`{run.kind} --resume {run.id}` finishes it.")
+
+
+def export(
+    id: Id,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help=".csv or .parquet: the trials. .json: the winner. .py: the strategy.")
+    ],
+    store: StoreFile = DEFAULT_STORE,
+    as_json: Json = False,
+) -> None:
+    """Write a run's trials, its winner (for `backtest --params`) or its strategy to a file."""
+    from backtest.runs import exporting
+    from backtest.runs.store.reading import Store
+    from ui.terminal import files, printing
+
+    run, suffix = Store(store).run(id), file.suffix.lower()
+    files.check_output(file, [run.store.path, *map(Path, run.data["options"].values())])
+    contents = {file: exporting.export(run, suffix)}
+    if suffix == ".py":
+        contents = _with_neighbours(run, file, contents[file])
+    for path, content in contents.items():
+        files.write_file(path, functools.partial(_write, content))
+    if as_json:
+        printing.print_json({"run": run.id, "files": list(map(str, contents))})
+    else:
+        printing.say(f"Wrote {', '.join(map(str, contents))} from run {run.id}.")
+
+
+def delete(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
+    """Delete a run for good. Its look at the held-out bars stays counted."""
+    from backtest.runs.store.reading import Store
+    from ui.terminal import printing
+
+    run = Store(store).run(id)
+    run.store.delete(run.id)
+    if as_json:
+        printing.print_json({"run": run.id, "deleted": True})
+    else:
+        printing.say(f"Deleted run {run.id}.")
+
+
+def _with_neighbours(run: "StoredRun", file: Path, content: bytes) -> dict[Path, bytes]:
+    """The strategy's file and those that it imports. Somebody's code is never written over."""
+    from backtest import InputError
+    from backtest.runs.sources import as_bytes
+
+    contents = {file: content} | {path: as_bytes(text) for path, text in run.strategy.placed_in(file.parent)[1:]}
+    for path, wanted in contents.items():
+        if path.exists() and not (path.is_file() and path.read_bytes() == wanted):
+            raise InputError(f"{path} exists, and holds other code. Export to another name or an empty folder.")
+    return contents
+
+
+def _write(content: bytes, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
