@@ -56,7 +56,7 @@ class Backtest:
         checked = check_bars(bars)
         times = pd.DatetimeIndex(checked.index)
         first, last = find_span(times, start, end)
-        timeframe = commonest_gap(times.values.view(np.int64))
+        timeframe = commonest_gap(times[: last + 1].to_numpy("M8[ns]").view(np.int64))
         assert timeframe is not None  # a span has two bars
         self._adopt(strategy_class, checked, (first, last), timeframe, costs or Costs(), cash)
 
@@ -146,7 +146,7 @@ class Backtest:
         return other
 
     def _bars_digest(self) -> str:
-        digest = hashlib.sha256(self._times.values.tobytes())
+        digest = hashlib.sha256(self._times.to_numpy("M8[ns]").tobytes())
         for name, values in self._job.columns.items():
             digest.update(name.encode())
             digest.update(values.data)

@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from backtest.backtester import Backtest
 from backtest.errors import InputError
@@ -92,6 +93,10 @@ def stored_strategy(run: StoredRun) -> tuple[type[Strategy], str]:
     return load_strategy(source.reference), f"{where}, which is unchanged"
 
 
+def same_metrics(now: ArrayLike, stored: ArrayLike) -> bool:
+    return np.allclose(now, stored, rtol=_TOLERANCE, atol=1e-12, equal_nan=True)
+
+
 def _unchanged_strategy(run: StoredRun, given: StrategyLike | None) -> type[Strategy]:
     source = run.strategy
     if source.origin == "python":
@@ -136,7 +141,7 @@ def _replays(search: Search) -> bool:
     best = evolution.individuals[:_REPLAYED]
     with Engine(workers=1, device="cpu") as engine:
         again = search.training._measure([each.params for each in best], engine)
-    return np.allclose(again, evolution.block_of(best).metrics, rtol=_TOLERANCE, atol=1e-12, equal_nan=True)
+    return same_metrics(again, evolution.block_of(best).metrics)
 
 
 def _drifted(run: StoredRun, how: str) -> InputError:

@@ -6,8 +6,9 @@ import pandas as pd
 
 from backtest import Backtest, InputError, load_strategy
 from backtest.data.span import find_span
-from backtest.runs.resuming import stored_backtest, stored_strategy
+from backtest.runs.resuming import same_metrics, stored_backtest, stored_strategy
 from backtest.runs.store.reading import StoredRun
+from backtest.simulation.result import Result
 from backtest.strategy.base import Params
 from features.durations import format_duration
 from ui.terminal.command import tell
@@ -39,3 +40,13 @@ def replay(run: StoredRun, source: DataOptions, setup: BacktestOptions) -> tuple
     end = training[-1] if setup.start is None and setup.end is None else setup.end
     span = find_span(pd.DatetimeIndex(bars.index), training[0] if setup.start is None else setup.start, end)
     return Backtest._of_checked(strategy, bars, span, stored._job.timeframe, *setup.money()), winner.params
+
+
+def compare_with_stored(run: StoredRun, result: Result) -> None:
+    """For a replay that no flag has changed."""
+    stored = run.winner().metrics
+    if not same_metrics([result.metrics[name] for name in stored], list(stored.values())):
+        tell(
+            f"Warning: these results differ from those stored in run {run.id}. "
+            "Evoback, or something that the strategy depends on, has changed since."
+        )

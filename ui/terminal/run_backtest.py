@@ -10,7 +10,7 @@ from typer import Option
 from ui.terminal.command import tell
 from ui.terminal.data_options import DataOptions
 from ui.terminal.engine_options import Device, EngineOptions
-from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, option, parse_params
+from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, given, option, parse_params
 
 
 def backtest(
@@ -30,7 +30,7 @@ def backtest(
     from backtest.runs.store.reading import Store
     from backtest.runs.summary import backtest_summary
     from ui.terminal import files, printing
-    from ui.terminal.replay import replay
+    from ui.terminal.replay import compare_with_stored, replay
 
     stored = None if run is None else Store(store).run(run)
     strategy = stored.strategy.reference if stored and setup.strategy is None else setup.strategy_name
@@ -45,6 +45,8 @@ def backtest(
             engine, winner | (files.read_params(params) if params else {}) | parse_params(test, param)
         )
         summary, mode = backtest_summary(result, engine.device), str(engine)
+    if stored and not (given(source) or given(setup) or param or params):
+        compare_with_stored(stored, result)
     if trades:
         files.write_file(trades, lambda draft: result.trades.to_csv(draft, index=False))
         tell(f"Wrote {len(result.trades):,} trades to {trades}.")

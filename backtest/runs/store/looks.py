@@ -17,7 +17,7 @@ def record_look(db: sqlite3.Connection, run: str, steps: int, unseen: Backtest) 
     """Judging a run again counts again only if it has taken more `steps` since."""
     job = unseen._job
     # A bar's end, unlike its start, has the same close in every timeframe.
-    ends = unseen._times.values.view(np.int64)[job.first :] + job.timeframe
+    ends = unseen._times.to_numpy("M8[ns]").view(np.int64)[job.first :] + job.timeframe
     packet = pack({}, {"ends": ends, "closes": job.columns["close"][job.first :]})
     span = packet.digest
     put(db, "spans", packet, on_conflict="IGNORE", digest=span, first=int(ends[0]), last=int(ends[-1]))

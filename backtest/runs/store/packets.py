@@ -68,7 +68,7 @@ def split_frame(name: str, frame: pd.DataFrame) -> tuple[Meta, Arrays]:
     """A table as named columns: numbers and UTC times become arrays, and text stays in the JSON."""
     numeric = {str(label): each for label, each in frame.items() if each.dtype.kind in _TYPES}
     text = {str(label): each.tolist() for label, each in frame.items() if str(label) not in numeric}
-    arrays = {f"{name}.{label}": np.asarray(each.values) for label, each in numeric.items()}
+    arrays = {f"{name}.{label}": each.to_numpy(_TYPES[each.dtype.kind]) for label, each in numeric.items()}
     return {name: {"columns": list(map(str, frame.columns)), "text": text}}, arrays
 
 

@@ -212,5 +212,5 @@ def _result(result: Result, plots: pd.DataFrame) -> Packet:
     times = result.equity.index
     trades, plotted = split_frame("trades", result.trades), split_frame("plots", plots.reindex(times))
     meta = {"params": result.params, "metrics": result.metrics, "refused_entries": result.refused_entries}
-    arrays = {"times": np.asarray(times.values), "equity": result.equity.to_numpy()}
+    arrays = {"times": times.to_numpy("M8[ns]"), "equity": result.equity.to_numpy()}
     return pack(meta | trades[0] | plotted[0], arrays | trades[1] | plotted[1])

@@ -1,0 +1,40 @@
+"""Writes the fixture for a new format, once: python -m tests.store.make_fixture"""
+
+import json
+import shutil
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+import cli
+from backtest import Engine, load_bars
+from backtest.runs.store.database import FORMAT
+from backtest.runs.store.recording import Recorder
+from tests.store.common import BARS, SEARCH, STORE, new_session, write_inputs
+
+COMMANDS = {"optimize": "--generations 4", "walk-forward": "--generations 2 --train 300 --test 150"}
+
+
+def main():
+    target = Path(__file__).resolve().parent / "fixtures" / f"format_{FORMAT}.db"
+    if target.exists():
+        sys.exit(f"{target} exists. A fixture is never made again: it stands for the stores that users already have.")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), Engine(workers=1, device="cpu") as engine:
+        write_inputs()
+        BARS[:600].rename_axis("timestamp").to_csv("bars.csv")
+        printed = {
+            name: json.loads(CliRunner().invoke(cli.app, f"{name} {SEARCH} {flags} --device cpu --json").stdout)
+            for name, flags in COMMANDS.items()
+        }
+        with Recorder.create(STORE, new_session(load_bars("bars.csv")), label="bars.csv") as recorder:
+            recorder.step(engine)
+            recorder.step(engine)
+        shutil.copyfile(STORE, target)
+    target.with_suffix(".json").write_text(json.dumps(printed) + "\n")
+
+
+if __name__ == "__main__":
+    main()
