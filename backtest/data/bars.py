@@ -1,55 +1,36 @@
-"""Turns a table into checked bars: a UTC index in order, and float64 open, high, low, close and volume."""
+"""Makes checked bars of rows: a UTC index in order, and float64 open, high, low, close and volume."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from backtest.data.times import parse_times
+from backtest.data.columns import ADJUSTED, BY_POSITION
+from backtest.data.epochs import EARLIEST, LATEST
+from backtest.data.frames import FRAME, read_frame
+from backtest.data.names import PRICES
+from backtest.data.options import ReadOptions
+from backtest.data.rows import Habits, Rows, is_traded, read_rows
+from backtest.data.table import Cells, Findings, counted, moment
 from backtest.errors import DataWarning, InputError
-from features.backend import Floats
+from features.backend import Floats, Ints
 
-PRICES = ("open", "high", "low", "close")
-TIME_NAMES = ("timestamp", "datetime", "date", "time", "open_time", "open time")
 _MOST_WIDENED = 0.05  # of a file's bars; more than that means that its columns are mixed up
+_ROUNDING = 1e-6  # of a price: adjusted prices and 32-bit floats miss their own high by this much
 
 
-def check_bars(
-    table: pd.DataFrame, *, file: str | None = None, place: Callable[[int], str] | None = None
-) -> pd.DataFrame:
-    """A checked copy of the table. `file` and `place` name it and its rows in messages."""
+def check_bars(table: pd.DataFrame) -> pd.DataFrame:
+    """A checked copy of a DataFrame. Its repairs make one warning, at the line that called this one's caller."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"The bars must be a pandas DataFrame, not {type(table).__name__}. load_bars() reads a file.")
-    source = file or "The DataFrame"
-    row_name = place or (lambda row: f"row {row}")
-
-    def fail(row: int, problem: str) -> InputError:
-        return InputError(f"{source}, {row_name(row)}: {problem}")
-
-    found = _named_columns(table, source)
-    missing = [name for name in PRICES if name not in found]
-    if missing:
-        raise InputError(
-            f"{source} has no {' or '.join(map(repr, missing))} column. Its columns are: "
-            f"{', '.join(map(str, table.columns)):.200}. Name them timestamp, open, high, low, close and volume."
-        )
-    if table.empty:
-        raise InputError(f"{source} holds no bars.")
-    times = parse_times(_time_column(table, found, source), fail)
-    columns = {name: _numbers(found[name], name, fail) for name in (*PRICES, "volume") if name in found}
-
-    order = np.argsort(times, kind="stable")
-    repeats = np.flatnonzero(np.diff(times[order]) == 0)
-    if len(repeats):
-        earlier, later = order[repeats[0]], order[repeats[0] + 1]
-        when = pd.Timestamp(times[later], tz="UTC")
-        raise fail(int(later), f"the time {when} is also at {row_name(int(earlier))}. Keep one bar for each time.")
-    _widen(columns, source, strict=file is not None)
-    index = pd.DatetimeIndex(times[order].view("datetime64[ns]"), tz="UTC", name="timestamp")
-    return pd.DataFrame({name: values[order] for name, values in columns.items()}, index=index)
+    findings = Findings()
+    rows = _plain_rows(table) or read_rows(read_frame(table), ReadOptions(), Habits())
+    bars = assemble([rows], FRAME, findings, strict=False)
+    if findings.warnings:
+        warnings.warn(" ".join(findings.warnings), DataWarning, stacklevel=3)
+    return bars
 
 
 def bars_already_warned_of() -> AbstractContextManager[object]:
@@ -57,64 +38,158 @@ def bars_already_warned_of() -> AbstractContextManager[object]:
     return warnings.catch_warnings(action="ignore", category=DataWarning)
 
 
-def _named_columns(table: pd.DataFrame, source: str) -> dict[str, pd.Series]:
-    found: dict[str, pd.Series] = {}
-    for label, values in table.items():
-        name = str(label).strip().lower()
-        if name in found and name in (*PRICES, "volume", *TIME_NAMES):
-            raise InputError(f"{source} has two {name!r} columns. Keep one.")
-        found[name] = values
-    return found
+def _plain_rows(table: pd.DataFrame) -> Rows | None:
+    """The rows of a frame like those that `load_bars` returns, in which there is nothing to work out."""
+    index = table.index
+    if tuple(table.columns) not in (PRICES, (*PRICES, "volume")) or any(kind != np.float64 for kind in table.dtypes):
+        return None
+    if not isinstance(index, pd.DatetimeIndex) or index.unit != "ns" or table.empty:
+        return None
+    times, values = times_of(table), {str(name): column.to_numpy() for name, column in table.items()}
+    if times.min() < EARLIEST or times.max() >= LATEST or not all(np.isfinite(each).all() for each in values.values()):
+        return None
+    return Rows(times, values, Cells(FRAME, {}, np.arange(len(times)), "row"))
 
 
-def _time_column(table: pd.DataFrame, found: dict[str, pd.Series], source: str) -> pd.Series:
-    if isinstance(table.index, pd.DatetimeIndex):
-        return table.index.to_series()
-    if "date" in found and "time" in found and not {"timestamp", "datetime"} & set(found):
-        return found["date"].astype(str).str.strip() + " " + found["time"].astype(str).str.strip()
-    for name in TIME_NAMES:
-        if name in found:
-            return found[name]
-    if str(table.index.name).lower() in TIME_NAMES:
-        return table.index.to_series()
-    for name in ("", "unnamed: 0"):  # an index that pandas wrote without a name; numbers there are just row numbers
-        if name in found and not pd.api.types.is_numeric_dtype(found[name]):
-            return found[name]
-    raise InputError(f"{source} has no times. Add a 'timestamp' column, or give a DataFrame a DatetimeIndex.")
+def assemble(parts: Sequence[Rows], source: str, findings: Findings, *, strict: bool) -> pd.DataFrame:
+    """One frame of all the parts. With `strict`, prices that look mixed up are refused instead of widened."""
+    for part in parts:
+        findings.extend(part.findings)
+        if strict:
+            _check_order_of_prices(part, findings)
+    symbols = sorted({symbol for part in parts for symbol in part.symbols})
+    several = f"It holds {len(symbols):,} symbols ({', '.join(symbols[:5])}); keep one." if len(symbols) > 1 else ""
+    times = np.concatenate([part.times for part in parts])
+    names = [name for name in (*PRICES, "volume", ADJUSTED) if any(name in part.values for part in parts)]
+    columns = {name: _joined(parts, name) for name in names}
+    if not (np.diff(times) > 0).all():
+        rows = _in_order(times, columns, parts, source, findings, several)
+        times, columns = times[rows], {name: values[rows] for name, values in columns.items()}
+    if several:
+        findings.warnings.append(f"{source} is read as one market. {several}")
+    _widen(times, columns, source, findings)
+    if ADJUSTED in columns:
+        _adjust(times, columns, source, findings)
+    _check_volume(times, columns, source, findings, warn=strict)
+    return frame_of(times, columns)
 
 
-def _numbers(column: pd.Series, name: str, fail: Callable[[int, str], InputError]) -> Floats:
-    """The column as floats. Only volume may have gaps."""
-    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-        values: Floats = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-    else:
-        values = np.array([_parse_number(text) for text in column.astype(str)], dtype=np.float64)
-    bad: NDArray[np.bool_] = ~np.isfinite(values)
-    blank = column.isna().to_numpy()
-    if name == "volume":
-        bad &= ~blank
-    if bad.any():
-        row = int(np.argmax(bad))
-        what = "is missing" if blank[row] else f"is {str(column.iloc[row])!r:.40}, not a finite number"
-        raise fail(row, f"the {name} {what}. Correct or remove that bar ({bad.sum():,} in all are like it).")
-    return values
+def frame_of(times: Ints, columns: dict[str, Floats]) -> pd.DataFrame:
+    index = pd.DatetimeIndex(times.view("datetime64[ns]"), tz="UTC", name="timestamp")
+    return pd.DataFrame(columns, index=index, copy=False)
 
 
-def _parse_number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan  # the caller reports it, with its row
+def times_of(bars: pd.DataFrame) -> Ints:
+    return bars.index.to_numpy("datetime64[ns]").view(np.int64)
 
 
-def _widen(columns: dict[str, Floats], source: str, *, strict: bool) -> None:
-    prices = [columns[name] for name in PRICES]
-    high, low = np.maximum.reduce(prices), np.minimum.reduce(prices)
-    count = int(np.count_nonzero((high != columns["high"]) | (low != columns["low"])))
-    if not count:
-        return
-    fact = f"{source} has {count:,} of {len(high):,} bars whose high and low do not hold the other prices"
-    if strict and count > max(2, _MOST_WIDENED * len(high)):
-        raise InputError(f"{fact}. So many mean that the columns are mixed up: check the header.")
-    warnings.warn(f"{fact}; they were widened.", DataWarning, stacklevel=4)
-    columns["high"], columns["low"] = high, low
+def _joined(parts: Sequence[Rows], name: str) -> Floats:
+    return np.concatenate([each.values.get(name, np.broadcast_to(np.nan, len(each.times))) for each in parts])
+
+
+def _in_order(
+    times: Ints, columns: dict[str, Floats], parts: Sequence[Rows], source: str, findings: Findings, several: str
+) -> Ints:
+    """The rows, oldest first and one for each time."""
+    order = np.argsort(times, kind="stable")
+    repeats = np.flatnonzero(np.diff(times[order]) == 0)
+    earlier, later = order[repeats], order[repeats + 1]
+    differ = np.zeros(len(repeats), dtype=bool)
+    for values in columns.values():
+        differ |= (values[earlier] != values[later]) & ~(np.isnan(values[earlier]) & np.isnan(values[later]))
+    if differ.any():
+        (one, at_one), (other, at_other) = (_locate(parts, int(rows[differ][0])) for rows in (earlier, later))
+        remedy = several or (
+            "Keep one bar for each time. If these are local times on the night that the clocks went back, give "
+            "--tz; if the time of day is in another column, give --columns date=NAME,time=NAME."
+        )
+        raise one.error(
+            at_one,
+            f"the bar at {moment(times[later[differ][0]])} is also at {'' if other is one else f'{other.source}, '}"
+            f"{other.place(at_other)}, with other values ({counted(differ.sum(), 'conflict')} in all). {remedy}",
+        )
+    if len(repeats):
+        places, row = _locate(parts, int(later.min()))
+        where = f"{places.source}, {places.place(row)}" if len(parts) > 1 else places.place(row)
+        message = f"{source}: dropped {counted(len(repeats), 'identical duplicate row')} (first at {where})."
+        findings.repaired("duplicates", len(repeats), message)
+    for part in parts:
+        steps = np.diff(part.times)
+        if (steps < 0).any():
+            how = "are out of order" if (steps > 0).any() else "run newest first"
+            findings.notes.append(f"{part.places.source}: its rows {how}, and were sorted.")
+    return np.delete(order, repeats + 1)
+
+
+def _locate(parts: Sequence[Rows], row: int) -> tuple[Cells, int]:
+    starts = np.cumsum([0, *(len(part.times) for part in parts)])
+    at = int(np.searchsorted(starts, row, side="right")) - 1
+    return parts[at].places, row - int(starts[at])
+
+
+def _extremes(columns: dict[str, Floats]) -> tuple[Floats, Floats]:
+    open_, high, low, close = (columns[name] for name in PRICES)
+    return (
+        np.maximum(np.maximum(open_, close), np.maximum(high, low)),
+        np.minimum(np.minimum(open_, close), np.minimum(high, low)),
+    )
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _check_order_of_prices(part: Rows, findings: Findings) -> None:
+    values, source, count = part.values, part.places.source, len(part.times)
+    high, low = _extremes(values)
+    outside = np.maximum(high - values["high"], values["low"] - low) > _ROUNDING * np.abs(high)
+    if outside.sum() > min(max(2, _MOST_WIDENED * count), count / 2):
+        raise InputError(
+            f"{source} has {outside.sum():,} of {count:,} bars whose high and low do not hold the other prices (first "
+            f"at {part.places.place(int(np.argmax(outside)))}). So many mean that the columns are mixed up: check the "
+            f"header, or give {BY_POSITION}."
+        )
+    # High and low hold a swapped open and close too. But a bar opens near the last close, not the other way about.
+    order = np.argsort(part.times[:10_000], kind="stable")
+    open_, close = values["open"][order], values["close"][order]
+    onward, backward = np.abs(open_[1:] - close[:-1]), np.abs(close[1:] - open_[:-1])
+    if count > 8 and np.count_nonzero(backward < onward / 2) > max(4 * int(np.sum(onward < backward)), 6):
+        problem = f"{source}: each bar closes where the one before opened, so open and close look swapped."
+        if part.guessed:
+            raise InputError(f"{problem} It has no header: say which is which with {BY_POSITION}.")
+        findings.warnings.append(f"{problem} Check the header and the dates, or give --columns.")
+
+
+def _widen(times: Ints, columns: dict[str, Floats], source: str, findings: Findings) -> None:
+    high, low = _extremes(columns)
+    changed = (high != columns["high"]) | (low != columns["low"])
+    if count := int(changed.sum()):
+        columns["high"], columns["low"] = high, low
+        findings.repaired(
+            "widened",
+            count,
+            f"{source} has {count:,} of {len(high):,} bars whose high and low do not hold the other prices (first at "
+            f"{moment(times[np.argmax(changed)])}); they were widened.",
+        )
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def _adjust(times: Ints, columns: dict[str, Floats], source: str, findings: Findings) -> None:
+    adjusted, close = columns.pop(ADJUSTED), columns["close"]
+    for name in PRICES:
+        columns[name] = columns[name] / close * adjusted  # in this order, a price equal to the close stays equal to it
+    if not (good := (adjusted > 0) & (close > 0) & np.isfinite(columns["high"] - columns["low"])).all():
+        raise InputError(
+            f"{source}: --adjust needs a close and an adjusted close above zero, and the bar at "
+            f"{moment(times[np.argmin(good)])} has none. Correct it, or leave --adjust out."
+        )
+    count = int(np.count_nonzero(adjusted != close))
+    findings.repaired("adjusted", count, f"Scaled {counted(count, 'bar')} to the adjusted close.", warn=False)
+
+
+def _check_volume(times: Ints, columns: dict[str, Floats], source: str, findings: Findings, *, warn: bool) -> None:
+    volume = columns.get("volume")
+    if volume is None or not (is_traded(volume) or (volume < 0).any()):
+        why = "has no volume" if volume is None else "has a volume that is all zero or blank, so that is left out"
+        findings.notes.append(f"{source} {why}. Only a strategy that reads bars.volume needs it.")
+        columns.pop("volume", None)
+    elif warn and (blank := np.isnan(volume)).any():
+        first = moment(times[np.argmax(blank)])
+        findings.warnings.append(f"{source} has {counted(blank.sum(), 'bar')} without a volume (first at {first}).")

@@ -1,39 +1,127 @@
-"""Reads bars from CSV and Parquet files."""
+"""Reads bars from files, and says how they were understood."""
 
 import os
+import warnings
+from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from backtest.data.bars import check_bars
-from backtest.errors import InputError
+from backtest.data import limits
+from backtest.data.bars import assemble, times_of
+from backtest.data.dates import DAY_FIRST, MONTH_FIRST
+from backtest.data.formats import read_table
+from backtest.data.frames import FRAME, read_frame
+from backtest.data.inspection import describe_gaps, iso_time, warn_of_odd_prices
+from backtest.data.options import ReadOptions
+from backtest.data.resampling import resample
+from backtest.data.rows import Habits, Rows, read_rows
+from backtest.data.sources import Source, find_sources, reading
+from backtest.data.table import Findings, UndecidedError
+from backtest.errors import DataWarning, InputError
+from features.durations import commonest_gap, format_duration, parse_duration
 
-_PARQUET_MAGIC = b"PAR1"
+_REPAIRS = ("blank_rows", "text_rows", "rows_without_prices", "duplicates", "widened", "adjusted", "unfinished")
 
 
-def load_bars(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """The bars in a CSV or Parquet file, oldest first: a UTC index, and open, high, low, close and volume."""
-    file = Path(path).expanduser()
-    try:
-        with file.open("rb") as stream:
-            is_parquet = stream.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path of the data file.") from error
-    try:
-        # The parser's default rounds the last digit wrongly. Blank lines are kept so that rows know their line.
-        table = (
-            pd.read_parquet(file)
-            if is_parquet
-            else pd.read_csv(
-                file, float_precision="round_trip", skip_blank_lines=False, skipinitialspace=True, low_memory=False
-            )
-        )
-    except (ValueError, OSError) as error:
-        kind = "a Parquet file" if is_parquet else "comma-separated UTF-8 text with a header"
-        raise InputError(f"Cannot read {file} as {kind}: {str(error).strip()}") from error
-    if is_parquet:
-        return check_bars(table, file=str(file), place=lambda row: f"row {row + 1}")
-    if not isinstance(table.index, pd.RangeIndex):
-        raise InputError(f"{file} has more values in a row than names in its header. Name every column.")
-    table = table.dropna(how="all")
-    return check_bars(table, file=str(file), place=lambda row: f"line {table.index[row] + 2}")
+@dataclass(frozen=True)
+class Reading:
+    """`description` is plain data, as `data --json` prints it."""
+
+    bars: pd.DataFrame
+    description: dict[str, Any]
+
+
+def load_bars(
+    path: str | os.PathLike[str] | pd.DataFrame,
+    *,
+    timeframe: str | timedelta | None = None,
+    tz: str | None = None,
+    columns: str | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    adjust: bool = False,
+) -> pd.DataFrame:
+    """The bars in a file, a folder, a glob or a DataFrame, oldest first: a UTC index, prices, and volume if it has any.
+
+    timeframe: resample to longer bars, such as "1h".
+    tz: the zone of times that state none, such as "America/New_York". Otherwise they are UTC.
+    columns: which is which: "time,open,high,low,close,volume" in order, or "close=Last,volume=7".
+    date_format: a `strptime` format for the dates, such as "%d/%m/%Y".
+    decimal: the decimal mark, "." or ",".
+    adjust: scale all four prices to the adjusted close.
+
+    What cannot be read for certain is an `InputError`. Repairs and doubts are warnings.
+    """
+    options = ReadOptions(
+        timeframe=timeframe, tz=tz, columns=columns, date_format=date_format, decimal=decimal, adjust=adjust
+    )
+    found = read_bars(path, options)
+    for message in found.description["warnings"]:
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return found.bars
+
+
+def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions, *, name: str | None = None) -> Reading:
+    """As `load_bars`, but its warnings are only in the description. `name` stands for the path in messages."""
+    findings, is_file = Findings(), not isinstance(path, pd.DataFrame)
+    if isinstance(path, pd.DataFrame):
+        source, parts = name or FRAME, [read_rows(read_frame(path), options, Habits())]
+    elif isinstance(path, str | os.PathLike) and os.fspath(path):
+        source = name or str(path)
+        parts = read_files(find_sources(Path(path), findings, name), source, options)
+    else:
+        raise InputError(f"The bars must be given as the path of a file or folder, or a DataFrame, not {path!r:.60}.")
+    files = [part.description for part in parts]
+    bars = assemble(parts, source, findings, strict=is_file)
+    del parts
+    original, doubts = times_of(bars), findings if is_file else Findings()
+    gaps = describe_gaps(original, source, doubts)
+    warn_of_odd_prices(bars, source, doubts)
+    if options.timeframe is not None:
+        bars = resample(bars, parse_duration(options.timeframe), options.zone, source, findings)
+    times = times_of(bars)
+    steps = [commonest_gap(each) for each in (times, original)]
+    return Reading(
+        bars,
+        {
+            "source": source,
+            "bars": len(bars),
+            "span": {"from": iso_time(times[0]), "to": iso_time(times[-1])},
+            "timeframe": steps[0] and format_duration(steps[0]),
+            "source_timeframe": steps[1] and format_duration(steps[1]),
+            "columns": {role: label for role, label in files[0]["columns"].items() if role != "volume" or role in bars},
+            "zone": "; ".join(dict.fromkeys(file["zone"] for file in files)),
+            "gaps": gaps,
+            "repairs": {kind: findings.repairs[kind] for kind in _REPAIRS},
+            "notes": findings.notes,
+            "warnings": findings.warnings,
+            "files": files,
+        },
+    )
+
+
+def read_files(sources: list[Source], name: str, options: ReadOptions) -> list[Rows]:
+    """A short file of a set may not show whether its days come first. It is read last, in the way of the others."""
+
+    def read(source: Source, habits: Habits) -> Rows:
+        with reading(source.name):
+            table = read_table(source)
+        return read_rows(table, options, habits)
+
+    parts: dict[int, Rows] = {}
+    total = 0
+    for at, source in enumerate(sources):
+        try:
+            parts[at] = read(source, Habits())
+        except UndecidedError:
+            if len(sources) == 1:
+                raise
+        else:
+            limits.check_limit(name, total := total + len(parts[at].times), limits.MAX_ROWS, "rows")
+    orders = {part.description["dates"] for part in parts.values()} & {DAY_FIRST, MONTH_FIRST}
+    marks = {part.description["decimal"] for part in parts.values()} - {None}
+    habits = Habits(orders.pop() if len(orders) == 1 else None, marks.pop() if len(marks) == 1 else None)
+    return [parts.get(at) or read(source, habits) for at, source in enumerate(sources)]

@@ -13,8 +13,8 @@ Moment = str | date | np.datetime64 | None
 
 def find_span(index: pd.DatetimeIndex, start: Moment, end: Moment) -> tuple[int, int]:
     """The positions of the first and last bar. An end without a time of day includes all of its day, month or year."""
-    first = 0 if start is None else int(np.count_nonzero(index < _bounds(start, "start")[0]))
-    last = (len(index) if end is None else int(np.count_nonzero(index <= _bounds(end, "end")[1]))) - 1
+    first = 0 if start is None else int(np.count_nonzero(index < bounds(start, "start")[0]))
+    last = (len(index) if end is None else int(np.count_nonzero(index <= bounds(end, "end")[1]))) - 1
     if last <= first:
         raise InputError(
             f"The span from {start or 'the first bar'} to {end or 'the last bar'} "
@@ -24,7 +24,7 @@ def find_span(index: pd.DatetimeIndex, start: Moment, end: Moment) -> tuple[int,
     return first, last
 
 
-def _bounds(moment: Moment, name: str) -> tuple[pd.Timestamp, pd.Timestamp]:
+def bounds(moment: Moment, name: str) -> tuple[pd.Timestamp, pd.Timestamp]:
     """The first and last instant that the moment stands for."""
     problem = f"Cannot read the span's {name} {moment!r}. Write it like 2024-12-01 or 2024-12-01T09:30."
     text = moment.isoformat() if isinstance(moment, date) else str(moment).strip()

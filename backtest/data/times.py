@@ -1,48 +1,270 @@
-"""Reads a column of times: datetimes, ISO 8601 text, or numbers since 1970. A time without a zone is UTC."""
+"""Reads a column of times, or a column of dates and one of times of day, into UTC."""
 
-from collections.abc import Callable
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from backtest.data import dates
+from backtest.data.epochs import EARLIEST, LATEST, SERIAL, parse_numeric_times
+from backtest.data.options import ReadOptions, find_zone
+from backtest.data.table import (
+    Cells,
+    Column,
+    Findings,
+    UndecidedError,
+    as_text,
+    blanks,
+    counted,
+    is_number,
+    mask_of,
+    moment,
+)
+from backtest.data.zones import DAY, to_utc
 from backtest.errors import InputError
 from features.backend import Ints
 
-_EARLIEST, _LATEST = pd.Timestamp("1700-01-01", tz="UTC"), pd.Timestamp("2200-01-01", tz="UTC")
+ASSUMED = "UTC (assumed)"
+_SPACED = r"^\d[\d./-]{5,9}(?: |$)"
+_PARTS = r"^(?P<date>\d{8}|.*?)(?:[\sT,_]+(?P<clock>\d{1,2}:\d\d.*|\d{6}(?:[.Z+-].*)?))?$"
+_NUMERIC = r"^-?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?$"
+_ZONE_IN_NAME = re.compile(
+    r"(?i:(?<![a-z])(?:UTC|GMT)(?: ?[+-][\d:]+)?(?![a-z]))|[A-Z][a-z]+/[A-Z][A-Za-z_/]+|US/[A-Za-z]+"
+    r"|(?<![A-Za-z])(?:[ECMP][SD]?T|[CEW]ES?T|BST|IST|JST|KST|HKT|SGT|MSK|AE[SD]T)(?![A-Za-z])|(?i:local|exchange)"
+)
 
 
-def parse_times(column: pd.Series, fail: Callable[[int, str], InputError]) -> Ints:
-    """Nanoseconds since 1970, UTC. `fail` makes the error for a row."""
-    if pd.api.types.is_numeric_dtype(column):
-        times = _from_numbers(column)
-    elif pd.api.types.is_datetime64_any_dtype(column):
-        times = pd.to_datetime(column, utc=True)
-    else:
-        times = _from_iso(column.astype(str).str.strip())
-    bad = ~times.between(_EARLIEST, _LATEST).to_numpy()
-    if bad.any():
-        row = int(np.argmax(bad))
-        raise fail(
+class Times(NamedTuple):
+    values: Ints  # nanoseconds since 1970, UTC
+    written: str
+    zone: str
+
+
+class _Stamps(NamedTuple):
+    """Readings of a clock. Row by row, `codes` points into `zones`: each as it was written, or empty."""
+
+    values: Ints
+    written: str
+    zones: tuple[str, ...] = ("",)
+    codes: Ints | None = None
+
+
+@dataclass(frozen=True)
+class TimeReader:
+    cells: Cells
+    positions: tuple[int, ...]
+    label: str
+    options: ReadOptions
+    findings: Findings
+    order: str | None = None  # of day and month, in the other files of the same set
+
+    def read(self) -> Times:
+        for position in self.positions:
+            if (missing := blanks(self.cells.columns[position])).any():
+                raise self.cells.error(int(np.argmax(missing)), "the time is missing. Correct or remove that bar.")
+        stamps = self._stamps()
+        self._require_in_range(stamps.values, 1)
+        if stamps.written == SERIAL:
+            self.findings.warnings.append(
+                f"{self.cells.source}: the times are read as a spreadsheet's days since 1900, which makes "
+                f"{self.cells.text(self.positions[0], 0)} {moment(stamps.values[0])}. Check that against the source."
+            )
+        return self._in_utc(stamps)
+
+    def _fail(self, row: int, why: str) -> InputError:
+        text = " ".join(self.cells.text(position, row) for position in self.positions)
+        return self.cells.error(
             row,
-            f"cannot read the time {str(column.iloc[row])!r:.60}. Write times like 2024-12-01 or "
-            "2024-12-01T09:30:00Z, or as seconds, milliseconds, microseconds or nanoseconds since 1970.",
+            f"cannot read the time {text!r:.60}{why}. Correct it, describe the dates with --date-format (such as "
+            "'%d/%m/%Y'), or name another column with --columns.",
         )
-    return np.asarray(times.dt.as_unit("ns").dt.tz_localize(None)).view(np.int64)
+
+    def _require_in_range(self, values: Ints, unit: int) -> None:
+        if (outside := (values < EARLIEST // unit) | (values >= LATEST // unit)).any():
+            raise self._fail(int(np.argmax(outside)), ": it is not between 1700 and 2200")
+
+    def _stamps(self) -> _Stamps:
+        column, layout = self.cells.columns[self.positions[0]], self.options.date_format
+        clock = _clock_text(self.cells.columns[self.positions[1]]) if len(self.positions) > 1 else None
+        if layout and re.search("%[HIXTcR]", layout) and not pa.types.is_timestamp(column.type):
+            return self._by_format(column, clock, layout)
+        stamps = self._of_column(column)
+        if clock is None or (stamps.values % DAY).any():  # then the first column has the time of day as well
+            return stamps
+        of_day = self._of_clocks(clock)
+        zoned = stamps if any(stamps.zones) else of_day
+        return _Stamps(stamps.values + of_day.values, stamps.written, zoned.zones, zoned.codes)
+
+    def _of_column(self, column: Column) -> _Stamps:
+        if pa.types.is_timestamp(column.type):
+            return self._of_timestamps(column, "dates and times")
+        if self.options.date_format:
+            return self._of_text(_digits(column))
+        if not is_number(column) and mask_of(pc.match_substring_regex(column[:100], _NUMERIC)).mean() > 0.5:
+            column = self._as_numbers(column)
+        if is_number(column):
+            values, written, is_utc = parse_numeric_times(column, self._fail)
+            return _Stamps(values, written, ("UTC",) if is_utc else ("",))
+        for zone in (None, "UTC"):
+            if (parsed := _cast(column, pa.timestamp("ns", zone))) is not None:
+                return self._of_timestamps(parsed, dates.YEAR_FIRST)
+        return self._of_text(column)
+
+    def _as_numbers(self, column: Column) -> Column:
+        if (whole := _cast(column, pa.int64())) is not None:
+            return whole
+        if not (numeric := mask_of(pc.match_substring_regex(column, _NUMERIC))).all():
+            raise self._fail(int(np.argmin(numeric)), "")
+        return pc.replace_substring(column, ",", ".").cast(pa.float64())
+
+    def _of_timestamps(self, column: Column, written: str) -> _Stamps:
+        unit = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}[column.type.unit]
+        values = np.array(column.cast(pa.int64()), dtype=np.int64)
+        self._require_in_range(values, unit)
+        return _Stamps(values * unit, written, ("UTC",) if column.type.tz else ("",))
+
+    def _by_format(self, column: Column, clock: Column | None, layout: str) -> _Stamps:
+        text = _digits(column).to_pandas()
+        text = text if clock is None else text + " " + clock.to_pandas()
+        try:
+            parsed = pd.to_datetime(text, format=layout, errors="coerce", utc=True)
+        except ValueError as error:
+            raise InputError(f"Cannot use --date-format {layout!r}: {error}.") from error
+        if parsed.isna().any():
+            raise self._fail(int(np.argmax(parsed.isna())), f" as {layout!r}")
+        stamps = self._of_timestamps(pa.array(parsed), layout)
+        return stamps if re.search("%[zZ]|(?<!%)Z$", layout) else stamps._replace(zones=("",))
+
+    def _of_text(self, column: Column) -> _Stamps:
+        layout = self.options.date_format
+        parts = [_date_and_clock(chunk) for chunk in column.chunks if len(chunk)]
+        texts, codes = _distinct(pa.chunked_array([date for date, _ in parts]))
+
+        def fail(at: int, why: str) -> InputError:
+            return self._fail(int(np.argmax(codes == at)), why)
+
+        readings = {layout: dates.parse_dates_as(texts, layout, fail)} if layout else dates.parse_dates(texts, fail)
+        written = self._settle(readings, texts, codes)
+        days = np.array(readings[written], dtype=np.int64)[codes]
+        self._require_in_range(days, DAY)
+        of_day = self._of_clocks(pa.chunked_array([clock for _, clock in parts]))
+        return of_day._replace(values=days * DAY + of_day.values, written=written)
+
+    def _settle(self, readings: dict[str, list[int]], texts: list[str], codes: Ints) -> str:
+        if len(readings) == 1:
+            return next(iter(readings))
+        if self.order is not None and self.order in readings:
+            return self.order
+        at = next(at for at, days in enumerate(zip(*readings.values(), strict=True)) if len(set(days)) > 1)
+        choices = " or ".join(f"--date-format '{dates.format_for(texts[at], order)}' ({order})" for order in readings)
+        raise UndecidedError(
+            f"{self.cells.source}, {self.cells.place(int(np.argmax(codes == at)))}: the date {texts[at]!r} is "
+            f"ambiguous, and no other date in the column settles it. Give {choices}."
+        )
+
+    def _of_clocks(self, column: Column) -> _Stamps:
+        texts, codes = _distinct(column)
+        clocks = []
+        for at, text in enumerate(texts):
+            if (clock := dates.parse_clock(text.strip())) is None:
+                raise self._fail(int(np.argmax(codes == at)), "")
+            clocks.append(clock)
+        zones = {zone: code for code, zone in enumerate(dict.fromkeys(clock.zone for clock in clocks))}
+        values = np.array([clock.nanoseconds for clock in clocks], dtype=np.int64)[codes]
+        by_row = np.array([zones[clock.zone] for clock in clocks])[codes] if len(zones) > 1 else None
+        return _Stamps(values, "", tuple(zones), by_row)
+
+    def _in_utc(self, stamps: _Stamps) -> Times:
+        codes = np.zeros(len(stamps.values), np.int8) if stamps.codes is None else stamps.codes
+        groups: dict[tzinfo, list[int]] = {}
+        names = []
+        for code, written in enumerate(stamps.zones):
+            zone, name = self._zone(written, int(np.argmax(codes == code)), alone=len(stamps.zones) == 1)
+            groups.setdefault(zone, []).append(code)
+            names.append(name)
+        if self.options.tz and "--tz" not in "".join(names):
+            message = f"{self.cells.source}: its times state their own zone, so --tz did not move them."
+            self.findings.warnings.append(message)
+        values = stamps.values.copy()
+        for zone, members in groups.items():
+            if zone is not UTC:
+                rows = np.flatnonzero(np.isin(codes, members))
+                values[rows] = self._localize(values[rows], rows, zone)
+        return Times(values, stamps.written, ", ".join(dict.fromkeys(names)))
+
+    def _localize(self, wall: Ints, rows: Ints, zone: tzinfo) -> Ints:
+        times, assumed = to_utc(wall, zone, lambda at, problem: self.cells.error(int(rows[at]), problem))
+        if assumed:
+            self.findings.warnings.append(
+                f"{self.cells.source}: {counted(len(assumed), 'bar')} in an hour that came twice in {zone} but is "
+                f"listed once (first at {self.cells.place(int(rows[assumed[0]]))}) got the earlier of the two."
+            )
+        return times
+
+    def _zone(self, written: str, row: int, *, alone: bool) -> tuple[tzinfo, str]:
+        """The zone of the rows that write it so, and how that is known."""
+        given, remedy = self.options.zone, "Name its place with --tz, such as --tz America/New_York."
+        if written and (zone := find_zone(written)):
+            return zone, "as the times state it"
+        if written and not (given and written.upper() in _abbreviations(given)):
+            problem = f"is not a zone of --tz {self.options.tz}" if given else "is not one certain time zone"
+            raise self.cells.error(row, f"{written!r:.40} after the time {problem}. {remedy}")
+        if given:
+            return given, f"{self.options.tz} (--tz)"
+        if not alone:
+            raise self.cells.error(row, f"this time has no zone, though others have one. {remedy}")
+        named = [each for each in _ZONE_IN_NAME.findall(self.label) if each.lower() != "date/time"]
+        if not named:
+            return UTC, ASSUMED
+        for each in named:
+            if zone := find_zone(each):
+                return zone, f"{each} (from the column's name)"
+        raise InputError(f"{self.cells.source}: the column {self.label!r} is not in one certain time zone. {remedy}")
 
 
-def _from_iso(text: pd.Series) -> pd.Series:
-    return pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+def _abbreviations(zone: tzinfo) -> set[str]:
+    names = {zone.tzname(datetime(2024, month, 15)) or "" for month in (1, 7)}
+    return names | {name[0] + "T" for name in names if re.fullmatch("[ECMP]ST", name)}
 
 
-def _from_numbers(column: pd.Series) -> pd.Series:
-    """Each number's unit follows from its size, which is unambiguous from 1974 to 2200."""
-    size = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    for digits, layout in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
-        if ((size >= 17 * 10 ** (digits - 2)) & (size < 22 * 10 ** (digits - 2)) & (size % 1 == 0)).all():
-            return pd.to_datetime(column.astype(np.int64).astype(str), format=layout, utc=True, errors="coerce")
-    nanoseconds = np.full(len(size), np.iinfo(np.int64).min)  # NaT
-    for unit in (10**9, 10**6, 10**3, 1):
-        rows = (size >= 1e17 / unit) & (size < _LATEST.value / unit)
-        fraction = np.round(size[rows] % 1 * unit, -3)  # a float holds no more than microseconds
-        nanoseconds[rows] = column[rows].to_numpy(dtype=np.int64) * unit + fraction.astype(np.int64)
-    return pd.to_datetime(pd.Series(nanoseconds.view("datetime64[ns]")), utc=True)
+def _cast(column: Column, kind: object) -> Column | None:
+    try:
+        column[:20].cast(kind)  # a cast is slow to fail, so it is tried on a few cells first
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _digits(column: Column) -> Column:
+    whole = _cast(column, pa.int64()) if is_number(column) else None
+    return as_text(column if whole is None else whole)
+
+
+def _clock_text(column: Column) -> Column:
+    """Times of day that are plain numbers have lost their leading zeros; the longest tells how many."""
+    if pa.types.is_timestamp(column.type):
+        return pc.utf8_slice_codeunits(as_text(column), 11)
+    text = _digits(column)
+    if not pc.all(pc.ascii_is_decimal(text)).as_py():
+        return text
+    longest = pc.max(pc.utf8_length(text)).as_py()
+    return pc.utf8_rpad(pc.utf8_lpad(text, longest + longest % 2, "0"), 4, "0")
+
+
+def _date_and_clock(chunk: Column) -> tuple[Column, Column]:
+    chunk = chunk.cast(pa.string())
+    if pc.all(pc.match_substring_regex(chunk, _SPACED)).as_py():  # splitting is much quicker than extracting
+        parts = pc.split_pattern(pc.binary_join_element_wise(chunk, "", " "), " ", max_splits=1)
+        return pc.list_element(parts, 0), pc.list_element(parts, 1)
+    parts = pc.extract_regex(chunk, f"(?s){_PARTS}")
+    return parts.field("date"), parts.field("clock")
+
+
+def _distinct(column: Column) -> tuple[list[str], Ints]:
+    texts = pc.unique(column)
+    return texts.to_pylist(), np.array(pc.index_in(column, texts), dtype=np.int64)

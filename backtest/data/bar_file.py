@@ -1,0 +1,76 @@
+"""The file that a download fills. It is only ever replaced whole, so it is never left half written."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from backtest.data.bars import frame_of, times_of
+from backtest.data.files import read_files
+from backtest.data.names import PRICES
+from backtest.data.options import ReadOptions
+from backtest.data.sources import Source
+from backtest.data.table import Findings
+from backtest.errors import InputError
+
+COLUMNS = (*PRICES, "volume")
+_HEADER = f"timestamp,{','.join(COLUMNS)}\n".encode()
+
+
+def read_bar_file(path: Path) -> pd.DataFrame:
+    """The bars that it holds already, unrepaired. A file that would lose anything by being rewritten is refused."""
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--out must end in .csv or .parquet, not {path.name!r}.")
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: its folder is read-only. Choose another --out.")
+    if not path.exists() or not path.stat().st_size:
+        return frame_of(np.empty(0, np.int64), {name: np.empty(0) for name in COLUMNS})
+    source = Source(str(path), lambda: path.open("rb"), path.stat().st_size)
+    (rows,) = read_files([source], str(path), ReadOptions())
+    found = rows.description
+    is_ours = (
+        found["columns"] == {"time": "timestamp"} | {name: name for name in COLUMNS} and not found["unused_columns"]
+    )
+    if not is_ours or found["format"] != path.suffix.lower()[1:] or rows.findings != Findings():
+        raise InputError(
+            f"{path} is not a plain table of {_HEADER.decode().strip()}, and extending it would rewrite it as one. "
+            "Choose another --out."
+        )
+    if not (np.diff(rows.times) > 0).all():
+        raise InputError(
+            f"{path} is not in order of time, one row for each, so it is not extended. Choose another --out."
+        )
+    return frame_of(rows.times, rows.values)
+
+
+def write_bar_file(path: Path, bars: pd.DataFrame) -> None:
+    target = path.resolve()
+    draft = target.with_name(f".{os.getpid()}.{target.name}")
+    try:
+        with draft.open("wb") as stream:
+            if path.suffix.lower() == ".parquet":
+                bars.to_parquet(stream)
+            else:
+                stream.write(_HEADER)
+                options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+                pyarrow.csv.write_csv(_as_text(bars), stream, options)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _as_text(bars: pd.DataFrame) -> object:
+    times = times_of(bars)
+    stamps = pa.array(times.view("datetime64[ns]")).cast(pa.timestamp("ns" if (times % 10**9).any() else "s"))
+    iso = pc.binary_join_element_wise(pc.replace_substring(stamps.cast(pa.string()), " ", "T"), "Z", "")
+    return pa.table({"timestamp": iso} | {name: pa.array(bars[name], from_pandas=True) for name in COLUMNS})

@@ -1,0 +1,275 @@
+"""Decides which columns hold the time, the prices and the volume."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from backtest.data.dates import looks_like_date, parse_clock
+from backtest.data.epochs import looks_like_epoch
+from backtest.data.layout import filled_width
+from backtest.data.names import PRICES, Name, meaning, words
+from backtest.data.numbers import looks_like_number
+from backtest.data.table import PADDING, Table, is_blank
+from backtest.errors import InputError, unknown
+
+ADJUSTED = "adj_close"
+BY_POSITION = "--columns, such as --columns time,open,high,low,close,volume, with _ for a column to skip"
+_ROLES = ("time", "date", *PRICES, "volume", ADJUSTED)
+_SKIPS = ("", "_", "-", "skip")
+_NOT_THE_BARS_TIME = {"close", "closing", "end", "high", "low", "last", "zone", "frame", "expiry", "expiration", "of"}
+_QUOTE_CURRENCIES = {"usd", "usdt", "usdc", "busd", "eur", "gbp", "jpy", "quote"}
+_KINDS_OF_VOLUME = {"real", "base", "asset", "total", "traded", "trade", "share", "shares", "from"}
+_INDICATORS = {"ma", "sma", "ema", "avg", "osc", "rsi", "buy", "sell", "up", "down", "bid", "ask", "adj", "pct"}
+
+
+@dataclass
+class Roles:
+    """Positions. Times and volumes are lists of candidates, best first; a time may be a date and a time of day."""
+
+    prices: dict[str, int] = field(default_factory=dict)
+    times: list[tuple[int, ...]] = field(default_factory=list)
+    volumes: list[int] = field(default_factory=list)
+    adjusted: int | None = None
+    symbol: int | None = None
+    guessed: bool = False  # from the order of columns without names
+
+    @property
+    def positions(self) -> list[int]:
+        times = [position for each in self.times for position in each]
+        every = {*self.prices.values(), *times, *self.volumes, self.adjusted, self.symbol}
+        return sorted(position for position in every if position is not None)
+
+
+def find_roles(table: Table, columns: str | None) -> Roles:
+    by_order = columns is not None and "=" not in columns
+    given = {} if columns is None else _in_order(table, columns) if by_order else _by_name(table, columns)
+    if by_order:
+        roles = Roles()
+    elif table.labels is not None:
+        roles = _from_names(table, _labels(table), given)
+    else:
+        roles = Roles() if set(PRICES) <= set(given) else _from_order(table, check_volume="volume" not in given)
+        roles.times = roles.times or _unnamed_times(table, set(given.values()))
+    roles.prices |= {name: given[name] for name in PRICES if name in given}
+    roles.volumes = [given["volume"]] if "volume" in given else [at for at in roles.volumes if at not in given.values()]
+    roles.adjusted = given.get(ADJUSTED, roles.adjusted)
+    if chosen := tuple(given[name] for name in ("date", "time") if name in given):
+        clock = next((each[1:] for each in roles.times if each[0] == chosen[0]), ())
+        roles.times = [chosen + clock if len(chosen) == 1 else chosen]
+    roles.guessed &= columns is None
+
+    labels = ", ".join(map(table.label, range(table.width)))
+    if missing := [name for name in PRICES if name not in roles.prices]:
+        raise InputError(
+            f"{table.source} has no {' or '.join(map(repr, missing))} column. Its columns are: {labels:.200}. Name "
+            f"them, or say which is which, with --columns {missing[0]}=NAME or with {BY_POSITION}."
+        )
+    if len(set(roles.prices.values())) < len(PRICES) and not set(PRICES) <= set(given):
+        raise InputError(f"{table.source}: one column would be two of the prices. Name all four with --columns.")
+    if not roles.times:
+        raise InputError(
+            f"{table.source} has no times. Its columns are: {labels:.200}. Name the one that holds them with "
+            "--columns time=NAME, or give a DataFrame a DatetimeIndex."
+        )
+    return roles
+
+
+def _role(word: str) -> str:
+    role = "_".join(words(word))
+    role = {"timestamp": "time", "datetime": "time", "date_time": "time", "vol": "volume"}.get(role, role)
+    if role not in _ROLES:
+        raise InputError(f"--columns: {unknown('column', word.strip(), _ROLES)}")
+    return role
+
+
+def _unique(pairs: list[tuple[str, int]]) -> dict[str, int]:
+    if len(dict(pairs)) < len(pairs):
+        raise InputError("--columns names one thing twice. A date and a time of day are `date` and `time`.")
+    return dict(pairs)
+
+
+def _in_order(table: Table, columns: str) -> dict[str, int]:
+    names = columns.split(",")
+    if len(names) > table.width:
+        raise InputError(f"--columns lists {len(names)} columns, but {table.source} has {table.width}.")
+    return _unique([(_role(name), at) for at, name in enumerate(names) if name.strip().lower() not in _SKIPS])
+
+
+def _by_name(table: Table, columns: str) -> dict[str, int]:
+    labels = [label.strip(PADDING) for label in _labels(table)] if table.labels else []
+    pairs = []
+    for part in columns.split(","):
+        role, equals, name = (text.strip() for text in part.partition("="))
+        if not equals:
+            raise InputError(f"--columns takes either names in order or ROLE=NAME pairs, but {part!r} has no '='.")
+        found = [at for at, label in enumerate(labels) if label == name]
+        found = found or [at for at, label in enumerate(labels) if words(label) == words(name)]
+        if not found and name.isdecimal() and 1 <= int(name) <= table.width:
+            found = [int(name) - 1]
+        if not found:
+            raise InputError(f"{table.source}: {unknown('column', name, labels)} Or give a number, 1 to {table.width}.")
+        if len(found) > 1:
+            raise InputError(f"{table.source} has {len(found)} columns called {name!r}. Give its number instead.")
+        pairs.append((_role(role), found[0]))
+    return _unique(pairs)
+
+
+def _labels(table: Table) -> list[str]:
+    """One for each column. With more or fewer names than values, any name could stand over the wrong column."""
+    labels = table.labels or []
+    named, filled = filled_width(labels), max(map(filled_width, table.sample))
+    if named > table.width or filled > len(labels):
+        raise InputError(
+            f"{table.source} has {named} names in its header, but {max(filled, table.width)} values in a row. "
+            f"Put quotes around values that hold the separator, name every column, or give {BY_POSITION}."
+        )
+    return (labels + [""] * table.width)[: table.width]
+
+
+def _from_names(table: Table, labels: list[str], given: dict[str, int]) -> Roles:
+    names = {at: meaning(label) for at, label in enumerate(labels)}
+    if table.time_index:
+        names[0] = Name("time", ())
+    if names[0] == Name("last", ()) and _kind(table, 0) in ("date", "datetime"):  # "Price" over yfinance's dates
+        names[0] = Name(None, ())
+    free = {at: name for at, name in names.items() if at not in given.values()}
+    prices, others = _prices(table, free, [name for name in PRICES if name not in given])
+    adjusted = [at for at, name in names.items() if name.role == "close" and {*name.others} == {*others, "adj"}]
+    times = [at for at, name in names.items() if name.role == "time" and not _NOT_THE_BARS_TIME & set(name.others)]
+    taken = {at for at, name in names.items() if name.role and not name.others} | set(prices.values())
+    return Roles(
+        prices=prices,
+        times=[(0,)] if table.time_index else _times(table, times, names) or _unnamed_times(table, taken),
+        volumes=_volumes(labels, names, others),
+        adjusted=adjusted[0] if len(adjusted) == 1 else None,
+        symbol=next((at for at, name in names.items() if name[:2] == ("symbol", ())), None),
+    )
+
+
+def _prices(table: Table, names: dict[int, Name], wanted: list[str]) -> tuple[dict[str, int], tuple[str, ...]]:
+    """The four must share their other words, so that an adjusted close or an ask never joins a plain open."""
+    sets: dict[tuple[str, ...], dict[str, list[int]]] = {(): {}}
+    for at, name in names.items():
+        if name.role in (*PRICES, "last"):
+            sets.setdefault(name.others, {}).setdefault(name.role, []).append(at)
+    for found in sets.values():
+        if "last" in found:
+            found.setdefault("close", found["last"])
+    whole = [others for others, found in sets.items() if set(wanted) <= set(found)]
+    if len(whole) > 1 and () not in whole:
+        raise InputError(
+            f"{table.source} has prices for {' and '.join(' '.join(others) for others in whole):.200}. Keep one set, "
+            "or choose it with --columns open=NAME,high=NAME,low=NAME,close=NAME."
+        )
+    others = whole[0] if whole else max(sets, key=lambda others: len(sets[others]))
+    for role in wanted:
+        if len(twins := sets[others].get(role, [])) > 1:
+            shown = " and ".join(f"{table.label(at)!r} (number {at + 1})" for at in twins[:2])
+            raise InputError(f"{table.source} has two {role!r} columns: {shown}. Choose with --columns {role}=NUMBER.")
+    return {role: sets[others][role][0] for role in wanted if role in sets[others]}, others
+
+
+def _volumes(labels: list[str], names: dict[int, Name], of_prices: tuple[str, ...]) -> list[int]:
+    """What was traded, in units of the market itself; else its value; else a count of ticks."""
+    ranked = []
+    for at, name in names.items():
+        others = set(name.others) - set(of_prices) - _KINDS_OF_VOLUME
+        is_unit = (
+            len(others) == 1 and re.search(r"[\s_][A-Z]{2,6}\W*$|\(\w+\)", labels[at]) and not others & _INDICATORS
+        )
+        if name.role == "volume" and (not others or others == {"tick"} or is_unit or others <= _QUOTE_CURRENCIES):
+            rank = 3 if others == {"tick"} else 2 if others & _QUOTE_CURRENCIES else 1 if others else 0
+            ranked.append((rank, name.others != of_prices, at))
+    return [at for *_, at in sorted(ranked)]
+
+
+def _kind(table: Table, position: int) -> str | None:
+    """What most of a column's first cells look like."""
+    texts = [text for row in table.sample[:30] if not is_blank(text := row[position].strip(PADDING))]
+    kinds = [_kind_of(text) for text in texts]
+    return max(kinds, key=kinds.count, default=None)
+
+
+def _kind_of(text: str) -> str | None:
+    if looks_like_date(text):
+        return "datetime" if re.search(r"\d:\d\d|\d{8}\D\d{4}", text) else "date"
+    if ":" in text and parse_clock(text):
+        return "clock"
+    return "epoch" if looks_like_epoch(text) else "number" if looks_like_number(text) else None
+
+
+def _times(table: Table, positions: list[int], names: dict[int, Name]) -> list[tuple[int, ...]]:
+    """Best first: a number since 1970 has no zone to mistake, and a date alone says the least."""
+    kinds = {at: _kind(table, at) for at in positions}
+    known = {"open", "start", "opening", "utc", "gmt", "local", "stamp", "ms", "trade", "trading", "bar"}
+    plain = [at for at in positions if set(names[at].others) <= known]
+    positions = [at for at in positions if at in plain or kinds[at] not in (None, "number")]
+    positions.sort(key=lambda at: (at not in plain, not {"utc", "gmt"} & set(names[at].others)))
+    days = [at for at in positions if kinds[at] in ("date", "datetime")]
+    days = days or [at for at in positions if kinds[at] in ("number", None)][:1]
+    clocks = [at for at in positions if kinds[at] == "clock"]
+    clocks = clocks or [at for at in plain if kinds[at] == "number" and at not in days and _is_time_of_day(table, at)]
+    ranked: list[tuple[int, ...]] = [(at,) for at in positions if kinds[at] == "epoch" and (at in plain or not days)]
+    if days and clocks:
+        return [*ranked, (days[0], clocks[0])]
+    return ranked + [(at,) for at in sorted(days, key=lambda at: (at not in plain, kinds[at] != "datetime"))[:1]]
+
+
+def _is_time_of_day(table: Table, position: int) -> bool:
+    return not {"day", "date"} & set(words(table.label(position)))
+
+
+def _unnamed_times(table: Table, taken: set[int]) -> list[tuple[int, ...]]:
+    """The first column that looks like times, as an index that was written without a name does."""
+    for at in range(table.width):
+        kind = None if at in taken else _kind(table, at)
+        is_named = table.labels is not None and meaning(table.label(at)).role is not None
+        if (kind in ("date", "datetime") or (kind == "epoch" and at < 2)) and not (is_named and at):
+            return [(at, at + 1) if kind == "date" and _is_clock(table, at + 1) else (at,)]
+    return []
+
+
+def _is_clock(table: Table, position: int) -> bool:
+    """Digits such as 0930 or 093000 are a time of day if five more columns follow, and one has a leading zero."""
+    if position >= table.width:
+        return False
+    texts = [row[position].strip(PADDING) for row in table.sample]
+    is_digits = all(text.isdecimal() and parse_clock(text) for text in texts) and any(text[0] == "0" for text in texts)
+    return _kind(table, position) == "clock" or (is_digits and position + len(PRICES) < table.width)
+
+
+def _from_order(table: Table, *, check_volume: bool) -> Roles:
+    """Time, open, high, low, close and volume. The prices themselves are checked against that later."""
+    times = _unnamed_times(table, set())
+    first = times[0][-1] + 1 if times else table.width
+    numeric = [at for at in range(first, table.width) if _kind(table, at) not in (None, "clock", "datetime")]
+    if len(numeric) < len(PRICES):
+        raise InputError(
+            f"{table.source} has no header, and its rows are not a time and then four prices; the first is "
+            f"{table.sample[0]!r:.120}. Add a header, or give {BY_POSITION}."
+        )
+    first = numeric[0]
+    roles = Roles(dict(zip(PRICES, range(first, first + 4), strict=True)), times, guessed=True)
+    if first + 4 < table.width and (first + 4 in numeric or not all(row[first + 4].strip() for row in table.sample)):
+        roles.volumes = [first + 4]
+        if check_volume and _follows(table, first + 4, roles.prices["close"]):
+            raise InputError(
+                f"{table.source} has no header, and column {first + 5} looks like a fifth price, not a volume. "
+                f"Say which is which with {BY_POSITION}."
+            )
+    return roles
+
+
+def _follows(table: Table, position: int, close: int) -> bool:
+    """Whether a column keeps step with the close, as an adjusted close or an average price does."""
+    pairs = [(row[position].strip(PADDING), row[close].strip(PADDING)) for row in table.sample]
+    plain = [[float(text.replace(",", ".")) for text in pair] for pair in pairs if all(map(_is_plain, pair))]
+    ratios = np.array([value / price for value, price in plain if value and price])
+    if len(ratios) < 3 or len({value for value, _ in plain}) < 3:
+        return False
+    return bool(0.02 < np.median(ratios) < 1.1 and np.median(np.abs(np.diff(np.log(ratios)))) < 0.02)
+
+
+def _is_plain(text: str) -> bool:
+    return re.fullmatch(r"\d{1,20}(?:[.,]\d{1,20})?", text, re.ASCII) is not None

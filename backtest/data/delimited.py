@@ -1,0 +1,153 @@
+"""Reads CSV and its relatives, a block at a time, so that every row knows its line."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from backtest.data import limits
+from backtest.data.layout import filled_width, find_layout, looks_like_bar
+from backtest.data.names import prices_named
+from backtest.data.sources import Source, reading
+from backtest.data.table import SAMPLE_ROWS, Cells, Column, Table, counted, tidy
+from backtest.errors import InputError
+from features.backend import Ints
+
+_BLOCK_CHARACTERS = 2**22
+_LONGEST_LINE = 2**20
+_SPACES = " "  # as a separator, any run of them
+
+
+def read_delimited(source: Source, head: str, encoding: str) -> Table:
+    lines = re.split(r"\r\n?|\n", head, maxsplit=SAMPLE_ROWS)[:SAMPLE_ROWS]
+    separator = _find_separator(lines)
+    layout = find_layout(_split(lines, separator))
+    if not layout.sample:
+        raise InputError(f"{source.name} holds no bars.")
+    body = _Body(source, encoding, separator, layout.start, len(layout.sample[0]))
+    form = {"format": "csv", "encoding": encoding, "separator": separator}
+    return Table(source.name, layout.labels, layout.sample, body.read, form, layout.title_rows)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The first, in order of trust, that splits the lines into rows of numbers."""
+    signs = Counter(re.findall(r"[^\w\s.\"'+\-/()$%]", "".join(lines[-50:])))
+    candidates = list(dict.fromkeys(["\t", ";", "|", ",", _SPACES, *(sign for sign, _ in signs.most_common(3))]))
+    text = "".join(lines)
+    splits = {each: _split(lines, each) for each in candidates if each in text} or {",": []}
+    bars = {each: sum(map(looks_like_bar, rows)) for each, rows in splits.items()}
+    if most := max(bars.values()):
+        return next(each for each in splits if 2 * bars[each] > most)
+    return max(splits, key=lambda each: max(((prices_named(row), len(row)) for row in splits[each]), default=(0, 0)))
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    """Line by line, so that a stray quote in a title swallows nothing."""
+    cut = (_simplify(line[:100_000], separator) for line in lines)
+    return [next(csv.reader([line], delimiter=_delimiter(separator), skipinitialspace=True), []) for line in cut]
+
+
+def _delimiter(separator: str) -> str:
+    return separator if separator.isascii() and separator != _SPACES else "\x1f"
+
+
+def _simplify(text: str, separator: str) -> str:
+    """Puts one ASCII character between the cells, as the parsers need."""
+    if separator == _SPACES:
+        return "\n".join("\x1f".join(_words(line)) for line in text.split("\n"))
+    return text if separator.isascii() else text.replace(separator, "\x1f")
+
+
+def _words(line: str) -> list[str]:
+    return re.findall(r'"[^"]*"|[^ \t]+', line)
+
+
+@dataclass(frozen=True)
+class _Body:
+    source: Source
+    encoding: str
+    separator: str
+    start: int
+    width: int
+
+    def read(self, positions: Collection[int]) -> Cells:
+        chunks: dict[int, list[Column]] = {position: [] for position in positions}
+        numbers: list[Ints] = [np.empty(0, np.int64)]
+        misshapen: dict[int, str] = {}
+        line = self.start + 1
+        for block in self._blocks():
+            count = block.count("\n")
+            limits.check_limit(self.source.name, line + count - 1, limits.MAX_ROWS, "rows")
+            columns = self._parse_regular(block, count, positions)
+            if columns is None:
+                columns, lines = self._parse_irregular(block, line, positions, misshapen)
+            else:
+                lines = np.arange(line, line + count)
+            for position, column in zip(positions, columns, strict=True):
+                chunks[position] += tidy(column).chunks
+            numbers.append(lines)
+            line += count
+        joined = {position: pa.chunked_array(parts, pa.string()) for position, parts in chunks.items()}
+        return Cells(self.source.name, joined, np.concatenate(numbers), misshapen=misshapen)
+
+    def _blocks(self) -> Iterator[str]:
+        # A byte that cannot be decoded is harmless in a column that is not used, and refused in one that is.
+        with reading(self.source.name), io.TextIOWrapper(self.source.open(), self.encoding, "replace") as stream:
+            list(islice(stream, self.start))
+            while block := stream.read(_BLOCK_CHARACTERS):
+                rest = stream.readline(_LONGEST_LINE)
+                limits.check_limit(self.source.name, len(rest), _LONGEST_LINE - 1, "characters in a line")
+                block += rest
+                yield _simplify(block if block.endswith("\n") else f"{block}\n", self.separator)
+
+    def _parse_regular(self, block: str, count: int, positions: Collection[int]) -> list[Column] | None:
+        """Arrow's quick parser, if every line is one row of the usual width."""
+        names = [str(position) for position in positions]
+        content = block.encode()
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(content),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(self.width))), use_threads=False, block_size=len(content) + 1
+                ),
+                pyarrow.csv.ParseOptions(delimiter=_delimiter(self.separator), ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return list(table.columns) if table.num_rows == count else None
+
+    def _parse_irregular(
+        self, block: str, first_line: int, positions: Collection[int], misshapen: dict[int, str]
+    ) -> tuple[list[Column], Ints]:
+        delimiter = _delimiter(self.separator)
+        reader = csv.reader(io.StringIO(block, newline="\n"), delimiter=delimiter, skipinitialspace=True)
+        rows, lines, line = [], [], first_line
+        try:
+            for row in reader:
+                after = first_line + reader.line_num
+                if after - line > 1 and self._swallows_bars(row):
+                    raise csv.Error("it runs on over the bars below")
+                if (filled := filled_width(row)) and not filled <= self.width <= len(row):
+                    misshapen[line] = f"it has {counted(len(row), 'value')}, and other rows have {self.width}"
+                rows.append([row[position] if position < len(row) else "" for position in positions])
+                lines.append(line)
+                line = after
+        except csv.Error as error:
+            raise InputError(
+                f"{self.source.name}, line {line}: a value does not end ({error}). Close its quote."
+            ) from error
+        columns = [pa.chunked_array([pa.array(cells, pa.string())]) for cells in zip(*rows, strict=True)]
+        return columns, np.array(lines, dtype=np.int64)
+
+    def _swallows_bars(self, row: list[str]) -> bool:
+        """A quoted note may hold line ends, but an unclosed quote would hide the rows after it."""
+        inside = [line for cell in row for line in cell.split("\n")[1:]]
+        return any(line.count(_delimiter(self.separator)) >= 4 for line in inside)

@@ -1,0 +1,57 @@
+"""Finds the header and the first bars among the opening rows of a text file or a sheet."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from backtest.data.names import meaning, prices_named
+from backtest.data.numbers import looks_like_number
+from backtest.data.table import is_blank
+
+
+@dataclass(frozen=True)
+class Layout:
+    labels: list[str] | None
+    start: int  # the first row that may be a bar
+    title_rows: int  # those that hold something, and stand above the header
+    sample: list[list[str]]  # bars of the usual width
+
+
+def looks_like_bar(row: list[str]) -> bool:
+    return sum(map(looks_like_number, row[:200])) >= 3 and prices_named(row) < 3
+
+
+def filled_width(row: list[str]) -> int:
+    return next((len(row) - at for at, cell in enumerate(reversed(row)) if cell.strip()), 0)
+
+
+def find_layout(rows: list[list[str]]) -> Layout:
+    bars = [at for at, row in enumerate(rows) if looks_like_bar(row)]
+    above = rows[: bars[0]] if bars else rows
+    header = _header(above, has_bars=bool(bars))
+    if header is None:  # rows such as `2024-01-01,null,null` are bars too
+        start = next((at for at, row in enumerate(above) if row and row[0].strip()[:1].isdigit()), len(above))
+    else:
+        start = header + 1
+    sample = [rows[at] for at in bars] or [row for row in rows[start:] if filled_width(row)]
+    usual = Counter(map(len, sample)).most_common(1)
+    return Layout(
+        labels=None if header is None else rows[header],
+        start=start,
+        title_rows=sum(filled_width(row) > 0 for row in rows[: start if header is None else header]),
+        sample=[row for row in sample if len(row) == usual[0][0]],
+    )
+
+
+def _header(rows: list[list[str]], *, has_bars: bool) -> int | None:
+    """The row that names most columns, or else a row of words in a language that is not known."""
+    scores = [
+        (prices_named(row), sum(meaning(cell).role is not None for cell in row), at) for at, row in enumerate(rows)
+    ]
+    if scores and max(scores)[1] >= (2 if has_bars else 1) and (max(scores)[0] or not has_bars):
+        return max(scores)[2]
+    wordy = [at for at, row in enumerate(rows) if sum(map(_is_word, row)) >= 4]
+    return wordy[-1] if wordy else None
+
+
+def _is_word(cell: str) -> bool:
+    return not is_blank(cell) and not looks_like_number(cell)

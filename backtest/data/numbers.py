@@ -1,0 +1,131 @@
+"""Reads numbers as people and programs write them. Decimal text always becomes the nearest float."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from backtest.data.table import PADDING, Cells, Column, UndecidedError, blanks, is_text, mask_of
+from features.backend import Floats
+
+# These patterns serve both Python's engine and Arrow's.
+_CURRENCY = (
+    "(?:[A-Z]{0,3}[$€£¥₹₽₩₺₿฿₫₪￥]|USD[TC]?|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|HKD|INR|BRL|SEK|NOK|DKK|PLN|BTC|"
+    "zł|kr|Kč|元|円|원)"
+)
+_SPACES = " \u00a0\u202f\u2009"
+_POWERS = {"Mio": 6, "Mrd": 9, "bn": 9, "K": 3, "k": 3, "M": 6, "B": 9, "T": 12, "万": 4, "亿": 8, "億": 8}
+_EXACT = r"^[+-]?\d+\.\d+e0$"  # a true number among text: see table.column_of
+_OTHER = {".": ",", ",": "."}
+_EVIDENCE_ROWS = 2_000
+
+
+def _pattern(mark: str) -> str:
+    gap, group = f"[{_SPACES}]?", f"[{_OTHER[mark]}'\u2019{_SPACES}]"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"  # last: 1,23,456
+    sign, money = "[+\u2212-]", f"{_CURRENCY}{gap}"
+    return (
+        rf"^(?:{sign}?(?:{money})?|{money}{sign})(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)"
+        rf"(?:[eE][+-]?\d+|{gap}(?:{'|'.join(_POWERS)}))?(?:{gap}{_CURRENCY})?$"
+    )
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in _OTHER}
+_ANY_NUMBER = re.compile("|".join(_PATTERNS.values()), re.ASCII)
+
+
+def looks_like_number(text: str) -> bool:
+    return len(text) < 400 and _ANY_NUMBER.match(text.strip(PADDING)) is not None
+
+
+def find_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: bool) -> str | None:
+    """The one mark of all these columns, or None if they hold no text.
+
+    1,234 alone settles nothing. 1.234 alone is a fraction, unless `doubt_points`, or it stands beside a bare 987.
+    """
+    texts = {position: cells.columns[position] for position in names if is_text(cells.columns[position])}
+    if not texts:
+        return None
+    for rows in (_EVIDENCE_ROWS, len(cells.numbers)):
+        votes = _votes([column[:rows] for column in texts.values()])
+        if any(votes.values()):
+            return max(votes, key=votes.__getitem__)  # cells that disagree are refused when they are parsed
+    for position, column in texts.items():
+        readable = _matches(column, _PATTERNS["."]) & ~_matches(column, _EXACT)
+        for mark in ",.":
+            marked = readable & _matches(column, f"[{mark}]")
+            if marked.any() and (mark == "," or doubt_points or _matches(column, r"^[1-9]\d{0,2}$").any()):
+                row = int(np.argmax(marked))
+                raise UndecidedError(
+                    f"{cells.source}, {cells.place(row)}: the {mark!r} in the {names[position]} "
+                    f"{cells.text(position, row)!r} could mark decimals or thousands, and no other number settles it. "
+                    f"Give --decimal '{mark}' for decimals, or --decimal '{_OTHER[mark]}' for thousands."
+                )
+    return "."
+
+
+def _votes(columns: Sequence[Column]) -> dict[str, int]:
+    votes = dict.fromkeys(_OTHER, 0)
+    for column in columns:
+        fits = {mark: _matches(column, pattern) for mark, pattern in _PATTERNS.items()}
+        written = ~_matches(column, _EXACT)
+        for mark, other in _OTHER.items():
+            votes[mark] += int(np.count_nonzero(fits[mark] & ~fits[other] & written))
+    return votes
+
+
+def _matches(column: Column, pattern: str) -> np.typing.NDArray[np.bool_]:
+    return mask_of(pc.match_substring_regex(column, pattern))
+
+
+def parse_numbers(cells: Cells, position: int, name: str, mark: str | None) -> Floats:
+    """The column as floats, with NaN for a blank. Anything else that is not a finite number is an error."""
+    column = cells.columns[position]
+    if is_text(column):
+        values = np.concatenate([_parse(chunk, mark or ".") for chunk in column.chunks])
+    elif pa.types.is_timestamp(column.type):
+        values = np.full(len(column), np.nan)
+    else:
+        values = np.array(column.cast(pa.float64(), safe=False), dtype=np.float64)
+    bad = ~np.isfinite(values)
+    if bad.any() and (bad := bad & ~blanks(column)).any():
+        row = int(np.argmax(bad))
+        text = cells.text(position, row)
+        misfit = mark and is_text(column) and looks_like_number(text) and np.isnan(values[row])
+        why = f"but the decimal mark here is {mark!r} (--decimal)" if misfit else "not a finite number"
+        raise cells.error(
+            row, f"the {name} is {text!r:.40}, {why}. Correct or remove that bar ({bad.sum():,} in all are like it)."
+        )
+    return values
+
+
+def _parse(chunk: Column, mark: str) -> Floats:
+    """NaN where the text is no number. Plain digits go straight to Arrow's parser, which rounds correctly."""
+    if mark == ".":
+        plain = _floats(chunk)
+    else:
+        has_points = pc.any(pc.match_substring(chunk, ".")).as_py()
+        plain = None if has_points else _floats(pc.replace_substring(chunk, ",", "."))
+    if plain is not None:
+        return plain
+    text = pc.if_else(pc.match_substring_regex(chunk, _PATTERNS[mark]), chunk, None)
+    if pc.any(pc.match_substring_regex(text, _CURRENCY)).as_py():
+        text = pc.replace_substring_regex(text, _CURRENCY, "")
+    swaps = {**dict.fromkeys(f"{_OTHER[mark]}'\u2019{_SPACES}", ""), "\u2212": "-", ",": "." if mark == "," else ""}
+    swaps |= {suffix: f"e{power}" for suffix, power in _POWERS.items()}
+    present = b"".join(buffer.to_pybytes() for buffer in text.buffers()[2:] if buffer)
+    for old, new in swaps.items():
+        if old.encode() in present:
+            text = pc.replace_substring(text, old, new)
+    text = pc.if_else(pc.match_substring_regex(chunk, _EXACT), chunk, text)
+    return np.array(text.cast(pa.float64()), dtype=np.float64)
+
+
+def _floats(chunk: Column) -> Floats | None:
+    try:
+        chunk[:20].cast(pa.float64())  # a cast is slow to fail, so it is tried on a few cells first
+        return np.array(chunk.cast(pa.float64()), dtype=np.float64)
+    except pa.ArrowInvalid:
+        return None

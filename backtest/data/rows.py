@@ -1,0 +1,186 @@
+"""Turns a table's rows into times and numbers. A row is read, or counted as left out, or it is an error."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from backtest.data.columns import ADJUSTED, Roles, find_roles
+from backtest.data.dates import looks_like_date
+from backtest.data.epochs import RoundedTimesError
+from backtest.data.frames import FRAME
+from backtest.data.names import PRICES, meaning
+from backtest.data.numbers import find_decimal_mark, looks_like_number, parse_numbers
+from backtest.data.options import ReadOptions
+from backtest.data.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
+from backtest.data.times import TimeReader, Times
+from backtest.errors import InputError
+from features.backend import Floats, Ints
+
+_MOST_EDGE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How the other files of a set are written, for a file that does not show it itself."""
+
+    date_order: str | None = None
+    decimal: str | None = None
+
+
+@dataclass
+class Rows:
+    """The bars of one source, in its own order. `places` names their rows, and holds no cells."""
+
+    times: Ints
+    values: dict[str, Floats]
+    places: Cells
+    findings: Findings = field(default_factory=Findings)
+    description: dict[str, Any] = field(default_factory=dict)
+    guessed: bool = False
+    symbols: tuple[str, ...] = ()
+
+
+def read_rows(table: Table, options: ReadOptions, habits: Habits) -> Rows:
+    roles, findings = find_roles(table, options.columns), Findings()
+    if options.adjust and roles.adjusted is None:
+        raise InputError(
+            f"--adjust needs an adjusted close, and {table.source} has none. Leave it out, or name that column with "
+            f"--columns {ADJUSTED}=NAME."
+        )
+    if table.title_rows:
+        message = f"{table.source}: skipped {counted(table.title_rows, 'row')} of titles above the table."
+        findings.repaired("text_rows", table.title_rows, message, warn=False)
+    cells = _only_bars(table, table.read(roles.positions), roles, findings)
+    time_positions, times = _read_times(table, cells, roles, options, habits, findings)
+
+    named = dict(roles.prices) | ({ADJUSTED: roles.adjusted} if options.adjust and roles.adjusted is not None else {})
+    mark = options.decimal or habits.decimal
+    if mark is None:
+        numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
+        foreign = any(meaning(table.label(at)).from_decimal_comma_language for at in numeric)
+        mark = find_decimal_mark(cells, numeric, doubt_points=foreign)
+    values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
+    for position in roles.volumes:
+        volume = _volume(cells, position, mark)
+        if "volume" not in values or is_traded(volume):
+            values["volume"], named["volume"] = volume, position
+        if is_traded(volume):
+            break
+
+    used = {*time_positions, *named.values()}
+    filled = [at for at in range(table.width) if any(row[at].strip() for row in table.sample)]
+    columns = {name: table.label(named[name]) for name in values}
+    description = {
+        "name": table.source,
+        **dict.fromkeys(("format", "encoding", "separator", "sheet")),
+        **table.form,
+        "decimal": mark,
+        "dates": times.written,
+        "zone": times.zone,
+        "columns": {"time": " + ".join(map(table.label, time_positions)), **columns},
+        "unused_columns": [table.label(at) for at in filled if at not in used],
+        "rows": len(times.values),
+    }
+    if roles.guessed:
+        findings.notes.append(f"{table.source} has no header, so its columns are taken in their usual order.")
+    symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
+    places = Cells(cells.source, {}, cells.numbers, cells.unit)
+    return Rows(times.values, values, places, findings, description, roles.guessed, tuple(filter(None, symbols)))
+
+
+def is_traded(volume: Floats) -> bool:
+    return bool((volume > 0).any())
+
+
+def _only_bars(table: Table, cells: Cells, roles: Roles, findings: Findings) -> Cells:
+    """Leaves out empty rows, text above and below the bars, repeated headers, and times without prices."""
+    source = cells.source
+    no_prices = np.logical_and.reduce([blanks(cells.columns[at]) for at in roles.prices.values()])
+    misshapen = np.isin(cells.numbers, list(cells.misshapen))
+    empty = no_prices & ~misshapen & blanks(cells.columns[roles.times[0][0]])
+    text = _repeated_headers(table, cells, roles)
+    filled = np.flatnonzero(~empty & ~text)
+    above = _edge(cells, roles, filled[:_MOST_EDGE_ROWS], totals=False)
+    below = _edge(cells, roles, filled[len(above) :][::-1][:_MOST_EDGE_ROWS], totals=True)
+    text[above + below] = True
+    if (misshapen := misshapen & ~text).any():
+        row = int(np.argmax(misshapen))
+        raise cells.error(row, f"{cells.misshapen[int(cells.numbers[row])]}. Correct or remove that row.")
+
+    for kind, rows, what, warn in (
+        ("blank_rows", empty, "with nothing in it" if empty.sum() == 1 else "with nothing in them", False),
+        ("text_rows", text, "of headings, totals or notes", _has_numbers(cells, roles, below)),
+        ("rows_without_prices", no_prices & ~empty & ~text, "without prices", True),
+    ):
+        if count := int(rows.sum()):
+            first = cells.place(int(np.argmax(rows)))
+            message = f"{source}: left out {counted(count, 'row')} {what} (first at {first})."
+            findings.repaired(kind, count, message, warn=warn)
+    keep = ~(no_prices | text)
+    if not keep.any():
+        raise InputError(f"{source} holds no bars: no row has a time and prices.")
+    return cells.keep(keep)
+
+
+def _repeated_headers(table: Table, cells: Cells, roles: Roles) -> Mask:
+    """As files joined end to end have. A header in another order is not among them, and so is refused."""
+    same: Mask = np.full(len(cells.numbers), table.labels is not None)
+    for position, column in cells.columns.items():
+        if not (is_text(column) and same.any()):
+            return np.zeros_like(same)
+        label = table.labels[position] if table.labels and position < len(table.labels) else ""
+        same &= mask_of(pc.equal(column, label.strip(PADDING)))
+    return same & ~blanks(cells.columns[roles.prices["open"]])
+
+
+def _edge(cells: Cells, roles: Roles, rows: Ints, *, totals: bool) -> list[int]:
+    """The rows, up to the first bar, that are plainly not bars. With `totals`, a word may have numbers beside it."""
+    found = []
+    for row in rows.tolist():
+        time = cells.text(roles.times[0][0], row)
+        if looks_like_date(time) or looks_like_number(time):
+            break
+        is_total = totals and any(map(str.isalpha, time)) and not any(map(str.isdigit, time))
+        is_total |= totals and not time and not all(cells.text(at, row)[-1:].isdigit() for at in roles.prices.values())
+        if _has_numbers(cells, roles, [row]) and not is_total:
+            break
+        found.append(row)
+    return found
+
+
+def _has_numbers(cells: Cells, roles: Roles, rows: list[int]) -> bool:
+    return any(looks_like_number(cells.text(at, row)) for row in rows for at in roles.prices.values())
+
+
+def _read_times(
+    table: Table, cells: Cells, roles: Roles, options: ReadOptions, habits: Habits, findings: Findings
+) -> tuple[tuple[int, ...], Times]:
+    # A format for dates is meant for the column that has dates.
+    candidates = roles.times[-1:] if options.date_format else list(roles.times)
+    while True:
+        positions = candidates.pop(0)
+        label = " ".join(map(table.label, positions))
+        try:
+            return positions, TimeReader(cells, positions, label, options, findings, habits.date_order).read()
+        except RoundedTimesError:
+            if not candidates:
+                raise
+            findings.notes.append(f"{cells.source}: the column {label!r} is rounded to a few digits, and is not used.")
+
+
+def _prices(cells: Cells, position: int, name: str, mark: str | None) -> Floats:
+    values = parse_numbers(cells, position, name, mark)
+    if (missing := np.isnan(values)).any():
+        problem = f"the {name} is missing. Correct or remove that bar ({missing.sum():,} in all are like it)."
+        raise cells.error(int(np.argmax(missing)), problem)
+    return values
+
+
+def _volume(cells: Cells, position: int, mark: str | None) -> Floats:
+    values = parse_numbers(cells, position, "volume", mark)
+    if (negative := values < 0).any() and cells.source != FRAME:
+        row = int(np.argmax(negative))
+        raise cells.error(row, f"the volume is {values[row]:g}, below zero. Correct it, or check --columns.")
+    return values
