@@ -5,6 +5,8 @@ import typer
 from ui.terminal import stored_runs
 from ui.terminal.check_device import check_device
 from ui.terminal.command import command
+from ui.terminal.describe_data import data
+from ui.terminal.fetch import fetch
 from ui.terminal.list_strategies import strategies
 from ui.terminal.run_backtest import backtest
 from ui.terminal.run_search import optimize, walk_forward
@@ -14,6 +16,8 @@ COMMANDS = {
     "optimize": command(optimize),
     "walk-forward": command(walk_forward),
     "strategies": command(strategies),
+    "data": command(data),
+    "fetch": command(fetch),
     "check-device": command(check_device),
 }
 RUNS_COMMANDS = {

@@ -43,7 +43,8 @@ class WalkForward(Session[WalkForwardRun]):
         winners = [search.evolution.best for search in self.searches]
         legs = [(split.test, winner.params) for split, winner in zip(self.splits, winners, strict=True)]
         results, stitched = trade_in_turn(self.test, legs)
-        verdict, evidence = judge_unseen(self.test._between(legs[0][0].first, legs[-1][0].last), stitched, self.seed)
+        unseen = self.test._between(legs[0][0].first, legs[-1][0].last)
+        verdict, evidence = judge_unseen(unseen, stitched, self.seed, legs)
         if not any(winner.qualified for winner in winners):
             verdict = none_qualified(self.searches[0].scoring.limits)
         folds = [

@@ -40,7 +40,7 @@ def test_flags_may_repeat_the_settings_but_not_contradict_them(run, monkeypatch)
     flags = (
         "--population 13, --seed 0, --objective calmar, --min-trades 30, --max-drawdown 0.5, --holdout 0, "
         "--fee-bps 5, --slippage-bps 0, --cash 5, --param stop=0.02, --range fast=3:10, --from 2024-01-03, "
-        "--to 2024-02-01, --data other.csv"
+        "--to 2024-02-01, --data other.csv, --timeframe 4h, --tz Asia/Tokyo"
     )
     for flag in flags.split(", "):
         error = run(f"optimize --resume last --generations 9 {flag}", 2).stderr
@@ -94,6 +94,16 @@ def test_the_winner_replays_with_the_stored_costs_cash_and_span(run, run_json):
     assert "stored copy of the strategy, since" in run("backtest --run last").stderr
     assert run_json("backtest --run last")["metrics"] == best["metrics"]
     assert run_json(f"backtest --run last --from {unseen['span']['from']}")["metrics"] == unseen["metrics"]
+
+
+def test_resampled_bars_are_stored_as_they_were_read(run, run_json):
+    found = run_json(f"optimize {SEARCH} --generations 1 --timeframe 2h --tz Asia/Dubai")
+    assert run_json("optimize --resume last --timeframe 2h") == found
+    again = f"backtest --run last --data bars.csv --to {found['best']['span']['to']}"
+    assert run_json(f"{again} --tz Asia/Dubai")["metrics"] == found["best"]["metrics"]
+    assert "read with --tz Asia/Dubai" in run(again).stderr
+    assert "windows count 2h bars" in run(f"{again} --timeframe 4h").stderr
+    assert "give --data too" in run("backtest --run last --timeframe 4h", 2).stderr
 
 
 def test_listing_showing_and_exporting_run_no_stored_code(run, run_json):

@@ -12,7 +12,7 @@ from backtest.runs.session import Session
 from backtest.runs.store.reading import StoredRun
 from backtest.search.scoring import Scoring
 from ui.terminal.data_options import DataOptions
-from ui.terminal.options import BacktestOptions, SearchOptions, flag, given
+from ui.terminal.options import BacktestOptions, SearchOptions, as_flags, flag, given
 
 
 def refuse_contradictions(
@@ -38,7 +38,14 @@ def refuse_contradictions(
         found.append(f"--from is {setup.start}, but the run starts at {run.data['span']['from']}")
     if setup.end is not None and last != session.span.last:
         found.append(f"--to is {setup.end}, but the run ends at {run.data['span']['to']}")
-    if given(source) and not source.load().equals(test._bars):
+    if source.data is None:
+        options = run.data["options"]
+        found += [
+            f"the run's bars were not read with {name} {text}".strip()
+            for name, text in as_flags(source).items()
+            if options.get(name) != text
+        ]
+    elif not source.load().equals(test._bars):
         flags = " and ".join(map(flag, given(source)))
         found.append(f"the bars from {flags} differ from the run's stored copy of {run.data['label']}")
     if found:

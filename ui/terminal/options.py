@@ -35,6 +35,14 @@ def given(options: Any) -> dict[str, Any]:
     return {each.name: value for each, value in values.items() if value != each.default}
 
 
+def as_flags(options: Any) -> dict[str, str]:
+    """Those that were given, by flag and as text, with paths made absolute. A switch's text is empty."""
+    return {
+        flag(name): "" if value is True else str(value.expanduser().absolute() if isinstance(value, Path) else value)
+        for name, value in given(options).items()
+    }
+
+
 def flag(name: str) -> str:
     """The flag for a field or a setting."""
     return "--" + {"pins": "param", "ranges": "range"}.get(name, name).replace("_", "-")

@@ -13,7 +13,7 @@ from backtest.strategy.base import Params
 from features.durations import format_duration
 from ui.terminal.command import tell
 from ui.terminal.data_options import DataOptions
-from ui.terminal.options import BacktestOptions, flag, given
+from ui.terminal.options import BacktestOptions, as_flags, flag, given
 
 
 def replay(run: StoredRun, source: DataOptions, setup: BacktestOptions) -> tuple[Backtest, Params]:
@@ -30,7 +30,7 @@ def replay(run: StoredRun, source: DataOptions, setup: BacktestOptions) -> tuple
     money = {name: given(setup).get(name, run.settings[name]) for name in ("fee_bps", "slippage_bps", "cash")}
     setup = replace(setup, **money)
     if source.data is not None:
-        test = setup.on(strategy, source.load())
+        test = setup.on(strategy, _other_bars(run, source))
         if test._job.timeframe != run.data["timeframe"]:
             old, new = format_duration(run.data["timeframe"]), format_duration(test._job.timeframe)
             tell(f"Warning: the winner's windows count {old} bars, and these are {new} bars.")
@@ -40,6 +40,15 @@ def replay(run: StoredRun, source: DataOptions, setup: BacktestOptions) -> tuple
     end = training[-1] if setup.start is None and setup.end is None else setup.end
     span = find_span(pd.DatetimeIndex(bars.index), training[0] if setup.start is None else setup.start, end)
     return Backtest._of_checked(strategy, bars, span, stored._job.timeframe, *setup.money()), winner.params
+
+
+def _other_bars(run: StoredRun, source: DataOptions) -> pd.DataFrame:
+    """They are resampled as the run's were. The other options describe one file, so they do not carry over."""
+    options = run.data["options"]
+    source = replace(source, timeframe=source.timeframe or options.get("--timeframe"))
+    if left_out := [f"{name} {text}".strip() for name, text in options.items() if name not in as_flags(source)]:
+        tell(f"Warning: the run's own bars were read with {' '.join(left_out)}, and these are not.")
+    return source.load()
 
 
 def compare_with_stored(run: StoredRun, result: Result) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from ui.terminal.command import advise, tell
 from ui.terminal.data_options import DataOptions
 from ui.terminal.engine_options import EngineOptions
-from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, flag, given, option
+from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, as_flags, flag, option
 
 if TYPE_CHECKING:
     from backtest import Backtest
@@ -112,9 +112,8 @@ def _create(request: _Request, begin: _Begin) -> "Recorder[Any]":
     from backtest.runs.store.recording import Recorder
 
     test, source = request.setup.build(request.source), request.source
-    options = {flag(name): str(value) for name, value in given(source).items()}
     session = begin(test, request.search.settings(test))
-    return Recorder.create(request.keep.store, session, label=source.label, options=options)
+    return Recorder.create(request.keep.store, session, label=source.label, options=as_flags(source))
 
 
 def _reopen(request: _Request, id: str) -> "Recorder[Any]":
@@ -152,8 +151,7 @@ def _resume_command(request: _Request, id: str, machine: EngineOptions) -> str:
     words += [request.kind, "--resume", id]
     if request.keep.store != DEFAULT_STORE:
         words += ["--store", str(Path(request.keep.store).expanduser().absolute())]
-    for name, value in given(machine).items():
-        words += [flag(name)] if value is True else [flag(name), str(value)]
+    words += [word for pair in as_flags(machine).items() for word in pair if word]
     return shlex.join(words)
 
 

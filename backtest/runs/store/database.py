@@ -86,6 +86,7 @@ class Writer:
 
     def __init__(self, path: Path) -> None:
         self.path, self._synced = path, time.monotonic()
+        self._syncs: bool | None = None
         with reading(path) as db:
             _require_sound(db)
         with plain_errors(path), ExitStack() as on_failure:
@@ -110,7 +111,9 @@ class Writer:
         db, now = self._db, time.monotonic()
         syncs = not routine or now - self._synced >= _SECONDS_BETWEEN_SYNCS
         with plain_errors(self.path):
-            _patiently(db, f"PRAGMA synchronous = {'FULL' if syncs else 'NORMAL'}")
+            if syncs != self._syncs:
+                _patiently(db, f"PRAGMA synchronous = {'FULL' if syncs else 'NORMAL'}")
+                self._syncs = syncs
             try:
                 _patiently(db, "BEGIN IMMEDIATE")
                 yield db
