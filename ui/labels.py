@@ -9,25 +9,28 @@ from typing import NamedTuple
 class Metric(NamedTuple):
     label: str
     format: str
+    meaning: str
 
 
 METRICS = {
-    "final_equity": Metric("Final equity", ",.2f"),
-    "total_return": Metric("Total return", "+,.2%"),
-    "buy_and_hold_return": Metric("Buy-and-hold return", "+,.2%"),
-    "cagr": Metric("Annual growth (CAGR)", "+,.2%"),
-    "volatility": Metric("Volatility", ",.2%"),
-    "sharpe": Metric("Sharpe", ".2f"),
-    "sortino": Metric("Sortino", ".2f"),
-    "max_drawdown": Metric("Max drawdown", ".2%"),
-    "calmar": Metric("Calmar", ",.2f"),
-    "trades": Metric("Trades", ",.0f"),
-    "win_rate": Metric("Win rate", ".1%"),
-    "expectancy": Metric("Mean trade", "+.3%"),
-    "profit_factor": Metric("Profit factor", ",.2f"),
-    "fees": Metric("Fees", ",.2f"),
-    "exposure": Metric("Time in the market", ".1%"),
-    "ambiguous_bars": Metric("Ambiguous bars", ",.0f"),
+    "final_equity": Metric("Final equity", ",.2f", "The account's value at the last close."),
+    "total_return": Metric("Total return", "+,.2%", "The gain or loss on the starting cash, after costs."),
+    "buy_and_hold_return": Metric(
+        "Buy-and-hold return", "+,.2%", "The market's own move over the span, without costs."
+    ),
+    "cagr": Metric("Annual growth (CAGR)", "+,.2%", "The total return as a yearly rate, compounded."),
+    "volatility": Metric("Volatility", ",.2%", "How much equity swings, scaled to a year."),
+    "sharpe": Metric("Sharpe", ".2f", "Yearly return for each unit of volatility."),
+    "sortino": Metric("Sortino", ".2f", "Like Sharpe, but only falls count as risk."),
+    "max_drawdown": Metric("Max drawdown", ".2%", "The deepest fall of equity from a peak."),
+    "calmar": Metric("Calmar", ",.2f", "Annual growth over the deepest fall."),
+    "trades": Metric("Trades", ",.0f", "Positions opened and closed. Few prove little."),
+    "win_rate": Metric("Win rate", ".1%", "The share of trades that made money."),
+    "expectancy": Metric("Mean trade", "+.3%", "The average return of a trade, after costs."),
+    "profit_factor": Metric("Profit factor", ",.2f", "Money won over money lost; 1 breaks even."),
+    "fees": Metric("Fees", ",.2f", "Fees paid, in money. Slippage is in the prices."),
+    "exposure": Metric("Time in the market", ".1%", "The share of bars with a position open."),
+    "ambiguous_bars": Metric("Ambiguous bars", ",.0f", "Bars that touched both stop and target; the stop won."),
 }
 VERDICTS = {"edge": "Edge", "inconclusive": "Inconclusive", "no_edge": "No edge"}
 STOPS = {
@@ -47,6 +50,11 @@ def metric_text(name: str, value: float | None) -> str:
     if name not in METRICS or abs(value) >= 1e12:
         return f"{value:.4g}"
     return format(value, METRICS[name].format)
+
+
+def metric_label(name: str) -> str:
+    """`name` may be that of a user's own objective."""
+    return METRICS[name].label if name in METRICS else name
 
 
 def params_text(params: Mapping[str, object]) -> str:

@@ -1,0 +1,1 @@
+"""Plotly figures, drawn the same way in the workbench and the report."""

@@ -1,0 +1,122 @@
+"""How a search is going. Fitness is drawn as the objective's own value, so a drawdown is never upside down."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backtest.search.scoring import LOWER_IS_BETTER
+from ui.charts import style
+from ui.charts.style import AMBER, BLUE, GREY, SERIES, Figure, Trace, faint
+from ui.charts.thinning import extremes, thin
+from ui.labels import METRICS, metric_label
+
+History = Sequence[Mapping[str, float]]
+
+_MOST_DOTS, _PANELS_ACROSS = 600, 4
+_FEW_GENERATIONS = 30  # up to here, each gets a dot
+
+
+def natural(fitness: pd.Series, goal: str) -> pd.Series:
+    """NaN where there is no score."""
+    values = fitness.astype(float)
+    return (-values if goal in LOWER_IS_BETTER else values).where(np.isfinite(values))
+
+
+def fitness_chart(history: History, goal: str) -> Figure:
+    table = pd.DataFrame(history).set_index("generation")
+    curves = {"Median": GREY, "Best": BLUE}
+    traces = [_progress(natural(table[name.lower()], goal), name, colour) for name, colour in curves.items()]
+    return _by_generation(traces, len(table), _metric_axis(goal))
+
+
+def diversity_chart(history: History) -> Figure:
+    diversity = pd.DataFrame(history).set_index("generation")["diversity"]
+    scale = style.axis(title=style.title("Diversity"), range=[0, max(1.1, diversity.max() * 1.05)], hoverformat=".2f")
+    return _by_generation([_progress(diversity, "Diversity", SERIES[1])], len(diversity), scale)
+
+
+def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -> Figure:
+    """A panel for each of these columns. Candidates without a score are left out."""
+    scored = candidates[np.isfinite(candidates["fitness"])]
+    scored = scored.iloc[extremes(scored["fitness"].to_numpy(), _MOST_DOTS)]
+    score, is_best = natural(scored["fitness"], goal).to_numpy(), scored["fitness"] == scored["fitness"].max()
+    across = min(_PANELS_ACROSS, len(names))
+    rows = -(-len(names) // across)
+    marker = {
+        "color": is_best.to_numpy(dtype=np.float64),
+        "colorscale": [[0, faint(BLUE, 0.45)], [1, AMBER]],
+        "cmin": 0,
+        "cmax": 1,
+        "size": np.where(is_best, 9, 5),
+        "line": {"width": 0},
+    }
+    traces, layout = [], dict[str, Any]()
+    for at, name in enumerate(names):
+        (row, column), values = divmod(at, across), scored[name]
+        x, y = _number(at), _number(row)
+        is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+        traces.append(
+            _dots(values.to_numpy() if is_number else [style.plain(each) for each in values], score, name, marker)
+            | {"xaxis": f"x{x}", "yaxis": f"y{y}"}
+        )
+        layout[f"xaxis{x}"] = style.axis(
+            domain=[column / across + 0.012, (column + 1) / across - 0.012],
+            anchor=f"y{y}",
+            type="linear" if is_number else "category",
+            title={**style.title(name), "standoff": 4},
+            showgrid=False,
+            showline=True,
+            linecolor=faint(GREY, 0.5),
+            nticks=5,
+            automargin=False,
+        )
+        if not column:
+            place = [(rows - row - 1 + 0.32) / rows, (rows - row) / rows]
+            layout[f"yaxis{y}"] = _metric_axis(goal, domain=place, anchor=f"x{x}", nticks=4, automargin=False)
+    margin = {"l": 64, "r": 8, "t": 8, "b": 0}
+    return style.figure(traces, height=175 * rows, showlegend=False, margin=margin, **layout)
+
+
+def front_chart(front: pd.DataFrame, others: pd.DataFrame, goals: Sequence[str]) -> Figure:
+    """The first two of `goals`, which are metrics."""
+    first, second = goals[:2]
+    others = others[np.isfinite(others["fitness"])]
+    others = others.iloc[extremes(others["fitness"].to_numpy(), _MOST_DOTS)]
+    groups = (
+        (others, "Other candidates", {"color": faint(GREY, 0.5), "size": 6}),
+        (front, "Pareto front", {"color": BLUE, "size": 9}),
+    )
+    return style.figure(
+        [_dots(rows[second].to_numpy(), rows[first].to_numpy(), name, marker) for rows, name, marker in groups],
+        height=320,
+        xaxis=_metric_axis(second),
+        yaxis=_metric_axis(first),
+    )
+
+
+def _dots(x: Any, y: Any, name: str, marker: Mapping[str, Any]) -> Trace:
+    look = {"name": style.plain(name), "marker": marker, "hoverinfo": "x+y"}
+    return {"type": "scatter", "mode": "markers", "x": x, "y": y, **look}
+
+
+def _number(at: int) -> str:
+    return str(at + 1) if at else ""
+
+
+def _progress(values: pd.Series, name: str, colour: str) -> Trace:
+    mode = "lines+markers" if values.count() <= _FEW_GENERATIONS else "lines"
+    return style.line(thin(values), name, colour, width=2, mode=mode)
+
+
+def _by_generation(traces: list[Trace], generations: int, scale: Mapping[str, Any]) -> Figure:
+    steps = {"dtick": 1, "range": [0.7, max(generations, 5) + 0.3]} if generations <= 8 else {}
+    across = style.axis(title=style.title("Generation"), showgrid=False, **steps)
+    return style.figure(traces, height=250, xaxis=across, yaxis=scale, hovermode="x unified")
+
+
+def _metric_axis(goal: str, **options: Any) -> dict[str, Any]:
+    form = METRICS[goal].format if goal in METRICS else ".4g"
+    ticks = {"tickformat": ",.2~%"} if form.endswith("%") else {}
+    return style.axis(title=style.title(metric_label(goal)), hoverformat=form, **ticks, **options)

@@ -1,0 +1,1 @@
+"""Results as sections of text and figures, and the one-file report. The workbench shows the same sections."""

@@ -1,0 +1,104 @@
+"""Which sections make up the account of a run, or of a single backtest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from backtest import Backtest
+from backtest.runs.store.reading import StoredResult, StoredRun
+from backtest.runs.summary import Summary
+from features.durations import format_duration
+from ui.charts.equity import equity_chart
+from ui.labels import metric_label, span_text
+from ui.report import results
+from ui.report.judgement import banner, evidence_sections, verdict_section
+from ui.report.markup import Html, Section, table, tag
+from ui.report.progress import Progress
+from ui.report.repeating import backtest_repetition, run_repetition
+
+
+@dataclass(frozen=True)
+class Account:
+    title: str
+    subtitle: str
+    sections: list[Section]
+
+
+def title_block(title: str, subtitle: str = "") -> Html:
+    return tag("header", tag("h1", title), tag("p", subtitle) if subtitle else "", kind="evo-title")
+
+
+def run_title(run: StoredRun) -> str:
+    return f"{run.strategy.name} on {run.data['label']}"
+
+
+def run_subtitle(run: StoredRun) -> str:
+    settings = run.settings
+    facts = (
+        f"Run {run.id}",
+        f"{run.folds} folds" if run.kind != "optimize" else f"{100 * settings['holdout']:g}% held out",
+        f"{format_duration(run.data['timeframe'])} bars, {span_text(run.data['span'])} UTC",
+        f"for {' and '.join(map(metric_label, settings['objective']))}",
+        f"population {settings['population']:,}",
+        f"seed {settings['seed']}",
+        costs_text(settings["fee_bps"], settings["slippage_bps"]),
+    )
+    return " · ".join(facts)
+
+
+def costs_text(fee_bps: float, slippage_bps: float) -> str:
+    return f"fee {fee_bps:g} bps, slippage {slippage_bps:g} bps"
+
+
+def judged_sections(run: StoredRun, summary: Summary) -> list[Section]:
+    """The verdict, the unseen equity, and the evidence."""
+    unseen = run.result("holdout")
+    curve = results.equity_sections(unseen, run.bars(), " on unseen bars")[:1] if unseen else []
+    return [verdict_section(summary), *curve, *evidence_sections(summary)]
+
+
+def run_account(run: StoredRun) -> Account:
+    """It runs no stored code. Until the run is judged, it shows nothing of the held-out bars."""
+    summary, unseen, training = run.summary(), run.result("holdout"), run.result("training")
+    shown = unseen or training
+    if summary and shown:
+        bars, where = run.bars(), " on unseen bars" if unseen else " in training"
+        sections = [
+            verdict_section(summary),
+            *results.equity_sections(shown, bars, where),
+            *evidence_sections(summary),
+            *results.trade_sections(shown, bars, where),
+        ]
+        if unseen and training and run.kind == "optimize":
+            note = "The search picked the winner for this curve, so it flatters."
+            sections.append(Section("Equity in training", note, [equity_chart(training.equity, bars["close"])]))
+    else:
+        lines = "The held-out bars have not been looked at since its last generation. Finish the run for a verdict."
+        sections = [Section("", "", [banner("unjudged", "No verdict yet", lines)])]
+    if run.kind == "optimize" and (progress := Progress.read(run, 1)).history:
+        sections += [*progress.curves(), *progress.landscape(run.trials())]
+    return Account(run_title(run), run_subtitle(run), [*sections, run_repetition(run)])
+
+
+def backtest_account(
+    test: Backtest, result: StoredResult, name: str, label: str, options: Mapping[str, str]
+) -> Account:
+    """`label` and `options` say where the bars came from, the latter as flags and their values."""
+    why = "One backtest cannot tell an edge from luck. A search that holds bars out can: run `optimize`."
+    params = table(("Parameter", "Value"), result.params.items(), left=2)
+    sections = [
+        Section("", "", [banner("unjudged", "No verdict", why), results.headline(result.metrics)]),
+        *results.equity_sections(result, test._bars),
+        results.metrics_section({"Value": result.metrics}, results.refusals(result)),
+        *[Section("Parameters", "Windows are in bars.", [params])] * bool(result.params),
+        *results.trade_sections(result, test._bars),
+        backtest_repetition(test, result.params, label, options),
+    ]
+    return Account(f"{name} on {label}", backtest_subtitle(test), sections)
+
+
+def backtest_subtitle(test: Backtest) -> str:
+    job = test._job
+    bars = f"{job.bars - job.first:,} bars of {format_duration(job.timeframe)}"
+    return (
+        f"{bars}, {results.span_of(test._times[job.first :])} · {costs_text(job.costs.fee_bps, job.costs.slippage_bps)}"
+    )

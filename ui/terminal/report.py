@@ -1,0 +1,40 @@
+"""The `report` command, and the `--report` option of others."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from ui.terminal.command import tell
+from ui.terminal.options import DEFAULT_STORE, StoreFile
+from ui.terminal.stored_runs import Id
+
+if TYPE_CHECKING:
+    from ui.report.contents import Account
+
+ReportFile = Annotated[Path | None, Option(metavar="FILE", help="Also write a report, as one HTML file.")]
+
+
+def report(
+    id: Id,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write it.", show_default="run-ID.html")] = None,
+    store: StoreFile = DEFAULT_STORE,
+) -> None:
+    """Write a stored run's report: one HTML file that opens offline."""
+    from backtest.runs.store.reading import Store
+    from ui.report.contents import run_account
+    from ui.terminal.files import check_output
+
+    run = Store(store).run(id)
+    file = out or Path(f"run-{run.id}.html")
+    check_output(file, [run.store.path, *map(Path, [*run.data["options"].values(), run.strategy.path or ""])])
+    write_report(file, run_account(run))
+
+
+def write_report(file: Path, account: "Account") -> None:
+    from ui.report.document import document
+    from ui.terminal.files import write_file
+
+    content = document(account)
+    write_file(file, lambda draft: draft.write_bytes(content))
+    tell(f"Wrote the report to {file}.")

@@ -1,0 +1,61 @@
+"""What Streamlit runs at every click: the navigation, and the page that is open."""
+
+from functools import partial
+
+import streamlit as st
+
+from ui.report.markup import asset
+from ui.web import show, state
+from ui.web.loading import Workbench
+from ui.web.pages import data, device, optimize, runs, single
+
+_PAGES = {
+    "data": (data.page, "table_chart"),
+    "backtest": (single.page, "candlestick_chart"),
+    "optimize": (optimize.page, "genetics"),
+    "runs": (runs.page, "history"),
+    "device": (device.page, "memory"),
+}
+_STYLE = """
+.st-key-address, :has(> .st-key-address) { display: none; }
+[data-testid="stMainBlockContainer"] { max-width: 84rem; padding: 4.5rem 2.5rem 4rem; }
+"""
+_MARK = """<rect width="24" height="24" rx="6" fill="#3b82f6"/><path d="M5 16l4.5-4.5 3.5 3 6-7" fill="none"
+stroke="#fff" stroke-width="2.2" stroke-linecap="round" stroke-linejoin="round"/>"""
+_NAME = '<text x="31" y="18" font-family="system-ui, sans-serif" font-size="17" font-weight="700" fill="#3b82f6">'
+_ICON = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24">{_MARK}</svg>'
+_LOGO = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 120 24">{_MARK}{_NAME}evoback</text></svg>'
+
+
+def draw(bench: Workbench) -> None:
+    st.set_page_config(page_title="evoback", page_icon=_ICON, layout="wide", initial_sidebar_state=330)
+    st.logo(_LOGO)
+    st.html(f"<style>{asset('sections.css')}{_STYLE}</style>")
+    address = st.container(key="address").empty()
+    with st.container(), show.plain_errors():
+        state.restore()
+    pages = {
+        name: st.Page(
+            partial(body, bench),
+            title=name.capitalize(),
+            icon=f":material/{icon}:",
+            url_path=name,
+            default=name == "data",
+        )
+        for name, (body, icon) in _PAGES.items()
+    }
+    page = st.navigation(list(pages.values()), position="top")
+    if wanted := st.session_state.pop("page", None):
+        st.switch_page(pages[wanted])
+    address.html(state.address_script(page.title), unsafe_allow_javascript=True)
+    with show.plain_errors():
+        page.run()
+    address.html(state.address_script(page.title), unsafe_allow_javascript=True)  # a page may have started a run
+
+
+def on_fault(error: Exception) -> bool:
+    """For a fault of ours. Streamlit has already logged its traceback."""
+    show.notice(
+        "error", f"The workbench failed: {type(error).__name__}: {error}\nThe server's terminal has the details."
+    )
+    return True

@@ -1,0 +1,116 @@
+"""Controls that several pages share, and what they currently say."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from backtest import Choice, Float, Int, Strategy
+from backtest.runs.store.reading import StoredRun
+from backtest.strategy.base import Params, describe_strategy
+from backtest.strategy.loading import DEFAULT_STRATEGY
+from backtest.strategy.parameters import Parameter, Value
+from ui.terminal.data_options import DataOptions
+from ui.web import loading, show, state
+from ui.web.places import Places
+from ui.web.recipe import Terms
+
+MONEY = {"fee_bps": 5.0, "slippage_bps": 5.0, "cash": 10_000.0}
+PICKED = "picked"
+"""In place of a strategy's name, for the parameters of an individual from a run."""
+
+
+def market() -> DataOptions:
+    file = state.settings().get("file")
+    if not file:
+        return DataOptions(timeframe=_text("timeframe"))
+    given: dict[str, Any] = {name: _text(f"read/{file}/{name}") for name in ("tz", "columns", "date_format", "decimal")}
+    adjust = state.settings().get(f"read/{file}/adjust", False)
+    return DataOptions(data=Path(file), timeframe=_text("timeframe"), adjust=adjust, **given)
+
+
+def terms() -> Terms:
+    money = {name: state.settings().get(name, default) for name, default in MONEY.items()}
+    return Terms(_text("from"), _text("to"), **money)
+
+
+def strategy_name() -> str:
+    return str(state.settings().get("strategy", DEFAULT_STRATEGY))
+
+
+def strategy_picker(places: Places, **options: Any) -> None:
+    hint = None if places.strategies else "To add your own, start the workbench with `--strategies DIR`."
+    state.choose("Strategy", "strategy", places.strategy_names(), DEFAULT_STRATEGY, help=hint, **options)
+
+
+def described_strategy(places: Places) -> type[Strategy]:
+    """Its description goes to the sidebar, and a failure to load it to the caller."""
+    strategy = loading.strategy(places, strategy_name())
+    with st.sidebar:
+        show.aside(describe_strategy(strategy)["description"])
+    return strategy
+
+
+def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> Params:
+    """A range bounds only the search, so these take any value."""
+    params: Params = {}
+    with st.grid(2, min_column_width=110):
+        for name, parameter in parameters.items():
+            key, label, spec = _key(owner, name, parameter), show.name_label(name), parameter._describe()
+            default = _as_field(parameter, parameter.default)
+            if isinstance(parameter, Choice):
+                params[name] = json.loads(state.choose(label, key, option_fields(parameter), default, text=option_text))
+                continue
+            hint = f"A search covers {spec['low']} to {spec['high']}."
+            if isinstance(parameter, Int | Float):
+                step = parameter.step or float(f"{(parameter.high - parameter.low) / 25:.1g}") or 0.1
+                form = "%g" if isinstance(parameter, Float) else "%d"
+                params[name] = st.number_input(label, step=step, format=form, help=hint, **state.field(key, default))
+            else:
+                text = st.text_input(
+                    label, help=f"Bars, or a duration such as 12h. {hint}", **state.field(key, default)
+                )
+                params[name] = parameter._parse((text or "").strip())
+    return params
+
+
+def reset_parameters(owner: str) -> None:
+    state.forget(f"param/{owner}/")
+
+
+def pick(run: StoredRun, fold: int, params: Params) -> None:
+    """A callback that takes an individual to the Backtest page."""
+    reset_parameters(PICKED)
+    state.settings()[PICKED] = {"run": run.id, "fold": fold, "params": params}
+    state.go_to("backtest")
+
+
+def adopt(owner: str, parameters: Mapping[str, Parameter[Any]], params: Params) -> None:
+    """Makes these the values of the controls that have not been set."""
+    for name, parameter in parameters.items():
+        state.settings().setdefault(_key(owner, name, parameter), _as_field(parameter, params[name]))
+
+
+def option_fields(parameter: Choice) -> list[str]:
+    """As JSON, which tells None from "None" and from no choice at all."""
+    return [json.dumps(option) for option in parameter.options]
+
+
+def option_text(field: str) -> str:
+    return str(json.loads(field))
+
+
+def _key(owner: str, name: str, parameter: Parameter[Any]) -> str:
+    return f"param/{owner}/{type(parameter).__name__}/{name}"
+
+
+def _as_field(parameter: Parameter[Any], value: Value) -> Any:
+    if isinstance(parameter, Choice):
+        return json.dumps(value)
+    return value if isinstance(parameter, Int | Float) else str(value)
+
+
+def _text(name: str) -> str | None:
+    return (state.settings().get(name) or "").strip() or None

@@ -1,0 +1,102 @@
+"""The Data page: which bars, which span, and what trading costs."""
+
+import pandas as pd
+import streamlit as st
+
+from backtest import InputError
+from backtest.data.span import find_span
+from ui.charts.prices import price_chart, price_note
+from ui.report.markup import facts
+from ui.report.results import span_of
+from ui.terminal.describe_data import _facts as description_facts
+from ui.terminal.options import flag
+from ui.web import controls, loading, show, state
+from ui.web.loading import Workbench
+from ui.web.places import DATA_SUFFIXES, data_files, file_label, save_upload
+
+
+def page(bench: Workbench) -> None:
+    with st.sidebar:
+        _source()
+        _terms()
+        if file := state.settings().get("file"):
+            _reading_options(file)
+    show.title("Edge or luck?", "Choose bars, evolve a strategy on most of them, and judge it on the rest.")
+    if problem := st.session_state.pop("upload_problem", None):
+        show.notice("error", problem)
+    market, terms = controls.market(), controls.terms()
+    reading = loading.reading(market)
+    bars, description = reading.bars, reading.description
+    first, last = find_span(pd.DatetimeIndex(bars.index), terms.start, terms.end)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        controls.strategy_picker(bench.places, width=280)
+        st.button("Search for an edge", type="primary", on_click=state.go_to, args=("optimize", "start"))
+        st.button("Backtest it once", on_click=state.go_to, args=("backtest",))
+    span = bars.iloc[first : last + 1]
+    name = market.label if market.data else "The demo market"
+    show.heading(name, f"{len(span):,} bars, {span_of(span.index)}. {price_note(span)}")
+    if market.data is None:
+        show.notice("info", "These bars are synthetic, with a planted edge. Choose or upload a file to use your own.")
+    for warning in description["warnings"]:
+        show.notice("warning", warning)
+    show.chart(price_chart(span, height=380), "market")
+    if market.data:
+        show.heading("How the file was understood", " ".join(description["notes"]))
+        st.html(facts(description_facts(description)))
+
+
+def _source() -> None:
+    state.choose("Bars", "file", ["", *data_files()], "", text=lambda name: file_label(name) if name else "Demo market")
+    key = f"upload-{st.session_state.setdefault('uploads', 0)}"
+    st.file_uploader("Or upload a file", DATA_SUFFIXES, key=key, on_change=_keep_upload, args=(key,))
+
+
+def _keep_upload(key: str) -> None:
+    """The upload becomes a file like any other, and the uploader is emptied."""
+    if upload := st.session_state[key]:
+        st.session_state["uploads"] += 1
+        try:
+            state.settings()["file"] = save_upload(upload.name, upload.getvalue())
+        except InputError as error:
+            st.session_state["upload_problem"] = str(error)
+
+
+def _terms() -> None:
+    with st.grid(2, min_column_width=110):
+        st.text_input(
+            "From",
+            placeholder="first bar",
+            help="Such as 2024-06-01, in UTC. Earlier bars warm up the indicators.",
+            **state.field("from", ""),
+        )
+        st.text_input("To", placeholder="last bar", help="A date includes its whole day.", **state.field("to", ""))
+        st.text_input(
+            "Timeframe",
+            placeholder="as it is",
+            help="Merge the bars into longer ones, such as 1h or 1d.",
+            **state.field("timeframe", ""),
+        )
+        money = {
+            "cash": ("Cash", 1000.0, "The starting equity."),
+            "fee_bps": ("Fee, bps", 1.0, "On each fill; 5 is 0.05%."),
+            "slippage_bps": ("Slippage, bps", 1.0, "How far each fill moves against you."),
+        }
+        for name, (label, step, hint) in money.items():
+            st.number_input(label, 0.0, step=step, format="%g", help=hint, **state.field(name, controls.MONEY[name]))
+
+
+def _reading_options(file: str) -> None:
+    """They belong to one file: its zone or date format would misread the next."""
+    boxes = {
+        "tz": ("Zone", "UTC", "The zone of times that state none, such as America/New_York."),
+        "date_format": ("Date format", "detected", "Such as `%d/%m/%Y`."),
+        "columns": ("Columns", "detected", "`time,open,high,low,close,volume` in order, or such as `close=Last`."),
+        "decimal": ("Decimal mark", "detected", "A point or a comma."),
+    }
+    with st.expander("How to read the file"):
+        for name, (label, empty, hint) in boxes.items():
+            st.text_input(
+                f"{label} `{flag(name)}`", placeholder=empty, help=hint, **state.field(f"read/{file}/{name}", "")
+            )
+        hint = "Scale all four prices to the adjusted close."
+        st.checkbox("Adjust `--adjust`", help=hint, **state.field(f"read/{file}/adjust", False))

@@ -1,0 +1,162 @@
+"""A run on the Optimize page, redrawn from the store while it advances."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+import streamlit as st
+
+from backtest.runs.store.reading import StoredRun
+from ui.charts.equity import equity_chart
+from ui.charts.search import natural
+from ui.labels import METRICS, STOPS, metric_label, metric_text
+from ui.report.contents import judged_sections
+from ui.report.markup import figures
+from ui.report.progress import Progress
+from ui.report.results import span_of
+from ui.web import controls, loading, show
+from ui.web.loading import Workbench
+from ui.web.pages.exports import export_buttons
+
+_POLL_SECONDS = 1.0
+_MOST_ROWS = 1_000
+_SHOWN_METRICS = ("sharpe", "total_return", "max_drawdown", "trades")
+_DOING = {"initialize": "Drawing", "step": "Stepping", "run": "Running", "validate": "Validating"}
+
+
+@dataclass(frozen=True)
+class Standing:
+    doing: str | None
+    is_held_elsewhere: bool
+    is_judged: bool
+    fold: int
+    """The last that has taken a step, or else the first."""
+    generation: int
+
+    @classmethod
+    def of(cls, bench: Workbench, run: StoredRun) -> Self:
+        process = bench.searches.of(run.id)
+        doing = process.doing if process else None  # first, so that what is read next is at least as new
+        overview = run.overview()
+        is_ours = process is not None and process.holds
+        fold = max(1, bisect_left(range(1, run.folds + 1), True, key=lambda each: run.leader(each) is None))
+        generation = overview["generations"] if run.folds == 1 else len(run.history(fold))
+        is_elsewhere = overview["status"] == "running" and not (doing or is_ours)
+        return cls(doing, is_elsewhere, overview["verdict"] is not None, fold, generation)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.doing is not None or self.is_held_elsewhere
+
+
+def show_run(bench: Workbench, run: StoredRun, standing: Standing) -> None:
+    @st.fragment(run_every=_POLL_SECONDS if standing.is_busy else None)
+    def redraw() -> None:
+        with show.plain_errors():
+            now = Standing.of(bench, run) if standing.is_busy else standing
+            if now.is_busy != standing.is_busy or "page" in st.session_state:
+                st.rerun()  # the buttons change, or an individual was picked
+            _draw(bench, run, now)
+
+    redraw()
+
+
+def _draw(bench: Workbench, run: StoredRun, standing: Standing) -> None:
+    progress, fold = Progress.read(run, standing.fold), standing.fold
+    with st.container():
+        _status(bench, run, standing, len(progress.history))
+    with st.container():
+        if standing.is_judged and (summary := run.summary()):
+            show.sections(judged_sections(run, summary))
+            export_buttons(run, is_judged=True)
+            st.divider()
+    with st.container():
+        if progress.history:
+            st.html(_numbers(run, progress))
+            for column, section in zip(st.columns(2), progress.curves(), strict=True):
+                with column:
+                    show.sections([section])
+            with show.plain_errors():
+                _leader(run, fold)
+    state = "Best first, scored on the training bars." if progress.history else "Drawn at random, and not scored yet."
+    cut = f" The first {_MOST_ROWS:,} are shown." * (len(progress.population) > _MOST_ROWS)
+    show.heading("Population", f"{state} Windows are in bars.{cut}")
+    _members(run, fold, progress, progress.population, "population")
+    for section in progress.landscape(progress.population):
+        show.sections([section])
+        if section.title == "Pareto front":
+            _members(run, fold, progress, progress.front, "front")
+
+
+def _status(bench: Workbench, run: StoredRun, standing: Standing, generation: int) -> None:
+    process = bench.searches.of(run.id)
+    reply, target = process.reply if process else {}, run.settings["generations"]
+    if standing.doing == "run":  # the limit may have been raised since the run was opened
+        target = bench.store.run(run.id).settings["generations"]
+    words = [f"Fold {standing.fold} of {run.folds}"] * (run.folds > 1) + [
+        f"Generation {generation:,} of {max(target, generation):,}"
+    ]
+    if standing.doing:
+        words.append(_DOING[standing.doing])
+    elif standing.is_held_elsewhere:
+        words.append("Another process is advancing this run")
+    elif standing.is_judged:
+        words.append("Validated. Another step withdraws the verdict")
+    elif reply.get("stopped"):
+        words.append(f"Ready to validate: {STOPS[reply['stopped']]}")
+    else:
+        words.append("Waiting")
+    st.progress((standing.fold - 1 + min(generation / target, 1)) / run.folds, " · ".join(words))
+    if engine := reply.get("engine"):
+        show.aside(engine)
+    if "error" in reply:
+        show.notice("error", reply["error"])
+
+
+def _numbers(run: StoredRun, progress: Progress) -> str:
+    last, goal = progress.history[-1], progress.goals[0]
+    best, median = natural(pd.Series([last["best"], last["median"]]), goal)
+    return figures(
+        [
+            (f"Best {metric_label(goal)}", metric_text(goal, best)),
+            (f"Median {metric_label(goal)}", metric_text(goal, median)),
+            ("Keep the limits", f"{last['qualified']:,.0f} of {len(progress.population):,}"),
+            ("Diversity", f"{last['diversity']:.2f}"),
+            ("Candidates tried", f"{last['evaluations']:,.0f}"),
+        ]
+    )
+
+
+def _leader(run: StoredRun, fold: int) -> None:
+    test = loading.training(run, fold)
+    equity = test.run(run.leader(fold)).equity
+    show.heading(
+        "The leader's equity in training", f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
+    )
+    show.chart(equity_chart(equity, test._bars["close"], height=270, points=1_000), "leader")
+
+
+def _members(run: StoredRun, fold: int, progress: Progress, members: pd.DataFrame, key: str) -> None:
+    def pick() -> None:
+        controls.pick(run, fold, progress.params_of(members, st.session_state[f"pick-{key}"].row))
+
+    column, shown = st.column_config, members.head(_MOST_ROWS)
+    table: dict[str, object] = {"pick": "Backtest", "rank": range(1, len(shown) + 1)}
+    columns: dict[str, Any] = {
+        "pick": column.ButtonColumn("", width=90, pinned=True, on_click=pick, key=f"pick-{key}"),
+        "rank": column.NumberColumn("#"),
+    }
+    if progress.history:
+        for name in dict.fromkeys(each for each in (*progress.goals, *_SHOWN_METRICS) if each in METRICS):
+            table[name], columns[name] = shown[name], show.metric_column(name)
+        table["qualified"], columns["qualified"] = shown["qualified"], column.CheckboxColumn("In limits")
+    for spec in progress.columns:
+        name, values = spec["name"], shown[progress.names[spec["name"]]]
+        if spec["kind"] in ("int", "float"):
+            form = "%d" if spec["kind"] == "int" else "%.4g"
+            table[f"/{name}"], columns[f"/{name}"] = values, column.NumberColumn(name, format=form)
+        else:
+            table[f"/{name}"] = ["None" if pd.isna(each) else str(each) for each in values]
+            columns[f"/{name}"] = column.TextColumn(name)
+    show.grid(pd.DataFrame(table), columns, key, rows=8)

@@ -1,0 +1,124 @@
+"""The Optimize page: its settings, its buttons, and the orders that they give."""
+
+from typing import Any
+
+import streamlit as st
+
+from backtest.runs.store.reading import StoredRun
+from ui.report.contents import run_subtitle, run_title
+from ui.web import controls, loading, show, state
+from ui.web.loading import Workbench
+from ui.web.pages import live, search_form
+from ui.web.recipe import Recipe
+
+_QUICK_SECONDS = 1.5  # an order that is done by then is shown at once, and a slower one by polling
+_HOW = (
+    "Initialize Population draws random candidates. Step scores one generation, and Run carries on until Stop. "
+    "The held-out bars stay hidden until Validate, which gives the verdict."
+)
+
+
+def page(bench: Workbench) -> None:
+    with st.sidebar:
+        controls.strategy_picker(bench.places)
+        search, split = search_form.search_settings()
+        machine = search_form.machine_settings()
+    top, buttons, messages, space = (st.container() for _ in range(4))
+    recipe = fingerprint = None
+    with messages, show.plain_errors():  # the run carries on, whatever is wrong with the next one's settings
+        name = controls.strategy_name()
+        strategy = loading.strategy(bench.places, name)
+        with space, st.expander("Ranges and pins"):
+            search |= search_form.space_settings(name, strategy)
+        draft = Recipe(controls.market(), controls.terms(), bench.places.strategy(name), search, split)
+        recipe, fingerprint = draft, search_form.fingerprint(draft, strategy)
+
+    run = None
+    with messages:
+        with show.plain_errors():
+            _carry_out(bench, recipe, fingerprint, machine, search["generations"])
+        with show.plain_errors():
+            run = bench.store.run(state.settings()["run"]) if "run" in state.settings() else None
+        if run and fingerprint:
+            _warn_of_changes(fingerprint)
+    standing = live.Standing.of(bench, run) if run else None
+    with top:
+        if run:
+            show.title(run_title(run), run_subtitle(run))
+        else:
+            show.title(f"{controls.strategy_name()} on {controls.market().label}", _HOW)
+    with buttons:
+        _buttons(run, standing, can_start=recipe is not None, generations=search["generations"])
+    if run and standing:
+        live.show_run(bench, run, standing)
+
+
+def _carry_out(
+    bench: Workbench,
+    recipe: Recipe | None,
+    fingerprint: dict[str, int] | None,
+    machine: dict[str, Any],
+    generations: int,
+) -> None:
+    order, values = st.session_state.pop("order", None), state.settings()
+    if order in ("initialize", "start"):
+        if recipe is None:
+            return  # the reason is on the page
+        with st.spinner("Drawing the population"):
+            values |= {
+                "run": bench.searches.initialize(recipe, machine, previous=values.get("run")),
+                "bound": fingerprint,
+            }
+            if order == "start":
+                bench.searches.order(values["run"], "run", machine)
+    elif order == "stop":
+        if process := bench.searches.of(values["run"]):
+            process.stop()
+    elif order:
+        process = bench.searches.order(
+            values["run"], order, machine, generations=generations if order == "run" else None
+        )
+        if order != "run":
+            process.wait(_QUICK_SECONDS)
+
+
+def _warn_of_changes(fingerprint: dict[str, int]) -> None:
+    values = state.settings()
+    if not values.get("bound"):  # a stored run has just been taken up
+        values["bound"] = fingerprint
+    if changed := search_form.changes(values["bound"], fingerprint):
+        show.notice(
+            "warning",
+            f"Changed since this run began: {', '.join(changed)}. The run keeps what it began with. "
+            "Initialize Population starts a new one with the changes.",
+        )
+
+
+def _buttons(run: StoredRun | None, standing: live.Standing | None, *, can_start: bool, generations: int) -> None:
+    is_free = standing is not None and not standing.is_busy
+    has_begun = standing is not None and run is not None and standing.fold == run.folds and standing.generation > 0
+    is_over = has_begun and standing is not None and standing.generation >= generations
+    can_validate = is_free and has_begun and standing is not None and not standing.is_judged
+    buttons = {
+        "Initialize Population": ("initialize", "casino", can_start and (run is None or is_free)),
+        "Step": ("step", "skip_next", is_free),
+        "Run": ("run", "play_arrow", is_free and not is_over) if run else ("start", "play_arrow", can_start),
+        "Stop": ("stop", "stop", standing is not None and standing.doing is not None),
+        "Validate": ("validate", "gavel", can_validate),
+    }
+    suggested = "Initialize Population" if run is None else "Validate" if is_over else "Run"
+    with st.container(horizontal=True):
+        for label, (order, icon, is_enabled) in buttons.items():
+            st.button(
+                label,
+                key=f"order-{icon}",
+                icon=f":material/{icon}:",
+                type="primary" if label == suggested and is_enabled else "secondary",
+                disabled=not is_enabled,
+                on_click=_ask,
+                args=(order,),
+            )
+
+
+def _ask(order: str) -> None:
+    st.session_state["order"] = order

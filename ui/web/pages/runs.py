@@ -1,0 +1,131 @@
+"""The Runs page: open, compare, resume and export what is in the store. Looking runs no stored code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from backtest.runs.store.reading import StoredRun
+from backtest.runs.summary import Summary
+from ui.charts.equity import comparison_chart
+from ui.labels import VERDICTS, metric_label, params_text, span_text
+from ui.report.contents import costs_text, run_account, run_title
+from ui.report.markup import Section, table
+from ui.report.results import metrics_section
+from ui.web import controls, show, state
+from ui.web.loading import Workbench
+from ui.web.pages.exports import export_buttons
+from ui.web.pages.search_form import take_up
+
+_MOST_COMPARED, _MOST_LISTED = 6, 200
+
+
+def page(bench: Workbench) -> None:
+    runs = {run.id: run for run in bench.store.runs()}
+    show.title("Runs", "Every search from this workbench and from the command line, newest first.")
+    if not runs:
+        show.notice("info", "There are no runs yet. Start one on the Optimize page, or with the optimize command.")
+        return
+    _list(list(runs.values())[:_MOST_LISTED])
+    if len(runs) > _MOST_LISTED:
+        show.aside(f"The latest {_MOST_LISTED} of {len(runs):,} are listed. The box below has them all.")
+    state.settings()["opened"] = [id for id in state.settings().get("opened", []) if id in runs]
+    chosen = st.multiselect(
+        "Open one run, or compare several",
+        list(runs),
+        format_func=lambda id: f"{id}: {run_title(runs[id])}",
+        max_selections=_MOST_COMPARED,
+        placeholder="Choose runs",
+        **state.field("opened", [], argument="default"),
+    )
+    if len(chosen) == 1:
+        _open(bench, runs[chosen[0]])
+    elif chosen:
+        _compare([runs[id] for id in chosen])
+
+
+def _list(runs: Sequence[StoredRun]) -> None:
+    def open_one() -> None:
+        state.settings()["opened"] = [runs[st.session_state["open"].row].id]
+
+    def add_one() -> None:
+        ids = [*state.settings().get("opened", []), runs[st.session_state["compare"].row].id]
+        state.settings()["opened"] = list(dict.fromkeys(ids))[-_MOST_COMPARED:]
+
+    column, rows = st.column_config, pd.DataFrame([run.overview() for run in runs])
+    result = [
+        VERDICTS.get(verdict, status.capitalize())
+        for verdict, status in zip(rows["verdict"], rows["status"], strict=True)
+    ]
+    columns: dict[str, Any] = {
+        "open": column.ButtonColumn("", width=70, pinned=True, on_click=open_one, key="open"),
+        "compare": column.ButtonColumn("", width=90, pinned=True, on_click=add_one, key="compare"),
+        "run": "Run",
+        "result": "Result",
+        "strategy": "Strategy",
+        "data": "Bars",
+        "kind": "Kind",
+        "generations": column.NumberColumn("Generations", format="localized"),
+        "evaluations": column.NumberColumn("Trials", format="localized"),
+        "created": column.DatetimeColumn("Started, UTC", format="YYYY-MM-DD HH:mm", timezone="UTC"),
+    }
+    rows = rows.assign(open="Open", compare="Compare", result=result, created=pd.to_datetime(rows["created"]))
+    show.grid(rows, columns, "runs", rows=7)
+
+
+def _open(bench: Workbench, run: StoredRun) -> None:
+    account, winner = run_account(run), run.result("training")
+    st.divider()
+    show.title(account.title, account.subtitle)
+    is_loadable = run.strategy.origin != "python"
+    with st.container(horizontal=True):
+        hint = "This runs the strategy's code." if is_loadable else "Its strategy was not defined in a file."
+        st.button(
+            "Resume",
+            icon=":material/play_arrow:",
+            help=hint,
+            disabled=not is_loadable or run._header["function_objective"],
+            on_click=take_up,
+            args=(run, bench.places),
+        )
+        st.button(
+            "Backtest the winner",
+            icon=":material/candlestick_chart:",
+            help=hint,
+            disabled=not (is_loadable and winner),
+            on_click=controls.pick,
+            args=(run, run.folds, winner and winner.params),
+        )
+    export_buttons(run, is_judged=winner is not None)
+    show.sections(account.sections)
+
+
+def _compare(runs: Sequence[StoredRun]) -> None:
+    summaries = {run.id: run.summary() for run in runs}
+    facts = [_facts(run, summaries[run.id]) for run in runs]
+    rows = [[name, *(each[name] for each in facts)] for name in facts[0]]
+    show.sections([Section("Side by side", "", [table(["", *summaries], rows, left=len(runs) + 1)])])
+    unseen = {run.id: result for run in runs if (result := run.result("holdout"))}
+    if not unseen:
+        show.notice("info", "None of these has been judged on unseen bars, so there are no results to compare.")
+        return
+    note = "Picking the best of several verdicts is itself a search, so confirm the pick on newer bars."
+    chart = comparison_chart({id: result.equity for id, result in unseen.items()})
+    metrics = metrics_section({id: result.metrics for id, result in unseen.items()}, "On each run's unseen bars.")
+    show.sections([Section("Return on unseen bars", note, [chart]), metrics])
+
+
+def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
+    settings, winner = run.settings, run.result("training")
+    return {
+        "Verdict": VERDICTS[summary["verdict"]] if summary else "None yet",
+        "Strategy": run.strategy.name,
+        "Bars": run.data["label"],
+        "Span": span_text(run.data["span"]),
+        "Unseen": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
+        "Costs": costs_text(settings["fee_bps"], settings["slippage_bps"]),
+        "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",
+        "Objective": " and ".join(map(metric_label, settings["objective"])),
+        "Winner": params_text(winner.params) if winner else "n/a",
+    }

@@ -1,0 +1,166 @@
+"""The settings of a search, and how they differ from those that a run was started with."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import streamlit as st
+
+from backtest import Choice, Strategy
+from backtest.execution.engine import MAX_WORKERS, usable_cores
+from backtest.runs.sources import source_of
+from backtest.runs.store.reading import StoredRun
+from backtest.strategy.base import parameters_of
+from backtest.strategy.parameters import Parameter
+from ui.labels import METRICS, metric_label
+from ui.terminal.environment import default_device, default_population
+from ui.web import controls, loading, show, state
+from ui.web.places import Places
+from ui.web.recipe import Recipe
+
+HOLDOUT, WALK_FORWARD = "Holdout", "Walk-forward"
+GENERATIONS = 50
+
+_GOALS = [name for name in METRICS if name != "buy_and_hold_return"]
+_HINTS = {
+    "objective": "With several, the search keeps a Pareto front.",
+    "population": "Candidates in a generation.",
+    "generations": "Where Run stops. Raise it to carry on.",
+    "min_trades": "The fewest that a winner may have in training.",
+    "max_drawdown": "The largest drawdown that a winner may have; 0.25 is 25%.",
+    "method": "A holdout judges one winner on the last bars. A walk-forward searches afresh before each test span.",
+    "holdout": "The last share of the span; 0.2 is 20%.",
+    "train": "Bars, or a duration such as 180d, in each training span.",
+    "test": "Bars, or a duration such as 60d, in each test span.",
+    "anchored": "Start every training span at the first bar.",
+    "seed": "The same seed gives the same result.",
+}
+
+
+def search_settings() -> tuple[dict[str, Any], dict[str, Any]]:
+    """Draws the controls, and returns a recipe's `search` without pins and ranges, and its `split`."""
+    tie = state.field("objective", ["sharpe"], argument="default")
+    goals = st.multiselect("Objective", _GOALS, format_func=metric_label, help=_HINTS["objective"], **tie)
+    with st.grid(2, min_column_width=110):
+        search = {
+            "objective": goals,
+            "population": _count("Population", "population", default_population(), least=2),
+            "generations": _count("Generations", "generations", GENERATIONS, least=1),
+            "min_trades": _count("Fewest trades", "min_trades", 30, least=0),
+            "max_drawdown": _optional("Deepest fall", "max_drawdown", "any"),
+        }
+    tie = state.field("method", HOLDOUT, argument="default")
+    methods = (HOLDOUT, WALK_FORWARD)
+    method = st.segmented_control("Judge by", methods, required=True, help=_HINTS["method"], width="stretch", **tie)
+    with st.grid(2, min_column_width=110):
+        if method == HOLDOUT:
+            tie = state.field("holdout", 0.2)
+            split = {"holdout": st.number_input("Held out", 0.0, step=0.05, format="%g", help=_HINTS["holdout"], **tie)}
+        else:
+            split = {"train": _optional("Train", "train", "half"), "test": _optional("Test", "test", "a tenth")}
+        search["seed"] = _optional("Seed", "seed", "random")
+        if method == WALK_FORWARD:
+            split["anchored"] = st.checkbox("Anchored", help=_HINTS["anchored"], **state.field("anchored", False))
+    return search, split
+
+
+def machine_settings() -> dict[str, Any]:
+    """Arguments for Engine. They change no result, so they may change in mid-run."""
+    with st.grid(2, min_column_width=110):
+        workers = st.number_input("Workers", 1, MAX_WORKERS, **state.field("workers", usable_cores()))
+        device = state.choose("Device", "device", ("auto", "cpu", "cuda"), default_device())
+    return {"workers": workers, "device": device}
+
+
+def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
+    """A row of controls for each parameter. Returns the `pins` and `ranges`."""
+    pins, ranges = {}, {}
+    show.aside(
+        "An empty box keeps the strategy's own bound. A pin holds a parameter still. Windows take bars or durations."
+    )
+    with st.grid(2, min_column_width=420, gap=("xsmall", "large")):
+        for name, parameter in parameters_of(strategy).items():
+            with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="xsmall"):
+                st.text(name, width=130)
+                key, label = f"space/{owner}/{name}", show.name_label(name)
+                if isinstance(parameter, Choice):
+                    options = ["", *controls.option_fields(parameter)]
+                    pinned = state.choose(
+                        f"Pin {label}", f"{key}/option", options, "", text=_pin_text, label_visibility="collapsed"
+                    )
+                    if pinned:
+                        pins[name] = json.loads(pinned)
+                    continue
+                spec = parameter._describe()
+                low, high = (
+                    _box(parameter, f"{label} {end}", f"{key}/{end}", f"{word} {spec[end]}")
+                    for end, word in (("low", "from"), ("high", "to"))
+                )
+                if (pin := _box(parameter, f"Pin {label}", f"{key}/pin", "pin")) is not None:
+                    pins[name] = pin
+                if low is not None or high is not None:
+                    ranges[name] = [spec["low"] if low is None else low, spec["high"] if high is None else high]
+    return {"pins": pins, "ranges": ranges}
+
+
+def fingerprint(recipe: Recipe, strategy: type[Strategy]) -> dict[str, int]:
+    """A checksum of each group of settings that a run is bound to, by its name for the user."""
+    terms, search = recipe.terms, recipe.search
+    groups = {
+        "the bars": (repr(recipe.market), loading.market_stamp(recipe.market)),
+        "the span": (terms.start, terms.end),
+        "the costs": (terms.fee_bps, terms.slippage_bps),
+        "the cash": terms.cash,
+        "the strategy": (strategy.__name__, source_of(strategy).files),
+        "the limits": (search["min_trades"], search["max_drawdown"]),
+        "the unseen bars": recipe.split,
+        **{f"the {name}": search[name] for name in ("objective", "population", "seed", "pins", "ranges")},
+    }
+    return {name: zlib.crc32(json.dumps(value).encode()) for name, value in groups.items()}
+
+
+def changes(bound: Mapping[str, int], now: Mapping[str, int]) -> list[str]:
+    return [name for name, checksum in now.items() if bound.get(name) != checksum]
+
+
+def take_up(run: StoredRun, places: Places) -> None:
+    """A callback that makes a stored run this tab's search, and shows its settings in the controls."""
+    stored, values = run.settings, state.settings()
+    kept = ("population", "generations", "min_trades", "objective", "holdout", "anchored")
+    values |= {name: stored[name] for name in kept if name in stored}
+    for name in ("max_drawdown", "seed", "train", "test"):
+        values[name] = "" if stored.get(name) is None else str(stored[name])
+    values["method"] = HOLDOUT if run.kind == "optimize" else WALK_FORWARD
+    if owner := places.name_of(run.strategy):
+        values["strategy"] = owner
+        state.forget(f"space/{owner}/")
+        for parameter, pin in stored["pins"].items():
+            values |= {f"space/{owner}/{parameter}/pin": str(pin), f"space/{owner}/{parameter}/option": json.dumps(pin)}
+        for parameter, (low, high) in stored["ranges"].items():
+            values |= {f"space/{owner}/{parameter}/low": str(low), f"space/{owner}/{parameter}/high": str(high)}
+    values |= {"run": run.id, "bound": None}
+    state.go_to("optimize")
+
+
+def _count(label: str, name: str, default: int, *, least: int) -> int:
+    return int(st.number_input(label, least, step=10, help=_HINTS[name], **state.field(name, default)))
+
+
+def _optional(label: str, name: str, empty: str) -> Any:
+    """A number if it reads as one. Other text is left for the search to accept or refuse."""
+    text = (st.text_input(label, placeholder=empty, help=_HINTS[name], **state.field(name, "")) or "").strip()
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text or None
+
+
+def _box(parameter: Parameter[Any], label: str, key: str, empty: str) -> object:
+    text = (st.text_input(label, placeholder=empty, label_visibility="collapsed", **state.field(key, "")) or "").strip()
+    return parameter._parse(text) if text else None
+
+
+def _pin_text(field: str) -> str:
+    return f"pin to {controls.option_text(field)}" if field else "every option"

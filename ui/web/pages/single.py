@@ -1,0 +1,135 @@
+"""The Backtest page: one set of parameters, in full."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from backtest import Backtest
+from backtest.runs.exporting import safe_csv
+from backtest.runs.store.reading import StoredResult
+from ui.charts.prices import around_trade, price_chart, price_note
+from ui.report import results
+from ui.report.contents import backtest_account, backtest_subtitle
+from ui.report.document import document
+from ui.terminal.options import as_flags
+from ui.web import controls, loading, show, state
+from ui.web.controls import PICKED
+from ui.web.loading import Workbench
+
+_TIME = "YYYY-MM-DD HH:mm"
+
+
+@dataclass(frozen=True)
+class _Subject:
+    test: Backtest
+    owner: str
+    name: str
+    label: str
+    options: dict[str, str]
+
+
+def page(bench: Workbench) -> None:
+    picked = state.settings().get(PICKED)
+    subject = _from_run(bench, picked) if picked else _from_forms(bench)
+    test = subject.test
+    with st.sidebar:
+        params = controls.parameter_controls(subject.owner, test._parameters)
+        if params:
+            st.button(
+                "Reset the parameters", type="tertiary", on_click=controls.reset_parameters, args=(subject.owner,)
+            )
+    show.title(f"{subject.name} on {subject.label}", backtest_subtitle(test))
+    if picked:
+        show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
+    result = results.with_plots(test, test.run(params))
+    st.html(results.headline(result.metrics))
+    _prices_and_trades(results.traded_bars(result, test._bars), result)
+    show.sections(results.equity_sections(result, test._bars))
+    show.sections([results.metrics_section({"Value": result.metrics}, results.refusals(result))])
+    with st.container(horizontal=True):
+        about = subject.name, subject.label, subject.options
+        show.download("Report", "backtest.html", lambda: document(backtest_account(test, result, *about)))
+        show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
+
+
+def _from_forms(bench: Workbench) -> _Subject:
+    with st.sidebar:
+        controls.strategy_picker(bench.places)
+    market, name = controls.market(), controls.strategy_name()
+    test = loading.backtest(market, controls.terms(), controls.described_strategy(bench.places))
+    return _Subject(test, name, name, market.label, as_flags(market))
+
+
+def _from_run(bench: Workbench, picked: dict[str, Any]) -> _Subject:
+    st.sidebar.button("Back to my own settings", icon=":material/arrow_back:", on_click=state.forget, args=(PICKED,))
+    run = bench.store.run(picked["run"])
+    test = loading.training(run, picked["fold"])
+    controls.adopt(PICKED, test._parameters, picked["params"])
+    options = run.data["options"]
+    return _Subject(test, PICKED, run.strategy.name, run.data["label"], options)
+
+
+def _prices_and_trades(bars: pd.DataFrame, result: StoredResult) -> None:
+    trades = result.trades
+    # A choice holds only for the result, or the bars, that it was made on.
+    of_result = _digest(result.params, result.metrics)
+    of_bars = _digest(len(bars), bars.index[0], bars.index[-1])
+    view = state.settings().get("view", {})
+    chosen = view["trade"] if view.get("of") == of_result else None
+    if chosen is not None:
+        shown = around_trade(bars, trades, chosen)
+    else:
+        shown = bars.iloc[view["first"] : view["last"] + 1] if view.get("of") == of_bars else bars
+
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        about = "Drag across the chart to look closer." if chosen is None else results.trade_text(trades, chosen)
+        show.heading("Prices and trades", f"{about} {price_note(shown, trades)}")
+        st.button("Whole span", on_click=state.forget, args=("view",), disabled=shown is bars)
+    figure = price_chart(shown, trades, result.plots, chosen=chosen, height=400)
+    figure.update_layout(dragmode="select", selectdirection="h")
+    show.chart(figure, "prices", selection_mode="box", on_select=lambda: _zoom(bars, of_bars))
+    if trades.empty:
+        show.notice("info", "There was no trade. The entry never fired, its levels refused it, or `require` is false.")
+    else:
+        _trade_table(trades, of_result)
+
+
+def _zoom(bars: pd.DataFrame, of_bars: str) -> None:
+    for box in st.session_state["chart-prices"].selection.box:
+        start, end = sorted(pd.Timestamp(each, tz="UTC") for each in box["x"])
+        first, last = int((bars.index < start).sum()), int((bars.index <= end).sum()) - 1
+        if last > first:
+            state.settings()["view"] = {"of": of_bars, "first": first, "last": last}
+
+
+def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
+    def choose() -> None:
+        state.settings()["view"] = {"of": of_result, "trade": st.session_state["trade"].row}
+
+    column = st.column_config
+    prices = {"entry_price": "Entry price", "exit_price": "Exit price", "stop": "Stop", "target": "Target"}
+    columns: dict[str, Any] = {
+        "show": column.ButtonColumn("", width=70, pinned=True, on_click=choose, key="trade"),
+        "number": column.NumberColumn("#"),
+        "side": "Side",
+        "entry_time": column.DatetimeColumn("Entry", format=_TIME, timezone="UTC"),
+        "exit_time": column.DatetimeColumn("Exit", format=_TIME, timezone="UTC"),
+        "return": column.NumberColumn("Return", format="percent"),
+        "pnl": column.NumberColumn("Profit", format="%+.2f"),
+        "reason": "Ended by",
+        "bars": column.NumberColumn("Bars"),
+        **{
+            name: column.NumberColumn(label, format="%.6g")
+            for name, label in prices.items()
+            if name in trades and trades[name].notna().any()
+        },
+        "quantity": column.NumberColumn("Quantity", format="%.6g"),
+    }
+    show.grid(trades.assign(show="Show", number=range(1, len(trades) + 1)), columns, "trades", rows=6)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:8]

@@ -1,0 +1,80 @@
+"""Puts sections on the page. Streamlit reads most labels as Markdown, so users' text goes through here as HTML text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from backtest import DeviceError, InputError, WorkerError
+from ui.charts.style import CONFIG, Figure
+from ui.labels import METRICS
+from ui.report import markup
+from ui.report.contents import title_block
+from ui.report.markup import Html, Section
+
+_ROW_HEIGHT = 33  # pixels, as the header has
+
+
+def title(text: str, subtitle: str = "") -> None:
+    st.html(title_block(text, subtitle))
+
+
+def heading(text: str, note: str = "") -> None:
+    st.html(markup.heading(text, note))
+
+
+def aside(text: str) -> None:
+    st.html(markup.aside(text))
+
+
+def notice(kind: str, text: str) -> None:
+    st.html(markup.notice(kind, text))
+
+
+def chart(figure: Figure, key: str, **options: Any) -> None:
+    st.plotly_chart(figure, config=CONFIG, key=f"chart-{key}", **options)
+
+
+def sections(many: Iterable[Section]) -> None:
+    for section in many:
+        if section.title:
+            heading(section.title, section.note)
+        for part in section.parts:
+            if isinstance(part, Html):
+                st.html(part)
+            else:
+                chart(part, section.title)
+
+
+def download(label: str, name: str, content: Callable[[], bytes], **options: Any) -> None:
+    """The file is made only when it is asked for."""
+    st.download_button(label, content, name, on_click="ignore", icon=":material/download:", **options)
+
+
+def name_label(name: str) -> str:
+    """A parameter's name, for a label. It is an identifier, in which only underscores mean anything to Markdown."""
+    return "".join(each if each.isalnum() else "\\_" for each in name)
+
+
+def metric_column(name: str) -> Any:
+    metric = METRICS[name]
+    form = "percent" if metric.format.endswith("%") else "%" + metric.format.lstrip(",")
+    return st.column_config.NumberColumn(metric.label, help=metric.meaning, format=form)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """An expected failure shows its message in place of what was left to draw."""
+    try:
+        yield
+    except (InputError, DeviceError, WorkerError) as error:
+        notice("error", str(error))
+
+
+def grid(table: pd.DataFrame, columns: dict[str, Any], key: str, *, rows: int) -> None:
+    """The configured columns, in their order. It scrolls beyond `rows`."""
+    size = {"height": (min(len(table), rows) + 1) * _ROW_HEIGHT + 2, "row_height": _ROW_HEIGHT}
+    options: dict[str, Any] = {"hide_index": True, "placeholder": "n/a", "lazy": False, **size}
+    st.dataframe(table[list(columns)], column_config=columns, key=key, **options)

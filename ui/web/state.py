@@ -1,0 +1,83 @@
+"""A tab's settings. They are kept in its address, so a reload or a restart loses none, and tabs share none."""
+
+import base64
+import json
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import streamlit as st
+
+from backtest import InputError
+
+Settings = dict[str, Any]
+
+_LARGEST = 2**20  # bytes, unpacked
+
+
+def encode(values: Settings) -> str:
+    return (
+        base64.urlsafe_b64encode(zlib.compress(json.dumps(values, separators=(",", ":")).encode(), 9))
+        .decode()
+        .rstrip("=")
+    )
+
+
+def decode(text: str) -> Settings:
+    problem = "The settings in this address are damaged, so this tab starts from the defaults."
+    unpacker = zlib.decompressobj()
+    try:
+        values = json.loads(unpacker.decompress(base64.urlsafe_b64decode(text + "=="), _LARGEST))
+    except (ValueError, zlib.error) as error:
+        raise InputError(problem) from error
+    if not (unpacker.eof and isinstance(values, dict)):
+        raise InputError(problem)
+    return values
+
+
+def restore() -> None:
+    """Once in each session."""
+    if "settings" not in st.session_state:
+        st.session_state["settings"] = {}
+        if "s" in st.query_params:
+            settings().update(decode(st.query_params["s"]))
+
+
+def address_script(page: str) -> str:
+    """Setting st.query_params would add to the browser's history at every change, and trap its Back button."""
+    query = f"?s={encode(settings())}" if settings() else ""
+    return f'<script>history.replaceState(history.state, "", location.pathname + "{query}") // {page}</script>'
+
+
+def settings() -> Settings:
+    """Only what the user has set."""
+    values: Settings = st.session_state["settings"]
+    return values
+
+
+def forget(prefix: str) -> None:
+    for name in [name for name in settings() if name.startswith(prefix)]:
+        del settings()[name]
+
+
+def field(name: str, default: object, *, argument: str = "value") -> dict[str, Any]:
+    """The arguments that tie a widget to a setting. `argument` is the widget's name for its starting value."""
+    key, value = f"field/{name}", settings().get(name, default)
+    if st.session_state.get(key, value) != value:  # only then, or it would undo typing in progress
+        st.session_state[key] = value
+    return {"key": key, argument: value, "on_change": lambda: settings().update({name: st.session_state[key]})}
+
+
+def choose(
+    label: str, name: str, options: Sequence[str], default: str, *, text: Callable[[str], str] = str, **more: Any
+) -> str:
+    """A choice that is no longer on offer stays chosen, so that it is refused and not silently replaced."""
+    chosen = settings().get(name, default)
+    offered = [*options, *[chosen] * (chosen not in options)]
+    tie = field(name, default, argument="index") | {"index": offered.index(chosen)}
+    return str(st.selectbox(label, offered, format_func=text, **tie, **more))
+
+
+def go_to(page: str, order: str | None = None) -> None:
+    """For a callback. `order` is for the Optimize page to carry out."""
+    st.session_state["page"], st.session_state["order"] = page, order
