@@ -1,5 +1,6 @@
 """The mode of `device="auto"` where CuPy is installed: hybrid if the GPU works, unless it proves slower."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
@@ -39,6 +40,7 @@ class Automatic:
         self._hybrid: Hybrid | None = None
         self._race: Race | None = None
         self._tried_gpu = self._recorded = False
+        self._trying = threading.Lock()  # any thread may ask for the device, even while another runs a batch
 
     @property
     def device(self) -> str:
@@ -70,7 +72,9 @@ class Automatic:
         return self._cpu if self._hybrid is None or (self._race and self._race.why_cpu) else self._hybrid
 
     def _try_gpu(self) -> None:
-        if not self._tried_gpu:
+        with self._trying:
+            if self._tried_gpu:
+                return
             started = start_hybrid(self._cpu.pool, "auto")
             self._tried_gpu = True
             if isinstance(started, str):

@@ -81,12 +81,10 @@ class Engine:
     @property
     def device(self) -> str:
         """Where the features are computed: "cpu" or "cuda". With "auto" a search can change that, so ask after it."""
-        with self._lock:
-            return self._mode.device
+        return self._mode.device
 
     def __str__(self) -> str:
-        with self._lock:
-            return self._mode.describe()
+        return self._mode.describe()
 
     def __enter__(self) -> Self:
         return self

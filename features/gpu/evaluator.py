@@ -1,5 +1,6 @@
 """The evaluator on a card: sized from the free memory, and halved whenever that runs out."""
 
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -44,7 +45,8 @@ class GpuEvaluator:
                     yield from self._attempt(batch, start, use, done)
                     break
                 except OutOfMemory as error:
-                    self._halve(error)
+                    if not self._halve(error):
+                        raise
                 left = ~np.isin(batch.members, done)
                 batch = replace(batch, members=batch.members[left], constants=batch.constants[left])
 
@@ -81,11 +83,11 @@ class GpuEvaluator:
             self._parts = backend, Evaluator(backend)
         return self._parts
 
-    def _halve(self, error: OutOfMemory) -> None:
-        """Drops the cache, and leaves the next attempt half the memory that this one wanted."""
+    def _halve(self, error: OutOfMemory) -> bool:
+        """Drops the cache, and leaves the next attempt half the memory that this one wanted, if less is possible."""
         wanted = self.gpu.used_bytes() + error.request
-        parts, self._parts = self._parts, None
-        if not self._budget or (parts and parts[0].max_rows == 0):  # one candidate at a time, and no cache
-            self._budget = None
-            raise error
-        self._budget = min(self._budget, wanted) // 2
+        had_least = self._parts is not None and self._parts[0].max_rows == 0  # one candidate at a time, and no cache
+        self._parts = None
+        traceback.clear_frames(error.__traceback__)  # their variables hold device arrays for as long as the error lives
+        self._budget = min(self._budget, wanted) // 2 if self._budget and not had_least else None
+        return self._budget is not None

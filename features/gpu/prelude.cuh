@@ -3,7 +3,7 @@
 typedef long long Int;
 typedef unsigned long long Word;
 
-#define DEVICE static __device__ __forceinline__
+#define DEVICE __device__ __forceinline__
 #define KERNEL extern "C" __global__ void
 #define MISSING __longlong_as_double(0x7ff8000000000000LL)
 #define UNBOUNDED __longlong_as_double(0x7ff0000000000000LL)

@@ -159,8 +159,10 @@ class Gpu:
         if pointer:
             if isinstance(value, self._cupy.ndarray) and value.dtype == _DTYPES[kind] and value.flags.c_contiguous:
                 return value
-        elif isinstance(value, float if kind == "double" else int):
-            return np.dtype(_DTYPES[kind]).type(value)
+        elif kind == "double" and isinstance(value, float):
+            return np.float64(value)
+        elif kind == "Int" and isinstance(value, int):
+            return np.int64(value)
         wanted = f"a contiguous device array of {kind}" if pointer else f"one {kind}"
         raise TypeError(f"The kernel {kernel} takes {wanted} as {name}, not this {type(value).__name__}.")
 

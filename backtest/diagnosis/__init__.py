@@ -1,0 +1,1 @@
+"""Finds out whether this machine's GPUs work, and what they gain. It prints nothing."""

@@ -1,0 +1,124 @@
+"""What is installed, which cards there are, and whether each way of using them gives the CPU's numbers."""
+
+import platform
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+import features as f
+from backtest.diagnosis.timing import Timing, time_modes
+from backtest.errors import DeviceError, WorkerError
+from backtest.execution.engine import Engine
+from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job, trades_agree
+from backtest.simulation.simulator import Simulator
+from backtest.strategy.loading import DEFAULT_STRATEGY, load_strategy
+from features.gpu import advice, runtime
+from features.gpu.evaluator import GpuEvaluator
+from features.gpu.parity import find_differences, same_bits
+from features.gpu.survey import survey_cards
+
+BENCHMARK_BARS, BENCHMARK_CANDIDATES = 1_000_000, 1_024
+_BARS = 10_007  # no multiple of any block
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+@dataclass
+class Diagnosis:
+    system: str
+    driver: str | None
+    """The newest CUDA that the NVIDIA driver supports."""
+    cupy: str | None = None
+    cuda_runtime: str | None = None
+    install: str | None = None
+    """The command that installs CuPy, where it is missing and could run."""
+    cards: list[runtime.Card] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    problem: str | None = None
+    """Why no GPU can be used, and the remedy. None if all is well."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"device": "cpu" if self.problem else "cuda", **asdict(self)}
+
+
+def diagnose(*, benchmark: bool = False) -> Diagnosis:
+    """A missing or faulty GPU is a finding, not an error. The checks start CUDA in this process."""
+    driver = advice.driver_version()
+    system = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+    found = Diagnosis(system, advice.version_text(driver) if driver else None)
+    if advice.can_have_cuda() and not advice.has_cupy():
+        found.install = advice.install_command()
+    try:
+        found.cupy, found.cuda_runtime = runtime.versions()
+        found.cards = survey_cards()
+    except DeviceError as error:
+        found.problem = str(error)
+        return found
+    found.checks = [_run(name, check) for name, check in _CHECKS.items()]
+    if benchmark and all(check.passed for check in found.checks):
+        found.checks.append(_run("benchmark", lambda: _benchmark(found.timings)))
+    found.problem = next((f"The check '{c.name}' failed. {c.detail}" for c in found.checks if not c.passed), None)
+    return found
+
+
+def _run(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, check())
+    except (DeviceError, WorkerError) as error:
+        return Check(name, False, str(error))
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise DeviceError(f"{fault}. Use --device cpu, and report this with the output of `check-device --json`.")
+
+
+def _computation() -> str:
+    """Against an answer that is known without any kernel."""
+    gpu, numbers = runtime.start_gpu(), np.arange(float(_BARS))
+    with closing(GpuEvaluator(gpu, {"close": numbers})) as evaluator:
+        averages = evaluator.compute([f.sma(f.Bars(["close"], None).close, 101)])[:, 0]
+    _require(same_bits(averages, np.where(numbers < 100, np.nan, numbers - 50)), "A moving average came out wrong")
+    return f"a moving average of {_BARS:,} numbers is right on {gpu.card}"
+
+
+def _features() -> str:
+    differences = find_differences(runtime.start_gpu(), _BARS)
+    _require(not differences, f"These differ from the CPU's: {', '.join(differences)}")
+    return "every operator and the signals have the CPU's bits"
+
+
+def _trade_loop() -> str:
+    _require(trades_agree(runtime.start_gpu(), _BARS), "The trades differ from the CPU's")
+    return "trades, equity and tallies have the CPU's bits"
+
+
+def _mode(**options: Any) -> str:
+    job = sample_job(_BARS)
+    with Engine(device="cuda", **options) as engine:
+        tallies = engine._tally(job, SAMPLE_CANDIDATES)
+        _require(same_bits(tallies, Simulator(job).tally(SAMPLE_CANDIDATES)), "The results differ from the CPU's")
+        return f"the CPU's bits ({engine})"
+
+
+def _benchmark(timings: list[Timing]) -> str:
+    timings += time_modes(sample_job(BENCHMARK_BARS, load_strategy(DEFAULT_STRATEGY)), BENCHMARK_CANDIDATES)
+    return f"{DEFAULT_STRATEGY} on {BENCHMARK_BARS:,} synthetic bars, {BENCHMARK_CANDIDATES:,} candidates at a time"
+
+
+_CHECKS: dict[str, Callable[[], str]] = {
+    "computation": _computation,
+    "features": _features,
+    "trade loop": _trade_loop,
+    "hybrid": lambda: _mode(workers=2),
+    "GPU workers": lambda: _mode(gpus="all", workers_per_gpu=1),
+}

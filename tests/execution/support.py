@@ -1,0 +1,119 @@
+"""Real processes for tests of the engine: finding them, and strategies that make them fail."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from backtest import Backtest, Engine, Int, Rules, Side, Strategy
+from tests.support.bars import random_bars
+
+ROOT = Path(__file__).resolve().parents[2]
+CANDIDATES = [{"level": level} for level in range(1, 41)]
+
+needs_proc = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="finds processes in /proc")
+
+
+def _status(pid):
+    """The state and the parent of a process; a zombie's if it is gone."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+        return state, int(parent)
+    return "Z", 0
+
+
+def children(parent=None):
+    """Zombies included."""
+    pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
+    return {pid for pid in pids if _status(pid)[1] == (parent or os.getpid())}
+
+
+def is_running(pid):
+    return _status(pid)[0] != "Z"
+
+
+def wait_until(condition, what):
+    """The limit only keeps a broken test from hanging."""
+    limit = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < limit, f"gave up waiting until {what}"
+        time.sleep(0.01)
+
+
+def backtest_with(hook=None, bars=700):
+    """A backtest whose rules first call `hook(level, side)`, but only in a worker."""
+    parent = os.getpid()
+
+    class Hooked(Strategy):
+        level = Int(1, 99, default=50)
+
+        def rules(self, bars):
+            side = Side(bars.volume < self.level, max_hold=3)
+            if hook and os.getpid() != parent:
+                hook(self.level, side)
+            return Rules(long=side)
+
+    return Backtest(Hooked, random_bars(0, bars))
+
+
+def on_cpu(test, candidates=CANDIDATES):
+    return test.run_many(candidates, engine=Engine(workers=1, device="cpu"))
+
+
+def assert_same_bits(found, expected):
+    """Every NaN counts as the same one."""
+    assert found.shape == expected.shape
+    assert found.fillna(-1234.5).to_numpy().tobytes() == expected.fillna(-1234.5).to_numpy().tobytes()
+
+
+def at_level(level, action, *, once=None):
+    """A hook that acts on one candidate: every time, or only while the file `once` does not exist."""
+
+    def hook(seen, side):
+        if seen == level and not (once and once.exists()):
+            if once:
+                once.touch()
+            action(side)
+
+    return hook
+
+
+def die(_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def hang(_):
+    time.sleep(3600)
+
+
+def corrupt(side):
+    side._size = "all of it"  # fails after the strategy's own code has returned
+
+
+def let_children_keep_bytecode(patch, tmp_path_factory):
+    """Where Python is told to write none, each spawned process would compile pandas and Numba from source."""
+    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        patch.delenv("PYTHONDONTWRITEBYTECODE")
+        patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+
+
+def start_script(source, **options):
+    """Runs a script from standard input, where multiprocessing's spawn could not import it again."""
+    script = subprocess.Popen(
+        [sys.executable, "-"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        cwd=ROOT,
+        **options,
+    )
+    with script.stdin:
+        script.stdin.write(source)
+    script.stdin = None
+    return script

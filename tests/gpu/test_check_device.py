@@ -1,0 +1,82 @@
+"""The `check-device` command."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from backtest.diagnosis import checks, timing
+from backtest.execution import modes
+from backtest.simulation.parity import sample_job
+from cli import app
+from features.gpu import advice
+from tests.execution.support import ROOT
+
+
+def check_device(*options):
+    return CliRunner().invoke(app, ["check-device", *options])
+
+
+def test_with_a_card_every_check_passes_and_the_gain_is_measured(card, monkeypatch):
+    monkeypatch.setattr(checks, "BENCHMARK_BARS", 3_001)
+    monkeypatch.setattr(checks, "BENCHMARK_CANDIDATES", 24)
+    result = check_device("--json", "--benchmark", "--require-gpu")
+    assert result.exit_code == 0, result.output
+    found = json.loads(result.stdout)
+    assert (found["device"], found["problem"]) == ("cuda", None)
+    assert 0 < found["cards"][0]["free_bytes"] <= found["cards"][0]["total_bytes"]
+    passed = [check["name"] for check in found["checks"] if check["passed"]]
+    assert passed == ["computation", "features", "trade loop", "hybrid", "GPU workers", "benchmark"]
+    cpu, hybrid, workers = found["timings"]
+    assert ["CPU" in cpu["engine"], hybrid["engine"][:6], workers["engine"][:11]] == [True, "hybrid", "GPU workers"]
+    assert hybrid["gain"] == pytest.approx(hybrid["candidate_bars_per_second"] / cpu["candidate_bars_per_second"])
+
+
+def test_a_card_that_computes_wrongly_fails_with_status_3(stand_in):
+    stand_in.set(fault="sqrt", cards=1)
+    result = check_device("--benchmark")
+    assert result.exit_code == 3
+    assert "GPU 0 (Stand-in 0): compute capability 7.5, 0.2 of 0.2 GiB free" in result.stdout
+    assert "FAILED features: These differ from the CPU's: zscore, std." in result.stdout
+    assert "benchmark" not in result.stdout
+
+
+def test_a_mode_with_other_results_gets_no_timing(stand_in, monkeypatch):
+    tally = modes.Hybrid.tally
+    monkeypatch.setattr(modes.Hybrid, "tally", lambda *args: tally(*args) * (1 + 2**-52))
+    monkeypatch.setattr(timing, "_MODES", timing._MODES[:2])
+    with pytest.raises(timing.DeviceError, match="differ from the CPU's in this mode: hybrid"):
+        timing.time_modes(sample_job(301), 5)
+
+
+@pytest.mark.parametrize(("driver", "extra"), [(None, "cuda12"), (12_080, "cuda12"), (13_000, "cuda13")])
+def test_without_cupy_it_names_the_extra_that_suits_the_driver(monkeypatch, driver, extra):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(advice, "driver_version", lambda: driver)
+    plain, insisting = check_device(), check_device("--require-gpu", "--json")
+    assert (plain.exit_code, insisting.exit_code) == (0, 3)
+    assert f"poetry install --extras {extra}" in plain.stdout
+    assert json.loads(insisting.stdout)["device"] == "cpu"
+    assert "CuPy is not installed" in insisting.stderr
+
+
+@pytest.mark.parametrize("command", ["backtest", "optimize"])
+def test_insisting_on_cuda_without_a_driver_exits_with_status_3(stand_in, monkeypatch, command):
+    stand_in.set(fault="driver")
+    monkeypatch.setattr(advice, "driver_version", lambda: None)
+    result = CliRunner().invoke(app, [command, "--device", "cuda"])
+    assert result.exit_code == 3
+    assert "No NVIDIA driver is installed. Install one" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="runs a shell script")
+def test_the_script_runs_it_from_anywhere_without_streamlit_or_plotly(tmp_path):
+    for name in ("cupy", "streamlit", "plotly"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError('not here')")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([ROOT / "VERIFY_GPU.sh", "--json"], cwd=tmp_path, env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["device"] == "cpu"

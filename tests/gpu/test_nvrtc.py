@@ -1,0 +1,77 @@
+"""Every kernel compiles for real cards, to plain float64 arithmetic that stays in registers."""
+
+import re
+
+import pytest
+
+from backtest import Backtest
+from backtest.diagnosis.timing import random_candidates
+from backtest.simulation.gpu import trade_source
+from backtest.simulation.signals import Questions
+from backtest.strategy.loading import builtin_names
+from features.batch import group_by_shape
+from features.cpu.formulas import OPERATORS
+from features.gpu.parity import every_operator
+from features.gpu.runtime import OPTIONS
+from features.gpu.sources import fill_source, scan_source, select_source
+from features.program import compile_program
+from features.series import Bars
+from tests.gpu.nvrtc import compile_cuda
+from tests.support.bars import random_bars
+from tests.support.strategies import random_strategy
+
+_ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # the first affects only float32
+
+
+def programs_of(name):
+    if name == "operators":
+        queries = [[(1.0, *every_operator(Bars(["open", "high", "low", "close", "volume"], None), 7).values())]]
+    else:
+        job = Backtest(random_strategy(2) if name == "random" else name, random_bars(0, 50))._job
+        candidates = [each | {"variant": 0} for each in random_candidates(job, 9, seed=0)]
+        queries = Questions(job, candidates).queries()
+    return [compile_program(batch.shape, True) for batch in group_by_shape(queries)]
+
+
+def sources_of(name):
+    if name == "fixed":
+        return {scan_source(), trade_source()}
+    programs = programs_of(name)
+    fills = [fill_source(each.formula, each.slot) for program in programs for each in program.stored if each.formula]
+    return {each.source for each in [*fills, *(select_source(program.queries) for program in programs)]}
+
+
+def faults_in(source, options):
+    ptx, log = compile_cuda(source, (*options, *_ADDED_BY_CUPY))
+    frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", log)
+    assert len(frames) >= len(re.findall(r"^KERNEL ", source, flags=re.MULTILINE)) > 0
+    found = {
+        # Without an explicit rounding, the assembler may still fuse a multiplication with an addition.
+        "fused": re.search(r"\b(fma|mad)\.\S*f64|\b(add|sub|mul)\.f64", ptx),
+        "approximate": ".approx" in ptx,
+        "float32": ".f32" in ptx,
+        "spills": any(int(size) for frame in frames for size in frame),
+        "warnings": "warning" in log,
+    }
+    return [name for name, is_found in found.items() if is_found]
+
+
+@pytest.mark.parametrize("card_type", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("name", ["fixed", "operators", "random", *builtin_names()])
+def test_kernels_compile_without_fusing_float32_or_spills(name, card_type):
+    sources = sources_of(name)
+    assert sources
+    for source in sources:
+        assert faults_in(source, (*OPTIONS, f"-arch={card_type}")) == []
+
+
+def test_those_faults_would_be_seen():
+    narrowed = trade_source().replace("double v_entry_fee", "float v_entry_fee")
+    assert faults_in(narrowed, ("-arch=sm_75", "--maxrregcount=24"))[:3] == ["fused", "float32", "spills"]
+
+
+def test_the_parity_check_holds_every_operator_and_scan():
+    (program,) = programs_of("operators")
+    formulas = [*program.queries[0].values, *(each.formula for each in program.stored)]
+    assert {line.op for formula in formulas for line in formula} == set(OPERATORS)
+    assert {"formula", "smooth", "sums", "squares", "maxima", "minima"} <= {each.op for each in program.stored}

@@ -1,0 +1,124 @@
+"""The CPU, the hybrid mode and two GPU workers agree to the last bit, at sizes that are no multiple of a block."""
+
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import features as f
+from backtest import Backtest, Costs, Engine, InputError, Int, Level, Rules, Side
+from backtest.data.demo import demo_bars
+from backtest.diagnosis.timing import random_candidates
+from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job
+from backtest.simulation.simulator import Simulator
+from backtest.simulation.trade_loop import AMBIGUOUS, REASON, REASONS, REFUSED
+from backtest.strategy.loading import builtin_names
+from features.gpu.parity import every_operator, same_bits
+from features.gpu.survey import survey_cards
+from tests.execution.support import assert_same_bits, on_cpu
+from tests.support.bars import candles, random_bars, with_holes
+from tests.support.strategies import RandomExpressions, random_strategy, strategy_of
+
+pytestmark = pytest.mark.usefixtures("lasting_card")
+
+
+@pytest.fixture(scope="module")
+def engines(lasting_card):
+    two_workers = {"gpus": "0,1", "workers_per_gpu": 1} if survey_cards()[1:] else {"gpus": "0", "workers_per_gpu": 2}
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(Engine(device="cuda", **each)) for each in ({"workers": 2}, {"workers": 1}, two_workers)
+        ]
+
+
+def assert_all_agree(engines, test, candidates):
+    """Returns the CPU's table."""
+    expected = on_cpu(test, candidates)
+    for engine in engines:
+        assert_same_bits(test.run_many(candidates, engine=engine), expected)
+        assert engine.device == "cuda"
+    return expected
+
+
+def assert_same_records(engines, job, params):
+    expected = Simulator(job).record(params)
+    for engine in engines:
+        for found, wanted in zip(engine._record(job, params), expected, strict=True):
+            assert same_bits(found, wanted)
+    return expected
+
+
+def assert_same_features(frame, define):
+    assert_same_bits(*(f.build_features(frame, define, device=device) for device in ("cuda", "cpu")))
+
+
+@pytest.mark.parametrize("name", builtin_names())
+def test_built_ins(engines, name):
+    bars = demo_bars().iloc[:3_001]
+    test = Backtest(name, bars, start=bars.index[333])
+    for seed in range(2):  # the second batch finds some of its series in the cache
+        assert assert_all_agree(engines, test, random_candidates(test._job, 45, seed))["trades"].sum() > 45
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_strategies(engines, seed):
+    bars = random_bars(seed, 1_091 + 211 * seed, tick=[None, 0.25][seed % 2], missing_volume=0.02)
+    test = Backtest(random_strategy(seed), bars, start=bars.index[17 * seed], costs=Costs(fee_bps=seed))
+    candidates = [{"short_window": 3 + i % 5, "long_window": 9 + 2 * i, "amount": 0.6 + i / 9} for i in range(19)]
+    variants = ([each | {"variant": variant} for each in candidates] for variant in range(3))
+    candidates = max(variants, key=lambda each: on_cpu(test, each)["trades"].sum())
+    assert assert_all_agree(engines, test, candidates)["trades"].sum() > 0
+
+
+def test_shapes_that_depend_on_the_parameters_and_candidates_that_are_left_out(engines):
+    def define(kit, bars, number):
+        average = (kit.sma, kit.ema, kit.highest)[number % 3](bars.close, 2 + number)
+        return kit.Rules(short=kit.Side(bars.close < average, max_hold=5), require=number % 5 != 0)
+
+    test = Backtest(strategy_of(define, number=Int(0, 99, default=1)), random_bars(0, 777))
+    table = assert_all_agree(engines, test, [{"number": number} for number in range(41)])
+    assert table["trades"].isna().tolist() == [number % 5 == 0 for number in range(41)]
+    assert_all_agree(engines, test, [{"number": 5}])
+    assert_all_agree(engines, test, [])
+    for engine in engines:
+        with pytest.raises(InputError, match="`require`"):
+            engine._record(test._job, {"number": 5})
+
+
+def test_one_backtest_in_full_with_every_reason_to_exit(engines):
+    records = [assert_same_records(engines, sample_job(1_301), params) for params in SAMPLE_CANDIDATES[::2]]
+    always = strategy_of(lambda kit, bars: Rules(short=Side(True)))
+    never = strategy_of(lambda kit, bars: Rules(long=Side(False, stop=Level.distance(1.0))))
+    for strategy, prices in [(always, [10, 10, 25, 9]), (always, [10, 9]), (never, [10, 9])]:
+        records.append(assert_same_records(engines, Backtest(strategy, candles(prices))._job, {}))
+    assert {REASONS[int(each)] for record in records for each in record.log[:, REASON]} == set(REASONS)
+    assert all(sum(record.tally[count] for record in records) > 0 for count in (AMBIGUOUS, REFUSED))
+
+
+@pytest.mark.parametrize("count", [1, 2, 15, 17, 63, 65, 255, 257, 1_025, 2_051])
+def test_every_operator_at_any_length(count):
+    frame = with_holes(random_bars(count, count, tick=0.5), count, 0.01)
+    for window in (1, 3, 16, 31, 600, 10**9):
+        assert_same_features(frame, lambda bars, window=window: every_operator(bars, window))
+
+
+def test_every_operator_on_extreme_values():
+    extremes = [0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1e308, -1e308, 1.0, 5.0, -3.5]
+    values = np.random.RandomState(0).choice(extremes, (1_501, 5))
+    frame = pd.DataFrame(values, columns=["open", "high", "low", "close", "volume"])
+    assert_same_features(frame, lambda bars: every_operator(bars, 3))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_expressions(seed):
+    def define(bars):
+        draw = RandomExpressions(seed, f, bars)
+        return {"a": draw.series(3), "b": draw.condition(2), "c": draw.series(2), "number": 1.5}
+
+    assert_same_features(with_holes(random_bars(seed, 1_237, tick=0.25), seed, 0.003), define)
+
+
+def test_no_bars_or_no_series():
+    assert f.build_features(random_bars(0, 0), lambda bars: {"x": bars.close}, device="cuda").shape == (0, 1)
+    assert f.build_features(random_bars(0, 9), lambda bars: {}, device="cuda").shape == (9, 0)
