@@ -1,5 +1,6 @@
 """Makes Ctrl-C and SIGTERM stop a command promptly, whatever it is doing."""
 
+import gc
 import os
 import signal
 import threading
@@ -44,6 +45,7 @@ class Interruption:
         if not self.happened:
             self.happened = True
             self._deadline.start()
+            gc.freeze()  # or Python would spend most of its exit collecting what the libraries hold
             raise KeyboardInterrupt
 
     def _give_up(self) -> None:
