@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from backtest import Backtest
+from backtest.runs.sources import source_of
 from backtest.runs.store.reading import StoredResult, StoredRun
 from backtest.runs.summary import Summary
 from features.durations import format_duration
@@ -79,9 +80,7 @@ def run_account(run: StoredRun) -> Account:
     return Account(run_title(run), run_subtitle(run), [*sections, run_repetition(run)])
 
 
-def backtest_account(
-    test: Backtest, result: StoredResult, name: str, label: str, options: Mapping[str, str]
-) -> Account:
+def backtest_account(test: Backtest, result: StoredResult, label: str, options: Mapping[str, str]) -> Account:
     """`label` and `options` say where the bars came from, the latter as flags and their values."""
     why = "One backtest cannot tell an edge from luck. A search that holds bars out can: run `optimize`."
     params = table(("Parameter", "Value"), result.params.items(), left=2)
@@ -93,7 +92,7 @@ def backtest_account(
         *results.trade_sections(result, test._bars),
         backtest_repetition(test, result.params, label, options),
     ]
-    return Account(f"{name} on {label}", backtest_subtitle(test), sections)
+    return Account(f"{source_of(test._job.strategy).name} on {label}", backtest_subtitle(test), sections)
 
 
 def backtest_subtitle(test: Backtest) -> str:

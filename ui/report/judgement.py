@@ -38,10 +38,10 @@ def evidence_sections(summary: Summary) -> list[Section]:
 def _checks(summary: Summary) -> Iterator[tuple[str, str, str]]:
     evidence = summary["evidence"]
     if timing := evidence["timing"]:
-        meaning = f"How often randomly timed trades did as well. An edge needs {EDGE_LEVEL:.1%} or less."
-        yield "Random timing", meaning, _percent(timing["p_value"], ".2%")
         gain = _percent(timing["gain_per_trade"], "+.3%")
-        yield "Gain over chance", "Of an unseen trade over a randomly timed one, before costs.", gain
+        yield "Lead over random timing", "What an unseen trade made beyond a randomly timed one, before costs.", gain
+        meaning = f"How often luck gives such a lead. An edge needs {EDGE_LEVEL:.1%} or less."
+        yield "Chance of luck", meaning, _percent(timing["p_value"], ".2%")
     if intervals := evidence["intervals"]:
         for name in ("total_return", "sharpe", "max_drawdown"):
             meaning = f"Its {intervals['confidence']:.0%} interval on the unseen bars."

@@ -10,6 +10,7 @@ from ui.terminal.options import DEFAULT_STORE, StoreFile
 from ui.terminal.stored_runs import Id
 
 if TYPE_CHECKING:
+    from backtest.runs.store.reading import StoredRun
     from ui.report.contents import Account
 
 ReportFile = Annotated[Path | None, Option(metavar="FILE", help="Also write a report, as one HTML file.")]
@@ -27,8 +28,18 @@ def report(
 
     run = Store(store).run(id)
     file = out or Path(f"run-{run.id}.html")
-    check_output(file, [run.store.path, *map(Path, [*run.data["options"].values(), run.strategy.path or ""])])
+    check_output(file, inputs_of(run))
     write_report(file, run_account(run))
+
+
+def inputs_of(run: "StoredRun") -> list[Path]:
+    """The files that a report must not replace."""
+    return [run.store.path, *(Path(each) for each in (run.data["options"].get("--data"), run.strategy.path) if each)]
+
+
+def strategy_file(name: str) -> Path:
+    """The file that --strategy would name."""
+    return Path(name.partition(".py:")[0].removesuffix(".py") + ".py")
 
 
 def write_report(file: Path, account: "Account") -> None:

@@ -12,6 +12,7 @@ from ui.terminal.command import advise, tell
 from ui.terminal.data_options import DataOptions
 from ui.terminal.engine_options import EngineOptions
 from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, as_flags, flag, option
+from ui.terminal.report import ReportFile, inputs_of, strategy_file, write_report
 
 if TYPE_CHECKING:
     from backtest import Backtest
@@ -29,6 +30,7 @@ class StoreOptions:
     resume: Annotated[
         str | None, option("Store", "Finish or extend this stored run: its ID, or last.", metavar="ID")
     ] = None
+    report: ReportFile = None
 
 
 def optimize(
@@ -85,9 +87,16 @@ _Begin = Callable[["Backtest", "SearchSettings"], "Session[Any]"]
 
 
 def _run(request: _Request, begin: _Begin, machine: EngineOptions, as_json: bool) -> None:
+    from backtest.runs.store.reading import Store
     from ui.terminal import printing
+    from ui.terminal.files import check_output
     from ui.terminal.progress import SearchProgress
 
+    if report := request.keep.report:
+        inputs = [request.source.data, strategy_file(request.setup.strategy_name), request.keep.store.expanduser()]
+        check_output(report, inputs)
+        if request.keep.resume is not None:
+            check_output(report, inputs_of(Store(request.keep.store).run(request.keep.resume)))
     # What a strategy prints must not land among the results.
     with redirect_stdout(sys.stderr), machine.start() as engine:
         resume = request.keep.resume
@@ -98,6 +107,10 @@ def _run(request: _Request, begin: _Begin, machine: EngineOptions, as_json: bool
                 recorder.run(engine, progress.show)
             summary, mode = recorder.stored.summary(), str(engine)
     assert summary  # it was judged, and nobody else could step it since
+    if report:
+        from ui.report.contents import run_account
+
+        write_report(report, run_account(recorder.stored))
     if as_json:
         printing.print_json(summary)
         if summary["looks"] and summary["looks"]["warning"]:

@@ -50,7 +50,7 @@ def page(bench: Workbench) -> None:
     show.sections(results.equity_sections(result, test._bars))
     show.sections([results.metrics_section({"Value": result.metrics}, results.refusals(result))])
     with st.container(horizontal=True):
-        about = subject.name, subject.label, subject.options
+        about = subject.label, subject.options
         show.download("Report", "backtest.html", lambda: document(backtest_account(test, result, *about)))
         show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
 
