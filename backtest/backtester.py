@@ -135,6 +135,8 @@ class Backtest:
 
     def _measure(self, candidates: Sequence[Params], engine: Engine) -> Floats:
         """[candidate, metric] for parameters that are complete and checked."""
+        if not isinstance(engine, Engine):
+            raise InputError(f"engine must be an Engine, as in Engine(workers=2), not {engine!r}.")
         return compute_metrics(engine._tally(self._job, candidates), self._job, self._years)
 
     def _between(self, first: int, last: int) -> Self:

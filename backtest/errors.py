@@ -3,6 +3,8 @@
 import math
 from numbers import Real
 
+import numpy as np
+
 from features.errors import DeviceError, InputError, unknown
 
 __all__ = ["DataWarning", "DeviceError", "InputError", "WorkerError", "finite_number", "unknown", "whole_number"]
@@ -17,8 +19,10 @@ class DataWarning(UserWarning):
 
 
 def finite_number(value: object, name: str) -> float:
-    if isinstance(value, float | int | Real) and not isinstance(value, bool) and abs(value) < 1e300:  # type: ignore[operator]
-        return float(value)
+    if isinstance(value, float | int | Real) and not isinstance(value, bool | np.timedelta64):
+        number = math.inf if isinstance(value, int) and value.bit_length() > 1000 else float(value)
+        if math.isfinite(number):
+            return number
     raise InputError(f"{name} must be a finite number, not {value!r}.")
 
 

@@ -39,7 +39,11 @@ class Population:
         self._seed = secrets.randbelow(10**9) if seed is None else whole_number(seed, "The seed", least=0)
         self._strategy_was_given = strategy is not None
         self._space = SearchSpace(as_strategy(DEFAULT_STRATEGY if strategy is None else strategy))
-        self._start = None if seed_individual is None else check_params(self._space.parameters, seed_individual, None)
+        if not isinstance(seed_individual, Mapping | None):
+            raise InputError(f"seed_individual must be a dict of parameters, not {seed_individual!r:.60}.")
+        self._start = None if seed_individual is None else dict(seed_individual)
+        if self._start and self._strategy_was_given:  # otherwise the first step tells whose parameters these are
+            check_params(self._space.parameters, self._start, None)
         self._evolution: Evolution | None = None
 
     @property
@@ -79,7 +83,8 @@ class Population:
         drawn = first_genes(self._seed, self._size, len(genome.genes))
         individuals = [Individual(genome, genes, genome.decode(genes)) for genes in drawn]
         if self._start is not None:
-            start = tuple(self._start.get(name, self._space.parameters[name].default) for name in genome.genes)
+            given = check_params(self._space.parameters, self._start, None)
+            start = tuple(given.get(name, self._space.parameters[name].default) for name in genome.genes)
             individuals[0] = Individual(genome, (), start)
         return individuals
 

@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from itertools import product
 
-from backtest import Backtest, Costs, Engine, optimize, walk_forward
+from backtest import Backtest, Costs, Engine, load_strategy, optimize, walk_forward
 from backtest.strategy.loading import builtin_names
 from benchmarks import markets
 
@@ -37,7 +37,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     parser.add_argument("--walk-forward", action="store_true")
     options = parser.parse_args()
-    strategies, everything = builtin_names(), Counter[str]()
+    strategies = [*map(load_strategy, builtin_names()), markets.FadeTrend]
+    everything = Counter[str]()
     print(f"{'Five years of hourly bars':44}{'markets':>8}{'edge':>14}{'inconclusive':>14}{'no_edge':>14}")
 
     with Engine(workers=options.workers, device="cpu") as engine:
@@ -51,16 +52,17 @@ def main() -> None:
         false_edges = show("No edge, all", everything)
 
         power = {}
-        for sharpe in PLANTED_SHARPES:
+        for (edge, (strategy, market)), sharpe in product(markets.EDGES.items(), PLANTED_SHARPES):
             verdicts, realized = Counter[str](), 0.0
             for seed in range(sharpe * options.markets, (sharpe + 1) * options.markets):
-                test = Backtest(markets.AfterSpike, markets.with_edge(sharpe, BARS, seed))
+                test = Backtest(strategy, market(sharpe, BARS, seed))
                 verdicts[verdict(test, seed, engine, options)] += 1
                 realized += test.run().metrics["sharpe"] / options.markets
-            power[sharpe] = show(f"Planted Sharpe {sharpe} (true rule's mean: {realized:.2f})", verdicts)
+            power[edge, sharpe] = show(f"Planted {edge}, Sharpe {sharpe} (measured {realized:.2f})", verdicts)
 
     print(f"Targets: at most {MOST_FALSE_EDGES:.0%} false edges, and at least {LEAST_POWER:.0%} found at Sharpe 4")
-    sys.exit(0 if false_edges <= MOST_FALSE_EDGES and power[4] >= LEAST_POWER else 1)
+    is_powerful = all(power[edge, 4] >= LEAST_POWER for edge in markets.EDGES)
+    sys.exit(0 if false_edges <= MOST_FALSE_EDGES and is_powerful else 1)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Hourly markets whose truth is known: three kinds without an edge, and one with a planted edge of a chosen Sharpe."""
+"""Hourly markets whose truth is known: three kinds without an edge, and two with a planted edge of a chosen Sharpe."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ _VOLATILITY = 0.005  # of a bar
 _RISING_SHARPE = 3.0  # of buy-and-hold
 _TICKS = 8  # within a bar, so that its high and low are prices that the path really took
 _SPIKE_RATE, _SPIKE_SIZE, _DRIFT_BARS = 1 / 60, 8.0, 12
+_TREND_BARS = 720
+# Sharpe ratios, and the drift in volatilities that was found by trial to give each
+_TREND_DRIFTS = ((1, 2, 3, 4), (0.04, 0.055, 0.0685, 0.081))
 _ROUND_TRIP = 0.002  # at the default costs
 
 
@@ -29,7 +33,7 @@ def without_edge(kind: str, bars: int, seed: int) -> pd.DataFrame:
     return _bars(rng, scale, np.full(bars, drift), scale / _VOLATILITY * rng.lognormal(0.0, 0.5, bars))
 
 
-def with_edge(sharpe: float, bars: int, seed: int) -> pd.DataFrame:
+def with_spikes(sharpe: float, bars: int, seed: int) -> pd.DataFrame:
     """Prices drift up after each volume spike, so that `AfterSpike` at its defaults has this Sharpe after costs."""
     rng = np.random.default_rng([seed, len(KINDS)])
     spike, drifting, bar = np.zeros(bars, dtype=bool), np.zeros(bars), 200
@@ -53,6 +57,42 @@ class AfterSpike(Strategy):
     def rules(self, bars: f.Bars) -> Rules:
         entry = (bars.volume > self.ratio * f.sma(bars.volume, self.window)) & (f.rsi(bars.close, 14) <= self.rsi_below)
         return Rules(long=Side(entry, stop=Level.fraction(self.stop), max_hold=self.hold))
+
+
+def with_trends(sharpe: float, bars: int, seed: int) -> pd.DataFrame:
+    """A drift that turns about monthly, so that `FollowTrend` at its defaults has about this Sharpe after costs."""
+    rng = np.random.default_rng([seed, len(KINDS) + 1])
+    direction = 1 - 2 * (np.cumsum(rng.random(bars) < 1 / _TREND_BARS) % 2)
+    drift = np.interp(sharpe, *_TREND_DRIFTS) * _VOLATILITY
+    return _bars(rng, np.full(bars, _VOLATILITY), drift * direction, rng.lognormal(0.0, 0.25, bars))
+
+
+class FollowTrend(Strategy):
+    """Few, long trades: the hardest kind to tell from luck."""
+
+    fast = Window(5, 100, default=40)
+    slow = Window(101, 600, default=200)
+
+    def rules(self, bars: f.Bars) -> Rules:
+        up = f.ema(bars.close, self.fast) > f.ema(bars.close, self.slow)
+        return Rules(long=Side(up, exit=~up), short=Side(~up, exit=up))
+
+
+class FadeTrend(Strategy):
+    """Long below a slow average and short above it, which tends to lead random timing even in noise."""
+
+    window = Window(2_000, 8_000)
+    hold = Window(10, 100)
+
+    def rules(self, bars: f.Bars) -> Rules:
+        below = bars.close < f.sma(bars.close, self.window)
+        return Rules(long=Side(below, max_hold=self.hold), short=Side(~below, max_hold=self.hold))
+
+
+EDGES: dict[str, tuple[type[Strategy], Callable[[float, int, int], pd.DataFrame]]] = {
+    "spikes": (AfterSpike, with_spikes),
+    "trends": (FollowTrend, with_trends),
+}
 
 
 def _bars(rng: np.random.Generator, scale: Floats, drift: Floats, volume: Floats) -> pd.DataFrame:

@@ -57,8 +57,8 @@ def to_bars(window: object, timeframe: int | None) -> int:
 
 def whole_bars(count: object, what: str, *, least: int) -> int:
     """`count` as an int, if it is a whole number of bars in the supported range."""
-    if isinstance(count, Real) and not isinstance(count, bool):
-        number = float(count)
+    if isinstance(count, Real) and not isinstance(count, bool | np.timedelta64):
+        number = float(min(count, MAX_WINDOW + 1))
         if number.is_integer() and least <= number <= MAX_WINDOW:
             return int(number)
     raise InputError(f"{what} must be a whole number of bars from {least} to {MAX_WINDOW:,}, not {count!r}.")

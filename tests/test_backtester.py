@@ -1,12 +1,14 @@
 """`Backtest`: its spans, its input and its results."""
 
 import math
+import warnings
 from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import features as f
 from backtest import Backtest, InputError, Strategy, load_strategy
 from tests.support.bars import candles, random_bars
 from tests.support.reference_simulator import TRADE_COLUMNS
@@ -71,6 +73,13 @@ def test_features_warm_up_on_the_bars_before_the_span():
     assert trades.entry_time.tolist() == [pd.Timestamp("2024-01-03 01:00", tz="UTC")]
 
 
+@pytest.mark.parametrize("later_freq", ["1h", "15min"])
+def test_bars_after_the_span_change_nothing(later_freq):
+    later = random_bars(2, 2_000, freq=later_freq).shift(freq="60D")
+    cut, whole = (Backtest("ema_cross", each, end="2024-02-09") for each in (BARS, pd.concat([BARS, later])))
+    assert_same_result(*(test.run({"fast": "4h", "slow": "12h"}) for test in (cut, whole)))
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -109,6 +118,16 @@ def test_high_and_low_are_widened_with_one_counted_warning():
     pd.testing.assert_frame_equal(bars, before)
 
 
+def test_sound_bars_give_no_warning():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        test = Backtest("ema_cross", BARS)
+        test.run()
+        test.run_many([QUICK, {"fast": 200}, {"slow": 5_000}])
+        f.build_features(BARS, lambda b: {"x": f.sma(b.close, "1d")})
+    assert [str(each.message) for each in caught] == []
+
+
 @pytest.mark.parametrize(
     ("name", "params"),
     [
@@ -133,7 +152,7 @@ def test_a_window_longer_than_the_data_gives_no_trades(name, params):
         ({"bars": BARS.reset_index(drop=True)}, "no times"),
         ({"bars": BARS[:0]}, "no bars"),
         ({"bars": BARS[:1]}, "only one bar"),
-        ({"bars": BARS.iloc[[0, 1, 1]]}, "one bar for each time"),
+        ({"bars": BARS[:3].set_axis(BARS.index[[0, 1, 1]])}, "row 2.*row 1|row 1.*row 2|rows 1 and 2"),
         ({"bars": candles([1, 2, (3, 3, 3, math.nan)])}, "row 2: the close is missing"),
         ({"bars": candles([1, (2, math.inf, 2, 2)])}, "row 1: the high .* not a finite number"),
         ({"bars": "prices.csv"}, "load_bars"),

@@ -13,7 +13,7 @@ from backtest.search.scoring import Objective
 from backtest.search.trials import rows_of, trials_frame
 from backtest.validation.evidence import Evidence, at_doubled_costs, examine_search, judge_unseen
 from backtest.validation.splits import hold_out
-from backtest.validation.verdict import none_qualified, nothing_held_out
+from backtest.validation.verdict import nothing_held_out, without_winner
 
 
 class Optimization(Session[Run]):
@@ -39,8 +39,7 @@ class Optimization(Session[Run]):
             held_out = unseen.run(best.params)
             verdict, evidence = judge_unseen(unseen, held_out, self.seed)
             doubled["unseen"] = at_doubled_costs(unseen).run(best.params).metrics
-        if not winner.qualified:
-            verdict = none_qualified(search.scoring.limits)
+        verdict = without_winner(search.scoring, [winner]) or verdict
         trials = trials_frame(evolution.columns, evolution.blocks)
         front = trials.iloc[rows_of(evolution.blocks, [each._trial for each in evolution.front])]
         return Run(
@@ -60,7 +59,8 @@ class Optimization(Session[Run]):
 
 
 def optimize(
-    test: Backtest,
+    backtest: Backtest,
+    /,
     *,
     population: int = 100,
     generations: int = 50,
@@ -95,4 +95,4 @@ def optimize(
         patience=patience,
         time_limit=time_limit,
     )
-    return finish(Optimization(test, settings, holdout), engine, store)
+    return finish(Optimization(backtest, settings, holdout), engine, store)

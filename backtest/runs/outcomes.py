@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from backtest.search.trials import beside
 from backtest.simulation.result import Result
 from backtest.validation.evidence import Evidence
 
@@ -68,7 +69,7 @@ def _row(fold: Fold) -> dict[str, Any]:
         row[f"{part}_from"], row[f"{part}_to"] = result.equity.index[[0, -1]] if result else (pd.NaT, pd.NaT)
         for name in ("total_return", "sharpe", "max_drawdown", "trades"):
             row[f"{part}_{name}"] = result.metrics[name] if result else float("nan")
-    return row | {f"param_{name}" if name in row else name: value for name, value in fold.best.params.items()}
+    return row | beside(fold.best.params, row.keys())
 
 
 Outcome = TypeVar("Outcome", Run, WalkForwardRun)

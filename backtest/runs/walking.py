@@ -15,7 +15,7 @@ from backtest.search.scoring import Objective
 from backtest.validation.evidence import at_doubled_costs, judge_unseen
 from backtest.validation.splits import Span, walk_forward_splits
 from backtest.validation.stitching import trade_in_turn
-from backtest.validation.verdict import none_qualified
+from backtest.validation.verdict import without_winner
 from features.durations import WindowLike, format_duration, parse_duration
 
 
@@ -45,8 +45,7 @@ class WalkForward(Session[WalkForwardRun]):
         results, stitched = trade_in_turn(self.test, legs)
         unseen = self.test._between(legs[0][0].first, legs[-1][0].last)
         verdict, evidence = judge_unseen(unseen, stitched, self.seed, legs)
-        if not any(winner.qualified for winner in winners):
-            verdict = none_qualified(self.searches[0].scoring.limits)
+        verdict = without_winner(self.searches[0].scoring, winners) or verdict
         folds = [
             Fold(
                 best=search.training.run(winner.params),

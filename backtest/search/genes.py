@@ -127,6 +127,8 @@ class SearchSpace:
         self.strategy = strategy
         self.parameters = parameters_of(strategy)
         self.pins = check_params(self.parameters, pins or {}, None)
+        if not isinstance(ranges, Mapping | None):
+            raise InputError(f"ranges must be a dict of names and (low, high) pairs, not {ranges!r:.60}.")
         for name, bounds in (ranges or {}).items():
             self.parameters[name] = self._with_range(name, bounds)
 

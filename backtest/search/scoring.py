@@ -52,7 +52,10 @@ class Scoring:
         return np.where(np.isnan(miss), np.inf, miss)
 
     def scores(self, metrics: Floats) -> Floats:
-        """[candidate, goal], higher being better; NaN where undefined. A function sees only those within the limits."""
+        """[candidate, goal], higher being better; NaN where undefined or minus infinity.
+
+        A function sees only the candidates that keep the limits.
+        """
         scores = np.full((len(metrics), len(self.goals)), np.nan)
         for column, goal in enumerate(self.goals):
             if isinstance(goal, str):
@@ -60,7 +63,7 @@ class Scoring:
             else:
                 for row in np.flatnonzero(self.misses(metrics) == 0):
                     scores[row, column] = _call(goal, metrics_dict(metrics[row]))
-        return scores.clip(-_LARGEST, _LARGEST)
+        return np.where(scores == -np.inf, np.nan, scores.clip(-_LARGEST, _LARGEST))
 
 
 def _goals(objective: Objective) -> tuple[Goal, ...]:
@@ -70,7 +73,7 @@ def _goals(objective: Objective) -> tuple[Goal, ...]:
     else:
         goals = objective if isinstance(objective, Sequence) else [objective]
     for goal in goals:
-        if not callable(goal) and goal not in METRICS:
+        if not (callable(goal) or (isinstance(goal, str) and goal in METRICS)):
             raise unknown("objective", goal, METRICS)
     if not goals or any(goals.count(goal) > 1 for goal in goals):
         raise InputError(f"Name one or more objectives, each once, not {objective!r}.")

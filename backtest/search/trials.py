@@ -1,6 +1,6 @@
 """Every candidate that a search has tried, kept as plain numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -69,15 +69,29 @@ def join(blocks: Sequence[Block]) -> Block:
     return Block(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
+def beside(params: Mapping[str, Any], taken: Set[str]) -> dict[str, Any]:
+    """The parameters under names that no other column has."""
+    renamed = {}
+    for name, value in params.items():
+        label = name
+        while label in taken or (label != name and label in params):
+            label = f"param_{label}"
+        renamed[label] = value
+    return renamed
+
+
 def candidates_frame(columns: Sequence[Column], block: Block, metrics: Sequence[str] = METRICS) -> pd.DataFrame:
     """Parameters, metrics, fitness and qualified. A parameter named like another column gets the prefix "param_"."""
     competes = (block.misses == 0) & ~np.isnan(block.scores).any(axis=1)
     last = dict(zip(metrics, block.metrics.T, strict=True))
     last |= {"fitness": np.where(competes, block.scores[:, 0], -np.inf), "qualified": block.misses == 0}
-    params = {
-        f"param_{name}" if name == "generation" or name in last else name: pd.Series(values).infer_objects()
-        for name, values in _decode(columns, block.values).items()
-    }
+    params = _decode(columns, block.values)
+    for column in columns:  # options of several types stay as they are: pandas would turn None into NaN and 1 into 1.0
+        values, options = params[column["name"]], column.get("options", ())
+        params[column["name"]] = pd.Series(values, dtype=values.dtype)
+        if len(set(map(type, options))) < 2:
+            params[column["name"]] = params[column["name"]].infer_objects()
+    params = beside(params, {"generation", *last})
     return pd.DataFrame(params | last, copy=False)
 
 

@@ -17,7 +17,8 @@ from backtest.validation.bootstrap import CONFIDENCE, bootstrap_intervals
 from backtest.validation.deflated_sharpe import deflate
 from backtest.validation.overfitting import BLOCKS, overfitting_probability
 from backtest.validation.sensitivity import sensitivity
-from backtest.validation.timing import DRAWS, compare_with_random_timing
+from backtest.validation.splits import Span
+from backtest.validation.timing import SHUFFLES, Legs, compare_with_random_timing
 from backtest.validation.verdict import Verdict, judge
 from features.backend import Floats
 
@@ -26,18 +27,16 @@ Evidence = dict[str, Any]
 _TRIALS_COMPARED = 64  # for the probability of overfitting, which needs each one's curve simulated again
 
 
-def judge_unseen(test: Backtest, unseen: Result, seed: int) -> tuple[Verdict, Evidence]:
-    """`unseen` is the result on all of the test's span."""
-    job, timing = test._job, None
-    if len(unseen.trades):
-        opens, last_close = job.columns["open"][job.first :], float(job.columns["close"][-1])
-        rng = np.random.default_rng([seed, 1])
-        timing = compare_with_random_timing(opens, last_close, unseen.equity.index, unseen.trades, rng)
+def judge_unseen(test: Backtest, unseen: Result, seed: int, legs: Legs | None = None) -> tuple[Verdict, Evidence]:
+    """`unseen` is the result on all of the test's span: with one set of parameters, unless there are `legs`."""
+    job = test._job
+    legs = legs or [(Span(job.first, job.bars - 1), unseen.params)]
+    timing = compare_with_random_timing(job, legs, np.random.default_rng([seed, 1]))
     returns = bar_returns(unseen.equity.to_numpy())
     mean_hold = float(unseen.trades["bars"].mean()) if timing else 0.0
     intervals = bootstrap_intervals(returns, mean_hold, len(returns) / test._years, np.random.default_rng([seed, 2]))
     evidence: Evidence = {
-        "timing": timing and {"p_value": timing.p_value, "gain_per_trade": timing.gain, "draws": DRAWS},
+        "timing": timing and {"p_value": timing.p_value, "gain_per_trade": timing.gain, "shuffles": SHUFFLES},
         "intervals": {"confidence": CONFIDENCE, **intervals} if intervals else None,
     }
     return judge(unseen, timing, job.costs), evidence

@@ -1,59 +1,96 @@
-"""Did the trades beat randomly timed ones of the same sides and lengths?
+"""Did the trades beat randomly timed ones of the same sides and lengths, by more than luck would?
 
-A trade counts from its entry's open to the next open after it is known to be over, so one that a level ended counts to
-the end of that bar. Random trades have no levels, and this way neither has the benefit of a price inside a bar.
+A randomly timed trade earns the span's mean return for each of its bars, so the trades' lead is what their bars
+returned beyond that mean. It is measured in standard errors, from the volatility of the very bars that were held:
+otherwise a strategy that trades only in wild hours would often look skilled.
 
-The gain over random timing is divided by the volatility of the bars that were held. Without that, a strategy which
-trades only in wild hours would often beat calm random trades by luck.
+That measure is about normal without an edge, but not for every strategy. One that buys after long falls is long just
+when the mean is low, and so leads by construction. So the strategy is also run on the same bars in shuffled order,
+where no edge can exist, and whatever head start or extra spread it shows there is taken off.
 """
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from features.backend import Floats, Ints
+from backtest.simulation import trade_loop as loop
+from backtest.simulation.job import Job
+from backtest.simulation.simulator import Simulator
+from backtest.strategy.base import Params
+from backtest.validation.splits import Span
+from features.backend import Floats
 
-DRAWS = 1_999
-_CELLS = 2**20  # draws times trades that are held in memory at once
+SHUFFLES = 100
+_PRICES = ("open", "high", "low", "close")
+
+Legs = Sequence[tuple[Span, Params]]
+"""Consecutive spans that make up a job's span, each traded with its own parameters."""
 
 
 class Timing(NamedTuple):
     p_value: float
-    """The share of random timings that did at least as well."""
+    """The chance of so large a lead without an edge."""
     gain: float
-    """The mean return of a trade before costs, less that of a random one."""
+    """The mean return of a trade before costs, less that of a randomly timed one."""
 
 
-def compare_with_random_timing(
-    opens: Floats, last_close: float, times: pd.Index, trades: pd.DataFrame, rng: np.random.Generator
-) -> Timing:
-    """`opens` and `times` are those of the span in which the trades, one or more, were made."""
-    prices = np.append(opens[1:], last_close)  # nothing can be bought at the span's first open
+def compare_with_random_timing(job: Job, legs: Legs, rng: np.random.Generator) -> Timing | None:
+    """None if there is no trade."""
+    log = _trade(job, legs)
+    if not len(log):
+        return None
+    lead, errors = _lead(job, log)
+    by_luck = []
+    for _ in range(SHUFFLES):
+        other = shuffled(job, rng)
+        if len(other_log := _trade(other, legs)):
+            by_luck.append(_lead(other, other_log)[1])
+    # Shuffling also evens out volatility, which may change how a strategy trades. So it only ever raises the bar.
+    head_start, spread = (max(np.mean(by_luck), 0.0), max(np.std(by_luck), 1.0)) if by_luck else (0.0, 1.0)
+    return Timing(NormalDist().cdf(float((head_start - errors) / spread)), lead / len(log))
+
+
+def shuffled(job: Job, rng: np.random.Generator) -> Job:
+    """The span's bars after its first in random order, each relative to the close before it. The last close stays."""
+    start = job.first + 1
+    order = start + rng.permutation(job.bars - start)
+    columns = {name: np.concatenate((values[:start], values[order])) for name, values in job.columns.items()}
+    closes = job.columns["close"]
+    is_positive = bool((job.columns["low"][job.first :] > 0).all())
+    relate, apply = (np.divide, np.multiply) if is_positive else (np.subtract, np.add)
+    old_bases = closes[order - 1]
+    new_bases = apply.accumulate(np.concatenate(([closes[job.first]], relate(closes[order], old_bases)[:-1])))
+    for name in _PRICES:
+        columns[name][start:] = apply(new_bases, relate(columns[name][start:], old_bases))
+    return replace(job, columns=columns)
+
+
+def _trade(job: Job, legs: Legs) -> Floats:
+    logs = []
+    for span, params in legs:
+        columns = {name: values[: span.last + 1] for name, values in job.columns.items()}
+        logs.append(Simulator(replace(job, columns=columns, first=span.first)).record(params).log)
+    return np.concatenate(logs)
+
+
+def _lead(job: Job, log: Floats) -> tuple[float, float]:
+    """The trades' summed lead over random timing, as a return and in standard errors.
+
+    A trade counts from its entry's open to the next open after it is known to be over, so one that a level ended counts
+    to the end of that bar. Random trades have no levels, and this way neither gains from a price inside a bar.
+    """
+    start = job.first + 1  # nothing can be bought at the span's first open
+    prices = np.append(job.columns["open"][start:], job.columns["close"][-1])
     returns = np.divide(np.diff(prices), np.abs(prices[:-1]), out=np.zeros(len(prices) - 1), where=prices[:-1] != 0)
-    excess = returns - returns.mean()
-    sums, squares = (np.concatenate(([0.0], np.cumsum(each))) for each in (excess, excess**2))
-
-    starts = times.get_indexer(pd.Index(trades["entry_time"])) - 1
-    lengths = trades["bars"].to_numpy() + ~trades["reason"].isin(["signal", "time"]).to_numpy()
-    signs = np.where(trades["side"] == "long", 1.0, -1.0)
-    tilt = float((signs * lengths).sum()) / len(returns)  # the mean position, which random timing has too
-
-    def statistic(starts: Ints, lengths: Ints, signs: Floats) -> tuple[Floats, Floats]:
-        gain = (signs * (sums[starts + lengths] - sums[starts])).sum(axis=-1)
-        held = squares[starts + lengths] - squares[starts]
-        variance = ((1 - 2 * tilt * signs) * held).sum(axis=-1) + tilt**2 * squares[-1]  # of position less tilt
-        is_timed = variance > 1e-9 * squares[-1]  # holding one side throughout times nothing
-        return gain, np.where(is_timed, gain, 0.0) / np.sqrt(np.where(is_timed, variance, 1.0))
-
-    gain, actual = statistic(starts, lengths, signs)
-    count, flat_bars, as_good = len(trades), len(returns) - int(lengths.sum()), 0
-    at_once = max(1, _CELLS // count)
-    for done in range(0, DRAWS, at_once):
-        draws = min(at_once, DRAWS - done)
-        order = rng.permuted(np.tile(np.arange(count), (draws, 1)), axis=1)
-        flat_before = np.sort(rng.integers(0, flat_bars + 1, (draws, count)), axis=1)
-        shuffled = lengths[order]
-        _, random = statistic(flat_before + shuffled.cumsum(axis=1) - shuffled, shuffled, signs[order])
-        as_good += int(np.count_nonzero(random >= actual - 1e-9))
-    return Timing((as_good + 1) / (DRAWS + 1), float(gain) / count)
+    changes = np.zeros(len(prices))
+    ends = log[:, loop.EXIT_BAR] + ~np.isin(log[:, loop.REASON], (loop.SIGNAL, loop.TIME))
+    np.add.at(changes, log[:, loop.ENTRY_BAR].astype(np.int64) - start, log[:, loop.SIGN])
+    np.add.at(changes, ends.astype(np.int64) - start, -log[:, loop.SIGN])
+    position = changes.cumsum()[:-1]
+    leads = (position - position.mean()) * (returns - returns.mean())
+    lead, error = float(leads.sum()), math.sqrt((leads * leads).sum())
+    return lead, lead / error if error else 0.0

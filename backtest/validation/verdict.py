@@ -1,15 +1,18 @@
 """The verdict: what the trades on unseen bars allow us to say."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from backtest.search.individual import Individual
+from backtest.search.scoring import Scoring
 from backtest.simulation.job import Costs
 from backtest.simulation.result import Result
 from backtest.validation.timing import Timing
 
 EDGE, INCONCLUSIVE, NO_EDGE = "edge", "inconclusive", "no_edge"
 
-FEWEST_TRADES = 20
+FEWEST_TRADES = 10
 EDGE_LEVEL = 0.025  # half of the 5% that we promise, since no test is exact on every market
 HOPEFUL_LEVEL = 0.25
 
@@ -22,14 +25,17 @@ class Verdict(NamedTuple):
 def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
     """`timing` is None if there was no trade."""
     trades, profit = int(unseen.metrics["trades"]), unseen.metrics["total_return"]
+    if unseen.metrics["final_equity"] == 0:
+        return Verdict(NO_EDGE, ["On bars that the search never saw, the strategy lost all of its equity."])
     if timing is None or trades < FEWEST_TRADES:
         return Verdict(INCONCLUSIVE, _too_few(trades, len(unseen.equity)))
     market = unseen.metrics["buy_and_hold_return"]
     facts = [
         f"On bars that the search never saw, {trades:,} trades returned {profit:+.1%} after costs"
         + (f", and buy-and-hold {market:+.1%}." if math.isfinite(market) else "."),
-        f"Randomly timed trades of the same sides and lengths did as well {_share(timing.p_value)} of the time; "
-        f"an edge needs {EDGE_LEVEL:.1%} or less.",
+        f"They made {abs(timing.gain):.3%} a trade {'less' if timing.gain < 0 else 'more'} than randomly timed trades "
+        f"of the same sides and lengths. Luck does as well {_share(timing.p_value)} of the time, "
+        f"and an edge needs {EDGE_LEVEL:.1%} or less.",
     ]
     round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000
     is_skilled = timing.p_value <= EDGE_LEVEL
@@ -43,7 +49,7 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
     elif timing.gain <= round_trip:
         label = INCONCLUSIVE
         why = (
-            f"But the timing gained {timing.gain:.3%} a trade, and a trade costs {round_trip:.3%}: "
+            f"But a trade costs {round_trip:.3%}, so "
             "the profit needed the market's help. Lower costs, or more unseen bars, would settle it."
         )
     else:
@@ -61,14 +67,16 @@ def nothing_held_out() -> Verdict:
     )
 
 
-def none_qualified(limits: str) -> Verdict:
-    return Verdict(
-        INCONCLUSIVE,
-        [
-            f"No candidate had {limits} in training, so the result shown is only the nearest miss.",
-            "Loosen the limits, widen the ranges, or use more bars.",
-        ],
-    )
+def without_winner(scoring: Scoring, picks: Sequence[Individual]) -> Verdict | None:
+    """The verdict if no search found a real winner; None if one did."""
+    if any(each._competes for each in picks):
+        return None
+    if any(each.qualified for each in picks):
+        goals = " and ".join(scoring.names)
+        problem = f"No candidate within the limits had a defined {goals}, so the one shown is arbitrary."
+        return Verdict(INCONCLUSIVE, [problem, "Choose another objective, or ask for more trades in training."])
+    problem = f"No candidate had {scoring.limits} in training, so the result shown is only the nearest miss."
+    return Verdict(INCONCLUSIVE, [problem, "Loosen the limits, widen the ranges, or use more bars."])
 
 
 def _too_few(trades: int, bars: int) -> list[str]:

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import features as f
-from backtest import Backtest, Costs, Engine, InputError, Rules, Side, Strategy, Window, optimize
+from backtest import Backtest, Choice, Costs, Engine, InputError, Rules, Side, Strategy, Window, optimize
 from backtest.data.demo import demo_bars
 from backtest.optimizer import Population
 from backtest.optimizer_multicore import evolution_step_multicore
@@ -164,3 +164,21 @@ def test_the_search_beats_random_draws_and_keeps_its_diversity():
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         search(**bad)
+
+
+@pytest.mark.parametrize("score", [float("nan"), float("-inf")])
+def test_an_objective_that_rejects_every_candidate_has_no_winner(score):
+    run = search(objective=lambda metrics: score)
+    assert run.verdict == "inconclusive"
+    assert "arbitrary" in run.reasons[0]
+
+
+def test_trials_keep_mixed_options_and_parameters_named_like_metrics():
+    class Awkward(Small):
+        sharpe = Choice([None, 10])
+        param_sharpe = Choice([1, 2])
+
+    trials = search(Backtest(Awkward, BARS), pins={"window": 5}).trials
+    found = set(zip(map(repr, trials.param_param_sharpe), trials.param_sharpe, strict=True))
+    assert found == {("None", 1), ("None", 2), ("10", 1), ("10", 2)}
+    assert trials.sharpe.nunique() == 1

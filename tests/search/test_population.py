@@ -101,7 +101,9 @@ def test_a_seed_individual_is_tried_with_defaults_for_the_rest():
     with pytest.raises(InputError, match=r"vol_z=9\.0 lies outside"):
         step(Population(3, {"vol_z": 9}))
     with pytest.raises(InputError, match="Did you mean 'vol_z'"):
-        Population(3, {"volz": 2})
+        Population(3, {"volz": 2}, strategy="seller_exhaustion")
+    adopted = step(Population(3, {"fast": 7, "slow": 77}), Backtest("ema_cross", BARS))
+    assert {"fast": 7, "slow": 77} in [each.params for each in adopted.individuals]
 
 
 def test_searches_disturb_neither_each_other_nor_the_global_generator():

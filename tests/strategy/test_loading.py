@@ -78,6 +78,16 @@ def test_a_file_may_import_its_neighbour(write):
         sys.modules.pop("my_settings", None)
 
 
+def test_files_in_two_folders_each_get_their_own_neighbour(write):
+    try:
+        for folder, hold in (("first", 2), ("second", 5)):
+            write(f"HOLD = {hold}", f"{folder}/my_settings.py")
+            path = write("import my_settings\n" + source(hold="my_settings.HOLD"), f"{folder}/mine.py")
+            assert held(load_strategy(path)) == hold
+    finally:
+        sys.modules.pop("my_settings", None)
+
+
 def test_a_main_guard_does_not_run(write):
     assert held(load_strategy(write(source() + "if __name__ == '__main__':\n    raise RuntimeError\n"))) == 2
 

@@ -1,14 +1,16 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import features as f
 from backtest import Backtest, Costs, Engine, Level, Rules, Side, Strategy, optimize
 from backtest.validation.evidence import judge_unseen
-from backtest.validation.timing import Timing
+from backtest.validation.timing import Timing, shuffled
 from backtest.validation.verdict import judge
 from benchmarks import markets
+from tests.support.bars import PRICES, random_bars
 
 FREE = Costs(fee_bps=0, slippage_bps=0)
 
@@ -24,8 +26,9 @@ def judged(rules, bars, seed=0):
     ("trades", "profit", "timing", "label", "words"),
     [
         (0, 0.0, None, "inconclusive", "no trade"),
-        (10, 9.0, Timing(0.0005, 0.1), "inconclusive", "about 2,000 unseen bars"),
-        (20, 0.1, Timing(0.025, 0.01), "edge", "unlikely"),
+        (5, 9.0, Timing(0.0005, 0.1), "inconclusive", "about 2,000 unseen bars"),
+        (1, -1.0, Timing(0.9, -1), "no_edge", "lost all of its equity"),
+        (10, 0.1, Timing(0.025, 0.01), "edge", "unlikely"),
         (20, 0.1, Timing(0.026, 0.01), "inconclusive", "promising"),
         (20, 0.9, Timing(0.3, 0.01), "no_edge", "market's own direction"),
         (20, -0.1, Timing(0.001, 0.01), "no_edge", "still lost money"),
@@ -34,7 +37,8 @@ def judged(rules, bars, seed=0):
 )
 def test_the_rule(trades, profit, timing, label, words):
     result = SimpleNamespace(
-        metrics={"trades": trades, "total_return": profit, "buy_and_hold_return": 0}, equity=[1] * 1000
+        metrics={"trades": trades, "total_return": profit, "final_equity": 1 + profit, "buy_and_hold_return": 0},
+        equity=[1] * 1000,
     )
     verdict = judge(result, timing, Costs())
     assert verdict.label == label
@@ -46,16 +50,17 @@ def test_being_long_throughout_a_rising_market_is_no_edge():
         lambda b: Rules(long=Side(True, max_hold=50)), markets.without_edge("rising", 20_000, 1)
     )
     assert result.metrics["sharpe"] > 2
-    assert (verdict.label, timing["p_value"]) == ("no_edge", 1.0)
+    assert (verdict.label, timing["p_value"]) == ("no_edge", 0.5)
 
 
 @pytest.mark.parametrize("side", ["long", "short"])
-def test_knowing_the_next_bar_gets_the_smallest_p_value_and_its_true_gain(side):
+def test_knowing_the_next_bar_gets_a_tiny_p_value_and_its_true_gain(side):
     bars = markets.without_edge("flat", 2000, 1)
     moves = (bars.close / bars.open - 1) * (1 if side == "long" else -1)
     bars["volume"] = 1.0 + (moves.shift(-1) > 0.005)
     verdict, timing, _ = judged(lambda b: Rules(**{side: Side(b.volume > 1, max_hold=1)}), bars)
-    assert (verdict.label, timing["p_value"]) == ("edge", 1 / 2000)
+    assert verdict.label == "edge"
+    assert timing["p_value"] < 1e-9
     assert timing["gain_per_trade"] == pytest.approx(moves[1:][moves[1:] > 0.005].mean() - moves[1:].mean())
 
 
@@ -67,13 +72,42 @@ def small_wins_and_rare_losses(b):
     return Rules(long=Side(b.close < f.sma(b.close, 20), target=Level.fraction(0.002), stop=Level.fraction(0.04)))
 
 
-@pytest.mark.parametrize(("rules", "kind"), [(only_in_wild_hours, "wild"), (small_wins_and_rare_losses, "rising")])
-def test_p_values_are_fair_for_strategies_that_fool_simpler_tests(rules, kind):
-    timings = [judged(rules, markets.without_edge(kind, 1500, seed), seed)[1] for seed in range(150)]
+def against_a_long_trend(b):
+    average = f.sma(b.close, 200)
+    return Rules(long=Side(b.close < average, max_hold=1), short=Side(b.close > average, max_hold=1))
+
+
+@pytest.mark.parametrize(
+    ("rules", "kind", "count", "shuffles"),
+    [
+        (only_in_wild_hours, "wild", 500, 0),  # shuffles only ever raise a p-value, so these two pass without them
+        (small_wins_and_rare_losses, "rising", 500, 0),
+        (against_a_long_trend, "flat", 150, 30),
+    ],
+)
+def test_p_values_are_fair_for_strategies_that_fool_simpler_tests(rules, kind, count, shuffles, monkeypatch):
+    monkeypatch.setattr("backtest.validation.timing.SHUFFLES", shuffles)
+    timings = [judged(rules, markets.without_edge(kind, 500, seed), seed)[1] for seed in range(count)]
     p_values = np.array([timing["p_value"] for timing in timings if timing])
-    assert len(p_values) > 140
+    assert len(p_values) > 0.8 * count
     assert np.mean(p_values <= 0.025) <= 0.05
-    assert 0.35 < p_values.mean() < 0.65
+    assert 0.4 < p_values.mean() < 0.65
+
+
+@pytest.mark.parametrize("price", [1000, -1000])
+def test_shuffling_keeps_the_earlier_bars_the_shapes_of_the_later_ones_and_the_last_close(price):
+    job = Backtest("ema_cross", random_bars(1, 300, price=price), start="2024-01-05")._job
+    other = shuffled(job, np.random.default_rng(0))
+    old, new = (pd.DataFrame(each.columns) for each in (job, other))
+    assert new[:97].equals(old[:97])
+    assert new.close.iloc[-1] == pytest.approx(old.close.iloc[-1])
+    assert (new.close != old.close).sum() > 190
+
+    def shapes(bars):
+        relative = (bars[PRICES].div if price > 0 else bars[PRICES].sub)(bars.close.shift(), axis=0)
+        return relative.assign(volume=bars.volume)[97:].sort_values("close").to_numpy()
+
+    assert shapes(new) == pytest.approx(shapes(old))
 
 
 def search(test, seed):
@@ -89,7 +123,9 @@ def test_optimize_rarely_finds_an_edge_where_there_is_none():
     assert verdicts.count("no_edge") >= 15
 
 
-def test_optimize_finds_a_planted_edge():
+@pytest.mark.parametrize("edge", list(markets.EDGES))
+def test_optimize_finds_a_planted_edge(edge):
+    strategy, market = markets.EDGES[edge]
     bars = 5 * markets.BARS_A_YEAR
-    verdicts = [search(Backtest(markets.AfterSpike, markets.with_edge(4, bars, seed)), seed) for seed in range(10)]
+    verdicts = [search(Backtest(strategy, market(4, bars, seed)), seed) for seed in range(10)]
     assert verdicts.count("edge") >= 8

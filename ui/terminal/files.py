@@ -19,6 +19,8 @@ def read_params(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not JSON: {error}.") from error
     if not isinstance(content, dict):
         raise InputError(f'{path} must hold an object of names and values, such as {{"fast": 20}}.')
+    if isinstance(content.get("folds"), list):
+        raise InputError(f"{path} has a winner for each fold. `runs export ID FILE.json` writes the last one's.")
     for wrapper in ("best", "params"):
         if isinstance(content.get(wrapper), dict):
             content = content[wrapper]

@@ -78,8 +78,8 @@ def _print_optimization(summary: Summary) -> None:
     say()
     if deflated := evidence["deflated_sharpe"]:
         say(
-            f"Deflated Sharpe ratio: {metric_text('win_rate', deflated['probability'])} confidence. The best of "
-            f"{deflated['trials']:,} worthless trials would show a Sharpe of {deflated['sharpe_by_luck']:.2f}."
+            f"Deflated Sharpe ratio: {deflated['probability']:.1%} confidence. If the spread of the "
+            f"{deflated['trials']:,} trials were all luck, their best Sharpe would be {deflated['sharpe_by_luck']:.2f}."
         )
     if overfitting := evidence["overfitting"]:
         say(
