@@ -13,7 +13,6 @@ from backtest.simulation.job import Job
 from backtest.simulation.simulator import load_kernels
 
 _START_SECONDS = 300.0  # importing and compiling, which have nothing to do with the time for a chunk
-_MOST_FAILED_STARTS = 3  # in a row, in one place
 
 
 class Crew:
@@ -102,9 +101,9 @@ class Crew:
 
     def _failed_start(self, place: int, loss: WorkerLost, failures: Counter[int]) -> None:
         failures[place] += 1
-        if failures[place] == _MOST_FAILED_STARTS:
+        if failures[place] >= loss.proof:
             raise WorkerError(
-                f"{_MOST_FAILED_STARTS} workers in a row were lost while starting or loading the strategy. {loss} "
+                f"{failures[place]} workers in a row were lost while starting or loading the strategy. {loss} "
                 "If memory ran out, use fewer workers."
             ) from loss
         self._dismiss(place, loss)

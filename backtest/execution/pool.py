@@ -24,7 +24,6 @@ from backtest.execution.worker import Failure
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
 
-_MOST_LOSSES = 3  # for one candidate
 _PARTS = 16  # each cut of a hanging task costs a timeout, so there are few cuts and many parts
 _MOST_NAMED = 5
 
@@ -129,7 +128,7 @@ class _Round:
 
     def _retry(self, place: int, loss: WorkerLost) -> None:
         task, losses = self._busy.pop(place)
-        if losses + 1 == _MOST_LOSSES:
+        if losses + 1 >= loss.proof:
             raise WorkerError(
                 f"Workers keep being lost on {self._name(task.members.tolist())}\n{loss} See what the strategy does "
                 "with these parameters. If memory ran out, use fewer workers; if it is only slow, raise the timeout."

@@ -23,6 +23,12 @@ _STARTING = threading.RLock()  # a fork from another thread would inherit the wo
 class WorkerLost(Exception):
     """The worker died, or hung and was killed. The text says which."""
 
+    def __init__(self, text: str, *, hung: bool) -> None:
+        super().__init__(text)
+        # Deaths come from outside too, in bursts, and are cheap to retry. Each hang costs a whole timeout.
+        self.proof = 3 if hung else 8
+        """How many such losses in a row show that trying again is useless."""
+
 
 def can_fork() -> bool:
     """Windows has no fork, macOS's system libraries may crash after one, and multiprocessing refuses it to daemons."""
@@ -87,9 +93,11 @@ class WorkerProcess:
     def _loss(self, *, hung: bool) -> WorkerLost:
         code = self.end()
         if hung:
-            return WorkerLost(f"Worker {self.pid} gave no answer within the timeout of {self._patience:g} s.")
+            return WorkerLost(
+                f"Worker {self.pid} gave no answer within the timeout of {self._patience:g} s.", hung=True
+            )
         how = f"signal {-code} ({signal.strsignal(-code)})" if code is not None and code < 0 else f"exit status {code}"
-        return WorkerLost(f"Worker {self.pid} died with {how}.")
+        return WorkerLost(f"Worker {self.pid} died with {how}.", hung=False)
 
 
 def _limit_blocking(handle: int, seconds: float) -> None:

@@ -53,6 +53,19 @@ def test_many_deaths_still_give_each_candidate_exactly_one_result(tmp_path):
 
 
 @quietly
+def test_a_burst_of_deaths_is_not_blamed_on_a_candidate(tmp_path):
+    def die_five_times(side):
+        if (deaths := len(list(tmp_path.iterdir()))) < 5:
+            (tmp_path / str(deaths)).touch()
+            die(side)
+
+    test = backtest_with(at_level(17, die_five_times))
+    with Engine(workers=2, device="cpu") as engine:
+        assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
+    assert len(list(tmp_path.iterdir())) == 5
+
+
+@quietly
 @pytest.mark.parametrize("next_job", ["same", "another"])
 def test_workers_killed_while_idle_are_no_candidates_fault(next_job, new_children):
     test = backtest_with()
