@@ -70,4 +70,4 @@ def _timeframe(bars: pd.DataFrame) -> int | None:
         return None
     if not (bars.index.is_monotonic_increasing and bars.index.is_unique):
         raise InputError("The bars must run from oldest to newest, each time once. Use bars.sort_index().")
-    return commonest_gap(bars.index.as_unit("ns").values.view(np.int64))
+    return commonest_gap(bars.index.to_numpy(dtype="datetime64[ns]").view(np.int64))
