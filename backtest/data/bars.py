@@ -115,9 +115,14 @@ def _in_order(
         findings.repaired("duplicates", len(repeats), message)
     for part in parts:
         steps = np.diff(part.times)
-        if (steps < 0).any():
-            how = "are out of order" if (steps > 0).any() else "run newest first"
+        forward, back = np.flatnonzero(steps > 0), np.flatnonzero(steps < 0)
+        if len(back) and (len(repeats) or not len(forward) or part.places.source == FRAME):
+            how = "are out of order" if len(forward) else "run newest first"
             findings.notes.append(f"{part.places.source}: its rows {how}, and were sorted.")
+        elif len(back):  # as when a spreadsheet has swapped day and month in the dates that allow it
+            first = part.places.place(int(min(back, forward, key=len)[0]) + 1)
+            message = f"its rows are out of order (first at {first}), and were sorted. Check its dates."
+            findings.warnings.append(f"{part.places.source}: {message}")
     return np.delete(order, repeats + 1)
 
 
@@ -127,23 +132,23 @@ def _locate(parts: Sequence[Rows], row: int) -> tuple[Cells, int]:
     return parts[at].places, row - int(starts[at])
 
 
-def _extremes(columns: dict[str, Floats]) -> tuple[Floats, Floats]:
+def _overflowing(columns: dict[str, Floats]) -> tuple[Ints, Floats, Floats]:
+    """The bars whose high and low do not hold the other prices, with the high and low that would."""
     open_, high, low, close = (columns[name] for name in PRICES)
-    return (
-        np.maximum(np.maximum(open_, close), np.maximum(high, low)),
-        np.minimum(np.minimum(open_, close), np.minimum(high, low)),
-    )
+    rows = np.flatnonzero((high < open_) | (high < close) | (low > open_) | (low > close))
+    prices = np.stack([columns[name][rows] for name in PRICES])
+    return rows, prices.max(axis=0), prices.min(axis=0)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _check_order_of_prices(part: Rows, findings: Findings) -> None:
     values, source, count = part.values, part.places.source, len(part.times)
-    high, low = _extremes(values)
-    outside = np.maximum(high - values["high"], values["low"] - low) > _ROUNDING * np.abs(high)
-    if outside.sum() > min(max(2, _MOST_WIDENED * count), count / 2):
+    rows, high, low = _overflowing(values)
+    outside = rows[np.maximum(high - values["high"][rows], values["low"][rows] - low) > _ROUNDING * np.abs(high)]
+    if len(outside) > min(max(2, _MOST_WIDENED * count), count / 2):
         raise InputError(
-            f"{source} has {outside.sum():,} of {count:,} bars whose high and low do not hold the other prices (first "
-            f"at {part.places.place(int(np.argmax(outside)))}). So many mean that the columns are mixed up: check the "
+            f"{source} has {len(outside):,} of {count:,} bars whose high and low do not hold the other prices (first "
+            f"at {part.places.place(int(outside[0]))}). So many mean that the columns are mixed up: check the "
             f"header, or give {BY_POSITION}."
         )
     # High and low hold a swapped open and close too. But a bar opens near the last close, not the other way about.
@@ -158,15 +163,14 @@ def _check_order_of_prices(part: Rows, findings: Findings) -> None:
 
 
 def _widen(times: Ints, columns: dict[str, Floats], source: str, findings: Findings) -> None:
-    high, low = _extremes(columns)
-    changed = (high != columns["high"]) | (low != columns["low"])
-    if count := int(changed.sum()):
-        columns["high"], columns["low"] = high, low
+    rows, high, low = _overflowing(columns)
+    if count := len(rows):
+        columns["high"][rows], columns["low"][rows] = high, low  # in the joined copy, never in the source
         findings.repaired(
             "widened",
             count,
-            f"{source} has {count:,} of {len(high):,} bars whose high and low do not hold the other prices (first at "
-            f"{moment(times[np.argmax(changed)])}); they were widened.",
+            f"{source} has {count:,} of {len(times):,} bars whose high and low do not hold the other prices (first at "
+            f"{moment(times[rows[0]])}); they were widened.",
         )
 
 

@@ -14,7 +14,7 @@ from backtest.data.table import PADDING, Table, is_blank
 from backtest.errors import InputError, unknown
 
 ADJUSTED = "adj_close"
-BY_POSITION = "--columns, such as --columns time,open,high,low,close,volume, with _ for a column to skip"
+BY_POSITION = "--columns time,open,high,low,close,volume in the order that they have, and _ for one to skip"
 _ROLES = ("time", "date", *PRICES, "volume", ADJUSTED)
 _SKIPS = ("", "_", "-", "skip")
 _NOT_THE_BARS_TIME = {"close", "closing", "end", "high", "low", "last", "zone", "frame", "expiry", "expiration", "of"}
@@ -154,6 +154,8 @@ def _prices(table: Table, names: dict[int, Name], wanted: list[str]) -> tuple[di
         if name.role in (*PRICES, "last"):
             sets.setdefault(name.others, {}).setdefault(name.role, []).append(at)
     for found in sets.values():
+        for role, twins in found.items():  # beside `high`, a `max` or an `h` is something else
+            found[role] = [at for at in twins if role in words(table.label(at))] or twins
         if "last" in found:
             found.setdefault("close", found["last"])
     whole = [others for others, found in sets.items() if set(wanted) <= set(found)]
@@ -180,7 +182,7 @@ def _volumes(labels: list[str], names: dict[int, Name], of_prices: tuple[str, ..
         )
         if name.role == "volume" and (not others or others == {"tick"} or is_unit or others <= _QUOTE_CURRENCIES):
             rank = 3 if others == {"tick"} else 2 if others & _QUOTE_CURRENCIES else 1 if others else 0
-            ranked.append((rank, name.others != of_prices, at))
+            ranked.append((rank, name.others != of_prices, "volume" not in words(labels[at]), at))
     return [at for *_, at in sorted(ranked)]
 
 
@@ -217,7 +219,7 @@ def _times(table: Table, positions: list[int], names: dict[int, Name]) -> list[t
 
 
 def _is_time_of_day(table: Table, position: int) -> bool:
-    return not {"day", "date"} & set(words(table.label(position)))
+    return not {"day", "date", "t", "dt", "ts"} & set(words(table.label(position)))
 
 
 def _unnamed_times(table: Table, taken: set[int]) -> list[tuple[int, ...]]:

@@ -21,6 +21,7 @@ from backtest.errors import InputError
 from features.backend import Ints
 
 _BLOCK_CHARACTERS = 2**22
+_SHORT_ROW = 20  # bytes
 _LONGEST_LINE = 2**20
 _SPACES = " "  # as a separator, any run of them
 
@@ -38,7 +39,7 @@ def read_delimited(source: Source, head: str, encoding: str) -> Table:
 
 def _find_separator(lines: list[str]) -> str:
     """The first, in order of trust, that splits the lines into rows of numbers."""
-    signs = Counter(re.findall(r"[^\w\s.\"'+\-/()$%]", "".join(lines[-50:])))
+    signs = Counter(re.findall(r"[^\0\w\s.\"'+\-/()$%]", "".join(lines[-50:])))
     candidates = list(dict.fromkeys(["\t", ";", "|", ",", _SPACES, *(sign for sign, _ in signs.most_common(3))]))
     text = "".join(lines)
     splits = {each: _split(lines, each) for each in candidates if each in text} or {",": []}
@@ -82,6 +83,9 @@ class _Body:
         numbers: list[Ints] = [np.empty(0, np.int64)]
         misshapen: dict[int, str] = {}
         line = self.start + 1
+        if self.source.size > _SHORT_ROW * limits.MAX_ROWS:  # counted first, to be refused before memory is taken
+            rows = sum(block.count("\n") for block in self._blocks())
+            limits.check_limit(self.source.name, rows, limits.MAX_ROWS, "rows")
         for block in self._blocks():
             count = block.count("\n")
             limits.check_limit(self.source.name, line + count - 1, limits.MAX_ROWS, "rows")

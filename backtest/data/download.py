@@ -93,14 +93,14 @@ class Download:
             # One bar early, since some exchanges leave out the bar at `since`.
             page = self._page(market, max(cursor - step, 0))
             times = times_of(page) // _MS
-            if not (times >= cursor).any():  # before a listing, or in an outage
-                last_empty, cursor = cursor, cursor + stride * step
-                if last_empty + step <= last < cursor:
-                    cursor = last
-            elif last_empty is not None and cursor - last_empty > step and times[0] < cursor + step:
+            if last_empty is not None and cursor - last_empty > step and (abs(times - cursor) <= step).any():
                 # The bars may have begun before this page, if the exchange's pages are shorter than ccxt says.
                 stride = max((cursor - last_empty) // step // 2, 1)
                 cursor = last_empty + stride * step
+            elif not (times >= cursor).any():  # before a listing, or in an outage
+                last_empty, cursor = cursor, cursor + stride * step
+                if last_empty + step <= last < cursor:
+                    cursor = last
             else:
                 new = page[(times >= cursor) & (times <= last) & ~self._has(times)]
                 self._pages.append(new)

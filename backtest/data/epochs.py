@@ -45,12 +45,17 @@ def parse_numeric_times(column: Column, fail: Callable[[int, str], InputError]) 
                 _require(valid & (fraction == 0), fail)
                 return times, layout, False
     units = _units(size, fail)
-    if len(size) > 3 and not (whole % np.maximum(10**12 // units, 1)).any() and (whole % (10**12 * 18 // units)).any():
+    if _is_rounded(whole * units // 10**9):
         error = fail(0, ": it is rounded to a few digits, as a spreadsheet leaves it. Export the bars again")
         raise RoundedTimesError(str(error))
     parts = np.round(fraction * units, -3).astype(np.int64)  # a float holds no more than microseconds
     names = " and ".join(name for unit, name in _UNITS.items() if (units == unit).any())
     return whole * units + parts, f"{names} since 1970", True
+
+
+def _is_rounded(seconds: Ints) -> bool:
+    """Whether all end in 000, which is chance only for a few bars, or for bars of five hours."""
+    return not (seconds % 1_000).any() and bool((seconds % (18_000 if len(seconds) > 3 else 60)).any())
 
 
 def _units(size: Floats, fail: Callable[[int, str], InputError]) -> Ints:

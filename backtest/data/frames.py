@@ -21,6 +21,9 @@ def read_frame(frame: pd.DataFrame) -> Table:
     index = frame.index
     levels = [] if isinstance(index, pd.RangeIndex) else [index.get_level_values(at) for at in range(index.nlevels)]
     parts = [label if isinstance(label, tuple) else (label,) for label in frame.columns]
+    # A level that is the same throughout is one ticker, and may be a word such as LOW.
+    varied = [level for level in zip(*parts, strict=False) if len(set(map(cell_text, level)) - {""}) > 1]
+    parts = list(zip(*varied, strict=True)) if frame.columns.nlevels > 1 and varied else parts
     labels = [cell_text(level.name) for level in levels] + [" ".join(map(cell_text, part)).strip() for part in parts]
     series = [pd.Series(level) for level in levels] + [values for _, values in frame.items()]
     unnamed = frame.columns.equals(pd.RangeIndex(frame.shape[1]))

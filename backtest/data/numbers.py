@@ -52,11 +52,13 @@ def find_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: b
         votes = _votes([column[:rows] for column in texts.values()])
         if any(votes.values()):
             return max(votes, key=votes.__getitem__)  # cells that disagree are refused when they are parsed
+    bare = {at for at, column in texts.items() if _matches(column, r"^[1-9]\d{0,2}$").any()}
     for position, column in texts.items():
+        beside_bare = any((names[at] == "volume") == (names[position] == "volume") for at in bare)
         readable = _matches(column, _PATTERNS["."]) & ~_matches(column, _EXACT)
         for mark in ",.":
             marked = readable & _matches(column, f"[{mark}]")
-            if marked.any() and (mark == "," or doubt_points or _matches(column, r"^[1-9]\d{0,2}$").any()):
+            if marked.any() and (mark == "," or doubt_points or beside_bare):
                 row = int(np.argmax(marked))
                 raise UndecidedError(
                     f"{cells.source}, {cells.place(row)}: the {mark!r} in the {names[position]} "
@@ -103,12 +105,7 @@ def parse_numbers(cells: Cells, position: int, name: str, mark: str | None) -> F
 
 def _parse(chunk: Column, mark: str) -> Floats:
     """NaN where the text is no number. Plain digits go straight to Arrow's parser, which rounds correctly."""
-    if mark == ".":
-        plain = _floats(chunk)
-    else:
-        has_points = pc.any(pc.match_substring(chunk, ".")).as_py()
-        plain = None if has_points else _floats(pc.replace_substring(chunk, ",", "."))
-    if plain is not None:
+    if (plain := _floats(chunk if mark == "." else _marks_swapped(chunk))) is not None:
         return plain
     text = pc.if_else(pc.match_substring_regex(chunk, _PATTERNS[mark]), chunk, None)
     if pc.any(pc.match_substring_regex(text, _CURRENCY)).as_py():
@@ -121,6 +118,13 @@ def _parse(chunk: Column, mark: str) -> Floats:
             text = pc.replace_substring(text, old, new)
     text = pc.if_else(pc.match_substring_regex(chunk, _EXACT), chunk, text)
     return np.array(text.cast(pa.float64()), dtype=np.float64)
+
+
+def _marks_swapped(chunk: Column) -> Column:
+    """Commas for points and points for commas. No cell changes its length, so all bytes are swapped at once."""
+    *layout, content = chunk.buffers()
+    swapped = content and pa.py_buffer(content.to_pybytes().translate(bytes.maketrans(b".,", b",.")))
+    return pa.Array.from_buffers(chunk.type, len(chunk), [*layout, swapped], offset=chunk.offset)
 
 
 def _floats(chunk: Column) -> Floats | None:

@@ -1,5 +1,6 @@
 """Turns a table's rows into times and numbers. A row is read, or counted as left out, or it is an error."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,9 +98,9 @@ def is_traded(volume: Floats) -> bool:
 def _only_bars(table: Table, cells: Cells, roles: Roles, findings: Findings) -> Cells:
     """Leaves out empty rows, text above and below the bars, repeated headers, and times without prices."""
     source = cells.source
-    no_prices = np.logical_and.reduce([blanks(cells.columns[at]) for at in roles.prices.values()])
+    no_prices = _all_blank(cells, roles.prices.values(), np.ones(len(cells.numbers), dtype=bool))
     misshapen = np.isin(cells.numbers, list(cells.misshapen))
-    empty = no_prices & ~misshapen & blanks(cells.columns[roles.times[0][0]])
+    empty = _all_blank(cells, roles.times[0][:1], no_prices & ~misshapen)
     text = _repeated_headers(table, cells, roles)
     filled = np.flatnonzero(~empty & ~text)
     above = _edge(cells, roles, filled[:_MOST_EDGE_ROWS], totals=False)
@@ -122,6 +123,13 @@ def _only_bars(table: Table, cells: Cells, roles: Roles, findings: Findings) -> 
     if not keep.any():
         raise InputError(f"{source} holds no bars: no row has a time and prices.")
     return cells.keep(keep)
+
+
+def _all_blank(cells: Cells, positions: Iterable[int], among: Mask) -> Mask:
+    for position in positions:
+        if among.any():
+            among = among & blanks(cells.columns[position])
+    return among
 
 
 def _repeated_headers(table: Table, cells: Cells, roles: Roles) -> Mask:

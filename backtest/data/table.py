@@ -22,6 +22,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 SAMPLE_ROWS = 300
 PADDING = " \t\"'\u00a0\u202f\ufeff\x1a"
 _BLANKS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "nat", "<na>", "-", "--", "\u2013", "\u2014")
+_LONGEST_BLANK = max(len(word.encode()) for word in _BLANKS)
 _BLANK_SET = pa.array(sorted({form(word) for word in _BLANKS for form in (str, str.upper, str.title)} | {"NaN", "NaT"}))
 
 
@@ -135,7 +136,9 @@ def is_blank(text: str) -> bool:
 def blanks(column: Column) -> Mask:
     """Where a cell is empty, or a word for that."""
     missing = mask_of(pc.is_null(column, nan_is_null=True))
-    return missing | mask_of(pc.is_in(column, _BLANK_SET)) if is_text(column) else missing
+    if is_text(column) and (short := mask_of(pc.less_equal(pc.binary_length(column), _LONGEST_BLANK))).any():
+        missing[short] = mask_of(pc.is_in(column.filter(pa.array(short)), _BLANK_SET))
+    return missing
 
 
 def tidy(column: Column) -> Column:

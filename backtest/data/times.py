@@ -30,11 +30,11 @@ from backtest.errors import InputError
 from features.backend import Ints
 
 ASSUMED = "UTC (assumed)"
-_SPACED = r"^\d[\d./-]{5,9}(?: |$)"
+_SPACED = r"^[0-9][0-9./-]{5,9}(?: |$)"
 _PARTS = r"^(?P<date>\d{8}|.*?)(?:[\sT,_]+(?P<clock>\d{1,2}:\d\d.*|\d{6}(?:[.Z+-].*)?))?$"
 _NUMERIC = r"^-?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?$"
 _ZONE_IN_NAME = re.compile(
-    r"(?i:(?<![a-z])(?:UTC|GMT)(?: ?[+-][\d:]+)?(?![a-z]))|[A-Z][a-z]+/[A-Z][A-Za-z_/]+|US/[A-Za-z]+"
+    r"(?i:(?<![a-z])(?:UTC|GMT)(?: ?[+-][\d:]+)?(?![a-z]))|(?:Africa|America|Asia|Australia|Europe|Pacific|US)/[\w/]+"
     r"|(?<![A-Za-z])(?:[ECMP][SD]?T|[CEW]ES?T|BST|IST|JST|KST|HKT|SGT|MSK|AE[SD]T)(?![A-Za-z])|(?i:local|exchange)"
 )
 
@@ -218,7 +218,7 @@ class TimeReader:
             return given, f"{self.options.tz} (--tz)"
         if not alone:
             raise self.cells.error(row, f"this time has no zone, though others have one. {remedy}")
-        named = [each for each in _ZONE_IN_NAME.findall(self.label) if each.lower() != "date/time"]
+        named = _ZONE_IN_NAME.findall(self.label)
         if not named:
             return UTC, ASSUMED
         for each in named:
@@ -258,7 +258,14 @@ def _clock_text(column: Column) -> Column:
 
 def _date_and_clock(chunk: Column) -> tuple[Column, Column]:
     chunk = chunk.cast(pa.string())
-    if pc.all(pc.match_substring_regex(chunk, _SPACED)).as_py():  # splitting is much quicker than extracting
+    # The quickest way that fits: cutting at one place, splitting at a space, or a pattern.
+    if (first := re.match(_SPACED, chunk[0].as_py())) and len(pc.unique(pc.find_substring(chunk, " "))) == 1:
+        if not first[0].endswith(" "):
+            return chunk, pa.repeat("", len(chunk))
+        content, end = chunk.cast(pa.binary()), first.end()
+        date, clock = pc.binary_slice(content, 0, end - 1), pc.binary_slice(content, end, 2**30)
+        return date.cast(pa.string()), clock.cast(pa.string())
+    if pc.all(pc.match_substring_regex(chunk, _SPACED)).as_py():
         parts = pc.split_pattern(pc.binary_join_element_wise(chunk, "", " "), " ", max_splits=1)
         return pc.list_element(parts, 0), pc.list_element(parts, 1)
     parts = pc.extract_regex(chunk, f"(?s){_PARTS}")
@@ -266,5 +273,5 @@ def _date_and_clock(chunk: Column) -> tuple[Column, Column]:
 
 
 def _distinct(column: Column) -> tuple[list[str], Ints]:
-    texts = pc.unique(column)
-    return texts.to_pylist(), np.array(pc.index_in(column, texts), dtype=np.int64)
+    encoded = pc.dictionary_encode(column).combine_chunks()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

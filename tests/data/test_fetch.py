@@ -1,0 +1,196 @@
+"""`fetch` with the real ccxt client, which is made to reach only a server of the test's own."""
+
+import json
+import sys
+import time
+from importlib import import_module
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from backtest import load_bars
+from backtest.data import exchange
+from tests.data.exchange_server import ExchangeServer, redirect, require_local
+from tests.data.samples import assert_same, market, text_of
+from ui.terminal.command import command
+from ui.terminal.fetch import fetch
+
+BARS = market(2_496, "15min", digits=4, price=0.5)  # 1 to 26 January 2024
+FIVE_MINUTES = 300_000
+
+
+def serve(server, bars):
+    server.bars = [[each.value // 10**6, *bar] for each, *bar in bars.itertuples()]
+
+
+@pytest.fixture(autouse=True)
+def server(request, monkeypatch):
+    """Every client of every test here is redirected, and waits are recorded instead of slept."""
+    server, connect = ExchangeServer(), exchange.connect
+    request.addfinalizer(server.stop)  # noqa: PT021 - also if the rest of this fixture fails
+    serve(server, BARS)
+    server.now, server.waits, server.pauses = pd.Timestamp("2024-06-01").value // 10**6, [], []
+    monkeypatch.setattr(exchange, "connect", lambda name: redirect(connect(name), server.origin))
+    monkeypatch.setattr(exchange, "time", SimpleNamespace(sleep=server.waits.append))
+    clock = {name: getattr(time, name) for name in dir(time)} | {"sleep": server.pauses.append, "time": lambda: 2e9}
+    monkeypatch.setattr(import_module("ccxt.base.exchange"), "time", SimpleNamespace(**clock))
+    return server
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "ada.csv"
+
+
+def run(out, start="2024-01-01", end="2024-01-26", symbol="ADA/USDT", exchange="binance", timeframe="15m", status=0):
+    app = typer.Typer()
+    app.command()(command(fetch))
+    flags = {"--exchange": exchange, "--timeframe": timeframe, "--from": start, "--to": end, "--out": str(out)}
+    words = [word for flag, value in flags.items() if value for word in (flag, value)]
+    result = CliRunner().invoke(app, [symbol, "--json", *words], catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def test_the_guard_refuses_an_address_that_is_not_the_servers(server):
+    with pytest.raises(AssertionError, match="not the test's own server"):
+        require_local({"public": f"{server.origin}/a", "deep": {"private": f"{server.origin}0/b"}}, server.origin)
+
+
+@pytest.mark.parametrize(("name", "pages", "file"), [("binance", 3, "a.csv"), ("coinbaseexchange", 9, "a.parquet")])
+def test_it_pages_without_a_key_and_within_the_rate_limit(server, tmp_path, name, pages, file):
+    result = run(tmp_path / file, exchange=name)
+    assert_same(load_bars(tmp_path / file), BARS)
+    summary = json.loads(result.stdout)
+    assert (summary["bars"], summary["added"], summary["warnings"], len(server.pages)) == (2_496, 2_496, [], pages)
+    assert len(server.pauses) >= pages  # on a clock that stands still, ccxt pauses before each request
+    assert not [header for header in server.headers if "key" in header.lower()]
+    assert "100%, 2,496 new bars" in result.stderr
+    assert [each.name for each in tmp_path.iterdir()] == [file]
+
+
+def test_the_unfinished_bar_is_left_out_by_the_exchanges_clock(server, out):
+    server.now = server.bars[-1][0] + FIVE_MINUTES
+    assert "Warning" not in run(out, "2024-01-25 00:07", None).stderr
+    assert_same(load_bars(out), BARS["2024-01-25 00:15":][:-1])
+
+
+def test_what_is_temporary_is_retried(server, out):
+    limited = 429, {"code": -1003, "msg": "Too many requests"}, {"Retry-After": "30"}
+    server.faults = {1: (503, {}, {}), 2: None, 4: limited}
+    assert run(out).stderr.count("Trying again") == 3
+    assert server.waits == [1, 2, 30]
+    assert_same(load_bars(out), BARS)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message", "waits"),
+    [
+        ((503, {}, {}), "not answering", 7),
+        ((418, {}, {"Retry-After": "7200"}), "in 7,200 seconds", 0),
+        ((400, {"code": -1121, "msg": "Invalid symbol."}, {}), "refused the request", 0),
+    ],
+)
+def test_a_failure_keeps_what_came_before(server, out, fault, message, waits):
+    server.faults = dict.fromkeys(range(3, 20), fault)
+    assert message in run(out, status=2).stderr
+    assert len(server.waits) == waits
+    assert_same(load_bars(out), BARS[:1_999])  # two pages, which share a bar
+
+
+def test_an_interrupted_download_goes_on_where_it_stopped(server, out, monkeypatch):
+    run(out, "2024-01-26")
+    page, on_disk = exchange.Market.page, []
+
+    def interrupted(self, since):
+        if since == server.bars[999][0]:  # the second page
+            on_disk.append(out.read_text().count("\n") - 1)
+            raise KeyboardInterrupt
+        return page(self, since)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(exchange.Market, "page", interrupted)
+        assert "goes on" in run(out, status=130).stderr
+    assert on_disk == [96 + 1_000]  # saved already, so it would have outlived a kill
+    server.pages.clear()
+    assert json.loads(run(out).stdout)["added"] == 1_400
+    assert [int(each["startTime"]) for each in server.pages[1:]] == [server.bars[at][0] for at in (999, 1_998)]
+    assert_same(load_bars(out), BARS)
+
+
+def test_a_file_is_extended_and_its_unfinished_bar_replaced(server, out):
+    old = BARS[:2_000].copy()
+    old.iloc[-1, 3:] = old["open"].iloc[-1], 1.0
+    out.write_text(text_of(old, "{ms},{o},{h},{l},{c},{v}", header="timestamp,open,high,low,close,volume"))
+    assert "has been replaced" in run(out, None).stderr
+    assert_same(load_bars(out), BARS)
+    assert len(server.pages) == 2
+    assert json.loads(run(out).stdout)["added"] == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ((BARS[:50] * 2).to_csv(), "holds another market"),
+        (BARS[:200:4].to_csv(), "has 1h bars, not 15m"),
+        (BARS[:50].assign(note="mine").to_csv(), "would rewrite it"),
+        ("My notes\n", "holds no bars"),
+    ],
+    ids=["market", "timeframe", "columns", "no bars"],
+)
+def test_a_file_of_something_else_is_left_alone(out, content, message):
+    out.write_text(content)
+    assert message in run(out, status=2).stderr
+    assert out.read_text() == content
+
+
+@pytest.mark.parametrize(("name", "window"), [("binance", None), ("coinbaseexchange", None), ("coinbaseexchange", 100)])
+def test_it_gets_past_a_late_listing_and_an_outage(server, out, name, window):
+    served = pd.concat([BARS[800:1_300], BARS[2_050:2_400]])
+    serve(server, served)
+    server.window = window and window * 3 * FIVE_MINUTES  # pages shorter than ccxt says
+    told = run(out, exchange=name).stderr
+    assert f"Less history than was asked for: ADA/USDT on {name} starts at 2024-01-09 08:00" in told
+    assert "ends at 2024-01-25 23:45" in told
+    with pytest.warns(UserWarning, match="1 gap"):
+        assert_same(load_bars(out), served)
+    assert "1 gap" in told
+
+
+def test_a_listing_near_the_end_is_not_stepped_over(server, out):
+    serve(server, BARS[-20:])
+    server.window = 30 * FIVE_MINUTES
+    run(out, "2024-01-24", exchange="coinbaseexchange")
+    assert_same(load_bars(out), BARS[-20:])
+
+
+def test_a_bar_without_prices_is_counted(server, out):
+    server.bars[5][1:] = [None] * 5
+    assert "Left out 1 bar" in run(out, end="2024-01-01").stderr
+    assert out.read_text().count("\n") == 96
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"exchange": "binanse"}, "Did you mean 'binance'"),
+        ({"symbol": "ADA/USD"}, "Did you mean ADA/USDT"),
+        ({"timeframe": "7m"}, "Choose: 1s, 1m"),
+        ({"start": None}, "--from"),
+        ({"start": "yesterday"}, "Cannot read the span's start"),
+        ({"start": "2024-02-01"}, "is empty"),
+        ({"start": "2024-07-01", "end": None}, "has finished yet"),
+        ({"start": "2023-01-01", "end": "2023-01-05"}, "has no bars from 2023-01-01"),
+    ],
+)
+def test_bad_input_writes_nothing(out, arguments, message):
+    assert message in run(out, status=2, **arguments).stderr
+    assert not out.exists()
+
+
+def test_without_ccxt_it_says_what_to_install(out, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ccxt", None)
+    assert "evoback[exchanges]" in run(out, status=2).stderr
