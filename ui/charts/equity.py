@@ -1,6 +1,5 @@
-"""Equity against buy-and-hold, drawdown, and monthly returns."""
+"""Equity against buy-and-hold, and drawdown."""
 
-import calendar
 from collections.abc import Mapping
 from itertools import cycle
 
@@ -56,46 +55,4 @@ def comparison_chart(curves: Mapping[str, pd.Series]) -> Figure:
         yaxis=style.axis(tickformat=",.1~%", title=style.title("Return")),
         hovermode="x unified",
         showlegend=True,
-    )
-
-
-def monthly_returns(equity: pd.Series) -> pd.DataFrame:
-    """A row for each year: its months, and then the year. NaN where there are no bars, and after ruin."""
-    months = pd.DatetimeIndex(equity.index).tz_localize(None).to_numpy().astype("datetime64[M]").astype(np.int64)
-    years = np.arange(months[0] // 12, months[-1] // 12 + 1)
-    table, values = np.full((len(years), 13), np.nan), equity.to_numpy()
-    for periods, is_year in ((months, False), (months // 12, True)):
-        last = np.append(np.flatnonzero(np.diff(periods)), len(periods) - 1)
-        before = np.append(values[0], values[last[:-1]])
-        growth = np.divide(values[last], before, out=np.full(len(last), np.nan), where=before > 0)
-        table[months[last] // 12 - years[0], 12 if is_year else months[last] % 12] = growth - 1
-    return pd.DataFrame(table, index=years + 1970, columns=[*calendar.month_abbr[1:], "Year"])
-
-
-def monthly_chart(equity: pd.Series) -> Figure:
-    table = monthly_returns(equity)
-    values = table.to_numpy()
-    reach = max(float(np.nanmax(np.abs(values[:, :12]))), 1e-4)
-    heatmap = {
-        "type": "heatmap",
-        "x": list(table.columns),
-        "y": [str(year) for year in table.index],
-        "z": values,
-        "text": [["" if np.isnan(each) else f"{each:+,.1%}" if each else "0%" for each in row] for row in values],
-        "texttemplate": "%{text}",
-        "textfont": {"size": 12, "color": "#1b1f27"},
-        "hovertemplate": "%{x} %{y}: %{text}<extra></extra>",
-        "hoverongaps": False,
-        "colorscale": [[0, "#ef8589"], [0.5, "#e3e6eb"], [1, "#55c2a3"]],
-        "zmin": -reach,
-        "zmax": reach,
-        "showscale": False,
-        "xgap": 3,
-        "ygap": 3,
-    }
-    return style.figure(
-        [heatmap],
-        height=44 + len(table) * (34 if len(table) < 12 else 22),
-        xaxis=style.axis(type="category", side="top", showgrid=False, fixedrange=True, ticks=""),
-        yaxis=style.axis(type="category", autorange="reversed", showgrid=False, fixedrange=True, ticks="", dtick=1),
     )

@@ -97,16 +97,16 @@ def _drawn(trades: pd.DataFrame) -> pd.DataFrame:
 
 
 def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
-    size = 7 if len(trades) > _CROWD else 11
+    size, outline = (6, 1.2) if len(trades) > _CROWD else (11, 2.0)  # exits are hollow: an entry may share the spot
     for level, colour in (("stop", RED), ("target", GREEN)):
         if level in trades and trades[level].notna().any():
             yield _level(trades[trades[level].notna()], level, colour)
     won = trades["pnl"] > 0
     groups = (
+        ("Exit with a gain", "exit", won, "circle-open", GREEN),
+        ("Exit with a loss", "exit", ~won, "square-open", RED),
         ("Long entry", "entry", trades["side"] == "long", "triangle-up", BLUE),
         ("Short entry", "entry", trades["side"] == "short", "triangle-down", SERIES[3]),
-        ("Exit with a gain", "exit", won, "circle", GREEN),
-        ("Exit with a loss", "exit", ~won, "x", RED),
     )
     for name, end, members, symbol, colour in groups:
         if members.any():
@@ -118,7 +118,12 @@ def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
                 "name": name,
                 "x": clock(rows[f"{end}_time"]),
                 "y": rows[f"{end}_price"].to_numpy(),
-                "marker": {"symbol": symbol, "color": colour, "size": size if end == "entry" else size - 2},
+                "marker": {
+                    "symbol": symbol,
+                    "color": colour,
+                    "size": size,
+                    "line": {"width": outline * (end == "exit")},
+                },
                 "text": [f"Trade {number}, {side}: {gain:+.2%} ({why})" for number, side, gain, why in facts],
                 "hovertemplate": f"%{{text}}<br>{end} at %{{y:.6~r}}, %{{x}}<extra></extra>",
             }

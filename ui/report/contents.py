@@ -12,7 +12,7 @@ from ui.charts.equity import equity_chart
 from ui.labels import metric_label, span_text
 from ui.report import results
 from ui.report.judgement import banner, evidence_sections, verdict_section
-from ui.report.markup import Html, Section, table, tag
+from ui.report.markup import Html, Section, facts, tag
 from ui.report.progress import Progress
 from ui.report.repeating import backtest_repetition, run_repetition
 
@@ -34,7 +34,7 @@ def run_title(run: StoredRun) -> str:
 
 def run_subtitle(run: StoredRun) -> str:
     settings = run.settings
-    facts = (
+    parts = (
         f"Run {run.id}",
         f"{run.folds} folds" if run.kind != "optimize" else f"{100 * settings['holdout']:g}% held out",
         f"{format_duration(run.data['timeframe'])} bars, {span_text(run.data['span'])} UTC",
@@ -43,7 +43,7 @@ def run_subtitle(run: StoredRun) -> str:
         f"seed {settings['seed']}",
         costs_text(settings["fee_bps"], settings["slippage_bps"]),
     )
-    return " · ".join(facts)
+    return " · ".join(parts)
 
 
 def costs_text(fee_bps: float, slippage_bps: float) -> str:
@@ -82,8 +82,8 @@ def run_account(run: StoredRun) -> Account:
 
 def backtest_account(test: Backtest, result: StoredResult, label: str, options: Mapping[str, str]) -> Account:
     """`label` and `options` say where the bars came from, the latter as flags and their values."""
-    why = "One backtest cannot tell an edge from luck. A search that holds bars out can: run `optimize`."
-    params = table(("Parameter", "Value"), result.params.items(), left=2)
+    why = "One backtest cannot tell an edge from luck. A search that holds bars out can."
+    params = facts(result.params.items())
     sections = [
         Section("", "", [banner("unjudged", "No verdict", why), results.headline(result.metrics)]),
         *results.equity_sections(result, test._bars),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from backtest.runs.summary import Summary
 from backtest.validation.verdict import EDGE_LEVEL
 from ui.labels import FRONT_RULE, VERDICTS, metric_label, metric_text, params_text, span_text
-from ui.report.markup import Html, Section, aside, notice, table, tag
+from ui.report.markup import Html, Section, aside, facts, notice, table, tag
 from ui.report.results import headline, metrics_section
 
 
@@ -88,8 +88,8 @@ def _folds(summary: Summary) -> Section:
         spans = span_text(best["span"]), span_text(unseen["span"]) if unseen else "after ruin"
         name = f"{number}{'' if best['qualified'] else '*'}"
         rows.append([name, *spans, metric_text("sharpe", best["metrics"]["sharpe"]), *tested])
-        winners.append([name, params_text(best["params"])])
+        winners.append((f"Fold {name}", params_text(best["params"])))
     has_miss = not all(fold["best"]["qualified"] for fold in summary["folds"])
     note = "* No candidate kept the limits in training, so the nearest miss was traded." if has_miss else ""
     headers = ("Fold", "Training", "Test", "Training Sharpe", "Test Sharpe", "Return", "Trades")
-    return Section("Folds", note, [table(headers, rows, left=3), table(("Fold", "Its winner"), winners, left=2)])
+    return Section("Folds", note, [table(headers, rows, left=3), facts(winners)])

@@ -1,6 +1,7 @@
 """HTML in which every plain string is escaped, so that users' text stays text."""
 
 import html
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -40,6 +41,11 @@ def notice(kind: str, text: str) -> Html:
 
 def code(text: str) -> Html:
     return tag("pre", text, kind="evo-code")
+
+
+def command_line(text: str) -> Html:
+    """Its lines break between options, and not at the hyphens inside them."""
+    return tag("pre", *(tag("span", part) for part in re.split(r"(?<= )(?=--)", text)), kind="evo-code")
 
 
 def figures(items: Iterable[tuple[str, str]]) -> Html:

@@ -10,7 +10,7 @@ from backtest.runs.store.reading import StoredRun
 from backtest.runs.store.recording import versions
 from backtest.strategy.base import Params
 from features.durations import format_duration
-from ui.report.markup import Html, Section, aside, code, facts, notice
+from ui.report.markup import Html, Section, aside, code, command_line, facts, notice
 
 _LIMITS = ("population", "generations", "min_trades", "max_drawdown", "patience", "time_limit", "seed")
 _SPLITS = ("holdout", "train", "test", "anchored")
@@ -45,7 +45,7 @@ def run_repetition(run: StoredRun) -> Section:
         ("Their digest", run.data["digest"]),
     ]
     warnings = [notice("warning", text) for text, applies in obstacles.items() if applies]
-    return _section([code(run_command(run)), *warnings], about, run.versions, run.strategy)
+    return _section([command_line(run_command(run)), *warnings], about, run.versions, run.strategy)
 
 
 def backtest_repetition(test: Backtest, params: Params, label: str, options: Mapping[str, str]) -> Section:
@@ -54,7 +54,7 @@ def backtest_repetition(test: Backtest, params: Params, label: str, options: Map
     costs = {"fee_bps": job.costs.fee_bps, "slippage_bps": job.costs.slippage_bps, "cash": job.cash}
     words = [*_start("backtest", source, options, span), *_flags(costs, _COSTS)]
     about = [("Bars", f"{label}, {format_duration(job.timeframe)}"), ("Their digest", test._bars_digest())]
-    return _section([code(shlex.join([*words, *_assignments("--param", params)]))], about, versions(), source)
+    return _section([command_line(shlex.join([*words, *_assignments("--param", params)]))], about, versions(), source)
 
 
 def _section(first: list[Html], about: list[tuple[str, Any]], used: Mapping[str, str], source: Source) -> Section:

@@ -8,10 +8,11 @@ import pandas as pd
 from backtest import Backtest
 from backtest.runs.store.reading import StoredResult
 from backtest.simulation.result import Result
-from ui.charts.equity import drawdown_chart, equity_chart, monthly_chart
+from ui.charts.equity import drawdown_chart, equity_chart
 from ui.charts.prices import around_trade, price_chart, price_note
 from ui.labels import METRICS, metric_text, span_text, time_text
 from ui.report.markup import Html, Section, aside, figures, table
+from ui.report.months import monthly_table
 
 Metrics = Mapping[str, Any]
 
@@ -64,7 +65,7 @@ def equity_sections(result: StoredResult, bars: pd.DataFrame, where: str = "") -
     return [
         Section(f"Equity{where}", "After costs. Buy-and-hold pays none.", [equity_chart(equity, bars["close"])]),
         Section(f"Drawdown{where}", "", [drawdown_chart(equity)]),
-        Section(f"Monthly returns{where}", "The first and last may be partial.", [monthly_chart(equity)]),
+        Section(f"Monthly returns{where}", "The first and last may be partial.", [monthly_table(equity)]),
     ]
 
 

@@ -1,5 +1,6 @@
 """Puts sections on the page. Streamlit reads most labels as Markdown, so users' text goes through here as HTML text."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -54,8 +55,8 @@ def download(label: str, name: str, content: Callable[[], bytes], **options: Any
 
 
 def name_label(name: str) -> str:
-    """A parameter's name, for a label. It is an identifier, in which only underscores mean anything to Markdown."""
-    return "".join(each if each.isalnum() else "\\_" for each in name)
+    """A parameter's name, for a label. In an identifier, only underscores at its ends mean anything to Markdown."""
+    return re.sub(r"^_+|_+$", lambda ends: "\\_" * len(ends[0]), name)
 
 
 def metric_column(name: str) -> Any:

@@ -1,0 +1,176 @@
+"""Drives the real server in Chromium, for the tests and the benchmark. It waits on conditions, never on the clock."""
+
+import http.client
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+
+CLI = Path(__file__).parents[2] / "cli.py"
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+PATIENCE = 120  # seconds, for a loaded machine that still has to compile
+
+_QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+_Found = TypeVar("_Found")
+
+
+def until(condition: Callable[[], _Found | None]) -> _Found:
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Still false after {PATIENCE} s: {condition}")
+        time.sleep(0.05)
+    return found
+
+
+@dataclass(frozen=True)
+class Server:
+    folder: Path
+    port: int
+    process: subprocess.Popen[bytes]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "server.log").read_text()
+
+
+@contextmanager
+def serving(folder: Path, *options: str) -> Iterator[Server]:
+    log = folder / "server.log"
+    command = [sys.executable, str(CLI), "ui", "--port", "0", *options]
+    with log.open("wb") as output, subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as process:
+
+        def port() -> int | None:
+            if process.poll() is not None:
+                raise RuntimeError(f"The server ended: {log.read_text()}")
+            found = re.search(r"http://127\.0\.0\.1:(\d+) ", log.read_text())
+            return int(found[1]) if found and _answers(int(found[1])) else None
+
+        try:
+            yield Server(folder, until(port), process)
+        finally:
+            process.kill()
+
+
+def _answers(port: int) -> bool:
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+        try:
+            connection.request("GET", "/_stcore/health")
+            return connection.getresponse().status == 200
+        except ConnectionError:
+            return False
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET.split())
+        with closing(browser):
+            yield browser
+
+
+class Tab:
+    """`strays` are the requests that went anywhere but `home`; `faults` are the page's uncaught errors."""
+
+    def __init__(self, page: Page, home: str) -> None:
+        self.page, self.strays, self.faults = page, list[str](), list[str]()
+        allowed = (home, home.replace("http:", "ws:"), "data:", "blob:")
+
+        def check(url: str) -> None:
+            if not url.startswith(allowed):
+                self.strays.append(url)
+
+        page.set_default_timeout(PATIENCE * 1000)
+        page.on("request", lambda request: check(request.url))
+        page.on("websocket", lambda socket: check(socket.url))
+        page.on("pageerror", lambda error: self.faults.append(str(error)))
+
+    def sees(self, text: str | re.Pattern[str]) -> Locator:
+        found = self.page.get_by_text(text).locator("visible=true").first
+        expect(found).to_be_visible()
+        return found
+
+    def settle(self) -> None:
+        """For after something that the latest click changes has been seen."""
+        expect(self.page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+        expect(self.page.locator('[data-stale="true"]')).to_have_count(0)
+
+    def go(self, name: str) -> None:
+        self.page.get_by_test_id("stTopNavLink").filter(has_text=name).click()
+        self.page.wait_for_function(
+            "name => document.querySelector('.st-key-address script')?.textContent.endsWith(name)", arg=name
+        )
+        self.settle()
+
+    def button(self, label: str) -> Locator:
+        return self.page.get_by_role("button").filter(has=self.page.get_by_text(label, exact=True)).first
+
+    def press(self, label: str) -> None:
+        self.button(label).click()
+
+    def box(self, label: str) -> Locator:
+        return self.page.locator(f'input[aria-label="{label}"]')
+
+    def fill(self, label: str, text: str) -> None:
+        with self.changing_a_setting():
+            self.box(label).fill(text)
+            self.box(label).press("Enter")
+
+    def choose(self, label: str, option: str) -> None:
+        with self.changing_a_setting():
+            self.box(label).click()
+            self.box(label).fill(option)
+            self.page.get_by_role("option").filter(has_text=option).first.click()
+            self.page.keyboard.press("Escape")
+
+    @contextmanager
+    def changing_a_setting(self) -> Iterator[None]:
+        before = self.page.evaluate("location.search")
+        yield
+        self.page.wait_for_function("before => location.search && location.search != before", arg=before)
+        self.settle()
+
+    def card(self, label: str) -> Locator:
+        cards = self.page.locator(".evo-figures > div")
+        return cards.filter(has=self.page.get_by_text(label, exact=True)).first.locator("strong")
+
+    def click_row(self, table: str, row: int) -> None:
+        """The button at the start of a row. Tables are drawn on a canvas, so this goes by position."""
+        scroller = self.page.locator(f".st-key-{table} .dvn-scroller")
+
+        def is_under_the_mouse() -> bool:
+            for x in (5, 35):
+                scroller.hover(position={"x": x, "y": 33 * (row + 1.5)})
+            return bool(scroller.evaluate("element => getComputedStyle(element).cursor == 'pointer'"))
+
+        until(is_under_the_mouse)
+        scroller.click(position={"x": 35, "y": 33 * (row + 1.5)})
+
+    def plot(self, key: str) -> Locator:
+        return self.page.locator(f".st-key-chart-{key} .js-plotly-plot")
+
+    def traces(self, key: str) -> dict[str, dict[str, list[Any]]]:
+        """What a chart has drawn, by the traces' names."""
+        self.plot(key).locator(".trace").first.wait_for(state="attached")
+        script = "chart => Object.fromEntries(chart._fullData.map(t => [t.name, {x: [...t.x], y: [...t.y ?? t.low]}]))"
+        return dict(self.plot(key).evaluate(script))
+
+    def download(self, label: str, folder: Path) -> Path:
+        with self.page.expect_download() as started:
+            self.press(label)
+        file = folder / started.value.suggested_filename
+        started.value.save_as(file)
+        return file

@@ -1,0 +1,116 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.bars import random_bars, times
+from ui.charts.equity import drawdown_chart, equity_chart
+from ui.charts.prices import MOST_TRADES, price_chart, price_note
+from ui.charts.search import fitness_chart
+from ui.charts.thinning import MOST_CANDLES, MOST_POINTS, candles, extremes, thin
+from ui.report.months import monthly_returns, monthly_table
+from ui.report.progress import Progress
+
+
+def trace(figure, name):
+    (found,) = [each for each in figure.data if each.name == name]
+    return found
+
+
+def trades_at(bars, returns):
+    at = bars.index[: len(returns)]
+    same = {"side": "long", "entry_price": 100.0, "reason": "time", "pnl": returns, "return": returns}
+    return pd.DataFrame({"entry_time": at, "exit_time": at, "exit_price": 100 * (1 + returns), **same})
+
+
+@pytest.mark.parametrize("count", [1, MOST_POINTS, MOST_POINTS + 1, 500_003])
+def test_thinning_keeps_both_ends_and_every_spike(count):
+    values = np.random.default_rng(count).random(count)
+    spikes = np.arange(7, count, 5_000)
+    values[spikes] = np.where(np.arange(len(spikes)) % 2, 9.0, -9.0)
+    kept = extremes(values, MOST_POINTS)
+    assert len(kept) <= MOST_POINTS
+    assert (np.diff(kept) > 0).all()
+    assert {0, count - 1, values.argmin(), values.argmax(), *spikes} <= set(kept)
+
+
+def test_thinning_leaves_a_long_gap_open():
+    series = pd.Series(1.0, index=times(50_000))
+    series.iloc[20_000:30_000] = np.nan
+    assert thin(series).isna().any()
+
+
+def test_merged_candles_are_those_of_a_longer_timeframe():
+    bars = random_bars(1, 24 * MOST_CANDLES - 5)
+    days = bars.resample("1D").agg({"open": "first", "high": "max", "low": "min", "close": "last"})
+    pd.testing.assert_frame_equal(candles(bars), days, check_freq=False)
+
+
+def test_the_drawdown_and_equity_keep_a_dip_of_one_bar():
+    equity = pd.Series(np.linspace(100, 200, 100_000), index=times(100_000))
+    equity.iloc[33_333] = equity.iloc[33_332] * 0.6
+    assert min(trace(drawdown_chart(equity), "Drawdown").y) == pytest.approx(-0.4)
+    assert min(trace(equity_chart(equity, equity), "Strategy").y) == equity.min()
+
+
+def test_buy_and_hold_starts_from_the_cash_at_the_spans_first_close():
+    close = pd.Series([1.0, 2.0, 3.0, 1.0, 9.0], index=times(5))
+    figure = equity_chart(pd.Series(100.0, index=close.index[1:4]), close)
+    assert list(trace(figure, "Buy and hold").y) == [100, 150, 50]
+
+
+def test_months_and_years_compound_from_the_close_before_them():
+    days = ["2023-11-15", "2023-11-30", "2023-12-31", "2024-02-01", "2024-03-05", "2024-04-05"]
+    equity = pd.Series([100.0, 110.0, 99.0, 198.0, 0.0, 0.0], index=pd.to_datetime(days, utc=True))
+    expected = {
+        (2023, "Nov"): 0.1,
+        (2023, "Dec"): -0.1,
+        (2023, "Year"): -0.01,
+        (2024, "Feb"): 1.0,
+        (2024, "Mar"): -1.0,
+        (2024, "Year"): -1.0,
+    }
+    assert monthly_returns(equity).stack().dropna().to_dict() == pytest.approx(expected)
+    assert '"evo-loss evo-shade-1">-10.0%<' in monthly_table(equity)
+
+
+def test_stops_and_targets_are_drawn_where_there_are_any():
+    bars = random_bars(1, 50)
+    trades = trades_at(bars, np.array([0.1, -0.1])).assign(stop=[np.nan, 95.0], target=np.nan)
+    figure = price_chart(bars, trades)
+    assert trace(figure, "Stop").y == (95.0, 95.0, None)
+    assert trace(figure, "Stop").x[0] == "2024-01-01T01:00:00.000"
+    assert "Target" not in [each.name for each in figure.data]
+
+
+def test_of_very_many_trades_the_extremes_are_marked_and_that_is_said():
+    bars, returns = random_bars(1, 9_000), np.random.default_rng(1).normal(0, 0.01, 8_000)
+    figure = price_chart(bars, trades := trades_at(bars, returns))
+    assert len(trace(figure, "Long entry").x) <= MOST_TRADES
+    assert min(trace(figure, "Exit with a loss").y) == trades["exit_price"].min()
+    assert "Of 8,000 trades" in price_note(bars, trades)
+
+
+def test_a_series_on_another_scale_gets_its_own_panel():
+    bars = random_bars(1, 300, price=5_000)
+    plots = pd.DataFrame({"mean": bars["close"].rolling(20).mean(), "rsi": 50.0})
+    figure = price_chart(bars, plots=plots)
+    assert (trace(figure, "mean").yaxis, trace(figure, "rsi").yaxis) == ("y", "y2")
+
+
+def test_an_objective_to_lower_is_drawn_as_itself():
+    history = [{"generation": 1, "best": -np.inf, "median": -np.inf}, {"generation": 2, "best": -0.1, "median": -0.2}]
+    np.testing.assert_array_equal(trace(fitness_chart(history, "max_drawdown"), "Best").y, [np.nan, 0.1])
+
+
+def test_an_individuals_parameters_come_back_with_their_own_types():
+    columns = [
+        {"name": "mixed", "kind": "choice", "options": [1, 2.5]},
+        {"name": "word", "kind": "choice", "options": ["a", None]},
+        {"name": "trades", "kind": "int"},
+        {"name": "held", "kind": "fixed", "value": None},
+    ]
+    members = pd.DataFrame(
+        {"mixed": [1, 2.5], "word": [None, "a"], "param_trades": [3, 4], "held": None, "trades": 9.0}
+    )
+    params = Progress(["sharpe"], columns, [], members, members).params_of(members, 0)
+    assert repr(params) == repr({"mixed": 1, "word": None, "trades": 3, "held": None})
