@@ -170,7 +170,7 @@ def test_a_few_bars_are_widened(tmp_path):
 
 
 def test_gaps_are_reported_and_not_filled(tmp_path):
-    weekdays = BARS[BARS.index.weekday < 5]
+    weekdays = BARS[BARS.index.day_of_week < 5]
     reading = read(tmp_path, text_of(weekdays))
     assert (reading.description["gaps"]["count"], warnings_of(reading)) == (14, "")
     holed = weekdays.drop(weekdays.index[20:30])
