@@ -73,6 +73,7 @@ REFUSED = {
     "empty": ("", "is empty"),
     "web page": ("<!DOCTYPE html><p>404", "web page"),
     "binary": (bytes(range(256)), "not a CSV"),
+    "zero bytes between cells": (" " * 5_000 + "\n" + text_of(BARS).replace(",", "\0"), "bars.csv"),
     "cut archive": (b"\x1f\x8b\x08\x00", "damaged"),
     "broken JSON": ('[\n{"open": 1,}]', "line 2, column"),
     "JSON key twice": ('{"2024-01-01": {"open": 1}, "2024-01-01": {"open": 2}}', "two different values"),
