@@ -15,7 +15,7 @@ from backtest.errors import InputError, finite_number
 from backtest.execution.engine import Engine
 from backtest.simulation.job import Costs, Job
 from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
-from backtest.simulation.result import Result, trades_frame
+from backtest.simulation.result import Result, levels_frame, trades_frame
 from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import REFUSED
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of, rules_for
@@ -122,6 +122,7 @@ class Backtest:
             trades=trades_frame(record.log, self._times),
             equity=pd.Series(record.equity, index=self._times[self._job.first :], name="equity"),
             refused_entries=int(record.tally[REFUSED]),
+            _levels=levels_frame(record.log),
         )
 
     def _plots(self, params: Mapping[str, object], until: pd.Timestamp | None = None) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from itertools import product
 
-from backtest import Backtest, Costs, Engine, load_strategy, optimize, walk_forward
+from backtest import Backtest, Costs, Engine, Strategy, load_strategy, optimize, walk_forward
 from backtest.strategy.loading import builtin_names
 from benchmarks import markets
 
@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     parser.add_argument("--walk-forward", action="store_true")
     options = parser.parse_args()
-    strategies = [*map(load_strategy, builtin_names()), markets.FadeTrend]
+    strategies: list[type[Strategy]] = [*map(load_strategy, builtin_names()), markets.FadeTrend]
     everything = Counter[str]()
     print(f"{'Five years of hourly bars':44}{'markets':>8}{'edge':>14}{'inconclusive':>14}{'no_edge':>14}")
 

@@ -6,7 +6,6 @@ python -m benchmarks.throughput BARS.csv
 import argparse
 import math
 import os
-import random
 import sys
 import time
 from collections.abc import Callable
@@ -15,17 +14,11 @@ import numpy as np
 import pandas as pd
 
 from backtest import Backtest, Engine, load_bars
-from backtest.search.genes import SearchSpace
+from backtest.diagnosis.timing import random_candidates
 from backtest.strategy.base import Params
 from benchmarks.baseline import Baseline
 
 TARGET = 2.0
-
-
-def random_candidates(test: Backtest, count: int, seed: int) -> list[Params]:
-    space = SearchSpace(test._job.strategy).on(test._job.timeframe)
-    draw = random.Random(seed)
-    return [space.params(space.decode([draw.random() for _ in space.genes])) for _ in range(count)]
 
 
 def check_same_trades(test: Backtest, baseline: Baseline, times: pd.Index, candidates: list[Params]) -> int:
@@ -62,7 +55,7 @@ def main() -> None:
 
     bars = load_bars(options.file)
     test, baseline = Backtest("seller_exhaustion", bars), Baseline(bars)
-    candidates = random_candidates(test, options.candidates, seed=0)
+    candidates = random_candidates(test._job, options.candidates, seed=0)
     trades = check_same_trades(test, baseline, bars.index, candidates)
     print(f"{len(bars):,} bars, {len(candidates)} random candidates: both sides make the same {trades:,} trades")
 

@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 from functools import lru_cache
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,8 +59,8 @@ def to_bars(window: object, timeframe: int | None) -> int:
 def whole_bars(count: object, what: str, *, least: int) -> int:
     """`count` as an int, if it is a whole number of bars in the supported range."""
     if isinstance(count, Real) and not isinstance(count, bool | np.timedelta64):
-        number = float(min(count, MAX_WINDOW + 1))
-        if number.is_integer() and least <= number <= MAX_WINDOW:
+        number: Any = count
+        if least <= number <= MAX_WINDOW and number % 1 == 0:
             return int(number)
     raise InputError(f"{what} must be a whole number of bars from {least} to {MAX_WINDOW:,}, not {count!r}.")
 

@@ -20,6 +20,13 @@ class Result:
     """The equity at each close of the span."""
     refused_entries: int
     """Entry signals that were dropped because a level was missing, or on the wrong side of the open."""
+    _levels: pd.DataFrame = field(repr=False)
+    """For charts: each trade's `stop` and `target`, NaN where it had none."""
+
+
+def levels_frame(log: Floats) -> pd.DataFrame:
+    levels = log[:, [loop.STOP_PRICE, loop.TARGET_PRICE]]
+    return pd.DataFrame(np.where(np.isfinite(levels), levels, np.nan), columns=["stop", "target"])
 
 
 def trades_frame(log: Floats, times: pd.DatetimeIndex) -> pd.DataFrame:

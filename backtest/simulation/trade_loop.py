@@ -31,8 +31,11 @@ EQUITY, DRAWDOWN, RETURNS, SQUARED_RETURNS, SQUARED_LOSSES, TRADES, WINS = range
 GAINS, LOSSES, TRADE_RETURNS, FEES, BARS_HELD, AMBIGUOUS, REFUSED = range(7, TALLY_SIZE)
 
 # A row of the log of trades.
-LOG_SIZE = 9
-SIGN, ENTRY_BAR, EXIT_BAR, ENTRY_PRICE, EXIT_PRICE, QUANTITY, PNL, RETURN, REASON = range(LOG_SIZE)
+LOG_SIZE = 11
+SIGN, ENTRY_BAR, EXIT_BAR, ENTRY_PRICE, EXIT_PRICE, QUANTITY, PNL, RETURN, REASON = range(9)
+STOP_PRICE, TARGET_PRICE = range(9, LOG_SIZE)  # infinite where there is none
+
+_DUST = 1e-200  # equity below this is none: sums of money would lose their digits, and returns with them
 
 
 class Market(NamedTuple):
@@ -202,12 +205,13 @@ def _trade(
         exit_fee = quantity * abs(exit_price) * market.fee
         pnl = sign * quantity * (exit_price - entry_price) - entry_fee - exit_fee
         trade_return = pnl / (quantity * entry_price)
-        cash = 0.0 if reason == RUIN else max(cash + pnl, 0.0)
+        cash = 0.0 if reason == RUIN or cash + pnl < _DUST else cash + pnl
         if recording:
             row = int(tally[TRADES])
             log[row, SIGN], log[row, ENTRY_BAR], log[row, EXIT_BAR], log[row, REASON] = sign, entry, bar, reason
             log[row, ENTRY_PRICE], log[row, EXIT_PRICE] = entry_price, exit_price
             log[row, QUANTITY], log[row, PNL], log[row, RETURN] = quantity, pnl, trade_return
+            log[row, STOP_PRICE], log[row, TARGET_PRICE] = sign * stop, sign * target
         tally[TRADES] += 1.0
         tally[WINS] += 1.0 if pnl > 0.0 else 0.0
         tally[GAINS] += max(pnl, 0.0)

@@ -12,7 +12,7 @@ where no edge can exist, and whatever head start or extra spread it shows there 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import NormalDist
+from statistics import NormalDist, fmean, pstdev
 from typing import NamedTuple
 
 import numpy as np
@@ -50,8 +50,8 @@ def compare_with_random_timing(job: Job, legs: Legs, rng: np.random.Generator) -
         if len(other_log := _trade(other, legs)):
             by_luck.append(_lead(other, other_log)[1])
     # Shuffling also evens out volatility, which may change how a strategy trades. So it only ever raises the bar.
-    head_start, spread = (max(np.mean(by_luck), 0.0), max(np.std(by_luck), 1.0)) if by_luck else (0.0, 1.0)
-    return Timing(NormalDist().cdf(float((head_start - errors) / spread)), lead / len(log))
+    head_start, spread = (max(fmean(by_luck), 0.0), max(pstdev(by_luck), 1.0)) if by_luck else (0.0, 1.0)
+    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / len(log))
 
 
 def shuffled(job: Job, rng: np.random.Generator) -> Job:

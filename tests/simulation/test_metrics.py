@@ -69,7 +69,7 @@ def test_currency_bars_are_annualized_by_the_bars_present():
 
 
 def test_without_trades_every_ratio_with_a_zero_divisor_is_missing():
-    result = run(candles([100, 90, 110]))
+    result = run(candles([100, 90, 110], volume=[0, 0, 1]))
     assert missing(result) == {"sharpe", "sortino", "calmar", "win_rate", "expectancy", "profit_factor"}
     present = {name: value for name, value in result.metrics.items() if value and name not in missing(result)}
     assert present == pytest.approx({"final_equity": 100, "buy_and_hold_return": 0.1})
@@ -88,7 +88,7 @@ def test_a_trade_that_breaks_even_is_no_win():
 
 
 def test_a_first_close_of_zero_has_no_buy_and_hold_return():
-    assert "buy_and_hold_return" in missing(run(candles([0, 1, 2])))
+    assert "buy_and_hold_return" in missing(run(candles([0, 1, 2], volume=[0, 0, 1])))
 
 
 def test_the_cash_is_the_first_peak():

@@ -16,7 +16,7 @@ import pandas as pd
 
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
-from backtest.runs.outcomes import Outcome, Run, WalkForwardRun
+from backtest.runs.outcomes import Fold, Outcome, Run, WalkForwardRun
 from backtest.runs.search import Search
 from backtest.runs.session import Session
 from backtest.runs.sources import source_of
@@ -40,7 +40,8 @@ class Recorder(Generic[Outcome]):
     """
 
     def __init__(self, session: Session[Outcome], stored: StoredRun, writer: Writer, held: ExitStack) -> None:
-        self.session, self.stored, self.id = session, stored, stored.id
+        self.session: Session[Outcome] = session
+        self.stored, self.id = stored, stored.id
         self._writer, self._held, self._is_open = writer, held, True
 
     @classmethod
@@ -196,7 +197,8 @@ def _state(evolution: Evolution, population: Sequence[Individual], seconds: floa
 
 def _results(session: Session[Any], outcome: Run | WalkForwardRun) -> dict[str, Packet]:
     rows, unseen_plots = {}, []
-    for number, fold in enumerate([outcome] if isinstance(outcome, Run) else outcome._folds, 1):
+    folds: Sequence[Run | Fold] = [outcome] if isinstance(outcome, Run) else outcome._folds
+    for number, fold in enumerate(folds, 1):
         last = (fold.holdout or fold.best).equity.index[-1]
         plots = session.test._plots(fold.best.params, last)
         rows[f"training/{number}"] = _result(fold.best, plots)
@@ -210,7 +212,10 @@ def _results(session: Session[Any], outcome: Run | WalkForwardRun) -> dict[str, 
 
 def _result(result: Result, plots: pd.DataFrame) -> Packet:
     times = result.equity.index
-    trades, plotted = split_frame("trades", result.trades), split_frame("plots", plots.reindex(times))
+    trades, plotted = (
+        split_frame("trades", result.trades.join(result._levels)),
+        split_frame("plots", plots.reindex(times)),
+    )
     meta = {"params": result.params, "metrics": result.metrics, "refused_entries": result.refused_entries}
     arrays = {"times": times.to_numpy("M8[ns]"), "equity": result.equity.to_numpy()}
     return pack(meta | trades[0] | plotted[0], arrays | trades[1] | plotted[1])
