@@ -18,9 +18,9 @@ _START_SECONDS = 300.0  # importing and compiling, which have nothing to do with
 class Crew:
     """A place has a seat on a card, or None for a CPU worker. Only CPU workers are ever forked."""
 
-    def __init__(self, seats: Sequence[Seat | None]) -> None:
+    def __init__(self, seats: Sequence[Seat | None], *, fork: bool) -> None:
         self.seats = seats
-        self.forks = can_fork() and not any(seats)
+        self.forks = fork and can_fork() and not any(seats)
         self.workers: dict[int, WorkerProcess] = {}
         self._shared: SharedJob | None = None
         self._informed: set[int] = set()

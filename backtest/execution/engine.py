@@ -10,6 +10,8 @@ from typing import Self
 
 from backtest.errors import InputError, finite_number, whole_number
 from backtest.execution.automatic import Automatic, start_hybrid
+from backtest.execution.cluster.mode import Cluster
+from backtest.execution.cluster.scheduler import check_address
 from backtest.execution.modes import Cpu, GpuWorkers, Mode
 from backtest.execution.pool import Pool
 from backtest.execution.seats import GpuList, plan_seats
@@ -43,6 +45,7 @@ class Engine:
       proves slower.
     - `gpus`: "all", "0,1" or [0, 1] runs whole backtests on those cards, in `workers_per_gpu` processes on each; by
       default as many as suit its free memory.
+    - `cluster`: the address of a Dask scheduler, whose workers then simulate, each on its GPUs if it has any.
     - `timeout`: the seconds that a worker has for a chunk of candidates before it is replaced; by default 300.
 
     Use it in a `with` block, or call `close`.
@@ -55,6 +58,7 @@ class Engine:
         device: str = "auto",
         gpus: GpuList | None = None,
         workers_per_gpu: int | None = None,
+        cluster: str | None = None,
         timeout: float | None = None,
     ) -> None:
         check_device_name(device)
@@ -66,11 +70,15 @@ class Engine:
             raise InputError("The workers for each GPU are set, but no gpus. Name those too: 'all', or such as '0,1'.")
         if gpus is not None and device == "cpu":
             raise InputError("gpus are named, but the device is 'cpu'. Leave out one of the two.")
-        self._mode: Mode = (
-            _mode_for(device, workers or usable_cores(), seconds)
-            if gpus is None
-            else GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
-        )
+        if cluster is not None and (workers or gpus is not None):
+            raise InputError("A cluster brings its own workers and GPUs. Leave out workers and gpus, or the cluster.")
+        self._mode: Mode
+        if cluster is not None:
+            self._mode = Cluster(check_address(cluster), device, seconds)
+        elif gpus is not None:
+            self._mode = GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
+        else:
+            self._mode = _mode_for(device, workers or usable_cores(), seconds)
         self._lock = threading.RLock()
         weakref.finalize(self, self._mode.close)
 

@@ -18,7 +18,7 @@ from features.backend import Floats
 from features.gpu.backend import MAX_CANDIDATES
 from features.gpu.runtime import Gpu
 
-_LARGEST_CHUNK = 256
+LARGEST_CHUNK = 256
 _CHUNKS_PER_WORKER = 2  # more would balance the load better, and share less work between candidates
 _LARGEST_HYBRID_BATCH = 1024
 
@@ -63,7 +63,7 @@ class Cpu:
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         if self.pool:
-            tasks = split(_simulate(candidates), self.workers * _CHUNKS_PER_WORKER, largest=_LARGEST_CHUNK)
+            tasks = split(_simulate(candidates), self.workers * _CHUNKS_PER_WORKER, largest=LARGEST_CHUNK)
             return _tally(self.pool, job, candidates, tasks)
         if self._simulator is None or self._simulator.job is not job:
             self._simulator = Simulator(job)

@@ -42,8 +42,8 @@ class _Try(NamedTuple):
 class Pool:
     """Starts its workers at first use, and again after a failure or `close`."""
 
-    def __init__(self, seats: Sequence[Seat | None], timeout: float) -> None:
-        self._crew, self._timeout, self._owner = Crew(seats), timeout, os.getpid()
+    def __init__(self, seats: Sequence[Seat | None], timeout: float, *, fork: bool = True) -> None:
+        self._crew, self._timeout, self._owner = Crew(seats, fork=fork), timeout, os.getpid()
         self.size, self.forks = len(seats), self._crew.forks
 
     def start(self) -> None:
@@ -119,18 +119,22 @@ class _Round:
     def _accept(self, task: Task, reply: Any) -> None:
         if isinstance(reply, Failure):
             if reply.kind is WorkerError:
-                raise WorkerError(f"A worker failed on {self._name(reply.members)}\n{reply.text}")
+                raise WorkerError(
+                    f"A worker failed on {name_candidates(self._candidates, reply.members)}\n{reply.text}"
+                )
             raise reply.kind(reply.text)
         count = len(reply) if isinstance(reply, list | np.ndarray) else 0
         if count != len(task.members):
-            raise WorkerError(f"A worker returned {count} results for {self._name(task.members.tolist())}")
+            named = name_candidates(self._candidates, task.members.tolist())
+            raise WorkerError(f"A worker returned {count} results for {named}")
         self._results.append(Results(task.members, reply))
 
     def _retry(self, place: int, loss: WorkerLost) -> None:
         task, losses = self._busy.pop(place)
         if losses + 1 >= loss.proof:
+            named = name_candidates(self._candidates, task.members.tolist())
             raise WorkerError(
-                f"Workers keep being lost on {self._name(task.members.tolist())}\n{loss} See what the strategy does "
+                f"Workers keep being lost on {named}\n{loss} See what the strategy does "
                 "with these parameters. If memory ran out, use fewer workers; if it is only slow, raise the timeout."
             ) from loss
         if losses and len(task.members) > 1:
@@ -139,11 +143,12 @@ class _Round:
             self._waiting.appendleft(_Try(task, losses + 1))
         self._crew.replace(place, loss)
 
-    def _name(self, members: list[int]) -> str:
-        lines = [
-            ", ".join(f"{name}={value!r}" for name, value in self._candidates[member].items()) or "no parameters"
-            for member in members[:_MOST_NAMED]
-        ]
-        if len(members) == 1:
-            return f"the candidate with {lines[0]}."
-        return "\n  ".join([f"{len(members):,} candidates, the first of them with:", *lines])
+
+def name_candidates(candidates: Sequence[Params], members: list[int]) -> str:
+    lines = [
+        ", ".join(f"{name}={value!r}" for name, value in candidates[member].items()) or "no parameters"
+        for member in members[:_MOST_NAMED]
+    ]
+    if len(members) == 1:
+        return f"the candidate with {lines[0]}."
+    return "\n  ".join([f"{len(members):,} candidates, the first of them with:", *lines])

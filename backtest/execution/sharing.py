@@ -30,18 +30,31 @@ class JobHandle:
         return replace(job, columns=dict(zip(self.columns, table, strict=True)))
 
 
+def pickle_job(job: Job, *, whole: bool) -> bytes:
+    """`whole` is for another machine: with the bars, and with the strategy's code even if it could be imported here."""
+    module = sys.modules.get(job.strategy.__module__)
+    is_theirs = module is not None and not module.__name__.startswith("backtest.")
+    is_added = whole and is_theirs and job.strategy.__module__ not in cloudpickle.list_registry_pickle_by_value()
+    if is_added:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(job if whole else replace(job, columns={})))
+    except Exception as error:
+        raise InputError(
+            f"The strategy {job.strategy.__name__} cannot be sent to workers: {error}. "
+            "Keep open files, locks and connections out of it, or use one worker."
+        ) from error
+    finally:
+        if is_added:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
 class SharedJob:
     """Owns the file. On Linux it lives in memory and has no name, so not even a killed process leaves it behind."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        try:
-            pickled = cloudpickle.dumps(replace(job, columns={}))
-        except Exception as error:
-            raise InputError(
-                f"The strategy {job.strategy.__name__} cannot be sent to workers: {error}. "
-                "Keep open files, locks and connections out of it, or use one worker."
-            ) from error
+        pickled = pickle_job(job, whole=False)
         self._on_disk = not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"))
         if self._on_disk:
             self._descriptor, file = tempfile.mkstemp(prefix="evoback-", suffix=".bars")

@@ -22,6 +22,7 @@ class EngineOptions:
     device: Device = None
     gpus: Annotated[str | None, _option("Run whole backtests on these GPUs: 0,1 or all.", metavar="LIST")] = None
     workers_per_gpu: Annotated[int | None, _option("With --gpus.", "what free memory allows")] = None
+    cluster: Annotated[str | None, _option("A Dask scheduler: tcp://host:8786.", metavar="ADDRESS")] = None
     timeout: Annotated[float | None, _option("Replace a worker that is silent for this long.", metavar="SECONDS")] = (
         None
     )
@@ -36,5 +37,6 @@ class EngineOptions:
             device=device,
             gpus=self.gpus,
             workers_per_gpu=self.workers_per_gpu,
+            cluster=self.cluster,
             timeout=self.timeout,
         )

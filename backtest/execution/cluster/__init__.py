@@ -1,0 +1,1 @@
+"""The cluster mode: chunks of candidates as tasks on dask.distributed."""

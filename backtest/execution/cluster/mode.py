@@ -1,0 +1,199 @@
+"""Hands chunks to a cluster's workers, one at a time to each, while workers come and go."""
+
+import math
+import secrets
+import time
+import warnings
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from backtest.errors import DeviceError, InputError, WorkerError
+from backtest.execution.cluster import remote
+from backtest.execution.cluster.scheduler import Scheduler
+from backtest.execution.modes import LARGEST_CHUNK, count_workers
+from backtest.execution.pool import name_candidates
+from backtest.execution.sharing import pickle_job
+from backtest.simulation.job import Job
+from backtest.simulation.simulator import Record, Simulator
+from backtest.simulation.trade_loop import TALLY_SIZE
+from backtest.strategy.base import Params
+from features.backend import Floats
+from features.gpu.backend import MAX_CANDIDATES
+
+_ROLL_CALL_SECONDS = 0.25
+_MOST_LOSSES = 8  # of Dask workers, under one candidate
+_FAILURES = {kind.__name__: kind for kind in (InputError, DeviceError, WorkerError)}
+
+
+@dataclass
+class _Node:
+    """A Dask worker. It is asked for its fingerprint, then for its capacity, and then for tallies."""
+
+    future: Any
+    matches: bool = False
+    capacity: remote.Capacity | None = None
+    job_name: str | None = None
+    chunk: Sequence[int] = ()
+
+
+class Cluster:
+    def __init__(self, address: str, device: str, timeout: float) -> None:
+        self._address, self._device, self._timeout = address, device, timeout
+        self._terms = remote.Terms("", device, timeout)
+        self._scheduler: Scheduler | None = None
+        self._nodes: dict[str, _Node] = {}
+        self._capacities: list[remote.Capacity] = []
+        self._called_at = -math.inf
+        self._job: tuple[Job, str, bytes] | None = None
+        with self._connected() as scheduler:  # so that a wrong address or version shows at once
+            self._call_roll(scheduler)
+            deadline = time.monotonic() + timeout
+            while not all(node.matches for node in self._nodes.values()) or (self._nodes and not self._capacities):
+                if time.monotonic() > deadline:
+                    break  # a busy cluster: `tally` goes on waiting for it
+                scheduler.wait(_ROLL_CALL_SECONDS)
+                list(self._news(scheduler))
+
+    @property
+    def workers(self) -> int:
+        return sum(each.workers for each in self._capacities)
+
+    @property
+    def device(self) -> str:
+        return "cuda" if any(each.device == "cuda" for each in self._capacities) else "cpu"
+
+    def describe(self) -> str:
+        kinds = Counter(each.description for each in self._capacities)
+        nodes = "".join(f" [{count} x {description}]" for description, count in kinds.items())
+        return f"Dask cluster at {self._address}, {count_workers(self.workers)}{nodes}"
+
+    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
+        if self._job is None or self._job[0] is not job:
+            self._job = job, secrets.token_hex(8), pickle_job(job, whole=True)
+        tallies, waiting = np.empty((len(candidates), TALLY_SIZE)), deque(range(len(candidates)))
+        losses, unanswered, manned_at = Counter[int](), len(candidates), time.monotonic()
+        with self._connected() as scheduler:
+            while unanswered:
+                self._hand_out(scheduler, candidates, waiting)
+                scheduler.wait(_ROLL_CALL_SECONDS)
+                for chunk, rows in self._news(scheduler):
+                    if rows is not None:
+                        tallies[list(chunk)], unanswered = rows, unanswered - len(chunk)
+                        continue
+                    waiting.extend(chunk)
+                    losses.update(chunk)
+                    if doomed := [each for each in chunk if losses[each] >= _MOST_LOSSES]:
+                        raise WorkerError(f"Dask workers keep being lost on {name_candidates(candidates, doomed)}")
+                if self._capacities:
+                    manned_at = time.monotonic()
+                elif time.monotonic() - manned_at > self._timeout and not self._nodes:
+                    raise WorkerError(
+                        f"The cluster at {self._address} has had no worker for {self._timeout:g} s. "
+                        f"Start one with `dask worker {self._address}`."
+                    )
+        return tallies
+
+    def record(self, job: Job, params: Params) -> Record:
+        return Simulator(job).record(params)
+
+    def close(self) -> None:
+        scheduler, nodes = self._scheduler, self._nodes
+        self._scheduler, self._nodes, self._job, self._called_at = None, {}, None, -math.inf
+        if scheduler:
+            with suppress(WorkerError):  # the scheduler has gone, and the workers' pools end when they have been idle
+                scheduler.tell(
+                    [address for address, node in nodes.items() if node.matches], remote.release, self._terms
+                )
+            scheduler.close()
+
+    @contextmanager
+    def _connected(self) -> Iterator[Scheduler]:
+        if self._scheduler is None:
+            self._scheduler = Scheduler(self._address)
+            self._terms = self._terms._replace(engine=secrets.token_hex(8))
+        try:
+            yield self._scheduler
+        except BaseException:
+            self.close()  # replies that are still on their way would be taken for those of the next call
+            raise
+
+    def _hand_out(self, scheduler: Scheduler, candidates: Sequence[Params], waiting: deque[int]) -> None:
+        """Gives each idle worker its share. The job goes along only to one that lacks it."""
+        assert self._job
+        _, name, pickled = self._job
+        for address, node in self._nodes.items():
+            if waiting and node.capacity and node.future is None:
+                largest = MAX_CANDIDATES if node.capacity.device == "cuda" else LARGEST_CHUNK
+                size = node.capacity.workers * min(largest, math.ceil(len(candidates) / self.workers))
+                node.chunk = [waiting.popleft() for _ in range(min(size, len(waiting)))]
+                job = None if node.job_name == name else pickled
+                chunk = [candidates[each] for each in node.chunk]
+                node.future, node.job_name = (
+                    scheduler.submit(address, remote.serve, self._terms, name, job, chunk),
+                    name,
+                )
+
+    def _news(self, scheduler: Scheduler) -> Iterator[tuple[Sequence[int], Floats | None]]:
+        """Moves each worker on. Yields each chunk that has ended, with its tallies, or None to run it again."""
+        if time.monotonic() - self._called_at >= _ROLL_CALL_SECONDS:
+            yield from ((chunk, None) for chunk in self._call_roll(scheduler))
+        for address, node in self._nodes.items():
+            has_replied, reply = self._fetch(scheduler, address, node)
+            if not has_replied:
+                continue
+            node.future = None
+            if not node.matches:
+                _require_same(address, reply)
+                node.matches, node.future = True, scheduler.submit(address, remote.serve, self._terms, None, None, [])
+            elif type(reply) is tuple:
+                raise _FAILURES[reply[0]](f"{reply[1]}\n(On the Dask worker {address}.)")
+            elif node.capacity is None:
+                node.capacity = reply
+            else:
+                chunk, node.chunk = node.chunk, ()
+                node.job_name = None if reply is None else node.job_name
+                yield chunk, reply
+        self._capacities = [node.capacity for node in self._nodes.values() if node.capacity]
+
+    def _call_roll(self, scheduler: Scheduler) -> list[Sequence[int]]:
+        """Greets the workers that have joined. Returns the chunks of those that have left."""
+        present, is_first = scheduler.workers(), self._called_at < 0
+        self._called_at = time.monotonic()
+        gone = {address: self._nodes.pop(address) for address in list(self._nodes) if address not in present}
+        for address in gone:
+            warnings.warn(f"The Dask worker {address} has gone. Others take its work.", RuntimeWarning, stacklevel=1)
+        if not present and (gone or is_first):
+            message = f"The cluster has no worker. Waiting up to {self._timeout:g} s for one."
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        for address in present:
+            if address not in self._nodes:
+                self._nodes[address] = _Node(scheduler.submit(address, remote.fingerprint))
+        return [node.chunk for node in gone.values()]
+
+    def _fetch(self, scheduler: Scheduler, address: str, node: _Node) -> tuple[bool, Any]:
+        try:
+            return (False, None) if node.future is None else scheduler.fetch(node.future)
+        except WorkerError:
+            raise
+        except Exception as error:
+            raise WorkerError(
+                f"The Dask worker {address} failed: {type(error).__name__}: {error}\n"
+                "Every worker needs this version of evoback, and each package that the strategy imports."
+            ) from error
+
+
+def _require_same(address: str, theirs: dict[str, str]) -> None:
+    ours = remote.fingerprint()
+    differences = [
+        f"{name} {theirs.get(name)} there, {ours[name]} here" for name in ours if theirs.get(name) != ours[name]
+    ]
+    if differences:
+        raise WorkerError(
+            f"The Dask worker {address} has other versions than this machine: {'; '.join(differences)}. "
+            "Install the same evoback from the same lock file on both, and restart the worker."
+        )

@@ -1,0 +1,135 @@
+"""What runs inside a Dask worker.
+
+It does not simulate there, but keeps a pool of its own for each engine that uses it. So a strategy that hangs or
+crashes costs a child process and never the Dask worker, and is retried and named just as on one machine.
+"""
+
+import hashlib
+import platform
+import threading
+import time
+from collections.abc import Sequence
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from backtest.errors import DeviceError, InputError, WorkerError
+from backtest.execution.modes import Cpu, GpuWorkers, Mode
+from backtest.execution.pool import Pool
+from backtest.execution.seats import plan_seats
+from backtest.simulation.job import Job
+from backtest.strategy.base import Params
+from features.devices import give_up_gpu, rule_out_gpu
+
+IDLE_SECONDS = 60.0
+"""A pool that is not used for this long ends. Nothing else tells of a client that was killed."""
+
+_ROOT = Path(__file__).resolve().parents[3]
+
+
+class Terms(NamedTuple):
+    engine: str
+    """Tells one engine's pool from another's."""
+    device: str
+    timeout: float
+
+
+class Capacity(NamedTuple):
+    workers: int
+    device: str
+    description: str
+
+
+@cache
+def fingerprint() -> dict[str, str]:
+    """What must be the same on every machine. evoback's code is compared itself, since a checkout may be edited."""
+    digest = hashlib.sha256()
+    sources = (path for package in ("backtest", "features") for path in (_ROOT / package).rglob("*"))
+    for path in sorted((path for path in sources if path.suffix in (".py", ".cu", ".cuh")), key=Path.as_posix):
+        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    python = ".".join(platform.python_version_tuple()[:2])
+    libraries = {name: metadata.version(name) for name in ("numpy", "numba", "cloudpickle")}
+    return {"Python": python, "evoback's code": digest.hexdigest()[:12], **libraries}
+
+
+class _Tenant:
+    """One engine's pool, and the job that it was last given."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms, self.lock, self.last_used = terms, threading.Lock(), time.monotonic()
+        self.job: Job | None = None
+        self.job_name: str | None = None
+        self._mode: Mode | None = None
+
+    @property
+    def mode(self) -> Mode:
+        self._mode = self._mode or _start(self.terms)
+        return self._mode
+
+    def close(self) -> None:
+        if self._mode:
+            self._mode.close()
+
+
+_tenants: dict[str, _Tenant] = {}
+_tenants_lock = threading.Lock()
+
+
+def serve(terms: Terms, job_name: str | None, job: bytes | None, candidates: Sequence[Params]) -> Any:
+    """The capacity if no job is named; else the tallies, or None if the job is neither given nor here yet.
+
+    An expected failure is returned as (its class's name, its text), since the scheduler need not have our classes.
+    """
+    with _tenants_lock:
+        if terms.engine not in _tenants:
+            _tenants[terms.engine] = _Tenant(terms)
+            threading.Thread(target=_release_when_idle, args=(_tenants[terms.engine],), daemon=True).start()
+        tenant = _tenants[terms.engine]
+        tenant.last_used = time.monotonic()
+    with tenant.lock:
+        try:
+            if job_name is None:
+                return Capacity(tenant.mode.workers, tenant.mode.device, tenant.mode.describe())
+            if job is not None:
+                tenant.job, tenant.job_name = cloudpickle.loads(job), job_name
+            return tenant.mode.tally(tenant.job, candidates) if tenant.job and tenant.job_name == job_name else None
+        except (InputError, DeviceError, WorkerError) as error:
+            return type(error).__name__, str(error)
+        finally:
+            tenant.last_used = time.monotonic()
+
+
+def release(terms: Terms) -> None:
+    """Ends an engine's pool, as soon as it has finished its chunk."""
+    with _tenants_lock:
+        _tenants.pop(terms.engine, None)
+
+
+def _release_when_idle(tenant: _Tenant) -> None:
+    while True:
+        time.sleep(0.1)
+        with tenant.lock:
+            with _tenants_lock:
+                if _tenants.get(tenant.terms.engine) is tenant:
+                    if time.monotonic() - tenant.last_used < IDLE_SECONDS:
+                        continue
+                    del _tenants[tenant.terms.engine]
+            tenant.close()
+            return
+
+
+def _start(terms: Terms) -> Mode:
+    from distributed import get_worker
+
+    threads, reason = get_worker().state.nthreads, rule_out_gpu(terms.device)
+    if reason is None:
+        try:
+            return GpuWorkers(plan_seats("all", None, None, threads), terms.timeout)
+        except DeviceError as error:
+            reason = give_up_gpu(terms.device, error)
+    pool = Pool([None] * threads, terms.timeout, fork=False)  # Dask's threads and sockets must not be inherited
+    pool.start()
+    return Cpu(pool, reason)
