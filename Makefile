@@ -31,5 +31,5 @@ $(POETRY):
 # Poetry installs into whichever environment is active, so .venv is named as the active one.
 $(INSTALLED): pyproject.toml poetry.lock | $(POETRY)
 	test -x .venv/bin/python || .poetry/bin/python -m venv .venv
-	VIRTUAL_ENV="$(CURDIR)/.venv" $(POETRY) install --no-interaction
+	VIRTUAL_ENV="$(CURDIR)/.venv" $(POETRY) install --no-interaction --compile
 	touch $@
