@@ -163,7 +163,8 @@ def test_a_changed_setting_and_another_tab_leave_a_run_alone(visit, open_tab, se
 
 def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     tab = visit("backtest", file="bars.csv")
-    trades = Backtest("seller_exhaustion", bars).run().trades
+    result = Backtest("seller_exhaustion", bars).run()
+    trades = result.trades
     tab.click_row("trades", 1)
     tab.sees("Trade 2: long")
     tab.page.reload()
@@ -173,6 +174,8 @@ def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     assert drawn["Price"]["y"] == bars["low"][times[0] : times[-1]].tolist()
     assert trades["entry_time"][1] in times
     assert trades["entry_price"][1] in drawn["Long entry"]["y"]
+    assert result._levels["stop"][1] in drawn["Stop"]["y"]
+    assert result._levels["target"][1] in drawn["Target"]["y"]
     assert {"fast", "slow"} <= set(drawn)
 
     tab.press("Whole span")

@@ -42,6 +42,8 @@ def run_subtitle(run: StoredRun) -> str:
         f"population {settings['population']:,}",
         f"seed {settings['seed']}",
         costs_text(settings["fee_bps"], settings["slippage_bps"]),
+        *(f"{name} pinned to {value}" for name, value in settings["pins"].items()),
+        *(f"{name} from {low} to {high}" for name, (low, high) in settings["ranges"].items()),
     )
     return " · ".join(parts)
 

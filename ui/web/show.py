@@ -78,4 +78,4 @@ def grid(table: pd.DataFrame, columns: dict[str, Any], key: str, *, rows: int) -
     """The configured columns, in their order. It scrolls beyond `rows`."""
     size = {"height": (min(len(table), rows) + 1) * _ROW_HEIGHT + 2, "row_height": _ROW_HEIGHT}
     options: dict[str, Any] = {"hide_index": True, "placeholder": "n/a", "lazy": False, **size}
-    st.dataframe(table[list(columns)], column_config=columns, key=key, **options)
+    st.container(key=f"table-{key}").dataframe(table[list(columns)], column_config=columns, **options)

@@ -31,7 +31,7 @@ def page(bench: Workbench) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         controls.strategy_picker(bench.places, width=280)
         st.button("Search for an edge", type="primary", on_click=state.go_to, args=("optimize", "start"))
-        st.button("Backtest it once", on_click=state.go_to, args=("backtest",))
+        st.button("Backtest it once", on_click=_backtest_own)
     span = bars.iloc[first : last + 1]
     name = market.label if market.data else "The demo market"
     show.heading(name, f"{len(span):,} bars, {span_of(span.index)}. {price_note(span)}")
@@ -43,6 +43,11 @@ def page(bench: Workbench) -> None:
     if market.data:
         show.heading("How the file was understood", " ".join(description["notes"]))
         st.html(facts(description_facts(description)))
+
+
+def _backtest_own() -> None:
+    state.forget(controls.PICKED)
+    state.go_to("backtest")
 
 
 def _source() -> None:
