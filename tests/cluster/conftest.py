@@ -7,7 +7,7 @@ from pathlib import Path
 import distributed
 import pytest
 
-from tests.execution.support import ROOT, let_children_keep_bytecode, wait_until
+from tests.execution.support import ROOT, wait_until
 
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -46,14 +46,12 @@ class Dask:
 
 
 def _cluster(tmp_path_factory, workers):
-    with pytest.MonkeyPatch.context() as patch:
-        let_children_keep_bytecode(patch, tmp_path_factory)
-        dask = Dask(tmp_path_factory.mktemp("dask"))
-        try:
-            dask.workers = [dask.add_worker() for _ in range(workers)]
-            yield dask
-        finally:
-            dask.close()
+    dask = Dask(tmp_path_factory.mktemp("dask"))
+    try:
+        dask.workers = [dask.add_worker() for _ in range(workers)]
+        yield dask
+    finally:
+        dask.close()
 
 
 @pytest.fixture

@@ -148,7 +148,7 @@ def test_a_worker_with_other_code_or_none_is_refused(empty_cluster, tmp_path):
 
 def test_a_cluster_without_workers_or_without_its_scheduler_is_an_error(empty_cluster, monkeypatch):
     monkeypatch.setattr(scheduler, "PATIENCE", 3.0)
-    with pytest.warns(RuntimeWarning, match="no worker"), pytest.raises(WorkerError, match=r"no worker for 0\.5 s"):
+    with pytest.warns(RuntimeWarning, match="no worker"), pytest.raises(WorkerError, match="no free worker"):
         TEST.run_many(CANDIDATES, engine=Engine(cluster=empty_cluster.address, timeout=0.5))
     empty_cluster.add_worker()
     with Engine(cluster=empty_cluster.address, device="cpu") as engine:

@@ -26,6 +26,8 @@ from features.backend import Floats
 from features.gpu.backend import MAX_CANDIDATES
 
 _ROLL_CALL_SECONDS = 0.25
+_GREETING_SECONDS = 30.0  # after that, workers that are busy or still compiling join the run late
+_START_SECONDS = 120.0  # allowed on top of the timeout to a worker that has joined
 _MOST_LOSSES = 8  # of Dask workers, under one candidate
 _FAILURES = {kind.__name__: kind for kind in (InputError, DeviceError, WorkerError)}
 
@@ -52,10 +54,8 @@ class Cluster:
         self._job: tuple[Job, str, bytes] | None = None
         with self._connected() as scheduler:  # so that a wrong address or version shows at once
             self._call_roll(scheduler)
-            deadline = time.monotonic() + timeout
-            while not all(node.matches for node in self._nodes.values()) or (self._nodes and not self._capacities):
-                if time.monotonic() > deadline:
-                    break  # a busy cluster: `tally` goes on waiting for it
+            deadline = time.monotonic() + _GREETING_SECONDS
+            while len(self._capacities) < len(self._nodes) and time.monotonic() < deadline:
                 scheduler.wait(_ROLL_CALL_SECONDS)
                 list(self._news(scheduler))
 
@@ -91,9 +91,9 @@ class Cluster:
                         raise WorkerError(f"Dask workers keep being lost on {name_candidates(candidates, doomed)}")
                 if self._capacities:
                     manned_at = time.monotonic()
-                elif time.monotonic() - manned_at > self._timeout and not self._nodes:
+                elif time.monotonic() - manned_at > self._timeout + _START_SECONDS * bool(self._nodes):
                     raise WorkerError(
-                        f"The cluster at {self._address} has had no worker for {self._timeout:g} s. "
+                        f"The cluster at {self._address} has had no free worker for {self._timeout:g} s. "
                         f"Start one with `dask worker {self._address}`."
                     )
         return tallies
