@@ -24,7 +24,7 @@ from features.backend import Floats
 from features.cpu.backend import CpuBackend
 from features.durations import commonest_gap
 from features.evaluator import Evaluator
-from features.series import Bars
+from features.series import TIME, Bars
 
 _YEAR = pd.Timedelta(days=365.25)
 DEFAULT_CASH = 10_000
@@ -100,6 +100,7 @@ class Backtest:
         first, last = span
         columns = {str(name): values.to_numpy()[: last + 1].copy() for name, values in bars.items()}
         self._bars, self._times = bars, pd.DatetimeIndex(bars.index)[: last + 1]
+        columns[TIME] = self._times.to_numpy("M8[us]").view(np.int64).astype(np.float64)
         self._job = Job(strategy, columns, first, timeframe, costs, cash)
         self._parameters = parameters_of(strategy)
         self._defaults = default_params(self._parameters, timeframe)

@@ -14,6 +14,8 @@ from features.errors import InputError
 
 Operand: TypeAlias = "Series | float"
 COLUMN = "column:"
+TIME = "@time"
+"""The column with each bar's start, in microseconds since 1970, which a float holds exactly."""
 
 
 def as_operand(value: object) -> Operand:
@@ -123,7 +125,7 @@ class Bars:
     """The `bars` of a strategy's `rules`: open, high, low, close and volume as series."""
 
     def __init__(self, columns: Collection[str], timeframe: int | None) -> None:
-        self._columns = {name: Series(COLUMN + name, (), timeframe) for name in columns}
+        self._columns = {name: Series(COLUMN + name, (), timeframe) for name in columns if name != TIME}
 
     def _column(self, name: str) -> Series:
         try:

@@ -23,6 +23,7 @@ from backtest.simulation.simulator import Simulator
 from backtest.strategy.base import Params
 from backtest.validation.splits import Span
 from features.backend import Floats
+from features.series import TIME
 
 SHUFFLES = 100
 _PRICES = ("open", "high", "low", "close")
@@ -59,6 +60,7 @@ def shuffled(job: Job, rng: np.random.Generator) -> Job:
     start = job.first + 1
     order = start + rng.permutation(job.bars - start)
     columns = {name: np.concatenate((values[:start], values[order])) for name, values in job.columns.items()}
+    columns[TIME] = job.columns[TIME]
     closes = job.columns["close"]
     is_positive = bool((job.columns["low"][job.first :] > 0).all())
     relate, apply = (np.divide, np.multiply) if is_positive else (np.subtract, np.add)

@@ -134,9 +134,12 @@ class Gpu:
     def upload(self, values: NDArray[Any]) -> DeviceArray:
         array = self.empty(values.shape, values.dtype)
         if values.size:
-            with self._selected():
-                array.set(np.ascontiguousarray(values))
+            self.overwrite(array, values)
         return array
+
+    def overwrite(self, array: DeviceArray, values: NDArray[Any]) -> None:
+        with self._selected():
+            array.set(np.ascontiguousarray(values))
 
     def download(self, array: DeviceArray) -> NDArray[Any]:
         """Waits for the kernels launched so far, and so also raises their faults."""
