@@ -67,7 +67,7 @@ def walk_forward(
     from backtest.runs.walking import WalkForward
 
     lengths = _length(train), _length(test)
-    own = {"train": lengths[0], "test": lengths[1], "anchored": anchored or None}
+    own: dict[str, object] = {"train": lengths[0], "test": lengths[1], "anchored": anchored or None}
     request = _Request(WalkForward.kind, source, setup, search, keep, own)
     _run(request, lambda backtest, settings: WalkForward(backtest, settings, *lengths, anchored), machine, as_json)
 
