@@ -1,9 +1,9 @@
 """How metrics, parameters and spans are worded, wherever they are shown."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Metric(NamedTuple):
@@ -41,6 +41,7 @@ STOPS = {
     "request": "it was stopped",
 }
 FRONT_RULE = "the one nearest to the best value of every objective, each scaled to its range on the front"
+_SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 
 
 def metric_text(name: str, value: float | None) -> str:
@@ -69,3 +70,27 @@ def time_text(moment: str) -> str:
 
 def span_text(span: Mapping[str, str]) -> str:
     return f"{time_text(span['from'])} to {time_text(span['to'])}"
+
+
+def data_facts(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """How a data file was understood, from its description."""
+    first, gaps = found["files"][0], found["gaps"]
+    separator = first["separator"] and f"separated by {_SEPARATORS.get(first['separator'], repr(first['separator']))}"
+    sheet, decimal = first["sheet"] and f"sheet {first['sheet']!r}", first["decimal"] == "," and "decimal commas"
+    if len(found["files"]) > 1:
+        yield "Files", f"{len(found['files']):,}; the format and columns are those of {first['name']}"
+    yield "Format", ", ".join(filter(None, (first["format"], first["encoding"], separator, sheet, decimal)))
+    yield "Columns", ", ".join(f"{role} = {label}" for role, label in found["columns"].items())
+    if first["unused_columns"]:
+        yield "Not used", ", ".join(first["unused_columns"])
+    yield "Times", first["dates"]
+    yield "Zone", found["zone"]
+    resampled = f", resampled from {found['source_timeframe']}" * (found["timeframe"] != found["source_timeframe"])
+    yield "Timeframe", f"{found['timeframe'] or 'unknown: there is one bar'}{resampled}"
+    yield "Span", f"{span_text(found['span'])} UTC, {found['bars']:,} bars"
+    lacking = f"{gaps['count']:,} ({gaps['unusual']:,} unusual), with room for {gaps['missing_bars']:,} bars"
+    yield "Gaps", lacking if gaps["count"] else "none"
+    for gap in gaps["longest"]:
+        yield "", f"{span_text(gap)}: {gap['missing_bars']:,} missing"
+    repairs = [f"{kind.replace('_', ' ')}: {count:,}" for kind, count in found["repairs"].items() if count]
+    yield "Repairs", ", ".join(repairs) or "none"

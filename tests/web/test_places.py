@@ -5,7 +5,10 @@ import pytest
 from backtest import InputError
 from backtest.strategy.loading import builtin_names
 from tests.web.samples import ODD_FILE
+from ui.terminal.data_options import DataOptions
+from ui.terminal.options import as_flags
 from ui.web.places import UPLOADS, Places, data_file, data_files, save_upload
+from ui.web.recipe import Market
 from ui.web.state import decode, encode
 
 
@@ -64,3 +67,11 @@ def test_settings_survive_an_address_and_damage_is_noticed():
     for damaged in (text[:-3], "x" + text, "é", ""):
         with pytest.raises(InputError, match="damaged"):
             decode(damaged)
+
+
+def test_a_market_is_read_and_stored_as_the_command_line_would(folder):
+    options = {"timeframe": "1h", "date_format": "%Y-%m-%d %H:%M:%S%z"}
+    ours, theirs = Market("bars.csv", options), DataOptions(data=Path("bars.csv"), **options)
+    assert ours.read().bars.equals(theirs.load())
+    assert (ours.label, ours.flags) == (theirs.label, as_flags(theirs))
+    assert (Market(None).label, Market(None, {"adjust": True}).flags) == (DataOptions().label, {"--adjust": ""})

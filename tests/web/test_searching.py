@@ -6,16 +6,15 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
+from dataclasses import asdict
 
 import pytest
 
 from backtest import InputError
 from backtest.runs.store.reading import Store
 from tests.web.driver import CLI, serving, until
-from ui.terminal.data_options import DataOptions
 from ui.web import server
-from ui.web.recipe import Recipe, Terms
+from ui.web.recipe import Market, Recipe, Terms
 from ui.web.searching.handle import Process, Searches
 
 MACHINE = {"workers": 1, "device": "cpu"}
@@ -23,7 +22,7 @@ MACHINE = {"workers": 1, "device": "cpu"}
 
 def recipe(strategy="strategies/stuck.py", **search):
     terms = Terms(None, None, 5.0, 5.0, 10_000.0)
-    return Recipe(DataOptions(data=Path("bars.csv")), terms, strategy, {"population": 6, **search}, {"holdout": 0.2})
+    return Recipe(Market("bars.csv"), terms, strategy, {"population": 6, **search}, {"holdout": 0.2})
 
 
 def is_alive(pid):
@@ -82,7 +81,7 @@ def test_a_search_that_hangs_or_dies_loses_only_its_generation(searches, folder)
 
 def test_an_idle_process_ends(folder):
     process = Process(idle_seconds=0)
-    order = {"do": "initialize", "store": "runs.db", "machine": MACHINE, "recipe": recipe(population=1).as_dict()}
+    order = {"do": "initialize", "store": "runs.db", "machine": MACHINE, "recipe": asdict(recipe(population=1))}
     assert process.offer(order)
     until(lambda: not is_alive(process.pid))
     assert "at least 2" in process.reply["error"]
@@ -94,10 +93,10 @@ def test_a_busy_process_and_its_workers_end_when_the_server_is_killed(folder):
     script = f"""
 import sys
 sys.path.insert(0, {str(CLI.parent)!r})
-from ui.web.recipe import Recipe
+from ui.web.recipe import Market, Recipe
 from ui.web.searching.handle import Searches
 searches, machine = Searches("runs.db"), {{"workers": 2, "device": "cpu"}}
-run = searches.initialize(Recipe.from_dict({recipe().as_dict()!r}), machine)
+run = searches.initialize(Recipe.from_dict({asdict(recipe())!r}), machine)
 print(searches.order(run, "run", machine).pid, flush=True)
 input()
 """

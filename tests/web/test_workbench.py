@@ -1,6 +1,5 @@
 """The real server, in a real browser."""
 
-import io
 import json
 import re
 import shutil
@@ -186,7 +185,7 @@ def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     area.drag_to(area, source_position={"x": 300, "y": 100}, target_position={"x": 330, "y": 100}, steps=5, force=True)
     expect(tab.page.get_by_text("Each candle merges")).to_have_count(0)
     tab.settle()
-    exported = pd.read_csv(io.BytesIO(tab.download("Trades", tmp_path).read_bytes()), float_precision="round_trip")
+    exported = pd.read_csv(tab.download("Trades", tmp_path), converters={"pnl": float})
     assert exported["pnl"].tolist() == trades["pnl"].tolist()
 
 

@@ -89,11 +89,12 @@ def _series(plots: pd.DataFrame, low: float, high: float) -> Iterator[Trace]:
 
 def _among(trades: pd.DataFrame, bars: pd.DataFrame) -> pd.DataFrame:
     numbered = trades.assign(number=np.arange(1, len(trades) + 1))
-    return numbered[(trades["exit_time"] >= bars.index[0]) & (trades["entry_time"] <= bars.index[-1])]
+    overlaps: pd.Series[bool] = (trades["exit_time"] >= bars.index[0]) & (trades["entry_time"] <= bars.index[-1])
+    return numbered[overlaps]
 
 
 def _drawn(trades: pd.DataFrame) -> pd.DataFrame:
-    return trades.iloc[extremes(trades["return"].to_numpy(), MOST_TRADES)]
+    return trades.take(extremes(trades["return"].to_numpy(), MOST_TRADES))
 
 
 def _marks(trades: pd.DataFrame) -> Iterator[Trace]:

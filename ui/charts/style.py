@@ -2,13 +2,13 @@
 
 import html
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-Figure = go.Figure
+Figure: TypeAlias = go.Figure
 Trace = dict[str, Any]
 
 BLUE, GREEN, RED, AMBER, GREY = "#3b82f6", "#16a37f", "#e5484d", "#d9930d", "#8b93a1"

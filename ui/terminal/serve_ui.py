@@ -18,7 +18,9 @@ def ui(
     """Open the workbench, to use in a browser."""
     from backtest import InputError
     from backtest.runs.store.reading import Store
+    from ui.terminal.environment import default_device, default_population
     from ui.web import server
+    from ui.web.loading import Defaults
     from ui.web.places import Places
 
     folder = strategies and strategies.expanduser()
@@ -27,8 +29,9 @@ def ui(
     if not host.strip():
         raise InputError("--host needs an address, such as 127.0.0.1.")
     Store(store).runs()  # one that cannot be read is refused now
+    defaults = Defaults(default_population(), default_device())
     port = server.free_port(host, port)
     if host not in server.LOOPBACK:
         tell(f"Warning: anyone who can reach {host} can read the data files here, upload more, and run searches.")
     tell(f"The workbench is at http://{f'[{host}]' if ':' in host else host}:{port} (Ctrl-C ends it)")
-    server.serve(host, port, Places(Store(store).path, folder))
+    server.serve(host, port, Places(Store(store).path, folder), defaults)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -12,23 +11,22 @@ from backtest.runs.store.reading import StoredRun
 from backtest.strategy.base import Params, describe_strategy
 from backtest.strategy.loading import DEFAULT_STRATEGY
 from backtest.strategy.parameters import Parameter, Value
-from ui.terminal.data_options import DataOptions
 from ui.web import loading, show, state
 from ui.web.places import Places
-from ui.web.recipe import Terms
+from ui.web.recipe import Market, Terms
 
 MONEY = {"fee_bps": 5.0, "slippage_bps": 5.0, "cash": 10_000.0}
 PICKED = "picked"
 """In place of a strategy's name, for the parameters of an individual from a run."""
 
 
-def market() -> DataOptions:
-    file = state.settings().get("file")
-    if not file:
-        return DataOptions(timeframe=_text("timeframe"))
-    given: dict[str, Any] = {name: _text(f"read/{file}/{name}") for name in ("tz", "columns", "date_format", "decimal")}
-    adjust = state.settings().get(f"read/{file}/adjust", False)
-    return DataOptions(data=Path(file), timeframe=_text("timeframe"), adjust=adjust, **given)
+def market() -> Market:
+    file = state.settings().get("file") or None
+    options: dict[str, Any] = {
+        name: _text(f"read/{file}/{name}") for name in ("tz", "columns", "date_format", "decimal")
+    }
+    options |= {"adjust": state.settings().get(f"read/{file}/adjust"), "timeframe": _text("timeframe")}
+    return Market(file, {name: value for name, value in options.items() if value})
 
 
 def terms() -> Terms:

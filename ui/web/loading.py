@@ -10,9 +10,8 @@ from backtest import Backtest, Strategy, load_strategy
 from backtest.data.files import Reading
 from backtest.runs.resuming import stored_backtest, stored_strategy
 from backtest.runs.store.reading import Store, StoredRun
-from ui.terminal.data_options import DataOptions
 from ui.web.places import Places, data_file
-from ui.web.recipe import Terms
+from ui.web.recipe import Market, Terms
 from ui.web.searching.handle import Searches
 
 Stamp = tuple[tuple[str, int, int], ...]
@@ -21,23 +20,32 @@ _IMPORTING = threading.Lock()  # loading a strategy changes the import path, whi
 
 
 @dataclass(frozen=True)
+class Defaults:
+    """Those that the environment decides."""
+
+    population: int
+    device: str
+
+
+@dataclass(frozen=True)
 class Workbench:
     """What all tabs share."""
 
     places: Places
     searches: Searches
+    defaults: Defaults
 
     @property
     def store(self) -> Store:
         return Store(self.places.store)
 
 
-def market_stamp(market: DataOptions) -> Stamp:
+def market_stamp(market: Market) -> Stamp:
     """It refuses a file outside the working folder."""
-    return _stamp([data_file(str(market.data))] if market.data else [])
+    return _stamp([data_file(market.file)] if market.file else [])
 
 
-def reading(market: DataOptions) -> Reading:
+def reading(market: Market) -> Reading:
     return _read(repr(market), market_stamp(market), market)
 
 
@@ -47,7 +55,7 @@ def strategy(places: Places, name: str) -> type[Strategy]:
     return _strategy(reference, _stamp([each for each in neighbours if each.is_file()]))
 
 
-def backtest(market: DataOptions, terms: Terms, strategy: type[Strategy]) -> Backtest:
+def backtest(market: Market, terms: Terms, strategy: type[Strategy]) -> Backtest:
     return _backtest((repr(market), market_stamp(market), repr(terms), id(strategy)), market, terms, strategy)
 
 
@@ -61,8 +69,8 @@ def _stamp(files: list[Path]) -> Stamp:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the bars")
-def _read(name: str, stamp: Stamp, _market: DataOptions) -> Reading:
-    return _market.read(_market.data)
+def _read(name: str, stamp: Stamp, _market: Market) -> Reading:
+    return _market.read()
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
@@ -72,7 +80,7 @@ def _strategy(reference: str, stamp: Stamp) -> type[Strategy]:
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _backtest(key: object, _market: DataOptions, _terms: Terms, _class: type[Strategy]) -> Backtest:
+def _backtest(key: object, _market: Market, _terms: Terms, _class: type[Strategy]) -> Backtest:
     """The entry keeps the class alive, so no other can take its id."""
     return _terms.backtest(_class, reading(_market).bars)
 

@@ -1,17 +1,46 @@
 """What the forms describe, as plain data that can be sent to a search process."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
 from backtest import Backtest, Costs, Strategy, load_strategy
+from backtest.data.demo import demo_bars
+from backtest.data.files import Reading, read_bars
+from backtest.data.options import ReadOptions
 from backtest.runs.optimization import Optimization
 from backtest.runs.search import SearchSettings
 from backtest.runs.session import Session
 from backtest.runs.walking import WalkForward
-from ui.terminal.data_options import DataOptions
+
+
+@dataclass(frozen=True)
+class Market:
+    """Without a file it is the demo market."""
+
+    file: str | None
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those of `load_bars` that are set."""
+
+    @property
+    def label(self) -> str:
+        return Path(self.file).name if self.file else "the synthetic demo market"
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """As the command line stores them: a switch's text is empty."""
+        flags = {flag(name): "" if value is True else value for name, value in self.options.items()}
+        return flags | ({"--data": str(Path(self.file).absolute())} if self.file else {})
+
+    def read(self) -> Reading:
+        options = ReadOptions(**self.options)
+        return read_bars(self.file, options) if self.file else read_bars(demo_bars(), options, name="The demo market")
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
 
 
 @dataclass(frozen=True)
@@ -31,7 +60,7 @@ class Terms:
 
 @dataclass(frozen=True)
 class Recipe:
-    market: DataOptions
+    market: Market
     terms: Terms
     strategy: str
     search: dict[str, Any]
@@ -39,17 +68,14 @@ class Recipe:
     split: dict[str, Any]
     """`holdout`; or for a walk-forward, `train`, `test` and `anchored`."""
 
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"market": asdict(self.market) | {"data": self.market.data and str(self.market.data)}}
-
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        file = fields["market"]["data"]
-        market = DataOptions(**fields["market"] | {"data": file and Path(file)})
-        return cls(market, Terms(**fields["terms"]), fields["strategy"], fields["search"], fields["split"])
+        """The reverse of `asdict`."""
+        market, terms = Market(**fields["market"]), Terms(**fields["terms"])
+        return cls(market, terms, fields["strategy"], fields["search"], fields["split"])
 
     def session(self) -> Session[Any]:
-        test = self.terms.backtest(load_strategy(self.strategy), self.market.read(self.market.data).bars)
+        test = self.terms.backtest(load_strategy(self.strategy), self.market.read().bars)
         settings = SearchSettings(**self.search)
         if "holdout" in self.split:
             return Optimization(test, settings, **self.split)

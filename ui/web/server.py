@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backtest import InputError
 from ui.web.app import draw, on_fault
-from ui.web.loading import Workbench
+from ui.web.loading import Defaults, Workbench
 from ui.web.places import Places
 from ui.web.searching.handle import Searches
 
@@ -71,9 +71,9 @@ def free_port(host: str, port: int) -> int:
         ) from error
 
 
-def serve(host: str, port: int, places: Places) -> None:
+def serve(host: str, port: int, places: Places, defaults: Defaults) -> None:
     """Until a signal ends it. Given a function, Streamlit does not put its folder first on the import path."""
-    bench = Workbench(places, Searches(places.store))
+    bench = Workbench(places, Searches(places.store), defaults)
 
     def main() -> None:
         draw(bench)

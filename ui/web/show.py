@@ -15,6 +15,7 @@ from ui.report import markup
 from ui.report.contents import title_block
 from ui.report.markup import Html, Section
 
+SHARE_STEP = 0.0001  # gives a column of percentages two decimals
 _ROW_HEIGHT = 33  # pixels, as the header has
 
 
@@ -61,8 +62,11 @@ def name_label(name: str) -> str:
 
 def metric_column(name: str) -> Any:
     metric = METRICS[name]
-    form = "percent" if metric.format.endswith("%") else "%" + metric.format.lstrip(",")
-    return st.column_config.NumberColumn(metric.label, help=metric.meaning, format=form)
+    is_share = metric.format.endswith("%")
+    form: dict[str, Any] = (
+        {"format": "percent", "step": SHARE_STEP} if is_share else {"format": "%" + metric.format.lstrip(",")}
+    )
+    return st.column_config.NumberColumn(metric.label, help=metric.meaning, **form)
 
 
 @contextmanager

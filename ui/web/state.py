@@ -74,7 +74,7 @@ def choose(
     """A choice that is no longer on offer stays chosen, so that it is refused and not silently replaced."""
     chosen = settings().get(name, default)
     offered = [*options, *[chosen] * (chosen not in options)]
-    tie = field(name, default, argument="index") | {"index": offered.index(chosen)}
+    tie: dict[str, Any] = field(name, default, argument="index") | {"index": offered.index(chosen)}
     return str(st.selectbox(label, offered, format_func=text, **tie, **more))
 
 

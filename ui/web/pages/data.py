@@ -6,13 +6,13 @@ import streamlit as st
 from backtest import InputError
 from backtest.data.span import find_span
 from ui.charts.prices import price_chart, price_note
+from ui.labels import data_facts
 from ui.report.markup import facts
 from ui.report.results import span_of
-from ui.terminal.describe_data import _facts as description_facts
-from ui.terminal.options import flag
 from ui.web import controls, loading, show, state
 from ui.web.loading import Workbench
 from ui.web.places import DATA_SUFFIXES, data_files, file_label, save_upload
+from ui.web.recipe import flag
 
 
 def page(bench: Workbench) -> None:
@@ -33,16 +33,16 @@ def page(bench: Workbench) -> None:
         st.button("Search for an edge", type="primary", on_click=state.go_to, args=("optimize", "start"))
         st.button("Backtest it once", on_click=_backtest_own)
     span = bars.iloc[first : last + 1]
-    name = market.label if market.data else "The demo market"
+    name = market.label if market.file else "The demo market"
     show.heading(name, f"{len(span):,} bars, {span_of(span.index)}. {price_note(span)}")
-    if market.data is None:
+    if market.file is None:
         show.notice("info", "These bars are synthetic, with a planted edge. Choose or upload a file to use your own.")
     for warning in description["warnings"]:
         show.notice("warning", warning)
     show.chart(price_chart(span, height=380), "market")
-    if market.data:
+    if market.file:
         show.heading("How the file was understood", " ".join(description["notes"]))
-        st.html(facts(description_facts(description)))
+        st.html(facts(data_facts(description)))
 
 
 def _backtest_own() -> None:

@@ -79,7 +79,8 @@ def _draw(bench: Workbench, run: StoredRun, standing: Standing) -> None:
                     show.sections([section])
             with show.plain_errors():
                 _leader(run, fold)
-    state = "Best first, scored on the training bars." if progress.history else "Drawn at random, and not scored yet."
+    order = "Best first" if len(progress.goals) == 1 else "Nearest to the Pareto front first"
+    state = f"{order}, scored on the training bars." if progress.history else "Drawn at random, and not scored yet."
     cut = f" The first {_MOST_ROWS:,} are shown." * (len(progress.population) > _MOST_ROWS)
     show.heading("Population", f"{state} Windows are in bars.{cut}")
     _members(run, fold, progress, progress.population, "population")
@@ -109,7 +110,7 @@ def _status(bench: Workbench, run: StoredRun, standing: Standing, generation: in
         words.append("Waiting")
     st.progress((standing.fold - 1 + min(generation / target, 1)) / run.folds, " · ".join(words))
     if engine := reply.get("engine"):
-        show.aside(engine)
+        show.aside(f"Device: {engine}")
     if "error" in reply:
         show.notice("error", reply["error"])
 

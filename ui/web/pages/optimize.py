@@ -21,8 +21,8 @@ _HOW = (
 def page(bench: Workbench) -> None:
     with st.sidebar:
         controls.strategy_picker(bench.places)
-        search, split = search_form.search_settings()
-        machine = search_form.machine_settings()
+        search, split = search_form.search_settings(bench.defaults)
+        machine = search_form.machine_settings(bench.defaults)
     top, buttons, messages, space = (st.container() for _ in range(4))
     recipe = fingerprint = None
     with messages, show.plain_errors():  # the run carries on, whatever is wrong with the next one's settings

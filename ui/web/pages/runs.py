@@ -11,7 +11,7 @@ from backtest.runs.summary import Summary
 from ui.charts.equity import comparison_chart
 from ui.labels import VERDICTS, metric_label, params_text, span_text
 from ui.report.contents import costs_text, run_account, run_title
-from ui.report.markup import Section, table
+from ui.report.markup import Section, table, tag
 from ui.report.results import metrics_section
 from ui.web import controls, show, state
 from ui.web.loading import Workbench
@@ -97,7 +97,7 @@ def _open(bench: Workbench, run: StoredRun) -> None:
             on_click=controls.pick,
             args=(run, run.folds, winner and winner.params),
         )
-    export_buttons(run, is_judged=winner is not None)
+        export_buttons(run, is_judged=winner is not None)
     show.sections(account.sections)
 
 
@@ -105,7 +105,8 @@ def _compare(runs: Sequence[StoredRun]) -> None:
     summaries = {run.id: run.summary() for run in runs}
     facts = [_facts(run, summaries[run.id]) for run in runs]
     rows = [[name, *(each[name] for each in facts)] for name in facts[0]]
-    show.sections([Section("Side by side", "", [table(["", *summaries], rows, left=len(runs) + 1)])])
+    even = tag("div", table(["", *summaries], rows, left=len(runs) + 1), kind="evo-even")
+    show.sections([Section("Side by side", "", [even])])
     unseen = {run.id: result for run in runs if (result := run.result("holdout"))}
     if not unseen:
         show.notice("info", "None of these has been judged on unseen bars, so there are no results to compare.")
@@ -127,5 +128,5 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
         "Costs": costs_text(settings["fee_bps"], settings["slippage_bps"]),
         "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",
         "Objective": " and ".join(map(metric_label, settings["objective"])),
-        "Winner": params_text(winner.params) if winner else "n/a",
+        "Winner": "Of the last fold: " * (run.folds > 1) + params_text(winner.params) if winner else "n/a",
     }

@@ -15,8 +15,8 @@ from backtest.runs.store.reading import StoredRun
 from backtest.strategy.base import parameters_of
 from backtest.strategy.parameters import Parameter
 from ui.labels import METRICS, metric_label
-from ui.terminal.environment import default_device, default_population
 from ui.web import controls, loading, show, state
+from ui.web.loading import Defaults
 from ui.web.places import Places
 from ui.web.recipe import Recipe
 
@@ -39,14 +39,14 @@ _HINTS = {
 }
 
 
-def search_settings() -> tuple[dict[str, Any], dict[str, Any]]:
+def search_settings(defaults: Defaults) -> tuple[dict[str, Any], dict[str, Any]]:
     """Draws the controls, and returns a recipe's `search` without pins and ranges, and its `split`."""
     tie = state.field("objective", ["sharpe"], argument="default")
     goals = st.multiselect("Objective", _GOALS, format_func=metric_label, help=_HINTS["objective"], **tie)
     with st.grid(2, min_column_width=110):
         search = {
             "objective": goals,
-            "population": _count("Population", "population", default_population(), least=2),
+            "population": _count("Population", "population", defaults.population, least=2),
             "generations": _count("Generations", "generations", GENERATIONS, least=1),
             "min_trades": _count("Fewest trades", "min_trades", 30, least=0),
             "max_drawdown": _optional("Deepest fall", "max_drawdown", "any"),
@@ -66,11 +66,11 @@ def search_settings() -> tuple[dict[str, Any], dict[str, Any]]:
     return search, split
 
 
-def machine_settings() -> dict[str, Any]:
+def machine_settings(defaults: Defaults) -> dict[str, Any]:
     """Arguments for Engine. They change no result, so they may change in mid-run."""
     with st.grid(2, min_column_width=110):
         workers = st.number_input("Workers", 1, MAX_WORKERS, **state.field("workers", usable_cores()))
-        device = state.choose("Device", "device", ("auto", "cpu", "cuda"), default_device())
+        device = state.choose("Device", "device", ("auto", "cpu", "cuda"), defaults.device)
     return {"workers": workers, "device": device}
 
 
@@ -80,10 +80,10 @@ def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
     show.aside(
         "An empty box keeps the strategy's own bound. A pin holds a parameter still. Windows take bars or durations."
     )
-    with st.grid(2, min_column_width=420, gap=("xsmall", "large")):
+    with st.grid(2, min_column_width=380, gap=("xsmall", "large")):
         for name, parameter in parameters_of(strategy).items():
             with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="xsmall"):
-                st.text(name, width=130)
+                st.text(name, width=115)
                 key, label = f"space/{owner}/{name}", show.name_label(name)
                 if isinstance(parameter, Choice):
                     options = ["", *controls.option_fields(parameter)]

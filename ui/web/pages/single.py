@@ -14,7 +14,6 @@ from ui.charts.prices import around_trade, price_chart, price_note
 from ui.report import results
 from ui.report.contents import backtest_account, backtest_subtitle
 from ui.report.document import document
-from ui.terminal.options import as_flags
 from ui.web import controls, loading, show, state
 from ui.web.controls import PICKED
 from ui.web.loading import Workbench
@@ -60,7 +59,7 @@ def _from_forms(bench: Workbench) -> _Subject:
         controls.strategy_picker(bench.places)
     market, name = controls.market(), controls.strategy_name()
     test = loading.backtest(market, controls.terms(), controls.described_strategy(bench.places))
-    return _Subject(test, name, name, market.label, as_flags(market))
+    return _Subject(test, name, name, market.label, market.flags)
 
 
 def _from_run(bench: Workbench, picked: dict[str, Any]) -> _Subject:
@@ -117,7 +116,7 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         "side": "Side",
         "entry_time": column.DatetimeColumn("Entry", format=_TIME, timezone="UTC"),
         "exit_time": column.DatetimeColumn("Exit", format=_TIME, timezone="UTC"),
-        "return": column.NumberColumn("Return", format="percent"),
+        "return": column.NumberColumn("Return", format="percent", step=show.SHARE_STEP),
         "pnl": column.NumberColumn("Profit", format="%+.2f"),
         "reason": "Ended by",
         "bars": column.NumberColumn("Bars"),

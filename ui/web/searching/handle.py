@@ -4,6 +4,7 @@ import json
 import subprocess
 import threading
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +117,7 @@ class Searches:
 
     def initialize(self, recipe: Recipe, machine: Message, *, previous: str | None = None) -> str:
         """Stores a new run, and returns its ID. It takes over the warm process of `previous`, if that is free."""
-        order = {"do": "initialize", "store": self._store, "recipe": recipe.as_dict(), "machine": machine}
+        order = {"do": "initialize", "store": self._store, "recipe": asdict(recipe), "machine": machine}
         with self._lock:
             process = self._processes.get(previous or "")
             if process and process.offer(order):

@@ -16,7 +16,6 @@ from backtest.diagnosis.checks import diagnose
 from backtest.runs.resuming import reopen, stored_strategy
 from backtest.runs.store.reading import Store
 from backtest.runs.store.recording import Recorder
-from ui.terminal.options import as_flags
 from ui.web.recipe import Recipe
 
 Message = dict[str, Any]
@@ -78,7 +77,7 @@ class Searcher:
         self.release()
         recipe = Recipe.from_dict(order["recipe"])
         market = recipe.market
-        self._recorder = Recorder.create(order["store"], recipe.session(), label=market.label, options=as_flags(market))
+        self._recorder = Recorder.create(order["store"], recipe.session(), label=market.label, options=market.flags)
         return self._recorder
 
     def _hold(self, order: Message) -> Recorder[Any]:
