@@ -38,8 +38,8 @@ class Automatic:
         self._cpu = Cpu(pool, "One backtest does not repay starting the GPU.")
         self.workers = self._cpu.workers
         self._hybrid: Hybrid | None = None
-        self._race: Race | None = None
-        self._tried_gpu = self._recorded = False
+        self._races: dict[Job, Race] = {}  # of the open jobs, oldest first
+        self._tried_gpu = self._recorded = self._has_cpu_won = False
         self._trying = threading.Lock()  # any thread may ask for the device, even while another runs a batch
 
     @property
@@ -61,15 +61,22 @@ class Automatic:
         self._recorded = True
         return self._cpu.record(job, params)
 
+    def forget(self, job: Job) -> None:
+        self._races.pop(job, None)
+        self._cpu.forget(job)
+        if self._hybrid:
+            self._hybrid.on_card.forget(job)
+
     def close(self) -> None:
         self._cpu.close()
         if self._hybrid:
-            self._hybrid.free_card()
+            self._hybrid.on_card.close()
+        self._races = {}
 
     def _leader(self) -> Mode:
         if not self._recorded:
             self._try_gpu()
-        return self._cpu if self._hybrid is None or (self._race and self._race.why_cpu) else self._hybrid
+        return self._hybrid if self._hybrid and not self._has_cpu_won else self._cpu
 
     def _try_gpu(self) -> None:
         with self._trying:
@@ -87,10 +94,10 @@ class Automatic:
         hybrid = self._hybrid
         if hybrid is None or not candidates:
             return self._cpu.tally(job, candidates)
-        if self._race is None or not self._race.holds_for(job):
-            self._race = Race(job, self.workers)
-        race = self._race
-        on_gpu, most = race.next_leg()
+        race = self._race_for(job)
+        # Times on different markets do not compare, so a race is run on one job, and the others follow its verdict.
+        is_timed = job is next(each for each, its in self._races.items() if its is race)
+        on_gpu, most = race.next_leg() if is_timed else race.untimed_leg()
         started = perf_counter()
         try:
             tallies = (hybrid if on_gpu else self._cpu).tally(job, candidates[:most])
@@ -99,10 +106,17 @@ class Automatic:
                 raise
             self._cpu.reason, self._hybrid = give_up_gpu("auto", error), None
             with suppress(DeviceError):  # a card that has just failed may refuse even this
-                hybrid.free_card()
+                hybrid.on_card.close()
             return self._cpu.tally(job, candidates)
-        race.report(perf_counter() - started, len(tallies))
+        race.report(perf_counter() - started, len(tallies), is_timed=is_timed)
+        self._has_cpu_won = all(each.why_cpu for each in self._races.values())
         if race.why_cpu:
             self._cpu.reason = race.why_cpu
-            hybrid.free_card()
+            hybrid.on_card.forget(job)
         return tallies
+
+    def _race_for(self, job: Job) -> Race:
+        if job not in self._races:
+            alike = (race for race in self._races.values() if race.holds_for(job))
+            self._races[job] = next(alike, None) or Race(job, self.workers)
+        return self._races[job]

@@ -1,5 +1,6 @@
 """Keeps a live worker, with the current job open, in each of a pool's places."""
 
+import itertools
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,7 @@ from backtest.errors import DeviceError, WorkerError
 from backtest.execution.process import WorkerLost, WorkerProcess, can_fork
 from backtest.execution.seats import Seat
 from backtest.execution.sharing import SharedJob
-from backtest.execution.worker import Failure, Greeting
+from backtest.execution.worker import Briefing, Failure, Greeting
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import load_kernels
 
@@ -22,19 +23,25 @@ class Crew:
         self.seats = seats
         self.forks = fork and can_fork() and not any(seats)
         self.workers: dict[int, WorkerProcess] = {}
-        self._shared: SharedJob | None = None
-        self._informed: set[int] = set()
+        self._numbers = itertools.count()
+        self._shared: dict[Job, SharedJob] = {}
+        self._current: SharedJob | None = None
+        self._forgotten: list[SharedJob] = []
+        self._held: dict[int, frozenset[int]] = {}  # for each place, the numbers of the jobs that its worker has open
 
-    def open(self, job: Job) -> None:
-        previous = self._shared
-        if previous is None or previous.job is not job:
-            self._shared = SharedJob(job)
-            self._informed.clear()
-        try:
-            self.muster()
-        finally:
-            if previous and previous is not self._shared:
-                previous.close()  # only now: Windows cannot delete a file that is mapped
+    def open(self, job: Job) -> int:
+        """The number by which every worker now knows the job."""
+        if job not in self._shared:
+            self._shared[job] = SharedJob(job, next(self._numbers))
+        self._current = self._shared[job]
+        self.muster()
+        self._close_forgotten()  # only now: Windows cannot delete a file that is mapped
+        return self._current.handle.number
+
+    def forget(self, job: Job) -> None:
+        """The workers hear of it when the next job is opened."""
+        if job in self._shared:
+            self._forgotten.append(self._shared.pop(job))
 
     def muster(self) -> None:
         """Fills the empty places, and gives the job to each worker that lacks it. Busy workers are left alone."""
@@ -45,9 +52,8 @@ class Crew:
                 self._start(place)
             for place, card in self._ask({place: Greeting(self.seats[place]) for place in empty}, failures).items():
                 _check_card(self.seats[place], card)
-            if self._shared:
-                uninformed = dict.fromkeys(self.workers.keys() - self._informed, self._shared.handle)
-                self._informed.update(self._ask(uninformed, failures))
+            briefings = self._briefings()
+            self._held |= {place: briefings[place].keep for place in self._ask(briefings, failures)}
             if len(self.workers) == len(self.seats):
                 return
 
@@ -60,10 +66,25 @@ class Crew:
             worker.kill()  # all at once, since each may take a moment to go
         while self.workers:
             self.workers.popitem()[1].end()
-        self._informed.clear()
-        shared, self._shared = self._shared, None
-        if shared:
-            shared.close()
+        self._forgotten += self._shared.values()
+        self._shared, self._current, self._held = {}, None, {}
+        self._close_forgotten()
+
+    def _close_forgotten(self) -> None:
+        while self._forgotten:
+            self._forgotten.pop().close()
+
+    def _briefings(self) -> dict[int, Briefing]:
+        """For each worker that lacks the current job, or holds one that is forgotten."""
+        if self._current is None:
+            return {}
+        handle, wanted = self._current.handle, {each.handle.number for each in self._shared.values()}
+        briefings = {}
+        for place in self.workers:
+            held = self._held.get(place, frozenset())
+            if (keep := (held & wanted) | {handle.number}) != held:
+                briefings[place] = Briefing(keep, None if handle.number in held else handle)
+        return briefings
 
     def _start(self, place: int) -> None:
         load_kernels()
@@ -76,7 +97,7 @@ class Crew:
 
     def _dismiss(self, place: int, why: object) -> None:
         self.workers.pop(place).end()
-        self._informed.discard(place)
+        self._held.pop(place, None)
         warnings.warn(f"{why} Another takes its place.", RuntimeWarning, stacklevel=1)
 
     def _ask(self, messages: Mapping[int, object], failures: Counter[int]) -> dict[int, object]:

@@ -4,7 +4,8 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from backtest.execution.cluster.mode import Cluster
 from backtest.execution.cluster.scheduler import check_address
 from backtest.execution.modes import Cpu, GpuWorkers, Mode
 from backtest.execution.pool import Pool
+from backtest.execution.rota import Rota
 from backtest.execution.seats import GpuList, plan_seats
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record
@@ -79,7 +81,7 @@ class Engine:
             self._mode = GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
         else:
             self._mode = _mode_for(device, workers or usable_cores(), seconds)
-        self._lock = threading.RLock()
+        self._lock, self._rota = threading.RLock(), Rota()
         weakref.finalize(self, self._mode.close)
 
     @property
@@ -104,14 +106,23 @@ class Engine:
         """Ends the workers and frees the caches. Using the engine again starts them afresh."""
         with self._lock:
             self._mode.close()
+            self._rota = Rota()
 
     def _tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        with self._lock:
+        """Jobs may take turns. To be known again, a job must be the very same object."""
+        with self._turn(job):
             return self._mode.tally(job, candidates)
 
     def _record(self, job: Job, params: Params) -> Record:
-        with self._lock:
+        with self._turn(job):
             return self._mode.record(job, params)
+
+    @contextmanager
+    def _turn(self, job: Job) -> Iterator[None]:
+        with self._lock:
+            for over in self._rota.turn(job):
+                self._mode.forget(over)
+            yield
 
 
 def _count(value: int | None, name: str) -> int | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from backtest.execution.pool import Pool
 from backtest.execution.seats import Seat
+from backtest.execution.simulators import CardSimulators, CpuSimulators
 from backtest.execution.tasks import Simulate, Task, Trade, split
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
@@ -40,6 +41,9 @@ class Mode(Protocol):
 
     def record(self, job: Job, params: Params) -> Record: ...
 
+    def forget(self, job: Job) -> None:
+        """Frees what is kept for that job, if anything. Until then its bars stay wherever they were sent."""
+
     def close(self) -> None: ...
 
 
@@ -55,7 +59,7 @@ class Cpu:
     def __init__(self, pool: Pool | None, reason: str) -> None:
         self.pool, self.reason = pool, reason
         self.workers = pool.size if pool else 1
-        self._simulator: Simulator | None = None
+        self._simulators = CpuSimulators()
 
     def describe(self) -> str:
         mode = f"CPU pool ({_start_method(self.pool)})" if self.pool else "in process on the CPU"
@@ -65,15 +69,18 @@ class Cpu:
         if self.pool:
             tasks = split(_simulate(candidates), self.workers * _CHUNKS_PER_WORKER, largest=LARGEST_CHUNK)
             return _tally(self.pool, job, candidates, tasks)
-        if self._simulator is None or self._simulator.job is not job:
-            self._simulator = Simulator(job)
-        return self._simulator.tally(candidates)
+        return self._simulators.turn(job).tally(candidates)
 
     def record(self, job: Job, params: Params) -> Record:
         return Simulator(job).record(params)
 
+    def forget(self, job: Job) -> None:
+        self._simulators.forget(job)
+        if self.pool:
+            self.pool.forget(job)
+
     def close(self) -> None:
-        self._simulator = None
+        self._simulators.close()
         if self.pool:
             self.pool.close()
 
@@ -86,7 +93,7 @@ class Hybrid:
     def __init__(self, pool: Pool | None, gpu: Gpu) -> None:
         self._pool, self._gpu = pool, gpu
         self.workers = pool.size if pool else 1
-        self._simulator: HybridSimulator | None = None
+        self.on_card = CardSimulators(HybridSimulator, gpu)
 
     def describe(self) -> str:
         trading = f"CPU pool ({_start_method(self._pool)})" if self._pool else "trades in process"
@@ -95,33 +102,27 @@ class Hybrid:
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         if self._pool:
             return _tally(self._pool, job, candidates, self._tasks(job, candidates))
-        return self._simulator_for(job).tally(candidates)
+        return self.on_card.turn(job).tally(candidates)
 
     def record(self, job: Job, params: Params) -> Record:
-        return self._simulator_for(job).record(params)
+        return self.on_card.turn(job).record(params)
+
+    def forget(self, job: Job) -> None:
+        if self._pool:
+            self._pool.forget(job)
+        self.on_card.forget(job)
 
     def close(self) -> None:
         if self._pool:
             self._pool.close()
-        self.free_card()
-
-    def free_card(self) -> None:
-        simulator, self._simulator = self._simulator, None
-        if simulator:
-            simulator.close()
-
-    def _simulator_for(self, job: Job) -> HybridSimulator:
-        if self._simulator is None or self._simulator.job is not job:
-            self.free_card()
-            self._simulator = HybridSimulator(job, self._gpu)
-        return self._simulator
+        self.on_card.close()
 
     def _tasks(self, job: Job, candidates: Sequence[Params]) -> Iterator[Task]:
         """At least two batches, each a chunk for every worker: the card works on one while they trade the other."""
         size = max(1, min(_LARGEST_HYBRID_BATCH, math.ceil(len(candidates) / 2)))
         for first in range(0, len(candidates), size):
             batch = candidates[first : first + size]
-            for signals in self._simulator_for(job).chunks(batch, math.ceil(size / self.workers)):
+            for signals in self.on_card.turn(job).chunks(batch, math.ceil(size / self.workers)):
                 yield Trade(signals._replace(members=signals.members + first))
 
 
@@ -145,6 +146,9 @@ class GpuWorkers:
         (results,) = self._pool.run(job, [params], [_simulate([params], in_full=True)])
         record: Record = results.values[0]
         return record
+
+    def forget(self, job: Job) -> None:
+        self._pool.forget(job)
 
     def close(self) -> None:
         self._pool.close()

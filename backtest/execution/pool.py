@@ -20,7 +20,7 @@ from backtest.execution.crew import Crew
 from backtest.execution.process import WorkerLost
 from backtest.execution.seats import Seat
 from backtest.execution.tasks import Task, split
-from backtest.execution.worker import Failure
+from backtest.execution.worker import Failure, Order
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
 
@@ -53,8 +53,10 @@ class Pool:
     def run(self, job: Job, candidates: Sequence[Params], tasks: Iterable[Task]) -> list[Results]:
         """The next task is taken from `tasks` while the workers are busy with the last."""
         with self._in_use():
-            self._crew.open(job)
-            return _Round(self._crew, candidates, self._timeout).finish(iter(tasks))
+            return _Round(self._crew, self._crew.open(job), candidates, self._timeout).finish(iter(tasks))
+
+    def forget(self, job: Job) -> None:
+        self._crew.forget(job)
 
     def close(self) -> None:
         if self._owner == os.getpid():
@@ -74,8 +76,8 @@ class Pool:
 class _Round:
     """One call. A task is always in one place: waiting, with a worker, or among the results."""
 
-    def __init__(self, crew: Crew, candidates: Sequence[Params], timeout: float) -> None:
-        self._crew, self._candidates, self._timeout = crew, candidates, timeout
+    def __init__(self, crew: Crew, job: int, candidates: Sequence[Params], timeout: float) -> None:
+        self._crew, self._job, self._candidates, self._timeout = crew, job, candidates, timeout
         self._waiting: deque[_Try] = deque()
         self._busy: dict[int, _Try] = {}
         self._results: list[Results] = []
@@ -98,7 +100,7 @@ class _Round:
                 crew.replace(place, f"Worker {crew.workers[place].pid} died while it was idle.")
             self._busy[place] = self._waiting.popleft()
             try:
-                crew.workers[place].send(self._busy[place].task, self._timeout)
+                crew.workers[place].send(Order(self._job, self._busy[place].task), self._timeout)
             except WorkerLost as loss:
                 self._retry(place, loss)
 

@@ -33,17 +33,20 @@ class Race:
         """Set once the CPU has won."""
 
     def holds_for(self, job: Job) -> bool:
-        """Other spans of the same search, as in a walk-forward, need no race of their own."""
+        """Other spans and markets of the same search need no race of their own."""
         return job.strategy is self._strategy and 1 / _SIMILAR <= job.bars / self._bars <= _SIMILAR
 
     def next_leg(self) -> Leg:
-        return self._legs[len(self._times)] if self._legs else Leg(self.why_cpu is None, None)
+        return self._legs[len(self._times)] if self._legs else self.untimed_leg()
 
-    def report(self, seconds: float, candidates: int) -> None:
-        if not self._legs:
-            return
+    def untimed_leg(self) -> Leg:
+        return Leg(self.why_cpu is None, None)
+
+    def report(self, seconds: float, candidates: int, *, is_timed: bool = True) -> None:
         if self._warm_up < LONG_SECONDS:
             self._warm_up += seconds
+            return
+        if not (self._legs and is_timed):
             return
         self._times.append((seconds, candidates))
         if len(self._times) == 3 and _pace(self._times[2:]) > _HOPELESS * _pace(self._times[:1]):

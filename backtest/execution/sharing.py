@@ -16,6 +16,7 @@ from backtest.simulation.job import Job
 class JobHandle:
     """What is sent to a worker. Its size does not depend on the number of bars."""
 
+    number: int
     pickled_job: bytes
     import_path: list[str]
     file: str
@@ -52,8 +53,7 @@ def pickle_job(job: Job, *, whole: bool) -> bytes:
 class SharedJob:
     """Owns the file. On Linux it lives in memory and has no name, so not even a killed process leaves it behind."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, number: int) -> None:
         pickled = pickle_job(job, whole=False)
         self._on_disk = not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"))
         if self._on_disk:
@@ -61,7 +61,7 @@ class SharedJob:
         else:
             self._descriptor = os.memfd_create("evoback-bars")
             file = f"/proc/{os.getpid()}/fd/{self._descriptor}"
-        self.handle = JobHandle(pickled, list(sys.path), file, list(job.columns), job.bars)
+        self.handle = JobHandle(number, pickled, list(sys.path), file, list(job.columns), job.bars)
         try:
             with open(self._descriptor, "wb", closefd=False) as stream:
                 for values in job.columns.values():

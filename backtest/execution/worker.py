@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.seats import Seat
 from backtest.execution.sharing import JobHandle
+from backtest.execution.simulators import CardSimulators, CpuSimulators, Simulators
 from backtest.execution.tasks import Task, split
 from backtest.simulation.gpu import GpuSimulator
+from backtest.simulation.job import Job
 from backtest.simulation.parity import trades_agree
-from backtest.simulation.simulator import Simulator, load_kernels
+from backtest.simulation.simulator import load_kernels
 from features.gpu import advice, runtime
 from features.gpu.parity import QUICK_BARS, checked_gpu, disagreement
 
@@ -32,6 +34,21 @@ class Greeting(NamedTuple):
     seat: Seat | None
 
 
+class Briefing(NamedTuple):
+    """The reply is None."""
+
+    keep: frozenset[int]
+    """The numbers of the jobs to have open."""
+    new: JobHandle | None
+
+
+class Order(NamedTuple):
+    """The reply is the task's results."""
+
+    job: int
+    task: Task
+
+
 class Failure(NamedTuple):
     """The reply to a message that raised."""
 
@@ -43,10 +60,10 @@ class Failure(NamedTuple):
 
 class _Worker:
     def __init__(self) -> None:
-        self._seat: Seat | None = None
-        self._simulator: Simulator | None = None
+        self._jobs: dict[int, Job] = {}
+        self._simulators: Simulators[Any] = CpuSimulators()
 
-    def reply(self, message: Greeting | JobHandle | Task) -> object:
+    def reply(self, message: Greeting | Briefing | Order) -> object:
         try:
             return self._answer(message)
         except Exception as error:  # noqa: BLE001 - the parent raises it
@@ -56,28 +73,30 @@ class _Worker:
             if isinstance(error, InputError | DeviceError):
                 return Failure(InputError if isinstance(error, InputError) else DeviceError, str(error), [])
             text = traceback.format_exc()
-        return Failure(WorkerError, text, [] if isinstance(message, Greeting | JobHandle) else self._blame(message))
+        return Failure(WorkerError, text, self._blame(message) if isinstance(message, Order) else [])
 
-    def _answer(self, message: Greeting | JobHandle | Task) -> object:
+    def _answer(self, message: Greeting | Briefing | Order) -> object:
+        if isinstance(message, Order):
+            return message.task.run(self._simulators.turn(self._jobs[message.job]))
         if isinstance(message, Greeting):
-            self._seat = message.seat
-            return _take_seat(self._seat)
-        if isinstance(message, JobHandle):
-            if self._simulator:
-                self._simulator.close()
-            job = message.open()
-            self._simulator = GpuSimulator(job, checked_gpu(), self._seat.allowance) if self._seat else Simulator(job)
-            return None
-        assert self._simulator is not None  # the pool sends a job first
-        return message.run(self._simulator)
+            card = _take_seat(message.seat)
+            if message.seat:
+                self._simulators = CardSimulators(GpuSimulator, checked_gpu(), message.seat.allowance)
+            return card
+        for number in self._jobs.keys() - message.keep:
+            self._simulators.forget(self._jobs.pop(number))
+        if message.new:
+            self._jobs[message.new.number] = message.new.open()
+        return None
 
-    def _blame(self, task: Task) -> list[int]:
+    def _blame(self, order: Order) -> list[int]:
         """Halves a task that has raised, for as long as one half raises too."""
+        job, task = order
         for half in split(task, 2) if len(task.members) > 1 else ():
             try:
-                self._answer(half)
+                self._answer(Order(job, half))
             except Exception:  # noqa: BLE001 - the first exception is the one reported
-                return self._blame(half)
+                return self._blame(Order(job, half))
         return [int(member) for member in task.members]
 
 
@@ -103,7 +122,7 @@ def _comes_from_gpu(error: BaseException) -> bool:
 
 
 def serve(channel: Any, parent: int, from_main_thread: bool) -> None:
-    """A Greeting comes first. After it, a JobHandle opens that job and gets None, and a Task gets its results."""
+    """A Greeting comes first, and a job's Briefing before any Order for it."""
     gc.freeze()  # what a fork inherited is the parent's: collecting a device array here would call CUDA
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the parent's to handle

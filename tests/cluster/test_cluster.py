@@ -1,8 +1,10 @@
 import json
+import pickle
 import shutil
 import socket
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from pandas.testing import assert_frame_equal
@@ -62,19 +64,21 @@ def test_a_run_that_loses_one_of_two_workers_ends_as_one_left_alone(empty_cluste
 
 
 @pytest.mark.filterwarnings("ignore:The (cluster has no|Dask) worker")
-def test_workers_come_and_go_and_each_is_sent_the_bars_once(empty_cluster, monkeypatch):
+def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(empty_cluster, monkeypatch):
     sent, submit = [], scheduler.Scheduler.submit
 
     def spy(self, worker, function, *args):
-        sent.append((worker, sum(len(each) for each in args if isinstance(each, bytes))))
+        sent.append((worker, len(pickle.dumps(args))))
         return submit(self, worker, function, *args)
 
     monkeypatch.setattr(scheduler.Scheduler, "submit", spy)
     monkeypatch.setattr("backtest.execution.cluster.mode._MOST_LOSSES", 2)
-    expected = on_cpu(TEST)
+    markets = [TEST, Backtest(Moody, random_bars(1, len(BARS), price=1000))]
+    expected = list(map(on_cpu, markets))
 
     def agrees(workers):
-        assert_same_bits(TEST.run_many(CANDIDATES, engine=engine), expected)
+        for test, table in zip(markets, expected, strict=True):
+            assert_same_bits(test.run_many(CANDIDATES, engine=engine), table)
         return engine.workers == workers
 
     with Engine(cluster=empty_cluster.address, device="cpu") as engine:
@@ -87,7 +91,7 @@ def test_workers_come_and_go_and_each_is_sent_the_bars_once(empty_cluster, monke
         first.kill()
         assert agrees(1)
     carried = [worker for worker, size in sent if size > BARS.to_numpy().nbytes]
-    assert len(carried) == len(set(carried)) == 2
+    assert list(Counter(carried).values()) == [2, 2]
     assert len(sent) >= 10
 
 

@@ -1,12 +1,7 @@
 import pytest
 
 from backtest.execution import crew
-from tests.execution.support import children, let_children_keep_bytecode
-
-
-@pytest.fixture(autouse=True)
-def _bytecode(monkeypatch, tmp_path_factory):
-    let_children_keep_bytecode(monkeypatch, tmp_path_factory)
+from tests.execution.support import children
 
 
 @pytest.fixture(params=["fork", "spawn"])

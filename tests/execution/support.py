@@ -95,13 +95,6 @@ def corrupt(side):
     side._size = "all of it"  # fails after the strategy's own code has returned
 
 
-def let_children_keep_bytecode(patch, tmp_path_factory):
-    """Where Python is told to write none, each spawned process would compile pandas and Numba from source."""
-    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
-        patch.delenv("PYTHONDONTWRITEBYTECODE")
-        patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
 def start_script(source, **options):
     """Runs a script from standard input, where multiprocessing's spawn could not import it again."""
     script = subprocess.Popen(

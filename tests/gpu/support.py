@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from features.gpu import runtime
-from tests.execution.support import let_children_keep_bytecode
 
 STAND_IN = Path(__file__).with_name("stand_in")
 
@@ -56,7 +55,6 @@ def using_stand_in(tmp_path_factory):
             patch.delitem(sys.modules, name)
         for name in ("CUDA_VISIBLE_DEVICES", "CUPY_GPU_MEMORY_LIMIT"):
             patch.delenv(name, raising=False)
-        let_children_keep_bytecode(patch, tmp_path_factory)
         patch.syspath_prepend(STAND_IN)
         patch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
         log = tmp_path_factory.mktemp("stand_in") / "log"

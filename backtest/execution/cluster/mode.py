@@ -7,7 +7,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,8 @@ class _Node:
     future: Any
     matches: bool = False
     capacity: remote.Capacity | None = None
-    job_name: str | None = None
+    jobs: set[str] = field(default_factory=set)
+    """The names of those that it was sent."""
     chunk: Sequence[int] = ()
 
 
@@ -51,7 +52,7 @@ class Cluster:
         self._nodes: dict[str, _Node] = {}
         self._capacities: list[remote.Capacity] = []
         self._called_at = -math.inf
-        self._job: tuple[Job, str, bytes] | None = None
+        self._jobs: dict[Job, tuple[str, bytes]] = {}  # each one's name, and its pickle
         with self._connected() as scheduler:  # so that a wrong address or version shows at once
             self._call_roll(scheduler)
             deadline = time.monotonic() + _GREETING_SECONDS
@@ -73,13 +74,13 @@ class Cluster:
         return f"Dask cluster at {self._address}, {count_workers(self.workers)}{nodes}"
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        if self._job is None or self._job[0] is not job:
-            self._job = job, secrets.token_hex(8), pickle_job(job, whole=True)
+        if job not in self._jobs:
+            self._jobs[job] = secrets.token_hex(8), pickle_job(job, whole=True)
         tallies, waiting = np.empty((len(candidates), TALLY_SIZE)), deque(range(len(candidates)))
         losses, unanswered, manned_at = Counter[int](), len(candidates), time.monotonic()
         with self._connected() as scheduler:
             while unanswered:
-                self._hand_out(scheduler, candidates, waiting)
+                self._hand_out(scheduler, job, candidates, waiting)
                 scheduler.wait(_ROLL_CALL_SECONDS)
                 for chunk, rows in self._news(scheduler):
                     if rows is not None:
@@ -101,9 +102,12 @@ class Cluster:
     def record(self, job: Job, params: Params) -> Record:
         return Simulator(job).record(params)
 
+    def forget(self, job: Job) -> None:
+        self._jobs.pop(job, None)
+
     def close(self) -> None:
         scheduler, nodes = self._scheduler, self._nodes
-        self._scheduler, self._nodes, self._job, self._called_at = None, {}, None, -math.inf
+        self._scheduler, self._nodes, self._jobs, self._called_at = None, {}, {}, -math.inf
         if scheduler:
             with suppress(WorkerError):  # the scheduler has gone, and the workers' pools end when they have been idle
                 scheduler.tell(
@@ -122,21 +126,17 @@ class Cluster:
             self.close()  # replies that are still on their way would be taken for those of the next call
             raise
 
-    def _hand_out(self, scheduler: Scheduler, candidates: Sequence[Params], waiting: deque[int]) -> None:
+    def _hand_out(self, scheduler: Scheduler, job: Job, candidates: Sequence[Params], waiting: deque[int]) -> None:
         """Gives each idle worker its share. The job goes along only to one that lacks it."""
-        assert self._job
-        _, name, pickled = self._job
+        (name, pickled), wanted = self._jobs[job], {name for name, _ in self._jobs.values()}
         for address, node in self._nodes.items():
             if waiting and node.capacity and node.future is None:
                 largest = MAX_CANDIDATES if node.capacity.device == "cuda" else LARGEST_CHUNK
                 size = node.capacity.workers * min(largest, math.ceil(len(candidates) / self.workers))
                 node.chunk = [waiting.popleft() for _ in range(min(size, len(waiting)))]
-                job = None if node.job_name == name else pickled
-                chunk = [candidates[each] for each in node.chunk]
-                node.future, node.job_name = (
-                    scheduler.submit(address, remote.serve, self._terms, name, job, chunk),
-                    name,
-                )
+                new, node.jobs = None if name in node.jobs else pickled, (node.jobs & wanted) | {name}
+                work = remote.Work(name, new, node.jobs, [candidates[each] for each in node.chunk])
+                node.future = scheduler.submit(address, remote.serve, self._terms, work)
 
     def _news(self, scheduler: Scheduler) -> Iterator[tuple[Sequence[int], Floats | None]]:
         """Moves each worker on. Yields each chunk that has ended, with its tallies, or None to run it again."""
@@ -149,14 +149,14 @@ class Cluster:
             node.future = None
             if not node.matches:
                 _require_same(address, reply)
-                node.matches, node.future = True, scheduler.submit(address, remote.serve, self._terms, None, None, [])
+                node.matches, node.future = True, scheduler.submit(address, remote.serve, self._terms, None)
             elif type(reply) is tuple:
                 raise _FAILURES[reply[0]](f"{reply[1]}\n(On the Dask worker {address}.)")
             elif node.capacity is None:
                 node.capacity = reply
             else:
                 chunk, node.chunk = node.chunk, ()
-                node.job_name = None if reply is None else node.job_name
+                node.jobs = set() if reply is None else node.jobs
                 yield chunk, reply
         self._capacities = [node.capacity for node in self._nodes.values() if node.capacity]
 

@@ -22,6 +22,7 @@ from backtest.execution.pool import Pool
 from backtest.execution.seats import plan_seats
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
+from features.backend import Floats
 from features.devices import give_up_gpu, rule_out_gpu
 
 IDLE_SECONDS = 60.0
@@ -35,6 +36,15 @@ class Terms(NamedTuple):
     """Tells one engine's pool from another's."""
     device: str
     timeout: float
+
+
+class Work(NamedTuple):
+    job: str
+    pickled_job: bytes | None
+    """Only for a worker that lacks it."""
+    keep: set[str]
+    """The names of the jobs to have open."""
+    candidates: Sequence[Params]
 
 
 class Capacity(NamedTuple):
@@ -56,18 +66,24 @@ def fingerprint() -> dict[str, str]:
 
 
 class _Tenant:
-    """One engine's pool, and the job that it was last given."""
+    """One engine's pool, and its open jobs."""
 
     def __init__(self, terms: Terms) -> None:
         self.terms, self.lock, self.last_used = terms, threading.Lock(), time.monotonic()
-        self.job: Job | None = None
-        self.job_name: str | None = None
+        self._jobs: dict[str, Job] = {}
         self._mode: Mode | None = None
 
     @property
     def mode(self) -> Mode:
         self._mode = self._mode or _start(self.terms)
         return self._mode
+
+    def tally(self, work: Work) -> Floats | None:
+        for name in self._jobs.keys() - work.keep:
+            self.mode.forget(self._jobs.pop(name))
+        if work.pickled_job is not None and work.job not in self._jobs:
+            self._jobs[work.job] = cloudpickle.loads(work.pickled_job)
+        return self.mode.tally(self._jobs[work.job], work.candidates) if work.job in self._jobs else None
 
     def close(self) -> None:
         if self._mode:
@@ -78,8 +94,8 @@ _tenants: dict[str, _Tenant] = {}
 _tenants_lock = threading.Lock()
 
 
-def serve(terms: Terms, job_name: str | None, job: bytes | None, candidates: Sequence[Params]) -> Any:
-    """The capacity if no job is named; else the tallies, or None if the job is neither given nor here yet.
+def serve(terms: Terms, work: Work | None) -> Any:
+    """The capacity if there is no work; else the tallies, or None if the job is neither given nor here yet.
 
     An expected failure is returned as (its class's name, its text), since the scheduler need not have our classes.
     """
@@ -91,11 +107,9 @@ def serve(terms: Terms, job_name: str | None, job: bytes | None, candidates: Seq
         tenant.last_used = time.monotonic()
     with tenant.lock:
         try:
-            if job_name is None:
+            if work is None:
                 return Capacity(tenant.mode.workers, tenant.mode.device, tenant.mode.describe())
-            if job is not None:
-                tenant.job, tenant.job_name = cloudpickle.loads(job), job_name
-            return tenant.mode.tally(tenant.job, candidates) if tenant.job and tenant.job_name == job_name else None
+            return tenant.tally(work)
         except (InputError, DeviceError, WorkerError) as error:
             return type(error).__name__, str(error)
         finally:

@@ -1,0 +1,99 @@
+"""One process's simulators, one for each open job, within one bound on their memory.
+
+The job whose turn it is gets as much as if it were alone, since small batches are slow. The others keep what fits
+beside it. The one that ran last gives way first: it has the longest to wait for its next turn.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+from backtest.simulation.gpu import HybridSimulator
+from backtest.simulation.job import Job
+from backtest.simulation.simulator import Simulator
+from features.cpu.backend import CACHE_BYTES, CACHE_ROWS
+from features.evaluator import Evaluator
+from features.gpu.runtime import Gpu
+
+_S = TypeVar("_S", bound=Simulator)
+_WAITING_SHARE = 0.15  # of a card's memory; the job whose turn it is plans with 0.8
+
+
+class Simulators(ABC, Generic[_S]):
+    def __init__(self) -> None:
+        self._open: dict[Job, _S] = {}  # in the order of their last turns
+
+    def turn(self, job: Job) -> _S:
+        if job is not next(reversed(self._open), None):
+            simulator = self._open.pop(job, None) or self._make(job)
+            waiting = list(reversed(self._open.values()))
+            self._open[job] = simulator
+            if waiting:
+                self._make_room(simulator, waiting)
+        return self._open[job]
+
+    def forget(self, job: Job) -> None:
+        if simulator := self._open.pop(job, None):
+            simulator.close()
+
+    def close(self) -> None:
+        simulators, self._open = self._open, {}
+        for simulator in simulators.values():
+            simulator.close()
+
+    @abstractmethod
+    def _make(self, job: Job) -> _S: ...
+
+    @abstractmethod
+    def _make_room(self, active: _S, waiting: list[_S]) -> None: ...
+
+
+class CpuSimulators(Simulators[Simulator]):
+    def _make(self, job: Job) -> Simulator:
+        return Simulator(job)
+
+    def _make_room(self, active: Simulator, waiting: list[Simulator]) -> None:
+        room = CACHE_BYTES - _largest_cache(active)
+        for simulator in reversed(waiting):
+            if simulator._evaluator and _largest_cache(simulator) <= room:
+                room -= _largest_cache(simulator)
+            else:
+                simulator.close()
+
+
+class CardSimulators(Simulators[HybridSimulator]):
+    """`allowance` bounds their bytes on a card that several workers share."""
+
+    def __init__(self, kind: type[HybridSimulator], gpu: Gpu, allowance: int | None = None) -> None:
+        super().__init__()
+        self._kind, self._gpu, self._allowance = kind, gpu, allowance
+
+    def _make(self, job: Job) -> HybridSimulator:
+        return self._kind(job, self._gpu, self._allowance)
+
+    def _make_room(self, active: HybridSimulator, waiting: list[HybridSimulator]) -> None:
+        """Caches go first. Bars go only if they alone are too much."""
+        usable = self._gpu.free_bytes() + sum(map(_bytes_on_card, [active, *waiting]))
+        room = _WAITING_SHARE * min(usable, self._allowance or usable)
+        for give_way in (_drop_cache, HybridSimulator.close):
+            for simulator in waiting:
+                if sum(map(_bytes_on_card, waiting)) > room:
+                    give_way(simulator)
+
+
+def _largest_cache(simulator: Simulator) -> int:
+    return min(CACHE_BYTES, CACHE_ROWS * 8 * simulator.job.bars)
+
+
+def _bytes_on_card(simulator: HybridSimulator) -> int:
+    if parts := simulator._features._parts:
+        return 8 * simulator.job.bars * (len(parts[0].columns) + sum(slab.shape[0] for slab in parts[0]._slabs))
+    return 0
+
+
+def _drop_cache(simulator: HybridSimulator) -> None:
+    features = simulator._features
+    if features._parts:
+        backend = features._parts[0]
+        features._parts = backend, Evaluator(backend)  # first, so that nothing holds an address of the old rows
+        backend._slabs.clear()
+        features.gpu.release()
