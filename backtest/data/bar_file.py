@@ -11,14 +11,13 @@ import pyarrow.csv
 
 from backtest.data.bars import frame_of, times_of
 from backtest.data.files import read_files
-from backtest.data.names import PRICES
+from backtest.data.names import STANDARD
 from backtest.data.options import ReadOptions
 from backtest.data.sources import Source
 from backtest.data.table import Findings
 from backtest.errors import InputError
 
-COLUMNS = (*PRICES, "volume")
-_HEADER = f"timestamp,{','.join(COLUMNS)}\n".encode()
+_LARGEST_EXACT = 2**53  # a whole number past it would be rewritten as another
 
 
 def read_bar_file(path: Path) -> pd.DataFrame:
@@ -30,23 +29,25 @@ def read_bar_file(path: Path) -> pd.DataFrame:
     if not os.access(path.resolve().parent, os.W_OK):
         raise InputError(f"Cannot write {path}: its folder is read-only. Choose another --out.")
     if not path.exists() or not path.stat().st_size:
-        return frame_of(np.empty(0, np.int64), {name: np.empty(0) for name in COLUMNS})
+        return frame_of(np.empty(0, np.int64), {name: np.empty(0) for name in STANDARD})
     source = Source(str(path), lambda: path.open("rb"), path.stat().st_size)
-    (rows,) = read_files([source], str(path), ReadOptions())
+    (rows,) = read_files([source], str(path), ReadOptions(), keep_all=True)
     found = rows.description
-    is_ours = (
-        found["columns"] == {"time": "timestamp"} | {name: name for name in COLUMNS} and not found["unused_columns"]
+    labels = found["columns"]
+    is_ours = labels["time"] == "timestamp" and all(labels.get(name) == name for name in STANDARD)
+    is_ours &= not found["unused_columns"] and not any(
+        (abs(each) >= _LARGEST_EXACT).any() for each in rows.extras.values()
     )
     if not is_ours or found["format"] != path.suffix.lower()[1:] or rows.findings != Findings():
         raise InputError(
-            f"{path} is not a plain table of {_HEADER.decode().strip()}, and extending it would rewrite it as one. "
-            "Choose another --out."
+            f"{path} is not a plain table of timestamp,{','.join(STANDARD)} and other numbers, and extending it would "
+            "rewrite it as one. Choose another --out."
         )
     if not (np.diff(rows.times) > 0).all():
         raise InputError(
             f"{path} is not in order of time, one row for each, so it is not extended. Choose another --out."
         )
-    return frame_of(rows.times, rows.values)
+    return frame_of(rows.times, rows.values | {labels[name]: values for name, values in rows.extras.items()})
 
 
 def write_bar_file(path: Path, bars: pd.DataFrame) -> None:
@@ -57,7 +58,7 @@ def write_bar_file(path: Path, bars: pd.DataFrame) -> None:
             if path.suffix.lower() == ".parquet":
                 bars.to_parquet(stream)
             else:
-                stream.write(_HEADER)
+                stream.write(bars[:0].to_csv(lineterminator="\n").encode())
                 options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
                 pyarrow.csv.write_csv(_as_text(bars), stream, options)
             stream.flush()
@@ -73,4 +74,4 @@ def _as_text(bars: pd.DataFrame) -> object:
     times = times_of(bars)
     stamps = pa.array(times.view("datetime64[ns]")).cast(pa.timestamp("ns" if (times % 10**9).any() else "s"))
     iso = pc.binary_join_element_wise(pc.replace_substring(stamps.cast(pa.string()), " ", "T"), "Z", "")
-    return pa.table({"timestamp": iso} | {name: pa.array(bars[name], from_pandas=True) for name in COLUMNS})
+    return pa.table({"timestamp": iso} | {name: pa.array(bars[name], from_pandas=True) for name in bars})

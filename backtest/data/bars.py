@@ -1,4 +1,4 @@
-"""Makes checked bars of rows: a UTC index in order, and float64 open, high, low, close and volume."""
+"""Makes checked bars of rows: a UTC index in order, and float64 prices, volume and extra columns."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 import numpy as np
 import pandas as pd
 
-from backtest.data.columns import ADJUSTED, BY_POSITION
+from backtest.data.choices import ADJUSTED, BY_POSITION
 from backtest.data.epochs import EARLIEST, LATEST
 from backtest.data.frames import FRAME, read_frame
-from backtest.data.names import PRICES
+from backtest.data.names import PRICES, RESERVED, STANDARD, meaning
 from backtest.data.options import ReadOptions
 from backtest.data.rows import Habits, Rows, is_traded, read_rows
 from backtest.data.table import Cells, Findings, counted, moment
@@ -22,11 +22,14 @@ _ROUNDING = 1e-6  # of a price: adjusted prices and 32-bit floats miss their own
 
 
 def check_bars(table: pd.DataFrame) -> pd.DataFrame:
-    """A checked copy of a DataFrame. Its repairs make one warning, at the line that called this one's caller."""
+    """A checked copy of a DataFrame. Its repairs make one warning, at the line that called this one's caller.
+
+    It keeps every column of numbers, whatever its name: here no option could ask for one, and `load_bars` has chosen.
+    """
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"The bars must be a pandas DataFrame, not {type(table).__name__}. load_bars() reads a file.")
     findings = Findings()
-    rows = _plain_rows(table) or read_rows(read_frame(table), ReadOptions(), Habits())
+    rows = _plain_rows(table) or read_rows(read_frame(table), ReadOptions(), Habits(), keep_all=True)
     bars = assemble([rows], FRAME, findings, strict=False)
     if findings.warnings:
         warnings.warn(" ".join(findings.warnings), DataWarning, stacklevel=3)
@@ -40,15 +43,24 @@ def bars_already_warned_of() -> AbstractContextManager[object]:
 
 def _plain_rows(table: pd.DataFrame) -> Rows | None:
     """The rows of a frame like those that `load_bars` returns, in which there is nothing to work out."""
-    index = table.index
-    if tuple(table.columns) not in (PRICES, (*PRICES, "volume")) or any(kind != np.float64 for kind in table.dtypes):
+    index, names = table.index, tuple(table.columns)
+    standard = STANDARD if names[:5] == STANDARD else PRICES
+    further = names[len(standard) :]
+    if names[:4] != PRICES or not table.columns.is_unique or any(kind != np.float64 for kind in table.dtypes):
+        return None
+    if not all(isinstance(name, str) and name and name == name.strip().lower() for name in further):
+        return None
+    if any(name in RESERVED or (standard == PRICES and meaning(name).role == "volume") for name in further):
         return None
     if not isinstance(index, pd.DatetimeIndex) or index.unit != "ns" or table.empty:
         return None
     times, values = times_of(table), {str(name): column.to_numpy() for name, column in table.items()}
-    if times.min() < EARLIEST or times.max() >= LATEST or not all(np.isfinite(each).all() for each in values.values()):
+    if times.min() < EARLIEST or times.max() >= LATEST or not all(np.isfinite(values[name]).all() for name in PRICES):
         return None
-    return Rows(times, values, Cells(FRAME, {}, np.arange(len(times)), "row"))
+    if any(np.isinf(values[name]).any() for name in names[4:]):
+        return None
+    extras = {name: values.pop(name) for name in further}
+    return Rows(times, values, Cells(FRAME, {}, np.arange(len(times)), "row"), extras=extras)
 
 
 def assemble(parts: Sequence[Rows], source: str, findings: Findings, *, strict: bool) -> pd.DataFrame:
@@ -61,9 +73,11 @@ def assemble(parts: Sequence[Rows], source: str, findings: Findings, *, strict: 
     several = f"It holds {len(symbols):,} symbols ({', '.join(symbols[:5])}); keep one." if len(symbols) > 1 else ""
     times = np.concatenate([part.times for part in parts])
     names = [name for name in (*PRICES, "volume", ADJUSTED) if any(name in part.values for part in parts)]
-    columns = {name: _joined(parts, name) for name in names}
+    columns = {name: _joined(parts, [part.values.get(name) for part in parts]) for name in names}
+    extras = _joined_extras(parts, source, findings)
     if not (np.diff(times) > 0).all():
         rows = _in_order(times, columns, parts, source, findings, several)
+        extras = _extras_in_order(times, rows, extras, parts, findings)
         times, columns = times[rows], {name: values[rows] for name, values in columns.items()}
     if several:
         findings.warnings.append(f"{source} is read as one market. {several}")
@@ -71,7 +85,7 @@ def assemble(parts: Sequence[Rows], source: str, findings: Findings, *, strict: 
     if ADJUSTED in columns:
         _adjust(times, columns, source, findings)
     _check_volume(times, columns, source, findings, warn=strict)
-    return frame_of(times, columns)
+    return frame_of(times, columns | extras)
 
 
 def frame_of(times: Ints, columns: dict[str, Floats]) -> pd.DataFrame:
@@ -83,8 +97,43 @@ def times_of(bars: pd.DataFrame) -> Ints:
     return bars.index.to_numpy("datetime64[ns]").view(np.int64)
 
 
-def _joined(parts: Sequence[Rows], name: str) -> Floats:
-    return np.concatenate([each.values.get(name, np.broadcast_to(np.nan, len(each.times))) for each in parts])
+def _joined(parts: Sequence[Rows], pieces: Sequence[Floats | None]) -> Floats:
+    pairs = zip(parts, pieces, strict=True)
+    return np.concatenate([np.full(len(part.times), np.nan) if piece is None else piece for part, piece in pairs])
+
+
+def _joined_extras(parts: Sequence[Rows], source: str, findings: Findings) -> dict[str, Floats]:
+    """One that cannot be read in one file is left out of all, or that file's values would pass for missing."""
+    refused, extras = {name for part in parts for name in part.refused}, {}
+    for name in dict.fromkeys(name for part in parts for name in part.extras if name not in refused):
+        extras[name] = _joined(parts, [part.extras.get(name) for part in parts])
+        if lacking := [part.places.source for part in parts if name not in part.extras]:
+            files = f"{counted(len(lacking), 'file')} (first {lacking[0]})"
+            findings.notes.append(f"{source}: {name!r} is missing for the bars of {files}.")
+    return extras
+
+
+def _extras_in_order(
+    times: Ints, rows: Ints, extras: dict[str, Floats], parts: Sequence[Rows], findings: Findings
+) -> dict[str, Floats]:
+    """Of a bar's duplicates, a value counts before a blank. Two values cost the column, and not the bars."""
+    if len(rows) == len(times) or not extras:
+        return {name: values[rows] for name, values in extras.items()}
+    bars, ordered = np.searchsorted(times[rows], times), {}
+    for name, values in extras.items():
+        known = np.flatnonzero(~np.isnan(values))
+        merged = np.full(len(rows), np.nan)
+        merged[bars[known]] = values[known]
+        if len(differing := known[merged[bars[known]] != values[known]]):
+            twins = known[(bars[known] == bars[differing[0]]) & (values[known] != values[differing[0]])]
+            (one, at_one), (other, at_other) = _locate(parts, int(differing[0])), _locate(parts, int(twins[0]))
+            findings.warnings.append(
+                f"The column {name!r} is left out: one bar has two values of it, at {one.source}, {one.place(at_one)} "
+                f"and {other.source}, {other.place(at_other)}. Keep one."
+            )
+        else:
+            ordered[name] = merged
+    return ordered
 
 
 def _in_order(

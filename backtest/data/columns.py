@@ -1,22 +1,19 @@
 """Decides which columns hold the time, the prices and the volume."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from backtest.data.choices import ADJUSTED, BY_POSITION, chosen_columns, labels_of
 from backtest.data.dates import looks_like_date, parse_clock
 from backtest.data.epochs import looks_like_epoch
-from backtest.data.layout import filled_width
 from backtest.data.names import PRICES, Name, meaning, words
 from backtest.data.numbers import looks_like_number
 from backtest.data.table import PADDING, Table, is_blank
-from backtest.errors import InputError, unknown
+from backtest.errors import InputError
 
-ADJUSTED = "adj_close"
-BY_POSITION = "--columns time,open,high,low,close,volume in the order that they have, and _ for one to skip"
-_ROLES = ("time", "date", *PRICES, "volume", ADJUSTED)
-_SKIPS = ("", "_", "-", "skip")
 _NOT_THE_BARS_TIME = {"close", "closing", "end", "high", "low", "last", "zone", "frame", "expiry", "expiration", "of"}
 _QUOTE_CURRENCIES = {"usd", "usdt", "usdc", "busd", "eur", "gbp", "jpy", "quote"}
 _KINDS_OF_VOLUME = {"real", "base", "asset", "total", "traded", "trade", "share", "shares", "from"}
@@ -33,23 +30,25 @@ class Roles:
     adjusted: int | None = None
     symbol: int | None = None
     guessed: bool = False  # from the order of columns without names
+    extras: dict[str, int] = field(default_factory=dict)  # those that --columns names
+    by_order: bool = False  # --columns lists them all, so the header says nothing
 
     @property
     def positions(self) -> list[int]:
         times = [position for each in self.times for position in each]
-        every = {*self.prices.values(), *times, *self.volumes, self.adjusted, self.symbol}
+        every = {*self.prices.values(), *times, *self.volumes, self.adjusted, self.symbol, *self.extras.values()}
         return sorted(position for position in every if position is not None)
 
 
 def find_roles(table: Table, columns: str | None) -> Roles:
     by_order = columns is not None and "=" not in columns
-    given = {} if columns is None else _in_order(table, columns) if by_order else _by_name(table, columns)
+    given, extras = ({}, {}) if columns is None else chosen_columns(table, columns)
     if by_order:
-        roles = Roles()
+        roles = Roles(by_order=True)
     elif table.labels is not None:
-        roles = _from_names(table, _labels(table), given)
+        roles = _from_names(table, labels_of(table), given)
     else:
-        roles = Roles() if set(PRICES) <= set(given) else _from_order(table, check_volume="volume" not in given)
+        roles = Roles() if set(PRICES) <= set(given) else _from_order(table, extras.values(), "volume" not in given)
         roles.times = roles.times or _unnamed_times(table, set(given.values()))
     roles.prices |= {name: given[name] for name in PRICES if name in given}
     roles.volumes = [given["volume"]] if "volume" in given else [at for at in roles.volumes if at not in given.values()]
@@ -57,7 +56,8 @@ def find_roles(table: Table, columns: str | None) -> Roles:
     if chosen := tuple(given[name] for name in ("date", "time") if name in given):
         clock = next((each[1:] for each in roles.times if each[0] == chosen[0]), ())
         roles.times = [chosen + clock if len(chosen) == 1 else chosen]
-    roles.guessed &= columns is None
+    roles.guessed &= not given
+    roles.extras = extras
 
     labels = ", ".join(map(table.label, range(table.width)))
     if missing := [name for name in PRICES if name not in roles.prices]:
@@ -73,58 +73,6 @@ def find_roles(table: Table, columns: str | None) -> Roles:
             "--columns time=NAME, or give a DataFrame a DatetimeIndex."
         )
     return roles
-
-
-def _role(word: str) -> str:
-    role = "_".join(words(word))
-    role = {"timestamp": "time", "datetime": "time", "date_time": "time", "vol": "volume"}.get(role, role)
-    if role not in _ROLES:
-        raise InputError(f"--columns: {unknown('column', word.strip(), _ROLES)}")
-    return role
-
-
-def _unique(pairs: list[tuple[str, int]]) -> dict[str, int]:
-    if len(dict(pairs)) < len(pairs):
-        raise InputError("--columns names one thing twice. A date and a time of day are `date` and `time`.")
-    return dict(pairs)
-
-
-def _in_order(table: Table, columns: str) -> dict[str, int]:
-    names = columns.split(",")
-    if len(names) > table.width:
-        raise InputError(f"--columns lists {len(names)} columns, but {table.source} has {table.width}.")
-    return _unique([(_role(name), at) for at, name in enumerate(names) if name.strip().lower() not in _SKIPS])
-
-
-def _by_name(table: Table, columns: str) -> dict[str, int]:
-    labels = [label.strip(PADDING) for label in _labels(table)] if table.labels else []
-    pairs = []
-    for part in columns.split(","):
-        role, equals, name = (text.strip() for text in part.partition("="))
-        if not equals:
-            raise InputError(f"--columns takes either names in order or ROLE=NAME pairs, but {part!r} has no '='.")
-        found = [at for at, label in enumerate(labels) if label == name]
-        found = found or [at for at, label in enumerate(labels) if words(label) == words(name)]
-        if not found and name.isdecimal() and 1 <= int(name) <= table.width:
-            found = [int(name) - 1]
-        if not found:
-            raise InputError(f"{table.source}: {unknown('column', name, labels)} Or give a number, 1 to {table.width}.")
-        if len(found) > 1:
-            raise InputError(f"{table.source} has {len(found)} columns called {name!r}. Give its number instead.")
-        pairs.append((_role(role), found[0]))
-    return _unique(pairs)
-
-
-def _labels(table: Table) -> list[str]:
-    """One for each column. With more or fewer names than values, any name could stand over the wrong column."""
-    labels = table.labels or []
-    named, filled = filled_width(labels), max(map(filled_width, table.sample))
-    if named > table.width or filled > len(labels):
-        raise InputError(
-            f"{table.source} has {named} names in its header, but {max(filled, table.width)} values in a row. "
-            f"Put quotes around values that hold the separator, name every column, or give {BY_POSITION}."
-        )
-    return (labels + [""] * table.width)[: table.width]
 
 
 def _from_names(table: Table, labels: list[str], given: dict[str, int]) -> Roles:
@@ -241,7 +189,7 @@ def _is_clock(table: Table, position: int) -> bool:
     return _kind(table, position) == "clock" or (is_digits and position + len(PRICES) < table.width)
 
 
-def _from_order(table: Table, *, check_volume: bool) -> Roles:
+def _from_order(table: Table, extras: Collection[int], check_volume: bool) -> Roles:
     """Time, open, high, low, close and volume. The prices themselves are checked against that later."""
     times = _unnamed_times(table, set())
     first = times[0][-1] + 1 if times else table.width
@@ -252,8 +200,12 @@ def _from_order(table: Table, *, check_volume: bool) -> Roles:
             f"{table.sample[0]!r:.120}. Add a header, or give {BY_POSITION}."
         )
     first = numeric[0]
+    if any(first <= at < first + 4 for at in extras):
+        raise InputError(f"{table.source} has no header, and an extra column is among its prices. Give {BY_POSITION}.")
     roles = Roles(dict(zip(PRICES, range(first, first + 4), strict=True)), times, guessed=True)
-    if first + 4 < table.width and (first + 4 in numeric or not all(row[first + 4].strip() for row in table.sample)):
+    if first + 4 in extras or first + 4 >= table.width:
+        return roles
+    if first + 4 in numeric or not all(row[first + 4].strip() for row in table.sample):
         roles.volumes = [first + 4]
         if check_volume and _follows(table, first + 4, roles.prices["close"]):
             raise InputError(

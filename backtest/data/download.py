@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest.data.bar_file import COLUMNS, read_bar_file, write_bar_file
+from backtest.data.bar_file import read_bar_file, write_bar_file
 from backtest.data.bars import frame_of, times_of
 from backtest.data.exchange import Market
 from backtest.data.inspection import describe_gaps, iso_time
-from backtest.data.names import PRICES
+from backtest.data.names import PRICES, STANDARD
 from backtest.data.span import Moment, bounds
 from backtest.data.table import Findings, counted, moment
 from backtest.errors import InputError
@@ -28,7 +28,8 @@ class Download:
     def __init__(self, out: Path, start: Moment, end: Moment) -> None:
         """Checks all that needs no network."""
         self._out = out.expanduser()
-        self._bars = read_bar_file(self._out)
+        held = read_bar_file(self._out)
+        self._bars, self._extras = held[list(STANDARD)], held.drop(columns=list(STANDARD))
         self._had = times_of(self._bars) // _MS
         # The last bar of each unbroken run is found by `run`, which knows the timeframe.
         self._run_ends = self._had
@@ -125,7 +126,7 @@ class Download:
         whole = np.isfinite(rows[:, :5]).all(axis=1)
         self._priceless.update(int(each) for each in np.nan_to_num(rows[~whole, 0]))
         times, firsts = np.unique(rows[whole, 0].astype(np.int64), return_index=True)
-        return frame_of(times * _MS, dict(zip(COLUMNS, rows[whole][firsts, 1:].T, strict=True)))
+        return frame_of(times * _MS, dict(zip(STANDARD, rows[whole][firsts, 1:].T, strict=True)))
 
     def _save(self) -> None:
         if not any(map(len, self._pages)):
@@ -133,7 +134,7 @@ class Download:
         began = time.monotonic()
         bars = pd.concat([self._bars, *self._pages])
         bars = bars[~bars.index.duplicated(keep="last")].sort_index()
-        write_bar_file(self._out, bars)
+        write_bar_file(self._out, bars.join(self._extras))
         self._bars, self._pages = bars, []
         # A long file is slow to write, and is saved less often.
         self._next_save = time.monotonic() + max(_SECONDS_BETWEEN_SAVES, 10 * (time.monotonic() - began))
@@ -154,6 +155,8 @@ class Download:
             )
         if times[-1] + step <= end:
             told.append(f"Less history than was asked for: {name} ends at {moment(times[-1])}, not {moment(end)}.")
+        if len(self._extras.columns) and len(every) > len(self._had):
+            told.append(f"The new bars have no {' or '.join(map(repr, self._extras))}: those cells are blank.")
         if self._priceless:
             told.append(f"Left out {counted(len(self._priceless), 'bar')} that {market.exchange} sent without prices.")
         return {

@@ -11,6 +11,7 @@ import pandas as pd
 
 from backtest.data import limits
 from backtest.data.bars import assemble, times_of
+from backtest.data.choices import ADJUSTED
 from backtest.data.dates import DAY_FIRST, MONTH_FIRST
 from backtest.data.formats import read_table
 from backtest.data.frames import FRAME, read_frame
@@ -46,9 +47,12 @@ def load_bars(
 ) -> pd.DataFrame:
     """The bars in a file, a folder, a glob or a DataFrame, oldest first: a UTC index, prices, and volume if it has any.
 
+    Further columns of numbers follow under their lower-cased names, except for vendors' bookkeeping.
+
     timeframe: resample to longer bars, such as "1h".
     tz: the zone of times that state none, such as "America/New_York". Otherwise they are UTC.
-    columns: which is which: "time,open,high,low,close,volume" in order, or "close=Last,volume=7".
+    columns: which is which: "time,open,high,low,close,volume" in order, or "close=Last,volume=7". Any other
+        name keeps a column under that name: "oi=OPENINT".
     date_format: a `strptime` format for the dates, such as "%d/%m/%Y".
     decimal: the decimal mark, "." or ",".
     adjust: scale all four prices to the adjusted close.
@@ -92,7 +96,7 @@ def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions,
             "span": {"from": iso_time(times[0]), "to": iso_time(times[-1])},
             "timeframe": steps[0] and format_duration(steps[0]),
             "source_timeframe": steps[1] and format_duration(steps[1]),
-            "columns": {role: label for role, label in files[0]["columns"].items() if role != "volume" or role in bars},
+            "columns": _columns_kept(files, bars, options),
             "zone": "; ".join(dict.fromkeys(file["zone"] for file in files)),
             "gaps": gaps,
             "repairs": {kind: findings.repairs[kind] for kind in _REPAIRS},
@@ -103,13 +107,19 @@ def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions,
     )
 
 
-def read_files(sources: list[Source], name: str, options: ReadOptions) -> list[Rows]:
+def _columns_kept(files: list[dict[str, Any]], bars: pd.DataFrame, options: ReadOptions) -> dict[str, str]:
+    """Each with its label in the first file that has it."""
+    labels = {name: label for file in reversed(files) for name, label in file["columns"].items()}
+    return {name: labels[name] for name in ("time", *bars.columns, *[ADJUSTED] * options.adjust)}
+
+
+def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_all: bool = False) -> list[Rows]:
     """A short file of a set may not show whether its days come first. It is read last, in the way of the others."""
 
     def read(source: Source, habits: Habits) -> Rows:
         with reading(source.name):
             table = read_table(source)
-        return read_rows(table, options, habits)
+        return read_rows(table, options, habits, keep_all=keep_all)
 
     parts: dict[int, Rows] = {}
     total = 0

@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 PRICES = ("open", "high", "low", "close")
+STANDARD = (*PRICES, "volume")
+RESERVED = (*STANDARD, "time", "timestamp", "@time")  # no extra column has one of these names
 
 # `last` is a close only where no column is called that. Words are written without their accents.
 _DECIMAL_POINT_LANGUAGES = {
@@ -35,6 +37,22 @@ _DECIMAL_COMMA_LANGUAGES = {
 }
 _FILLERS = frozenset(re.findall(r"\w+", "price px kurs prix precio prezzo preco cours plus de di"))
 _ADJUSTED = frozenset(re.findall(r"\w+", "adj adjusted ajustado aggiustata ajustee bereinigt"))
+# What vendors write beside their bars. A qualifier says so only beside another known word: `buy` may be a signal.
+_BOOKKEEPING = (
+    "ignore ignored unused unnamed index id rtype conid token confirm complete otc per period interval "
+    "timeframe resolution granularity exchange code isin currency count trades tradecount barcount transactions n q "
+    "ticks tick turnover amount notional quote taker maker qav tbbav tbqav volumeto vwap vw wap average spread "
+    "openint openinterest adj change changes chg pctchg var % bid ask mid prev previous preclose dividend dividends "
+    "div split splits gains factor deliverable deliverble umsatz veranderung variation variacion variazione variacao "
+    "zmiana fark perubahan изм изменение оборот 成交额 成交額 成交金额 成交金額 成交笔数 振幅 涨跌 涨跌幅 涨跌额 漲跌 "
+    "漲跌幅 换手率 前收盘 昨收 持仓量 代码 股票代码 前日比 変化率 売買代金 調整後終値 銘柄コード コード 변동 등락률 "
+    "전일비 거래대금"
+)
+_QUALIFIERS = (
+    "of no num number total base asset real buy sell up down to from start end begin event unix ms us ns utc gmt "
+    "local interest int pct percent ratio coefficient cash stock capital ex value qty quantity ccy usd usdt bar "
+    "trade traded share shares weighted avg pre publisher over un unadjusted is has gaps 0 24h"
+)
 # Names that are written as one word.
 _COMPOUND = re.compile(r"^(adj|adjusted|bid|ask|mid|tick|real|open|close)(open|high|low|close|vol|volume|time|price)$")
 
@@ -80,6 +98,18 @@ def meaning(label: str) -> Name:
     same = {role, "last"} if role == "close" else {role}
     others = tuple(word for word in found if word not in known or _ROLES[word][0] not in same)
     return Name(role, others, any(_ROLES[word][1] for word in known))
+
+
+_BOOKKEEPING_WORDS, _QUALIFIER_WORDS = (
+    {word for name in names.split() for word in words(name)} for names in (_BOOKKEEPING, _QUALIFIERS)
+)
+
+
+def is_bookkeeping(label: str, of_prices: tuple[str, ...]) -> bool:
+    """Whether a name has only a vendor's words, and those of the four prices, such as a ticker: `vix_close` has not."""
+    name = meaning(label)
+    telling = {word for word in name.others if word in _BOOKKEEPING_WORDS or word in _ROLES}
+    return bool(name.role or telling) and set(name.others) <= {*telling, *_QUALIFIER_WORDS, *of_prices}
 
 
 def prices_named(row: list[str]) -> int:

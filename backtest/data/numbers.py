@@ -1,7 +1,7 @@
 """Reads numbers as people and programs write them. Decimal text always becomes the nearest float."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -48,17 +48,16 @@ def find_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: b
     texts = {position: cells.columns[position] for position in names if is_text(cells.columns[position])}
     if not texts:
         return None
-    for rows in (_EVIDENCE_ROWS, len(cells.numbers)):
-        votes = _votes([column[:rows] for column in texts.values()])
-        if any(votes.values()):
-            return max(votes, key=votes.__getitem__)  # cells that disagree are refused when they are parsed
-    bare = {at for at, column in texts.items() if _matches(column, r"^[1-9]\d{0,2}$").any()}
+    if shown := shown_decimal_mark(cells, texts):
+        return shown
+    bare = {at for at, column in texts.items() if _has_bare(column)}
     for position, column in texts.items():
         beside_bare = any((names[at] == "volume") == (names[position] == "volume") for at in bare)
-        readable = _matches(column, _PATTERNS["."]) & ~_matches(column, _EXACT)
-        for mark in ",.":
-            marked = readable & _matches(column, f"[{mark}]")
-            if marked.any() and (mark == "," or doubt_points or beside_bare):
+        for mark in ",." if doubt_points or beside_bare else ",":
+            if not _may_hold(column, mark):
+                continue
+            marked = _matches(column, _PATTERNS["."]) & ~_matches(column, _EXACT) & _matches(column, f"[{mark}]")
+            if marked.any():
                 row = int(np.argmax(marked))
                 raise UndecidedError(
                     f"{cells.source}, {cells.place(row)}: the {mark!r} in the {names[position]} "
@@ -68,7 +67,26 @@ def find_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: b
     return "."
 
 
-def _votes(columns: Sequence[Column]) -> dict[str, int]:
+def shown_decimal_mark(cells: Cells, positions: Iterable[int]) -> str | None:
+    """The mark that the numbers themselves prove, as 0,5 and 1.2345 do."""
+    texts = [column for position in positions if is_text(column := cells.columns[position])]
+    votes = _votes(column[:_EVIDENCE_ROWS] for column in texts)
+    if not any(votes.values()):
+        votes = _votes(pc.unique(column) for column in texts if _may_hold(column, ".") or _may_hold(column, ","))
+    # Cells that disagree are refused when they are parsed.
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def _may_hold(column: Column, sign: str) -> bool:
+    """A search of the bytes, which is far quicker than one cell by cell. They may include those of other rows."""
+    return any(sign.encode() in content.to_pybytes() for chunk in column.chunks if (content := chunk.buffers()[2]))
+
+
+def _has_bare(column: Column) -> bool:
+    return bool(_matches(column.filter(pc.less(pc.binary_length(column), 4)), r"^[1-9]\d{0,2}$").any())
+
+
+def _votes(columns: Iterable[Column]) -> dict[str, int]:
     votes = dict.fromkeys(_OTHER, 0)
     for column in columns:
         fits = {mark: _matches(column, pattern) for mark, pattern in _PATTERNS.items()}
@@ -82,8 +100,8 @@ def _matches(column: Column, pattern: str) -> np.typing.NDArray[np.bool_]:
     return mask_of(pc.match_substring_regex(column, pattern))
 
 
-def parse_numbers(cells: Cells, position: int, name: str, mark: str | None) -> Floats:
-    """The column as floats, with NaN for a blank. Anything else that is not a finite number is an error."""
+def parse_numbers(cells: Cells, position: int, name: str, mark: str | None, *, finite: bool = True) -> Floats:
+    """The column as floats, with NaN for a blank. Anything else that is not a number is an error."""
     column = cells.columns[position]
     if is_text(column):
         values = np.concatenate([_parse(chunk, mark or ".") for chunk in column.chunks])
@@ -91,7 +109,7 @@ def parse_numbers(cells: Cells, position: int, name: str, mark: str | None) -> F
         values = np.full(len(column), np.nan)
     else:
         values = np.array(column.cast(pa.float64(), safe=False), dtype=np.float64)
-    bad = ~np.isfinite(values)
+    bad = ~np.isfinite(values) if finite else np.isnan(values)
     if bad.any() and (bad := bad & ~blanks(column)).any():
         row = int(np.argmax(bad))
         text = cells.text(position, row)
@@ -105,7 +123,10 @@ def parse_numbers(cells: Cells, position: int, name: str, mark: str | None) -> F
 
 def _parse(chunk: Column, mark: str) -> Floats:
     """NaN where the text is no number. Plain digits go straight to Arrow's parser, which rounds correctly."""
-    if (plain := _floats(chunk if mark == "." else _marks_swapped(chunk))) is not None:
+    pointed = chunk if mark == "." else _marks_swapped(chunk)
+    if (plain := _floats(pointed)) is not None:
+        return plain
+    if (blank := blanks(chunk)).any() and (plain := _floats(pc.if_else(blank, None, pointed))) is not None:
         return plain
     text = pc.if_else(pc.match_substring_regex(chunk, _PATTERNS[mark]), chunk, None)
     if pc.any(pc.match_substring_regex(text, _CURRENCY)).as_py():

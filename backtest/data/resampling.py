@@ -41,6 +41,10 @@ def resample(bars: pd.DataFrame, length: int, zone: tzinfo | None, source: str, 
     }
     if "volume" in bars:
         columns["volume"] = np.add.reduceat(bars["volume"].to_numpy(), firsts)  # missing if any part of it is
+    for name in bars.columns.drop(list(columns)):
+        values = bars[name].to_numpy()
+        last_known = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), firsts)
+        columns[name] = np.where(last_known < 0, np.nan, values[last_known])
     joined = frame_of(starts, columns)
 
     overrun = wall + step - ((slots + 1) * length + origin)

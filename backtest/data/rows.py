@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from backtest.data.columns import ADJUSTED, Roles, find_roles
+from backtest.data.choices import ADJUSTED
+from backtest.data.columns import Roles, find_roles
 from backtest.data.dates import looks_like_date
 from backtest.data.epochs import RoundedTimesError
+from backtest.data.extras import find_extras, read_extras
 from backtest.data.frames import FRAME
 from backtest.data.names import PRICES, meaning
-from backtest.data.numbers import find_decimal_mark, looks_like_number, parse_numbers
+from backtest.data.numbers import find_decimal_mark, looks_like_number, parse_numbers, shown_decimal_mark
 from backtest.data.options import ReadOptions
 from backtest.data.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
 from backtest.data.times import TimeReader, Times
@@ -41,9 +44,12 @@ class Rows:
     description: dict[str, Any] = field(default_factory=dict)
     guessed: bool = False
     symbols: tuple[str, ...] = ()
+    extras: dict[str, Floats] = field(default_factory=dict)
+    refused: frozenset[str] = frozenset()  # extra columns that it has, but that cannot be read
 
 
-def read_rows(table: Table, options: ReadOptions, habits: Habits) -> Rows:
+def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: bool = False) -> Rows:
+    """With `keep_all`, every named column of numbers is kept, a vendor's bookkeeping too."""
     roles, findings = find_roles(table, options.columns), Findings()
     if options.adjust and roles.adjusted is None:
         raise InputError(
@@ -53,14 +59,15 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits) -> Rows:
     if table.title_rows:
         message = f"{table.source}: skipped {counted(table.title_rows, 'row')} of titles above the table."
         findings.repaired("text_rows", table.title_rows, message, warn=False)
-    cells = _only_bars(table, table.read(roles.positions), roles, findings)
+    further, refused = find_extras(table, roles, findings, keep_all=keep_all)
+    cells = _only_bars(table, table.read(sorted({*roles.positions, *further.values()})), roles, findings)
     time_positions, times = _read_times(table, cells, roles, options, habits, findings)
 
     named = dict(roles.prices) | ({ADJUSTED: roles.adjusted} if options.adjust and roles.adjusted is not None else {})
     mark = options.decimal or habits.decimal
+    numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
+    foreign = any(meaning(table.label(at)).from_decimal_comma_language for at in numeric)
     if mark is None:
-        numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
-        foreign = any(meaning(table.label(at)).from_decimal_comma_language for at in numeric)
         mark = find_decimal_mark(cells, numeric, doubt_points=foreign)
     values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
     for position in roles.volumes:
@@ -70,9 +77,23 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits) -> Rows:
         if is_traded(volume):
             break
 
+    def mark_of(cells: Cells, position: int, name: str) -> str | None:
+        """An extra column may have been pasted in from elsewhere, so what it shows itself comes first."""
+        known = options.decimal or shown_decimal_mark(cells, [position]) or habits.decimal or mark_of_prices()
+        return known or find_decimal_mark(cells, {position: name}, doubt_points=foreign)
+
+    mark_of_prices = cache(lambda: shown_decimal_mark(cells, named.values()))
     used = {*time_positions, *named.values()}
-    filled = [at for at in range(table.width) if any(row[at].strip() for row in table.sample)]
-    columns = {name: table.label(named[name]) for name in values}
+    further = {name: at for name, at in further.items() if at not in used}
+    if not keep_all:
+        further = {name: at for name, at in further.items() if not blanks(cells.columns[at]).all()}
+    further = dict(sorted((further | roles.extras).items(), key=lambda each: each[1]))
+    extras = read_extras(cells, further, roles.extras, mark_of, findings)
+    used |= {further[name] for name in extras}
+
+    labels = [*(table.labels or ()), *[""] * table.width]
+    filled = [at for at in range(table.width) if labels[at].strip() or any(row[at].strip() for row in table.sample)]
+    columns = {name: table.label((named | further)[name]) for name in (*values, *extras)}
     description = {
         "name": table.source,
         **dict.fromkeys(("format", "encoding", "separator", "sheet")),
@@ -88,7 +109,8 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits) -> Rows:
         findings.notes.append(f"{table.source} has no header, so its columns are taken in their usual order.")
     symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
     places = Cells(cells.source, {}, cells.numbers, cells.unit)
-    return Rows(times.values, values, places, findings, description, roles.guessed, tuple(filter(None, symbols)))
+    symbols, unread = tuple(filter(None, symbols)), frozenset({*refused, *further} - set(extras))
+    return Rows(times.values, values, places, findings, description, roles.guessed, symbols, extras, unread)
 
 
 def is_traded(volume: Floats) -> bool:

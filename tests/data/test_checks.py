@@ -261,7 +261,7 @@ def test_a_dataframe_gets_the_same_tolerance(frame):
     before = frame.copy()
     with warnings.catch_warnings(action="error"):
         checked = check_bars(frame)
-    assert_same(checked, BARS)
+    assert_same(checked, BARS.assign(hour=3.0) if "hour" in frame else BARS)
     checked.iloc[:, :] = 0.0
     assert_same(frame, before)
 

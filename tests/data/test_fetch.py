@@ -131,15 +131,26 @@ def test_a_file_is_extended_and_its_unfinished_bar_replaced(server, out):
     assert json.loads(run(out).stdout)["added"] == 0
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_columns_that_were_added_stay(out, suffix):
+    out, mine = out.with_suffix(suffix), BARS[:400].assign(**{"Funding, 8h": BARS["close"][:400:32], "spread": 0.1})
+    mine.loc[mine.index[-1], "volume"] = 1.0  # saved unfinished, so that it is replaced
+    (mine.to_csv if suffix == ".csv" else mine.to_parquet)(out)
+    assert "The new bars have no 'Funding, 8h' or 'spread'" in run(out).stderr
+    found = pd.read_csv(out) if suffix == ".csv" else pd.read_parquet(out).reset_index()
+    assert_same(found.drop(columns="timestamp").astype(float), BARS.join(mine.iloc[:, 5:]).reset_index(drop=True))
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ((BARS[:50] * 2).to_csv(), "holds another market"),
         (BARS[:200:4].to_csv(), "has 1h bars, not 15m"),
         (BARS[:50].assign(note="mine").to_csv(), "would rewrite it"),
+        (BARS[:400].assign(note=[""] * 399 + ["mine"]).to_csv(), "would rewrite it"),
         ("My notes\n", "holds no bars"),
     ],
-    ids=["market", "timeframe", "columns", "no bars"],
+    ids=["market", "timeframe", "columns", "a late note", "no bars"],
 )
 def test_a_file_of_something_else_is_left_alone(out, content, message):
     out.write_text(content)

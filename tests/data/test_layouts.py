@@ -59,10 +59,6 @@ LAYOUTS = {
         "ABC,D,{t:%Y%m%d},000000," + OHLC + ",{v},0",
     ),
     "dollars": ("Date, Close/Last, Volume, Open, High, Low", '{t:%m/%d/%Y}, ${c}, {v}, "${o:,}", ${h}, ${l}'),
-    "indicators": (
-        "time,open,high,low,close,Plot,Plot,A线1,max,Volume MA,Volume",
-        "{t:%Y-%m-%d}T09:00:00+09:00," + OHLC + ",1,NaN,2,3,4,{v}",
-    ),
     "adjusted close": ("Date,Open,High,Low,Close,Adj Close,Volume", "{t:%Y-%m-%d}," + OHLC + ",7.5,{v}"),
     "three header rows": (
         "Price,Close,High,Low,Open,Volume\nTicker,A,A,A,A,A\nDate,,,,,",
@@ -85,6 +81,13 @@ LAYOUTS = {
 def test_a_layout(tmp_path, header, row):
     reading = read(tmp_path, text_of(BARS, row, header=header))
     assert_same(reading.bars, BARS)
+    assert warnings_of(reading) == ""
+
+
+def test_indicators_are_no_prices_or_volume(tmp_path):
+    header = "time,open,high,low,close,Plot,Plot,A线1,max,Volume MA,Volume"
+    reading = read(tmp_path, text_of(BARS, "{t:%Y-%m-%d}T09:00:00+09:00," + OHLC + ",1,NaN,2,3,4,{v}", header=header))
+    assert_same(reading.bars, BARS.assign(**{"a线1": 2.0, "volume ma": 4.0}))
     assert warnings_of(reading) == ""
 
 
