@@ -17,6 +17,7 @@ from backtest.execution.modes import Cpu, GpuWorkers, Mode
 from backtest.execution.pool import Pool
 from backtest.execution.rota import Rota
 from backtest.execution.seats import GpuList, plan_seats
+from backtest.execution.watch import watching_rules
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record
 from backtest.strategy.base import Params
@@ -48,7 +49,8 @@ class Engine:
     - `gpus`: "all", "0,1" or [0, 1] runs whole backtests on those cards, in `workers_per_gpu` processes on each; by
       default as many as suit its free memory.
     - `cluster`: the address of a Dask scheduler, whose workers then simulate, each on its GPUs if it has any.
-    - `timeout`: the seconds that a worker has for a chunk of candidates before it is replaced; by default 300.
+    - `timeout`: the seconds that a worker has for a chunk of candidates before it is replaced, and that the
+      strategy's `rules` have for one candidate where they run in this process; by default 300.
 
     Use it in a `with` block, or call `close`.
     """
@@ -81,7 +83,7 @@ class Engine:
             self._mode = GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
         else:
             self._mode = _mode_for(device, workers or usable_cores(), seconds)
-        self._lock, self._rota = threading.RLock(), Rota()
+        self._lock, self._rota, self._timeout = threading.RLock(), Rota(), seconds
         weakref.finalize(self, self._mode.close)
 
     @property
@@ -119,7 +121,7 @@ class Engine:
 
     @contextmanager
     def _turn(self, job: Job) -> Iterator[None]:
-        with self._lock:
+        with self._lock, watching_rules(self._timeout):
             for over in self._rota.turn(job):
                 self._mode.forget(over)
             yield

@@ -45,8 +45,8 @@ def wait_until(condition, what):
         time.sleep(0.01)
 
 
-def backtest_with(hook=None, bars=700):
-    """A backtest whose rules first call `hook(level, side)`, but only in a worker."""
+def backtest_with(hook=None, bars=700, *, in_parent=False):
+    """A backtest whose rules first call `hook(level, side)`, but by default only in a worker."""
     parent = os.getpid()
 
     class Hooked(Strategy):
@@ -54,7 +54,7 @@ def backtest_with(hook=None, bars=700):
 
         def rules(self, bars):
             side = Side(bars.volume < self.level, max_hold=3)
-            if hook and os.getpid() != parent:
+            if hook and (in_parent or os.getpid() != parent):
                 hook(self.level, side)
             return Rules(long=side)
 

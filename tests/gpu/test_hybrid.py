@@ -13,7 +13,7 @@ from backtest.execution.process import WorkerProcess
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job
 from features.gpu.runtime import start_gpu
-from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, die, on_cpu
+from tests.execution.support import CANDIDATES, assert_same_bits, at_level, backtest_with, die, hang, on_cpu
 from tests.support.bars import random_bars
 
 pytestmark = pytest.mark.skipif(not crew.can_fork(), reason="this system does not fork")
@@ -107,6 +107,13 @@ def test_signals_that_keep_failing_are_narrowed_to_their_candidate(card, monkeyp
     monkeypatch.setattr(tasks.Trade, "run", lambda task, on: action(None) if 32 in task.members else run(task, on))
     with Engine(workers=2, device="cuda") as engine, pytest.raises(WorkerError, match=rf"(?s)with level=33\..*{cause}"):
         backtest_with().run_many(CANDIDATES, engine=engine)
+
+
+def test_rules_that_hang_beside_the_card_are_named(card):
+    with Engine(workers=2, timeout=1) as engine:
+        with pytest.raises(WorkerError, match=r"(?s)with level=33\..*timeout of 1 s"):
+            backtest_with(at_level(33, hang), in_parent=True).run_many(CANDIDATES, engine=engine)
+        assert engine.device == "cuda"
 
 
 def test_parts_of_a_chunk_of_signals_trade_as_the_whole_does(card):

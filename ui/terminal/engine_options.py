@@ -23,9 +23,7 @@ class EngineOptions:
     gpus: Annotated[str | None, _option("Run whole backtests on these GPUs: 0,1 or all.", metavar="LIST")] = None
     workers_per_gpu: Annotated[int | None, _option("With --gpus.", "what free memory allows")] = None
     cluster: Annotated[str | None, _option("A Dask scheduler: tcp://host:8786.", metavar="ADDRESS")] = None
-    timeout: Annotated[float | None, _option("Replace a worker that is silent for this long.", metavar="SECONDS")] = (
-        None
-    )
+    timeout: Annotated[float | None, _option("Give up on a silent worker or strategy.", "300", "SECONDS")] = None
 
     def start(self) -> "Engine":
         from backtest import Engine

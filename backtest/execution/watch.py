@@ -1,0 +1,100 @@
+"""Applies the timeout to a strategy's `rules` where they run in this process, with no worker that could be killed.
+
+A clock ticks a few times in each timeout, and looks at the thread's stack. If it keeps finding the same call of the
+rules, it raises in that thread. So a candidate costs nothing, and neither compiling nor a suspended process counts.
+"""
+
+import ctypes
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from backtest.errors import WorkerError
+from backtest.execution.pool import name_candidates
+from backtest.strategy.base import Params, rules_for
+
+_TICKS = 8  # in a timeout
+_SHORTEST_TICK = 0.001  # seconds; less would leave no time between two
+
+
+class _Overdue(BaseException):
+    """Not an Exception, which the strategy or its caller would catch."""
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self.culprit: Params | None = None
+        self._call: FrameType | None = None
+        self._ticks = 0
+
+    def is_overdue(self, frame: FrameType | None) -> bool:
+        while frame and frame.f_code is not rules_for.__code__:
+            frame = frame.f_back
+        self._call, self._ticks = frame, self._ticks + 1 if frame is self._call else 0
+        if frame is None or self._ticks < _TICKS:
+            return False
+        self.culprit = frame.f_locals["params"]
+        return True
+
+
+@contextmanager
+def watching_rules(timeout: float) -> Iterator[None]:
+    watch, clock = _Watch(), _alarm if _is_alarm_free() else _second_thread
+    try:
+        with clock(watch, max(_SHORTEST_TICK, timeout / _TICKS)):
+            yield
+    except (_Overdue, Exception):
+        if watch.culprit is None:
+            raise
+    if watch.culprit is not None:  # even if the strategy swallowed the exception, since its rules may then be others
+        raise WorkerError(
+            f"The strategy hangs on {name_candidates([watch.culprit], [0])}\n"
+            f"Its rules gave no answer within the timeout of {timeout:g} s. "
+            "See what the strategy does with these parameters. If it is only slow, raise the timeout."
+        )
+
+
+def _is_alarm_free() -> bool:
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        return False
+    return signal.getsignal(signal.SIGALRM) == signal.SIG_DFL and not any(signal.getitimer(signal.ITIMER_REAL))
+
+
+@contextmanager
+def _alarm(watch: _Watch, tick: float) -> Iterator[None]:
+    """A signal also ends a sleep, a blocked read and a regular expression."""
+
+    def on_tick(_: int, frame: FrameType | None) -> None:
+        if watch.is_overdue(frame):
+            raise _Overdue
+
+    signal.signal(signal.SIGALRM, on_tick)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, tick, tick)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+
+@contextmanager
+def _second_thread(watch: _Watch, tick: float) -> Iterator[None]:
+    """Works anywhere, but its exception arrives only when the watched thread next runs Python."""
+    watched, done = threading.get_ident(), threading.Event()
+    raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
+
+    def keep_ticking() -> None:
+        while not done.wait(tick):
+            if watch.is_overdue(sys._current_frames().get(watched)):
+                raise_in(ctypes.c_ulong(watched), ctypes.py_object(_Overdue))
+
+    clock = threading.Thread(target=keep_ticking, daemon=True)
+    clock.start()
+    try:
+        yield
+    finally:
+        done.set()
+        clock.join()
