@@ -4,6 +4,7 @@ import platform
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from backtest.strategy.loading import DEFAULT_STRATEGY, load_strategy
 from features.gpu import advice, runtime
 from features.gpu.evaluator import GpuEvaluator
 from features.gpu.parity import find_differences, same_bits
-from features.gpu.survey import survey_cards
+from features.gpu.survey import survey_each_card
 
 BENCHMARK_BARS, BENCHMARK_CANDIDATES = 1_000_000, 1_024
 _BARS = 10_007  # no multiple of any block
@@ -59,15 +60,32 @@ def diagnose(*, benchmark: bool = False) -> Diagnosis:
         found.install = advice.install_command()
     try:
         found.cupy, found.cuda_runtime = runtime.versions()
-        found.cards = survey_cards()
+        surveyed = survey_each_card()
     except DeviceError as error:
         found.problem = str(error)
         return found
-    found.checks = [_run(name, check) for name, check in _CHECKS.items()]
+    found.cards = [each for each in surveyed if isinstance(each, runtime.Card)]
+    if not found.cards:
+        found.problem = " ".join(dict.fromkeys(map(str, surveyed))) or "CUDA finds no card."
+        return found
+    # The workers go first: a card that is reserved for one process would refuse them once this one had opened it.
+    found.checks = [_check_worker(index, each) for index, each in enumerate(surveyed)]
+    sound = [str(index) for index, check in enumerate(found.checks) if check.passed]
+    found.checks += [_run(name, check) for name, check in _IN_THIS_PROCESS.items()]
     if benchmark and all(check.passed for check in found.checks):
         found.checks.append(_run("benchmark", lambda: _benchmark(found.timings)))
     found.problem = next((f"The check '{c.name}' failed. {c.detail}" for c in found.checks if not c.passed), None)
+    if 0 < len(sound) < len(surveyed):
+        found.problem = f"{found.problem} To use only the cards that work: --gpus {','.join(sound)}"
     return found
+
+
+def _check_worker(index: int, card: runtime.Card | DeviceError) -> Check:
+    """A process for each card, since some faults spoil CUDA for a whole process. A worker checks every kernel."""
+    name = f"worker on GPU {index}"
+    if isinstance(card, DeviceError):
+        return Check(name, False, str(card))
+    return _run(name, partial(_mode, gpus=[index], workers_per_gpu=1))
 
 
 def _run(name: str, check: Callable[[], str]) -> Check:
@@ -115,10 +133,9 @@ def _benchmark(timings: list[Timing]) -> str:
     return f"{DEFAULT_STRATEGY} on {BENCHMARK_BARS:,} synthetic bars, {BENCHMARK_CANDIDATES:,} candidates at a time"
 
 
-_CHECKS: dict[str, Callable[[], str]] = {
+_IN_THIS_PROCESS: dict[str, Callable[[], str]] = {
     "computation": _computation,
     "features": _features,
     "trade loop": _trade_loop,
     "hybrid": lambda: _mode(workers=2),
-    "GPU workers": lambda: _mode(gpus="all", workers_per_gpu=1),
 }

@@ -16,6 +16,7 @@ CPU_WORKER = (
 )
 _NOT_STARTED, _OLD_DRIVER, _BUSY, _NO_CARD, _MISMATCH = 3, 35, 46, 100, 803  # CUDA's error numbers
 _OLDEST_CARD_FOR_13 = "Cards older than the T4 and RTX 20 series need cuda12."
+_IMPORTED_IN = os.getpid()
 
 
 def can_have_cuda() -> bool:
@@ -68,7 +69,7 @@ def explain(error: Exception) -> str:
     status = cuda_status(error)
     reinstall = f"Uninstall every CuPy package, then run `{install_command()}`."
     if status == _NOT_STARTED:
-        return FORKED
+        return _explain_no_start()
     if status == _OLD_DRIVER:
         return _explain_driver(reinstall)
     if status == _NO_CARD and "CUDA_VISIBLE_DEVICES" in os.environ:
@@ -87,6 +88,14 @@ def explain(error: Exception) -> str:
     if isinstance(error, PermissionError):
         return f"CuPy cannot keep compiled kernels ({said}). Set CUPY_CACHE_DIR to a folder that it may write to."
     return f"CuPy cannot compile or run kernels ({said}). {reinstall} {_OLDEST_CARD_FOR_13}"
+
+
+def _explain_no_start() -> str:
+    """A fork is only one cause of this error, and shows here only if it came after this module's import."""
+    driver = "See if `nvidia-smi` works; if the driver was updated or the machine has slept, restart the machine."
+    if os.getpid() != _IMPORTED_IN:
+        return f"CUDA could not start, and this process is a fork. {FORKED} If it fails there too: {driver}"
+    return f"CUDA could not start (error 3). {driver} If this process is a fork, start it with 'spawn' instead."
 
 
 def _explain_driver(reinstall: str) -> str:

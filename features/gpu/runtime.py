@@ -93,14 +93,16 @@ def _first_gpu() -> "Gpu":
 
 
 class Gpu:
-    """One card, in the process that opened it, from any thread."""
+    """One card, in the process that opened it, from any thread. By default it is the thread's current card."""
 
     def __init__(self, index: int | None) -> None:
         self._cupy, self._process = _import_cupy(), os.getpid()
         self._kernels: dict[tuple[str, str], Any] = {}
         runtime = self._cupy.cuda.runtime
         with _explained():
-            self._index = runtime.getDevice() if index is None else index
+            if index is not None:
+                runtime.setDevice(index)  # or `_selected` would go back to card 0, and that opens a context there
+            self._index = runtime.getDevice()
         with self._selected():
             facts, (free, total) = runtime.getDeviceProperties(self._index), runtime.memGetInfo()
             name, bus = facts["name"].decode(errors="replace"), runtime.deviceGetPCIBusId(self._index)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from features.errors import DeviceError
 from features.gpu import advice
@@ -14,6 +15,7 @@ from features.gpu.runtime import Card, Gpu, count_cards
 
 _ROOT = str(Path(__file__).resolve().parents[2])
 _PATIENCE = 120  # seconds
+_COUNT = "count"
 
 
 def python_command(module: str) -> list[str]:
@@ -24,9 +26,25 @@ def python_command(module: str) -> list[str]:
 
 def survey_cards(wanted: Sequence[int] = ()) -> list[Card]:
     """The cards at these positions among the visible ones; by default all. Other cards are not touched."""
+    return [Card(**card) for card in _ask(*map(str, wanted))]
+
+
+def survey_each_card() -> list[Card | DeviceError]:
+    """Every visible card, or why it cannot be opened. One that crashes or hangs its process hides no other."""
+    return [_survey_one(index) for index in range(_ask(_COUNT))]
+
+
+def _survey_one(index: int) -> Card | DeviceError:
+    try:
+        return survey_cards([index])[0]
+    except DeviceError as error:
+        return error
+
+
+def _ask(*arguments: str) -> Any:
     if not advice.has_cupy():
         raise DeviceError(advice.why_no_cupy())
-    command = [*python_command(__name__), *map(str, wanted)]
+    command = [*python_command(__name__), *arguments]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE)
     except subprocess.TimeoutExpired as error:
@@ -37,7 +55,7 @@ def survey_cards(wanted: Sequence[int] = ()) -> list[Card]:
     answer = json.loads(done.stdout.splitlines()[-1])
     if isinstance(answer, str):
         raise DeviceError(answer)
-    return [Card(**card) for card in answer]
+    return answer
 
 
 def visible_name(card: Card) -> str:
@@ -65,6 +83,9 @@ def _read_card(index: int) -> Card:
 
 def main() -> None:
     try:
-        print(json.dumps([asdict(card) for card in _read_cards([int(arg) for arg in sys.argv[1:]])]))
+        if sys.argv[1:] == [_COUNT]:
+            print(count_cards())
+        else:
+            print(json.dumps([asdict(card) for card in _read_cards([int(arg) for arg in sys.argv[1:]])]))
     except DeviceError as error:
         print(json.dumps(str(error)))

@@ -21,6 +21,7 @@ def check_device(*options):
 
 
 def test_with_a_card_every_check_passes_and_the_gain_is_measured(card, monkeypatch):
+    monkeypatch.setenv("STAND_IN_CARDS", "1")
     monkeypatch.setattr(checks, "BENCHMARK_BARS", 3_001)
     monkeypatch.setattr(checks, "BENCHMARK_CANDIDATES", 24)
     result = check_device("--json", "--benchmark", "--require-gpu")
@@ -29,7 +30,8 @@ def test_with_a_card_every_check_passes_and_the_gain_is_measured(card, monkeypat
     assert (found["device"], found["problem"]) == ("cuda", None)
     assert 0 < found["cards"][0]["free_bytes"] <= found["cards"][0]["total_bytes"]
     passed = [check["name"] for check in found["checks"] if check["passed"]]
-    assert passed == ["computation", "features", "trade loop", "hybrid", "GPU workers", "benchmark"]
+    workers = [f"worker on GPU {card['index']}" for card in found["cards"]]
+    assert passed == [*workers, "computation", "features", "trade loop", "hybrid", "benchmark"]
     cpu, hybrid, workers = found["timings"]
     assert ["CPU" in cpu["engine"], hybrid["engine"][:6], workers["engine"][:11]] == [True, "hybrid", "GPU workers"]
     assert hybrid["gain"] == pytest.approx(hybrid["candidate_bars_per_second"] / cpu["candidate_bars_per_second"])
@@ -42,6 +44,17 @@ def test_a_card_that_computes_wrongly_fails_with_status_3(stand_in):
     assert "GPU 0 (Stand-in 0): compute capability 7.5, 0.2 of 0.2 GiB free" in result.stdout
     assert "FAILED features: These differ from the CPU's: zscore, std." in result.stdout
     assert "benchmark" not in result.stdout
+
+
+def test_a_busy_card_hides_no_other_and_one_reserved_for_a_single_process_passes(stand_in):
+    stand_in.set(cards=2, busy=1, exclusive=1)
+    result = check_device()
+    assert result.exit_code == 3
+    outcomes = [line.partition(":")[0] for line in result.stdout.splitlines() if line.startswith(("ok ", "FAILED"))]
+    assert outcomes[:2] == ["ok     worker on GPU 0", "FAILED worker on GPU 1"]
+    assert [each[:2] for each in outcomes[2:]] == ["ok"] * 4
+    assert "GPU 1 cannot be opened. The card is busy" in result.stderr
+    assert result.stderr.endswith("--gpus 0\n")
 
 
 def test_a_mode_with_other_results_gets_no_timing(stand_in, monkeypatch):

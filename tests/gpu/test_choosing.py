@@ -49,6 +49,8 @@ def test_one_backtest_on_auto_does_not_even_import_cupy(stand_in):
     [
         ({"STAND_IN_FAULT": "driver"}, None, "No NVIDIA driver is installed. Install one"),
         ({"STAND_IN_FAULT": "driver"}, 12_040, "CUDA up to 12.4, too old .* --extras cuda12"),
+        ({"STAND_IN_FAULT": "start"}, 13_000, r"could not start \(error 3\). See if `nvidia-smi` works"),
+        ({"STAND_IN_BUSY": "0"}, 13_000, "The card is busy"),
         ({"STAND_IN_CARDS": "0"}, 13_000, "finds no card. See what `nvidia-smi` lists"),
         ({"CUDA_VISIBLE_DEVICES": "7"}, 13_000, "CUDA_VISIBLE_DEVICES is '7'. Unset it"),
         ({"STAND_IN_FAULT": "sqrt"}, 13_000, r"same numbers as the CPU \(zscore, std\)"),

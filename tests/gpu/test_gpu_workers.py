@@ -13,7 +13,7 @@ GIB = 2**30
 
 
 def test_each_worker_has_the_users_entry_for_its_card_before_any_import(stand_in, monkeypatch):
-    stand_in.set(cards=4)
+    stand_in.set(cards=4, busy=0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,0,GPU-00000002")
     test = backtest_with()
     with Engine(gpus="2, 0") as engine:
@@ -33,6 +33,12 @@ def test_a_lost_worker_is_replaced_on_its_card_and_an_exception_names_its_candid
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
         with pytest.raises(WorkerError, match=r"(?s)with level=28\.\nTraceback.*ValueError"):
             backtest_with(at_level(28, corrupt)).run_many(CANDIDATES, engine=engine)
+
+
+def test_the_survey_opens_no_card_but_those_asked_for(stand_in):
+    stand_in.set(busy=0)
+    assert [card.name for card in seats.survey_cards([1])] == ["Stand-in 1"]
+    assert [event["card"] for event in stand_in.events("context")] == [1]
 
 
 def test_a_worker_that_lands_on_another_card_is_an_error(stand_in, monkeypatch):

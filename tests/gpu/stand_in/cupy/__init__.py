@@ -4,7 +4,9 @@ The environment sets it up, so that spawned processes follow:
 
 - STAND_IN_CARDS: how many cards the machine has; STAND_IN_MEMORY: the bytes of each.
 - STAND_IN_TAKEN: bytes of those that another program takes just after any look at the free memory.
-- STAND_IN_FAULT: "driver" (there is none), "sqrt" (rounded to float32) or "crash" (starting kills the process).
+- STAND_IN_FAULT: "driver" (there is none), "start" (CUDA's error 3), "sqrt" (rounded to float32) or
+  "crash" (starting kills the process).
+- STAND_IN_BUSY: a card that refuses every context. STAND_IN_EXCLUSIVE: if set, each card serves one process at a time.
 - STAND_IN_FOLDER: for compiled kernels. STAND_IN_LOG: a file that gets a JSON line for each event.
 """
 
@@ -29,6 +31,7 @@ cuda = SimpleNamespace(
         getDeviceProperties=lambda device: {"name": b"Stand-in %d" % _driver.card(device), "major": 7, "minor": 5},
         memGetInfo=memory_info,
         runtimeGetVersion=lambda: 13_000,
+        setDevice=_driver.set_device,
     ),
 )
 _driver.log("import")

@@ -1,5 +1,6 @@
 """Starting CUDA, and which card is which."""
 
+import fcntl
 import json
 import os
 import signal
@@ -9,12 +10,14 @@ _STATUSES = {
     3: "cudaErrorInitializationError: initialization error",
     9: "cudaErrorInvalidConfiguration: invalid configuration argument",
     35: "cudaErrorInsufficientDriver: CUDA driver version is insufficient for CUDA runtime version",
+    46: "cudaErrorDevicesUnavailable: CUDA-capable device(s) is/are busy or unavailable",
     100: "cudaErrorNoDevice: no CUDA-capable device is detected",
     101: "cudaErrorInvalidDevice: invalid device ordinal",
     700: "cudaErrorIllegalAddress: an illegal memory access was encountered",
     715: "cudaErrorIllegalInstruction: an illegal instruction was encountered",
 }
 _started_in, _cards = None, []
+_contexts = set()
 _thread = threading.local()
 
 
@@ -37,8 +40,8 @@ def start():
     fault = os.environ.get("STAND_IN_FAULT")
     if fault == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
-    if fault == "driver":
-        raise CUDARuntimeError(35)
+    if fault in ("driver", "start"):
+        raise CUDARuntimeError(35 if fault == "driver" else 3)
     if _started_in is None:
         _started_in, _cards = os.getpid(), _visible_cards()
         log("start")
@@ -75,7 +78,34 @@ def current_device():
 
 
 def current_card():
-    return card(current_device())
+    return _open_context(card(current_device()))
+
+
+def set_device(device):
+    """Since CUDA 12, this alone opens a context."""
+    _open_context(card(device))
+    _thread.device = device
+
+
+def _open_context(number):
+    if number not in _contexts:
+        if os.environ.get("STAND_IN_BUSY") == str(number) or not _reserve(number):
+            raise CUDARuntimeError(46)
+        _contexts.add(number)
+        log("context", card=number)
+    return number
+
+
+def _reserve(number):
+    """The lock lasts as long as the process."""
+    if os.environ.get("STAND_IN_EXCLUSIVE"):
+        lock = os.open(f"{os.environ['STAND_IN_LOG']}.{number}", os.O_CREAT | os.O_RDWR)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            return False
+    return True
 
 
 class Device:
@@ -83,8 +113,7 @@ class Device:
         self.id = device
 
     def use(self):
-        card(self.id)
-        _thread.device = self.id
+        set_device(self.id)
 
     def __enter__(self):
         self._before = current_device()
@@ -92,4 +121,4 @@ class Device:
         return self
 
     def __exit__(self, *_):
-        _thread.device = self._before
+        set_device(self._before)
