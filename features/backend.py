@@ -42,8 +42,14 @@ class Backend(Protocol[Answers]):
     def allocate(self, rows: int) -> list[int]:
         """The addresses of at least that many new rows, valid for as long as the backend lives."""
 
-    def fill(self, stored: Stored, addresses: Ints, constants: Floats) -> None:
-        """Computes a stored series or table for each candidate."""
+    def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
+        """Computes the first `bars` values of a stored series or table, for each candidate."""
+
+    def read(self, address: int, bars: int) -> Floats:
+        """The first values of a row, in host memory. They are valid until the next call that writes."""
+
+    def write(self, address: int, values: Floats) -> None:
+        """Sets the first values of a row."""
 
     def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> Answers:
         """Answers the program's queries for the bars from `start` on."""

@@ -9,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from features.series import Operand, Series
+from features.errors import InputError
+from features.series import Operand, Series, on_base
 
 Query = tuple[Operand, ...]
 """A condition, then the series to read at the bars where it is true. An empty query selects no bar."""
 
 TABLES = {
     "sma": ("sums",),
+    "sum": ("sums",),
+    "offsets": ("sums",),
+    "comoment": ("products",),
     "std": ("sums", "squares"),
     "zscore": ("sums", "squares"),
     "highest": ("maxima",),
@@ -23,6 +27,7 @@ TABLES = {
 }
 """The tables that each window operator reads; `features.cpu.scans` describes them."""
 
+MAX_OPERATIONS = 5_000
 _NUMBER = -1
 _Outline = tuple[str | int, ...]
 
@@ -56,7 +61,7 @@ def group_by_shape(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch]:
     """Reads all the candidates before it yields the first batch, and keeps only their numbers."""
     groups: dict[tuple[tuple[int, ...], _Outline], tuple[list[int], list[list[float]]]] = {}
     for position, queries in enumerate(candidates):
-        outline, numbers = _flatten(tuple([root for query in queries for root in query]))
+        outline, numbers = _flatten(tuple([on_base(root) for query in queries for root in query]))
         members, rows = groups.setdefault((tuple(map(len, queries)), outline), ([], []))
         members.append(position)
         rows.append(numbers)
@@ -72,7 +77,7 @@ def _flatten(roots: tuple[Operand, ...]) -> tuple[_Outline, list[float]]:
     """
     outline: list[str | int] = []
     numbers: list[float] = []
-    nodes = [Series("roots", roots, None)]
+    nodes = [Series("roots", roots, None)]  # type: ignore[arg-type]
     positions: dict[int, int] = {}
     for node in nodes:
         outline.append(node._op)
@@ -100,6 +105,11 @@ def _read_outline(outline: _Outline) -> list[tuple[int, str, list[int]]]:
         else:
             nodes[-1][2].append(~numbers if item == _NUMBER else item)
             numbers += item == _NUMBER
+    if len(nodes) > MAX_OPERATIONS:
+        raise InputError(
+            f"These series take {len(nodes):,} operations, and the limit is {MAX_OPERATIONS:,}. Replace a long loop "
+            "with a window such as f.sum(), or with your own @f.indicator."
+        )
     sorter = TopologicalSorter({position: [arg for arg in args if arg >= 0] for position, _, args in nodes})
     return [nodes[position] for position in sorter.static_order()]
 
@@ -121,7 +131,7 @@ def _merge_equal_steps(
         inputs = [merged[arg] if arg >= 0 else constant(numbers[:, ~arg]) for arg in args]
         if op in TABLES:
             block = constant(np.ldexp(0.5, np.frexp(numbers[:, ~args[1]])[1]))  # the largest power of 2 in the window
-            inputs += [step(table, inputs[0], block) for table in TABLES[op]]
+            inputs[2:] = [step(table, inputs[0], *inputs[2:], block) for table in TABLES[op]]
         merged[position] = step(op, *inputs)
 
     *body, last = steps  # everything leads to the roots, so they come last

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from features.backend import Floats
+from features.clock import time_column
 from features.cpu.backend import CpuBackend
 from features.devices import choose_gpu, give_up_gpu, rule_out_gpu
 from features.durations import commonest_gap
 from features.errors import DeviceError, InputError
 from features.evaluator import Evaluator
 from features.gpu.evaluator import GpuEvaluator
-from features.series import Bars, Operand, as_operand
+from features.series import TIME, Bars, Operand, as_operand
 
 COLUMNS = ("open", "high", "low", "close", "volume")
 
@@ -28,8 +29,10 @@ def build_features(
     >>> build_features(bars, lambda b: {"ema": ema(b.close, 20)})
     """
     rule_out_gpu(device)  # a wrong or impossible device is reported before any work
-    columns = _columns(bars)
-    wanted = define(Bars(columns, _timeframe(bars)))
+    columns, timeframe = _columns(bars), _timeframe(bars)
+    if isinstance(bars.index, pd.DatetimeIndex):
+        columns[TIME] = time_column(bars.index)
+    wanted = define(Bars(columns, timeframe))
     if not isinstance(wanted, Mapping):
         raise InputError('The function must return a dict of names and series, such as {"ema": f.ema(b.close, 20)}.')
     series = [as_operand(each) for each in wanted.values()]
@@ -56,11 +59,11 @@ def _columns(bars: pd.DataFrame) -> dict[str, Floats]:
         name = str(label).strip().lower()
         if name in columns:
             raise InputError(f"The bars have two {name!r} columns. Keep one.")
-        if name in COLUMNS:
-            if not pd.api.types.is_numeric_dtype(values):
-                raise InputError(f"The column {label!r} must hold numbers, not {values.dtype}.")
+        if values.dtype.kind in "biuf" and name != TIME:
             columns[name] = values.to_numpy(dtype=np.float64, na_value=np.nan)
-    if not columns:
+        elif name in COLUMNS:
+            raise InputError(f"The column {label!r} must hold numbers, not {values.dtype}.")
+    if columns.keys().isdisjoint(COLUMNS):
         raise InputError(f"The bars have none of the columns {', '.join(COLUMNS)}.")
     return columns
 

@@ -12,10 +12,14 @@ class DeviceError(RuntimeError):
     """The GPU that was asked for is missing or has failed."""
 
 
+def near_matches(name: object, known: Iterable[str]) -> str:
+    """A question to follow a sentence, or nothing."""
+    near = get_close_matches(str(name), sorted(known), n=3)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, with its near matches."""
     names = list(known)
-    near = get_close_matches(str(name), names, n=3)
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
     choices = f"Choose from: {', '.join(names)}." if names else "There are none."
-    return InputError(f"Unknown {kind} {name!r}.{hint} {choices}")
+    return InputError(f"Unknown {kind} {name!r}.{near_matches(name, names)} {choices}")

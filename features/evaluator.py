@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from features.backend import Answers, Backend, Floats, Ints, Selection
 from features.batch import Batch, Query, group_by_shape
+from features.host import HostOp
 from features.program import Program, Stored, compile_program
 from features.series import COLUMN, Operand
 
@@ -28,6 +29,7 @@ class Evaluator(Generic[Answers]):
         self._cache: OrderedDict[_Key, list[int]] = OrderedDict()  # rows of stored series, least recently used first
         self._free: list[int] = []
         self._allocated = 0
+        self._lengths: dict[str | None, int] = {None: backend.bars}  # of each scale
 
     def select(
         self, candidates: Iterable[Sequence[Query]], start: int = 0
@@ -43,7 +45,7 @@ class Evaluator(Generic[Answers]):
         members, constants = batch.members[order], batch.constants[order]
         keys = [_keys(stored, constants) for stored in program.stored]
         for piece in self._pieces(program, keys, len(members)):
-            addresses = self._prepare(program, [each[piece] for each in keys], constants[piece])
+            addresses = self._prepare(program, [each[piece] for each in keys], constants[piece], len(members) == 1)
             yield members[piece], self._backend.select(program, addresses, constants[piece], start)
 
     def compute(self: "Evaluator[Selection]", series: Sequence[Operand]) -> Floats:
@@ -71,7 +73,7 @@ class Evaluator(Generic[Answers]):
             yield slice(first, stop)
             first = stop
 
-    def _prepare(self, program: Program, keys: list[list[_Key]], constants: Floats) -> Ints:
+    def _prepare(self, program: Program, keys: list[list[_Key]], constants: Floats, alone: bool) -> Ints:
         """Makes sure that every row which the queries read is computed, and returns each candidate's addresses."""
         missing, in_use = self._find_missing(program, keys, len(constants))
         addresses = np.zeros((len(constants), program.slots), dtype=np.int64)
@@ -85,9 +87,23 @@ class Evaluator(Generic[Answers]):
             unused = [0] * stored.rows  # whatever would read it is in the cache already
             addresses[:, slots] = [fresh.get(key) or self._cache.get(key, unused) for key in each]
             if todo:
-                self._backend.fill(stored, addresses[todo], constants[todo])
+                self._fill(stored, addresses[todo], constants[todo], alone)
                 self._cache.update(fresh)  # only now, so that an interrupt cannot leave an unfilled row behind
         return addresses
+
+    def _fill(self, stored: Stored, addresses: Ints, constants: Floats, alone: bool) -> None:
+        op, backend = stored.op, self._backend
+        if not isinstance(op, HostOp):
+            backend.fill(stored, addresses, constants, self._lengths[stored.scale])
+            return
+        bars = self._lengths[None if op.scale else stored.scale]
+        for rows, numbers in zip(addresses.tolist(), constants[:, stored.columns].tolist(), strict=True):
+            inputs = [*(backend.read(rows[slot], bars) for slot in stored.sources), *numbers]
+            values = op.function(*inputs)
+            if op.check:
+                op.check(values, *inputs, alone=alone)
+            backend.write(rows[stored.slot], values)
+            self._lengths[stored.scale] = len(values)
 
     def _find_missing(
         self, program: Program, keys: list[list[_Key]], count: int

@@ -1,42 +1,60 @@
 """Indicators. Windows include the current bar, and values and warm-up are TA-Lib's where it has them."""
 
+from features.clock import DAY, HOUR, clock_op
 from features.durations import WindowLike, to_bars
 from features.errors import InputError
-from features.series import Bars, Operand, Series, as_condition, as_operand
-
-
-def _series(value: object) -> Series:
-    if type(value) is not Series:
-        found = "the bars themselves" if isinstance(value, Bars) else f"{value!r:.60}"
-        raise InputError(f"Expected a series such as bars.close, not {found}.")
-    return value
+from features.series import Bars, Operand, Series, as_bars, as_condition, as_operand, as_series, together
 
 
 def _pointwise(op: str, *args: Operand, condition: bool = False) -> Series:
+    bars = None
     for arg in args:
         if type(arg) is Series:
-            return Series(op, args, arg._timeframe, condition)
-    raise InputError(f"{op}() needs at least one series, but was given only numbers.")
+            if bars is not None and arg._bars is not bars:
+                bars, args = together(*args)
+                break
+            bars = arg._bars
+    if bars is None:
+        raise InputError(f"{op}() needs at least one series, but was given only numbers.")
+    return Series(op, args, bars, condition)
 
 
 def _rolling(op: str, x: Series, window: WindowLike) -> Series:
-    timeframe = _series(x)._timeframe
-    return Series(op, (x, float(to_bars(window, timeframe))), timeframe)
+    bars = as_series(x)._bars
+    return Series(op, (x, float(to_bars(window, bars._timeframe))), bars)
 
 
 def _smooth(x: Series, bars: int, weight: float) -> Series:
     """Starts at the mean of the first `bars` values, then moves `weight` of the way to each new one."""
-    return x if bars == 1 else Series("smooth", (x, float(bars), weight), x._timeframe)
+    return x if bars == 1 else Series("smooth", (x, float(bars), weight), x._bars)
 
 
-def _wilder(x: Series, window: WindowLike) -> Series:
-    bars = to_bars(window, x._timeframe)
+def wilder(x: Series, window: WindowLike) -> Series:
+    bars = to_bars(window, x._bars._timeframe)
     return _smooth(x, bars, 1 / bars)
+
+
+def co_movement(a: Series, b: Series, bars: int) -> Series:
+    """The covariance of two series on the same bars, times the square of the window's length."""
+    size = float(bars)
+    return size * Series("comoment", (a, size, b), a._bars) - _rolling("offsets", a, bars) * _rolling(
+        "offsets", b, bars
+    )
 
 
 def abs(x: Series) -> Series:
     """The absolute value."""
-    return _series(x).__abs__()
+    return as_series(x).__abs__()
+
+
+def sqrt(x: Series) -> Series:
+    """The square root; missing below zero."""
+    return Series("sqrt", (x,), as_series(x)._bars)
+
+
+def log(x: Series) -> Series:
+    """The natural logarithm; missing at zero and below."""
+    return Series("log", (x,), as_series(x)._bars)
 
 
 def where(condition: Series | bool, if_true: Operand, if_false: Operand) -> Series:
@@ -57,7 +75,12 @@ def maximum(a: Operand, b: Operand) -> Series:
 
 def shift(x: Series, bars: WindowLike = 1) -> Series:
     """The value that many bars earlier. A negative shift is an error."""
-    return _series(x).shift(bars)
+    return as_series(x).shift(bars)
+
+
+def sum(x: Series, window: WindowLike) -> Series:
+    """The sum of the window. For a condition, the number of bars on which it was true."""
+    return _rolling("sum", x, window)
 
 
 def sma(x: Series, window: WindowLike) -> Series:
@@ -67,7 +90,7 @@ def sma(x: Series, window: WindowLike) -> Series:
 
 def ema(x: Series, window: WindowLike) -> Series:
     """The exponential moving average, seeded with the simple mean of its first window."""
-    bars = to_bars(window, _series(x)._timeframe)
+    bars = to_bars(window, as_series(x)._bars._timeframe)
     return _smooth(x, bars, 2 / (bars + 1))
 
 
@@ -79,6 +102,14 @@ def std(x: Series, window: WindowLike) -> Series:
 def zscore(x: Series, window: WindowLike) -> Series:
     """The distance from `sma` in units of `std`; missing where the window is constant."""
     return _rolling("zscore", x, window)
+
+
+def correlation(a: Series, b: Series, window: WindowLike) -> Series:
+    """Pearson's correlation; missing where either window is constant."""
+    bars, pair = together(as_series(a), as_series(b))
+    (a, b), length = map(as_series, pair), to_bars(window, bars._timeframe)
+    ratio = co_movement(a, b, length) / float(length * length) / std(a, length) / std(b, length)
+    return minimum(maximum(ratio, -1.0), 1.0)
 
 
 def highest(x: Series, window: WindowLike) -> Series:
@@ -93,24 +124,24 @@ def lowest(x: Series, window: WindowLike) -> Series:
 
 def rsi(x: Series, window: WindowLike) -> Series:
     """Wilder's relative strength index, from 0 to 100; 50 for a series that does not move."""
-    change = _series(x) - x.shift()
-    gain = _wilder(maximum(change, 0.0), window)
-    movement = _wilder(abs(change), window)
+    change = as_series(x) - x.shift()
+    gain = wilder(maximum(change, 0.0), window)
+    movement = wilder(abs(change), window)
     # On a series that stands still, both averages decay until they lose their digits, and their ratio with them.
     return where(movement > 1e-290, 100.0 * (gain / movement), 50.0)
 
 
 def true_range(bars: Bars) -> Series:
     """The bar's range, stretched to include the previous close; missing on the first bar."""
-    if not isinstance(bars, Bars):
-        raise InputError("true_range() and atr() take the bars themselves, as in atr(bars, 14), not one column.")
-    previous = bars.close.shift()
-    return maximum(bars.high, previous) - minimum(bars.low, previous)
+    if as_bars(bars)._true_range is None:  # kept, since most candidates of most strategies ask for it
+        previous = bars.close.shift()
+        bars._true_range = maximum(bars.high, previous) - minimum(bars.low, previous)
+    return as_series(bars._true_range)
 
 
 def atr(bars: Bars, window: WindowLike) -> Series:
     """Wilder's average true range."""
-    return _wilder(true_range(bars), window)
+    return wilder(true_range(bars), window)
 
 
 def cross_above(a: Operand, b: Operand) -> Series:
@@ -118,6 +149,7 @@ def cross_above(a: Operand, b: Operand) -> Series:
     a, b = as_operand(a), as_operand(b)
     if type(a) is not Series and type(b) is not Series:
         raise InputError("A cross needs at least one series, but was given only numbers.")
+    a, b = together(a, b)[1]
     a_before, b_before = (x.shift() if isinstance(x, Series) else x for x in (a, b))
     return _pointwise("less", b, a, condition=True) & _pointwise("less_equal", a_before, b_before, condition=True)
 
@@ -125,3 +157,24 @@ def cross_above(a: Operand, b: Operand) -> Series:
 def cross_below(a: Operand, b: Operand) -> Series:
     """True where `a < b` now and `a >= b` one bar before."""
     return cross_above(b, a)
+
+
+def value_when(condition: Series, x: Series) -> Series:
+    """The value of `x` at the last bar, this one included, on which the condition was true."""
+    return _pointwise("hold", as_series(as_condition(condition)), as_series(x), condition=x._is_condition)
+
+
+def bars_since(condition: Series) -> Series:
+    """0 where the condition is true, then 1, 2 and so on; missing until it has been."""
+    position = as_series(condition)._bars._position()
+    return position - value_when(condition, position)
+
+
+def hour(bars: Bars, *, tz: str = "UTC") -> Series:
+    """The hour, 0 to 23, at which the bar starts in that time zone."""
+    return Series(clock_op(HOUR, 0, 24, tz), (as_bars(bars)._times(),), bars)
+
+
+def weekday(bars: Bars, *, tz: str = "UTC") -> Series:
+    """The day, from 0 for Monday to 6, on which the bar starts in that time zone."""
+    return Series(clock_op(DAY, 3, 7, tz), (as_bars(bars)._times(),), bars)  # 1970 began on a Thursday

@@ -75,6 +75,20 @@ def _ones_at(context: Any, address: Any) -> Any:
     return types.uint64(types.int64), generate
 
 
+def _reinterpret(source: Any, target: Any) -> Any:
+    """The same 64 bits as another type."""
+
+    def typed(context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(target))
+
+        return target(source), generate
+
+    return intrinsic(typed)
+
+
+bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
+float_of: Callable[[int], float] = _reinterpret(types.int64, types.float64)
 floats_at: Callable[[Any], Any] = intrinsic(_float_pointer)
 ones_at: Callable[[Any], Any] = intrinsic(_ones_at)
 lowest_bit: Callable[[Any], int] = intrinsic(_lowest_bit)

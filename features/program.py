@@ -12,10 +12,14 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from features.batch import TABLES, Shape, Step
+from features.host import HostOp
 from features.series import COLUMN
 
-TABLE_KINDS = ("sums", "squares", "maxima", "minima")
+TABLE_KINDS = ("sums", "squares", "products", "maxima", "minima")
 TABLE_ROWS = 3
+RECURRENCES = ("hold", "accumulate", "ratchet", "latch")
+LOOKBACKS = ("take", "deviation")
+_OF_ROWS = frozenset(("smooth", *TABLE_KINDS, *RECURRENCES, *LOOKBACKS))
 
 
 class Instruction(NamedTuple):
@@ -38,18 +42,27 @@ class Stored:
     """A series, or a table, that is computed for all bars."""
 
     op: str
-    """A column's operator, "formula", "smooth", or one of TABLE_KINDS."""
+    """A column's operator, "formula", "smooth", a `HostOp`, or one of TABLE_KINDS, RECURRENCES or LOOKBACKS."""
     slot: int
     """Where the address of its first row stands in a candidate's list of addresses."""
     rows: int
     reads: tuple[int, ...]
     """The earlier entries of `Program.stored` that it is computed from."""
-    args: tuple[int, ...]
-    """smooth: (slot, column of the length, column of the weight); a table: (slot, column of the block)."""
+    sources: tuple[int, ...]
+    """The slots of the rows that it reads, unless it is a formula."""
+    columns: tuple[int, ...]
+    """Those of its constants. smooth: (length, weight); a table: (block); deviation: (length)."""
+    scale: str | None
+    """Names the longer bars that it has values for, which fill only the start of its rows. None for the data's own."""
     formula: Formula
     signature: bytes
     key_columns: tuple[int, ...]
     """With the signature, these constants identify its values, across programs too."""
+
+    @property
+    def slots(self) -> list[int]:
+        """What a scan is given: its first source, its last, which may be the same, and its own rows."""
+        return [self.sources[0], self.sources[-1], *range(self.slot, self.slot + self.rows)]
 
 
 class CompiledQuery(NamedTuple):
@@ -88,13 +101,25 @@ def _inputs(step: Step) -> tuple[int, ...]:
     return () if step.op == "constant" else step.args
 
 
+def _reads_rows(op: str) -> bool:
+    return op in _OF_ROWS or isinstance(op, HostOp)
+
+
+def _scales(steps: tuple[Step, ...]) -> list[str | None]:
+    scales: list[str | None] = []
+    for step in steps:
+        inherited = None if step.op == "take" else next((scales[arg] for arg in _inputs(step) if scales[arg]), None)
+        scales.append(getattr(step.op, "scale", None) or inherited)
+    return scales
+
+
 def _must_store(steps: tuple[Step, ...]) -> set[int]:
     stored = set()
     for index, step in enumerate(steps):
         if step.op.startswith(COLUMN):
             stored.add(index)
-        elif step.op == "smooth" or step.op in TABLE_KINDS:
-            stored |= {index, step.args[0]}
+        elif _reads_rows(step.op):
+            stored |= {index, *(arg for arg in step.args if steps[arg].op != "constant")}
         elif step.op == "shift":
             stored.add(step.args[0])
     return stored
@@ -118,18 +143,20 @@ class _Compiler:
         self.stored: list[Stored] = []
         self.slots = 0
         self._entry_of: dict[int, int] = {}
+        self._scales = _scales(steps)
 
     def store(self, index: int) -> None:
         op, args = self.steps[index]
         reads: set[int] = set()
         formula: Formula = ()
-        if op == "smooth" or op in TABLE_KINDS:
-            args = (self._slot(args[0], reads), *map(self._column, args[1:]))
-        elif not op.startswith(COLUMN):
+        if not (_reads_rows(op) or op.startswith(COLUMN)):
             op, args, formula = "formula", (), self.formula(index, reads)
+        sources = tuple(self._slot(arg, reads) for arg in args if self.steps[arg].op != "constant")
+        columns = tuple(self._column(arg) for arg in args if self.steps[arg].op == "constant")
         rows = TABLE_ROWS if op in TABLE_KINDS else 1
         self._entry_of[index] = len(self.stored)
-        self.stored.append(Stored(op, self.slots, rows, tuple(sorted(reads)), args, formula, *self._identity(index)))
+        inputs = tuple(sorted(reads)), sources, columns, self._scales[index], formula
+        self.stored.append(Stored(op, self.slots, rows, *inputs, *self._identity(index)))
         self.slots += rows
 
     def terms(self, conditions: Iterable[int]) -> list[int]:

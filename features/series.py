@@ -9,8 +9,10 @@ from typing import NoReturn, TypeAlias
 
 import numpy as np
 
-from features.durations import WindowLike, to_bars, whole_bars
-from features.errors import InputError
+from features.clock import DAY, Periods, joining_op, latest_op, zone_of
+from features.durations import WindowLike, format_duration, parse_duration, to_bars, whole_bars
+from features.errors import InputError, near_matches
+from features.host import POSITION
 
 Operand: TypeAlias = "Series | float"
 COLUMN = "column:"
@@ -24,10 +26,27 @@ def as_operand(value: object) -> Operand:
         return value
     if isinstance(value, int | Real | np.bool_):
         return float(value)
-    raise InputError(
-        f"Expected a series (such as bars.close or an indicator) or a number, not {type(value).__name__}: "
-        f"{value!r:.60}."
-    )
+    raise InputError(f"Expected a series (such as bars.close or an indicator) or a number, not {_found(value)}.")
+
+
+def as_series(value: object) -> Series:
+    if type(value) is not Series:
+        raise InputError(f"Expected a series such as bars.close, not {_found(value)}.")
+    return value
+
+
+def as_bars(value: object) -> Bars:
+    if not isinstance(value, Bars):
+        raise InputError(f"This indicator takes the bars themselves, as in atr(bars, 14), not {_found(value)}.")
+    return value
+
+
+def _found(value: object) -> str:
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return f"several at once. Choose one with .{' or .'.join(value._fields)}"
+    if isinstance(value, Bars | Series):
+        return "the bars themselves" if isinstance(value, Bars) else "a series"
+    return f"{type(value).__name__}: {value!r:.60}"
 
 
 def as_condition(value: object) -> Operand:
@@ -36,19 +55,40 @@ def as_condition(value: object) -> Operand:
         return value
     if isinstance(value, bool | np.bool_):
         return float(value)
-    found = "a series of numbers" if type(value) is Series else f"{value!r:.60}"
+    found = "a series of numbers" if type(value) is Series else _found(value)
     raise InputError(
         f"Expected a condition such as bars.close > bars.open, not {found}. "
         "Next to & and |, every comparison needs its own parentheses: (a > b) & (c > d)."
     )
 
 
+def on_base(x: Operand) -> Operand:
+    """A series of longer bars, as the bars of the data see it: each value once its bar has closed."""
+    if type(x) is Series and (latest := x._bars._latest) is not None:
+        return Series("take", (x, latest), latest._bars, x._is_condition)
+    return x
+
+
+def together(*operands: Operand) -> tuple[Bars, tuple[Operand, ...]]:
+    """The bars on which operands, one or more of them series, can be combined; and the operands on those."""
+    first, *others = [x._bars for x in operands if type(x) is Series]
+    if any(bars is not first for bars in others):
+        return first._base, tuple(map(on_base, operands))
+    return first, operands
+
+
 def _binary(
     op: str, *, check: Callable[[object], Operand] = as_operand, condition: bool = False, swap: bool = False
 ) -> Callable[[Series, Operand], Series]:
+    checks_all = check is as_condition
+
     def method(self: Series, other: Operand) -> Series:
-        left, right = check(self), check(other)
-        return Series(op, (right, left) if swap else (left, right), self._timeframe, condition)
+        if checks_all or (type(other) is not Series and type(other) is not float):
+            self, other = check(self), check(other)  # type: ignore[assignment]
+        bars, args = self._bars, (other, self) if swap else (self, other)
+        if type(other) is Series and other._bars is not bars:
+            bars, args = together(*args)  # type: ignore[assignment]
+        return Series(op, args, bars, condition)
 
     return method
 
@@ -59,13 +99,13 @@ class Series:
     A missing value is NaN. A condition is 1 (true), 0 (false) or missing.
     """
 
-    __slots__ = ("_args", "_is_condition", "_op", "_timeframe")
+    __slots__ = ("_args", "_bars", "_is_condition", "_op")
     __array_ufunc__ = None  # makes `np.float64(2) * series` call our __rmul__
 
-    def __init__(self, op: str, args: tuple[Operand, ...], timeframe: int | None, is_condition: bool = False) -> None:
+    def __init__(self, op: str, args: tuple[Operand, ...], bars: Bars, is_condition: bool = False) -> None:
         self._op = op
         self._args = args
-        self._timeframe = timeframe
+        self._bars = bars
         self._is_condition = is_condition
 
     __add__ = _binary("add")
@@ -87,10 +127,10 @@ class Series:
     __ror__ = _binary("or", check=as_condition, condition=True, swap=True)
 
     def __ne__(self, other: Operand) -> Series:  # type: ignore[override]
-        return ~Series("equal", (self, as_operand(other)), self._timeframe, True)
+        return ~self.__eq__(other)
 
     def __invert__(self) -> Series:
-        return Series("subtract", (1.0, as_condition(self)), self._timeframe, True)
+        return Series("subtract", (1.0, as_condition(self)), self._bars, True)
 
     def __neg__(self) -> Series:
         return self * -1.0
@@ -99,17 +139,17 @@ class Series:
         return self
 
     def __abs__(self) -> Series:
-        return Series("abs", (self,), self._timeframe)
+        return Series("abs", (self,), self._bars)
 
     def shift(self, bars: WindowLike = 1) -> Series:
         """The value that many bars earlier."""
         if isinstance(bars, str | timedelta):
-            bars = to_bars(bars, self._timeframe)
+            bars = to_bars(bars, self._bars._timeframe)
         elif type(bars) is not int or bars != 1:
             if isinstance(bars, Real) and bars < 0:
                 raise InputError(f"A negative shift ({bars}) would look into the future. Shift by 0 or more bars.")
             bars = whole_bars(bars, "A shift", least=0)
-        return Series("shift", (self, float(bars)), self._timeframe, self._is_condition)
+        return Series("shift", (self, float(bars)), self._bars, self._is_condition)
 
     def __bool__(self) -> NoReturn:
         raise InputError(
@@ -122,16 +162,66 @@ class Series:
 
 
 class Bars:
-    """The `bars` of a strategy's `rules`: open, high, low, close and volume as series."""
+    """The `bars` of a strategy's `rules`: open, high, low, close, volume and `bars["any other column"]` as series."""
 
     def __init__(self, columns: Collection[str], timeframe: int | None) -> None:
-        self._columns = {name: Series(COLUMN + name, (), timeframe) for name in columns if name != TIME}
+        self._columns = {name: Series(COLUMN + name, (), self) for name in columns}
+        self._timeframe, self._base = timeframe, self
+        self._latest: Series | None = None
+        """For longer bars: at each of the base's, the index of the last one that has closed."""
+        self._longer: dict[tuple[int, str], Bars] = {}
+        self._true_range: Series | None = None
+
+    def __getitem__(self, name: str) -> Series:
+        key = str(name).strip().lower()
+        if key == TIME or key not in self._columns:
+            known = [each for each in self._columns if each != TIME]
+            raise InputError(f"The bars have no {name!r} column, only: {', '.join(known)}.{near_matches(key, known)}")
+        return self._columns[key]
+
+    def __contains__(self, name: str) -> bool:
+        return name != TIME and str(name).strip().lower() in self._columns
+
+    def resample(self, timeframe: str | timedelta, *, tz: str = "UTC") -> Bars:
+        """Longer bars, such as "4h". Windows on them count those bars, and a value appears once its bar has closed.
+
+        Days start at midnight in `tz`, and weeks on Monday.
+        """
+        if not isinstance(timeframe, str | timedelta):
+            raise InputError(f"resample() takes a duration such as '4h' or '1d', not {timeframe!r}.")
+        base, key = self._base, (parse_duration(timeframe), tz)
+        if key not in base._longer:
+            base._longer[key] = base._resampled(*key)
+        return base._longer[key]
+
+    def _resampled(self, length: int, tz: str) -> Bars:
+        times, step = self._times(), self._timeframe
+        if step is None or length % step:
+            found = f"Bars of {format_duration(step)}" if step else "A single bar"
+            raise InputError(f"{found} cannot be resampled to {format_duration(length)}, which must be a multiple.")
+        periods = Periods(length // 1000, step // 1000, zone_of(tz).key)
+        if tz != "UTC" and periods.length % DAY:
+            raise InputError("tz says where days start, so it goes only with a timeframe of whole days.")
+        if length == step:
+            return self
+        longer = Bars((), length)
+        longer._base, longer._latest = self, Series(latest_op(periods), (times,), self)
+        for name, column in self._columns.items():
+            how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
+            longer._columns[name] = Series(joining_op(periods, how), (times, column), longer)
+        return longer
+
+    def _times(self) -> Series:
+        if TIME not in self._columns:
+            raise InputError("This needs the bars' times. Give the DataFrame a DatetimeIndex.")
+        return self._columns[TIME]
+
+    def _position(self) -> Series:
+        """0, 1, 2 and so on."""
+        return Series(POSITION, (next(iter(self._columns.values())),), self)
 
     def _column(self, name: str) -> Series:
-        try:
-            return self._columns[name]
-        except KeyError:
-            raise InputError(f"The bars have no {name!r} column, only: {', '.join(self._columns)}.") from None
+        return self._columns[name] if name in self._columns else self[name]
 
     @property
     def open(self) -> Series:

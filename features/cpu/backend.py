@@ -1,5 +1,6 @@
 """The CPU's backend: owns the memory, and calls the kernels."""
 
+import ctypes
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from features.backend import Floats, Ints, Selection
 from features.cpu import formulas, scans
-from features.program import TABLE_KINDS, Formula, Program, Stored
+from features.program import LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
 
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
 _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
+_SCANS = (TABLE_KINDS, scans.fill_tables), (RECURRENCES, scans.fill_recurrences), (LOOKBACKS, scans.fill_lookbacks)
 
 
 class CpuBackend:
@@ -34,19 +36,24 @@ class CpuBackend:
         first = _aligned(self._slabs[-1])
         return [first + 8 * self._row_length * row for row in range(rows)]
 
-    def fill(self, stored: Stored, addresses: Ints, constants: Floats) -> None:
+    def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
         if stored.formula:
-            formulas.fill_rows(self._work((stored.formula,), addresses, constants), stored.slot)
+            formulas.fill_rows(self._work((stored.formula,), addresses, constants)._replace(bars=bars), stored.slot)
         elif stored.op == "smooth":
-            source, length, weight = stored.args
+            (source,), (length, weight) = stored.sources, stored.columns
             jobs = np.minimum(np.arange(len(addresses) + -len(addresses) % scans.LANES), len(addresses) - 1)
-            rows = addresses[jobs, source], addresses[jobs, stored.slot]
-            scans.fill_smooth(*rows, constants[jobs, length], constants[jobs, weight], np.empty(len(jobs)), self.bars)
+            ends = addresses[jobs, source], addresses[jobs, stored.slot]
+            scans.fill_smooth(*ends, constants[jobs, length], constants[jobs, weight], np.empty(len(jobs)), bars)
         else:
-            source, block = stored.args
-            tables = addresses[:, stored.slot : stored.slot + stored.rows].copy()
-            kind = TABLE_KINDS.index(stored.op)
-            scans.fill_tables(kind, addresses[:, source].copy(), tables, constants[:, block].copy(), self.bars)
+            kinds, kernel = next((kinds, kernel) for kinds, kernel in _SCANS if stored.op in kinds)
+            rows = np.ascontiguousarray(addresses[:, stored.slots])
+            kernel(kinds.index(stored.op), rows, np.ascontiguousarray(constants[:, stored.columns]), bars)
+
+    def read(self, address: int, bars: int) -> Floats:
+        return np.asarray((ctypes.c_double * bars).from_address(address), dtype=np.float64)
+
+    def write(self, address: int, values: Floats) -> None:
+        self.read(address, len(values))[:] = values
 
     def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> Selection:
         bits = np.zeros((len(program.queries), len(addresses), (self.bars + 63) // 64), dtype=np.uint64)

@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.backend import Floats, Ints
-from features.jit import count_bits, floats_at, helper, kernel, lowest_bit, ones_at
+from features.jit import bits_of, count_bits, float_of, floats_at, helper, kernel, lowest_bit, ones_at
 
 OPERATORS = (
-    *("constant", "load", "shift", "sma", "std", "zscore", "highest", "lowest"),
-    *("add", "subtract", "multiply", "divide", "abs", "minimum", "maximum"),
+    *("constant", "load", "shift", "sma", "sum", "offsets", "comoment", "std", "zscore", "highest", "lowest"),
+    *("add", "subtract", "multiply", "divide", "abs", "sqrt", "log", "minimum", "maximum"),
     *("less", "less_equal", "equal", "and", "or", "where"),
 )
-CONSTANT, LOAD, SHIFT, SMA, STD, ZSCORE, HIGHEST, LOWEST = range(8)
-ADD, SUBTRACT, MULTIPLY, DIVIDE, ABS, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, AND, OR, WHERE = range(8, 21)
+CONSTANT, LOAD, SHIFT, SMA, SUM, OFFSETS, COMOMENT, STD, ZSCORE, HIGHEST, LOWEST = range(11)
+ADD, SUBTRACT, MULTIPLY, DIVIDE, ABS, SQRT, LOG, MINIMUM, MAXIMUM = range(11, 20)
+LESS, LESS_EQUAL, EQUAL, AND, OR, WHERE = range(20, 26)
 
 TILE = 512  # a multiple of 64
 SEGMENT = 8 * TILE
@@ -73,6 +74,26 @@ def _truth(holds: bool, a: float, b: float) -> float:
 
 
 @helper
+def _log_of_parts(x: float, mantissa: float, exponent: float) -> float:
+    """The logarithm of x = mantissa * 2 ** exponent, from + - * / alone: libraries' own differ in the last bit."""
+    high = mantissa > 1.4142135623730951
+    above, exponent = (mantissa * 0.5 if high else mantissa) - 1.0, exponent + 1.0 if high else exponent
+    s = above / (above + 2.0)
+    z = s * s  # the logarithm of the mantissa is 2 * (s + s**3 / 3 + s**5 / 5 + ...)
+    tail = 2 / 13 + z * (2 / 15 + z * (2 / 17 + z * (2 / 19 + z * (2 / 21))))
+    tail = z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9 + z * (2 / 11 + z * tail)))))
+    value = exponent * 0.6931471805599453 + (above - s * (above - tail))
+    return np.nan if not x > 0.0 else (value if x < np.inf else x)
+
+
+@helper
+def _log(x: float) -> float:
+    is_tiny = x < 1e-300  # scaled up, since the smallest floats have no leading 1
+    bits = bits_of(x * 2.0**64 if is_tiny else x)
+    return _log_of_parts(x, float_of(bits & (2**52 - 1) | 1023 << 52), (bits >> 52) - (1087.0 if is_tiny else 1023.0))
+
+
+@helper
 def _pointwise(op: int, target: int, first: int, second: int, third: int, count: int) -> None:
     out, a, b, c = floats_at(target), floats_at(first), floats_at(second), floats_at(third)
     if op == ADD:
@@ -90,6 +111,12 @@ def _pointwise(op: int, target: int, first: int, second: int, third: int, count:
     elif op == ABS:
         for i in range(count):
             out[i] = abs(a[i])
+    elif op == SQRT:
+        for i in range(count):
+            out[i] = math.sqrt(a[i])
+    elif op == LOG:
+        for i in range(count):
+            out[i] = _log(a[i])
     elif op == MINIMUM:
         for i in range(count):
             out[i] = _smaller(a[i], b[i])
@@ -140,6 +167,8 @@ def _join(op: int, value: float, anchor: float, a: float, b: float, a2: float, b
     """A window's value from its two halves in the first table (a, b) and the second (a2, b2). See `scans`."""
     if op == SMA:
         return _mean(anchor, a + b, length)
+    if op <= COMOMENT:
+        return anchor * length + (a + b) if op == SUM else a + b
     if op == STD:
         return _spread(a + b, a2 + b2, length) / length
     if op == ZSCORE:
@@ -190,6 +219,9 @@ def _window_from(line: Ints, rows: Ints, length: int, target: int, first: int, c
         if op == SMA:
             for i in range(stretch):
                 out[i] = _mean(origin, a[i] + b[i], size)
+        elif op <= COMOMENT:
+            for i in range(stretch):
+                out[i] = origin * size + (a[i] + b[i]) if op == SUM else a[i] + b[i]
         elif op == STD:
             for i in range(stretch):
                 out[i] = _spread(a[i] + b[i], a2[i] + b2[i], size) / size

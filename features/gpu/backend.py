@@ -8,7 +8,7 @@ from features.backend import Floats, Ints
 from features.gpu.runtime import BLOCK, DeviceArray, Gpu
 from features.gpu.selection import DeviceSelection, starts_of
 from features.gpu.sources import LINE, Generated, fill_source, scan_source, select_source
-from features.program import TABLE_KINDS, Program, Stored
+from features.program import LOOKBACKS, RECURRENCES, TABLE_KINDS, Program, Stored
 
 MAX_CANDIDATES = 4096
 _MAX_ROWS = 2**15  # on short series, the bookkeeping of more would cost more than it saves
@@ -41,35 +41,50 @@ class GpuBackend:
         self._slabs.append(self._gpu.empty((rows, self._row_length)))
         return [self._slabs[-1].data.ptr + 8 * self._row_length * row for row in range(rows)]
 
-    def fill(self, stored: Stored, addresses: Ints, constants: Floats) -> None:
-        gpu, jobs = self._gpu, len(addresses)
+    def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
+        gpu, jobs, op = self._gpu, len(addresses), stored.op
         if stored.formula:
             code = fill_source(stored.formula, stored.slot)
-            gpu.launch(code.source, "fill", self._threads(jobs), *self._inputs(code, addresses, constants))
+            gpu.launch(code.source, "fill", _threads(jobs, bars), *self._inputs(code, addresses, constants), bars)
             return
-        source, *columns = stored.args
-        code = Generated(scan_source(), [source, *range(stored.slot, stored.slot + stored.rows)], columns)
-        inputs = self._inputs(code, addresses, constants)
-        if stored.op == "smooth":
+        code = Generated(scan_source(), stored.slots, list(stored.columns))
+        inputs = *self._inputs(code, addresses, constants), bars
+        if op == "smooth":
             gpu.launch(code.source, "smooth", jobs, *inputs, block=_WARP)
+        elif op in RECURRENCES:
+            gpu.launch(code.source, "recurrences", jobs, *inputs, RECURRENCES.index(op), block=_WARP)
+        elif op in LOOKBACKS:
+            gpu.launch(code.source, "lookbacks", jobs * bars, *inputs, LOOKBACKS.index(op))
         else:
-            anchors = _whole(self.bars, int(constants[:, columns].min()))
-            kind = TABLE_KINDS.index(stored.op)
+            anchors = _whole(bars, int(constants[:, stored.columns].min()))
+            kind = TABLE_KINDS.index(op)
             gpu.launch(code.source, "tables", 2 * jobs * anchors, *inputs, kind, anchors, block=2 * _WARP)
+
+    def read(self, address: int, bars: int) -> Floats:
+        return self._gpu.download(self._row(address)[:bars])
+
+    def write(self, address: int, values: Floats) -> None:
+        self._gpu.overwrite(self._row(address)[: len(values)], values)
+
+    def _row(self, address: int) -> DeviceArray:
+        for slab in self._slabs:
+            if 0 <= (row := (address - slab.data.ptr) // (8 * self._row_length)) < slab.shape[0]:
+                return slab[row]
+        return next(column for column in self.columns.values() if column.data.ptr == address)
 
     def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> DeviceSelection:
         gpu, count, words = self._gpu, len(addresses), _whole(self.bars, 64)
         code, widths = select_source(program.queries), [len(query.values) for query in program.queries]
-        inputs = self._inputs(code, addresses, constants)
+        inputs, threads = (*self._inputs(code, addresses, constants), self.bars), _threads(count, self.bars)
         bits = gpu.empty((len(widths), count, words), np.uint64)
-        gpu.launch(code.source, "mark", self._threads(count), *inputs, words, bits, int(start))
+        gpu.launch(code.source, "mark", threads, *inputs, words, bits, int(start))
         ranks, sizes = None, np.zeros((count, len(widths)), dtype=np.int64)
         if any(widths):
             ranks, totals = self._rank(bits)
             sizes = totals.T * widths
         starts, values = gpu.upload(starts_of(sizes)), gpu.empty((int(sizes.sum()),))
         if sizes.any():
-            gpu.launch(code.source, "gather", self._threads(count), *inputs, words, bits, ranks, starts, values)
+            gpu.launch(code.source, "gather", threads, *inputs, words, bits, ranks, starts, values)
         conditions = [query.terms for query in program.queries]
         same_as = [conditions.index(terms) if terms else None for terms in conditions]
         return DeviceSelection(gpu, bits, starts, values, sizes, same_as)
@@ -83,13 +98,14 @@ class GpuBackend:
         gpu.launch(scan_source(), "rank_lines", strips, ranks, totals, strips, lines, block=_WARP)
         return ranks, gpu.download(totals)
 
-    def _inputs(self, code: Generated, addresses: Ints, constants: Floats) -> tuple[DeviceArray, DeviceArray, int, int]:
-        """The four arguments that the kernels start with."""
+    def _inputs(self, code: Generated, addresses: Ints, constants: Floats) -> tuple[DeviceArray, DeviceArray, int]:
+        """The three arguments that the kernels start with."""
         upload = self._gpu.upload
-        return upload(addresses[:, code.slots]), upload(constants[:, code.columns]), len(addresses), self.bars
+        return upload(addresses[:, code.slots]), upload(constants[:, code.columns]), len(addresses)
 
-    def _threads(self, candidates: int) -> int:
-        return candidates * _whole(self.bars, BLOCK) * BLOCK
+
+def _threads(candidates: int, bars: int) -> int:
+    return candidates * _whole(bars, BLOCK) * BLOCK
 
 
 def _whole(count: int, size: int) -> int:

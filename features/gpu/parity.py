@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features import classics
 from features import indicators as f
 from features.backend import Floats, Selection
 from features.batch import Query
@@ -63,8 +64,16 @@ def every_operator(bars: Bars, window: int) -> dict[str, Series]:
         "where": f.where(heavy, close, bars.open),
         "shift": turnover.shift(window),
         "ema": f.ema(turnover, window),
-        **{each.__name__: each(volume, window) for each in (f.highest, f.lowest, f.zscore)},
+        **{each.__name__: each(volume, window) for each in (f.highest, f.lowest, f.zscore, f.sum)},
         **{each.__name__: each(turnover, window) for each in (f.sma, f.std)},
+        "sqrt": f.sqrt(turnover - 500.0),
+        "log": f.log(turnover - 500.0),
+        "correlation": f.correlation(close, volume, window),
+        "value_when": f.value_when(heavy, close),
+        "take": Series("take", (close, f.value_when(heavy, bars._position())), bars),
+        "obv": classics.obv(bars),
+        "cci": classics.cci(bars, window),
+        "supertrend": classics.supertrend(bars, window, 1.0).line,
     }
 
 

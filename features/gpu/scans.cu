@@ -1,4 +1,4 @@
-// Kernels that must walk in order. The first two do what features/cpu/scans.py does, in the same order of arithmetic.
+// Kernels that must walk in order. The first four do what features/cpu/scans.py does, in the same order of arithmetic.
 // A thread uses every byte of each cache line that it walks through.
 
 // One cache line. Rows are aligned and padded to whole lines.
@@ -10,12 +10,12 @@ DEVICE double advance(double& state, double value, double weight) {
     return present ? state : MISSING;
 }
 
-// A thread for each job. rows: [job, (source, target)]; constants: [job, (length, weight)].
+// A thread for each job. rows: [job, `Stored.slots`], here and below; constants: [job, (length, weight)].
 KERNEL smooth(const Int* rows, const double* constants, Int jobs, Int bars) {
     Int job = thread_number();
     if (job >= jobs) return;
-    const double* x = row_at(rows[2 * job]);
-    double* out = row_at(rows[2 * job + 1]);
+    const double* x = row_at(rows[3 * job]);
+    double* out = row_at(rows[3 * job + 2]);
     double length = constants[2 * job], weight = constants[2 * job + 1], state = 0.0;
 
     Int bar = 0;
@@ -42,29 +42,62 @@ KERNEL smooth(const Int* rows, const double* constants, Int jobs, Int bars) {
 }
 
 // Folds the bars from `first` to just before `stop`, in the direction of `step`.
-DEVICE double fold(Int kind, double total, double origin, const double* __restrict__ x, double* __restrict__ out,
-                   Int first, Int stop, int step) {
+DEVICE double fold(Int kind, double total, Int anchor, const double* __restrict__ x, const double* __restrict__ y,
+                   double* __restrict__ out, Int first, Int stop, int step) {
+    double x0 = x[anchor], y0 = y[anchor];
     Int count = (stop - first) * step;
 #pragma unroll 8
-    for (Int i = 0; i < count; ++i) out[first + i * step] = total = py_fold(kind, total, x[first + i * step], origin);
+    for (Int i = 0; i < count; ++i) {
+        Int bar = first + i * step;
+        out[bar] = total = py_fold(kind, total, x[bar], x0, y[bar], y0);
+    }
     return total;
 }
 
-// A thread for each job, direction and anchor. rows: [job, (source, ahead, near, far)]; blocks: [job].
+// A thread for each job, direction and anchor. blocks: [job].
 KERNEL tables(const Int* rows, const double* blocks, Int jobs, Int bars, Int kind, Int most_anchors) {
     Int walk = thread_number() / most_anchors, job = walk / 2;
     if (job >= jobs) return;
     Int block = Int(blocks[job]), anchor = thread_number() % most_anchors * block;
     if (anchor >= bars) return;
-    rows += 4 * job;
-    const double* x = row_at(rows[0]);
-    double origin = x[anchor], empty = kind <= SQUARES ? 0.0 : origin;
+    rows += 5 * job;
+    const double *x = row_at(rows[0]), *y = row_at(rows[1]);
+    double empty = kind <= PRODUCTS ? 0.0 : x[anchor];
     if (walk % 2) {
-        fold(kind, empty, origin, x, row_at(rows[1]), anchor, python_min(anchor + block, bars), 1);
+        fold(kind, empty, anchor, x, y, row_at(rows[2]), anchor, python_min(anchor + block, bars), 1);
     } else {
-        double total = fold(kind, empty, origin, x, row_at(rows[2]), anchor, python_max(anchor - block, -1LL), -1);
-        fold(kind, total, origin, x, row_at(rows[3]), anchor - block, python_max(anchor - 2 * block, -1LL), -1);
+        double total = fold(kind, empty, anchor, x, y, row_at(rows[3]), anchor, python_max(anchor - block, -1LL), -1);
+        fold(kind, total, anchor, x, y, row_at(rows[4]), anchor - block, python_max(anchor - 2 * block, -1LL), -1);
     }
+}
+
+// A thread for each job.
+KERNEL recurrences(const Int* rows, const double* constants, Int jobs, Int bars, Int kind) {
+    Int job = thread_number();
+    if (job >= jobs) return;
+    const double *__restrict__ a = row_at(rows[3 * job]), *__restrict__ b = row_at(rows[3 * job + 1]);
+    double* __restrict__ out = row_at(rows[3 * job + 2]);
+    double state = MISSING;
+#pragma unroll 8
+    for (Int bar = 0; bar < bars; ++bar) {
+        state = py_next_state(kind, state, a[bar], b[bar]);
+        out[bar] = py_is_gap(kind, a[bar], b[bar]) ? MISSING : state;
+    }
+}
+
+// A thread for each job and bar. lengths: [job], for a deviation.
+KERNEL lookbacks(const Int* rows, const double* lengths, Int jobs, Int bars, Int kind) {
+    Int job = thread_number() / bars, bar = thread_number() % bars;
+    if (job >= jobs) return;
+    const double* x = row_at(rows[3 * job]);
+    double y = row_at(rows[3 * job + 1])[bar], value = MISSING;
+    if (kind == TAKE) {
+        if (y >= 0.0) value = x[Int(y)];
+    } else if (Int oldest = bar - Int(lengths[job]) + 1; oldest >= 0) {
+        for (value = 0.0; oldest <= bar; ++oldest) value += fabs(x[oldest] - y);
+        value /= lengths[job];
+    }
+    row_at(rows[3 * job + 2])[bar] = value;
 }
 
 // A thread for each line of bits counts those that are set. bits: [strip, word]; ranks: [line, strip].

@@ -19,6 +19,8 @@ _POINTWISE = {
     "multiply": "{0} * {1}",
     "divide": "{0} / ({1} != 0.0 ? {1} : MISSING)",
     "abs": "fabs({0})",
+    "sqrt": "sqrt({0})",
+    "log": "logarithm({0})",
     "minimum": "py_smaller({0}, {1})",
     "maximum": "py_larger({0}, {1})",
     "less": "py_truth({0} < {1}, {0}, {1})",
@@ -28,7 +30,15 @@ _POINTWISE = {
     "or": "{0} == 1.0 || {1} == 1.0 ? 1.0 : py_truth(false, {0}, {1})",
     "where": "{0} == 1.0 ? {1} : {0} == 0.0 ? {2} : MISSING",
 }
-_COSTS = {"divide": 4, "sma": 8, "std": 16, "zscore": 16, "highest": 3, "lowest": 3}  # roughly, in additions
+# Roughly, in additions.
+_COSTS = dict.fromkeys(TABLES, 3) | {
+    "divide": 4,
+    "sqrt": 4,
+    "log": 24,
+    "sma": 8,
+    "std": 16,
+    "zscore": 16,
+}
 
 
 class Generated(NamedTuple):
@@ -52,8 +62,9 @@ def with_prelude(*parts: str) -> str:
 
 @cache
 def scan_source() -> str:
-    """The kernels `smooth`, `tables`, `count_lines` and `rank_lines`."""
-    return _with_helpers(f"#define SQUARES {scans.SQUARES}\n{read_source('scans.cu')}", scans._fold)
+    """The kernels `smooth`, `tables`, `recurrences`, `lookbacks`, `count_lines` and `rank_lines`."""
+    kinds = f"#define PRODUCTS {scans.PRODUCTS}\n#define TAKE {scans.TAKE}\n"
+    return _with_helpers(kinds + read_source("scans.cu"), scans._fold, scans._next_state)
 
 
 @lru_cache(maxsize=1024)
@@ -104,7 +115,7 @@ def _with_helpers(source: str, *helpers: Callable[..., Any]) -> str:
 
 @cache
 def _formula_header() -> str:
-    helpers = (formulas._larger, formulas._smaller, formulas._truth, formulas._join)
+    helpers = (formulas._larger, formulas._smaller, formulas._truth, formulas._join, formulas._log_of_parts)
     return _with_helpers(read_source("formulas.cuh"), *helpers)
 
 

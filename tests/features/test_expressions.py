@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import features
+from backtest import InputError
 from features.cpu import backend
 from tests.support.bars import random_bars, with_holes
 from tests.support.reference_features import bars_of
@@ -79,3 +80,8 @@ def test_augmented_assignment_leaves_the_original_alone():
 
     table = features.build_features(pd.DataFrame({"close": [1.0, 2.0]}), define)
     assert table.to_dict("list") == {"before": [2, 4], "after": [3, 5]}
+
+
+def test_an_absurd_expression_is_refused():
+    with pytest.raises(InputError, match="the limit is 5,000"):
+        compute(random_bars(1, 9), lambda f, b: sum([b.close] * 100_000))

@@ -107,3 +107,38 @@ def test_a_market_that_stands_still_does_not_become_overbought(window, still_bar
     rsi = compute(candles(falling + falling[-1:] * still_bars), indicator("rsi", window))[20:]
     assert rsi[0] < 30
     assert not (rsi > 50).any()
+
+
+def test_the_logarithm_is_within_two_units_of_the_last_place_over_all_floats():
+    random = np.random.RandomState(0)
+    values = np.r_[2.0 ** random.uniform(-1074, 1023, 20_000), random.uniform(0.5, 2, 20_000), 1 + 1e-12, 1.0]
+    found = compute(pd.DataFrame({"close": values}), lambda f, b: f.log(b.close))
+    np.testing.assert_array_max_ulp(found, np.log(values), 2)
+
+
+@pytest.mark.parametrize(
+    ("expression", "closes", "expected"),
+    [
+        (lambda f, x: f.log(x), [0, -1, NAN, np.inf, 1], [NAN, NAN, NAN, np.inf, 0]),
+        (lambda f, x: f.sqrt(x), [0, -1, NAN, 9], [0, NAN, NAN, 3]),
+        (lambda f, x: f.sum(x > 0, 49), [1] + [0] * 49, [NAN] * 48 + [1, 0]),
+        (lambda f, x: f.bars_since(x > 5), [1, 9, 1, NAN, 1, 9, 9], [NAN, 0, 1, NAN, 3, 0, 0]),
+        (lambda f, x: f.value_when(x > 5, x.shift()), [9, 1, 7, 2, NAN, 3, 8], [NAN, NAN, 1, 1, NAN, 1, 3]),
+        (lambda f, x: f.wma(x, 3), [6, 12, 0, NAN, 6, 6, 6], [NAN, NAN, 5, NAN, NAN, NAN, 6]),
+        (lambda f, x: f.correlation(x, -x, 2), [1, 3, 3, NAN, 2, 1], [NAN, -1, NAN, NAN, NAN, -1]),
+        (lambda f, x: f.roc(x, 1), [2, 3, 0, 1], [NAN, 50, -100, NAN]),
+    ],
+)
+def test_worked_examples(expression, closes, expected):
+    found = compute(pd.DataFrame({"close": closes}, dtype=float), lambda f, b: expression(f, b.close))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_an_oscillator_of_a_flat_market_is_missing_rather_than_oversold():
+    table = features.build_features(
+        candles([0.1] * 60, volume=5.0),
+        lambda b: (
+            {"k": features.stochastic(b).k} | {name: getattr(features, name)(b) for name in ("cci", "mfi", "adx")}
+        ),
+    )
+    assert table.isna().all().all()

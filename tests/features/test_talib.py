@@ -5,6 +5,7 @@ import pytest
 import talib
 from backtesting.test import EURUSD, GOOG
 
+import features
 from tests.support.bars import candles
 from tests.support.strategies import compute
 
@@ -26,6 +27,42 @@ INDICATORS = {
         lambda d, n: talib.SMA(talib.TRANGE(d.High, d.Low, d.Close), n),
     ),
     "ema of rsi": (lambda f, b, n: f.ema(f.rsi(b.close, 14), n), lambda d, n: talib.EMA(talib.RSI(d.Close, 14), n)),
+    "sum": (lambda f, b, n: f.sum(b.close, n), lambda d, n: talib.SUM(d.Close, n)),
+    "wma": (lambda f, b, n: f.wma(b.close, n), lambda d, n: talib.WMA(d.Close, n)),
+    "hma": (lambda f, b, n: f.hma(b.close, n), lambda d, n: talib.HMA(d.Close, n)),
+    "roc": (lambda f, b, n: f.roc(b.close, n), lambda d, n: talib.ROC(d.Close, n)),
+    "adx": (lambda f, b, n: f.adx(b, n), lambda d, n: talib.ADX(d.High, d.Low, d.Close, n)),
+    "+DI": (lambda f, b, n: f.dmi(b, n).plus, lambda d, n: talib.PLUS_DI(d.High, d.Low, d.Close, n)),
+    "-DI": (lambda f, b, n: f.dmi(b, n).minus, lambda d, n: talib.MINUS_DI(d.High, d.Low, d.Close, n)),
+    "cci": (lambda f, b, n: f.cci(b, n + 3), lambda d, n: talib.CCI(d.High, d.Low, d.Close, n + 3)),
+    "mfi": (lambda f, b, n: f.mfi(b, n + 3), lambda d, n: talib.MFI(d.High, d.Low, d.Close, d.Volume, n + 3)),
+    "obv": (lambda f, b, n: f.obv(b), lambda d, n: talib.OBV(d.Close, d.Volume)),
+    "log": (lambda f, b, n: f.log(b.close / n), lambda d, n: talib.LN(d.Close / n)),
+    "sqrt": (lambda f, b, n: f.sqrt(b.close), lambda d, n: talib.SQRT(d.Close)),
+    "correlation": (
+        lambda f, b, n: f.correlation(b.close, b.volume, n + 3),
+        lambda d, n: talib.CORREL(d.Close, d.Volume, n + 3),
+    ),
+    "stochastic": (
+        lambda f, b, n: f.stochastic(b, n, 4, 2).d,
+        lambda d, n: talib.STOCH(d.High, d.Low, d.Close, n, 4, 0, 2, 0)[1],
+    ),
+    "supertrend": (
+        lambda f, b, n: f.supertrend(b, n, 1.5).line,
+        lambda d, n: talib.SUPERTREND(d.High, d.Low, d.Close, n, 1.5)[0],
+    ),
+    "supertrend's side": (
+        lambda f, b, n: f.where(f.supertrend(b, n).up, 1, -1),
+        lambda d, n: talib.SUPERTREND(d.High, d.Low, d.Close, n)[1].astype(float).where(np.arange(len(d)) >= n),
+    ),
+}
+# TA-Lib starts the parts of these together, on the slowest one's first bar. Here each starts as early as it can.
+SEVERAL = {
+    "bollinger": (lambda f, b: f.bollinger(b.close, 20, 1.5), lambda d: talib.BBANDS(d.Close, 20, 1.5, 1.5), 0),
+    "donchian": (lambda f, b: f.donchian(b), lambda d: talib.DONCHIAN(d.High, d.Low), 0),
+    "keltner": (lambda f, b: f.keltner(b), lambda d: talib.KC(d.High, d.Low, d.Close), 200),
+    "macd": (lambda f, b: f.macd(b.close), lambda d: talib.MACD(d.Close), 200),
+    "stochastic": (lambda f, b: f.stochastic(b), lambda d: talib.STOCH(d.High, d.Low, d.Close, 14, 3, 0, 3, 0), 17),
 }
 
 
@@ -37,6 +74,17 @@ def test_values_and_warm_up(name, market):
     for n in (2, 3, 14, 64, 200, 672):
         actual = compute(bars, lambda f, b, n=n: ours(f, b, n))
         np.testing.assert_allclose(actual, theirs(bars, n), rtol=1e-8, atol=1e-10, err_msg=f"window {n}")
+
+
+@pytest.mark.parametrize("market", MARKETS)
+@pytest.mark.parametrize("name", SEVERAL)
+def test_indicators_of_several_parts(name, market):
+    ours, theirs, same_from = SEVERAL[name]
+    bars = MARKETS[market].astype(float)
+    actual = features.build_features(bars, lambda b: ours(features, b)._asdict())
+    expected = np.column_stack(theirs(bars))
+    np.testing.assert_allclose(actual[same_from:], expected[same_from:], rtol=1e-8, atol=1e-10)
+    assert actual.dropna().index[0] == bars.index[~np.isnan(expected).any(axis=1)][0]
 
 
 @pytest.mark.parametrize("market", MARKETS)

@@ -1,0 +1,151 @@
+"""The well-known indicators, composed from those of `indicators`. The defaults are their authors' usual ones."""
+
+import math
+from typing import NamedTuple
+
+from features import indicators as f
+from features.clock import DAY, clock_op
+from features.durations import WindowLike, to_bars
+from features.series import Bars, Series, as_bars, as_series
+
+
+class Macd(NamedTuple):
+    line: Series
+    signal: Series
+    histogram: Series
+
+
+class Bands(NamedTuple):
+    upper: Series
+    middle: Series
+    lower: Series
+
+
+class Stochastic(NamedTuple):
+    k: Series
+    d: Series
+
+
+class Directions(NamedTuple):
+    plus: Series
+    minus: Series
+
+
+class Supertrend(NamedTuple):
+    line: Series
+    up: Series
+    """A condition: the trend is up, and the line lies below the price."""
+
+
+def roc(x: Series, window: WindowLike = 10) -> Series:
+    """The change over the window, in percent."""
+    return (x / as_series(x).shift(to_bars(window, x._bars._timeframe)) - 1.0) * 100.0
+
+
+def wma(x: Series, window: WindowLike) -> Series:
+    """The average with weights 1, 2, 3 and so on, the newest bar's the largest."""
+    bars = to_bars(window, as_series(x)._bars._timeframe)
+    return f.sma(x, bars) + f.co_movement(x, x._bars._position(), bars) / (bars * bars * (bars + 1) / 2)
+
+
+def hma(x: Series, window: WindowLike) -> Series:
+    """Hull's moving average. Half the window and its square root are rounded down."""
+    bars = to_bars(window, as_series(x)._bars._timeframe)
+    return wma(2.0 * wma(x, max(bars // 2, 1)) - wma(x, bars), math.isqrt(bars))
+
+
+def macd(x: Series, fast: WindowLike = 12, slow: WindowLike = 26, signal: WindowLike = 9) -> Macd:
+    """The fast `ema` less the slow one, the `ema` of that, and the difference of those two."""
+    line = f.ema(x, fast) - f.ema(x, slow)
+    average = f.ema(line, signal)
+    return Macd(line, average, line - average)
+
+
+def bollinger(x: Series, window: WindowLike = 20, width: float = 2.0) -> Bands:
+    """The `sma`, and bands `width` standard deviations from it."""
+    return _bands(f.sma(x, window), f.std(x, window) * width)
+
+
+def keltner(bars: Bars, window: WindowLike = 20, width: float = 2.0, atr_window: WindowLike = 10) -> Bands:
+    """The `ema` of (high + low + close) / 3, and bands `width` times the `atr` from it."""
+    return _bands(f.ema(_typical(bars), window), f.atr(bars, atr_window) * width)
+
+
+def donchian(bars: Bars, window: WindowLike = 20) -> Bands:
+    """The highest high, the lowest low, and their middle. They hold this bar: compare a breakout with `shift()`."""
+    upper, lower = f.highest(as_bars(bars).high, window), f.lowest(bars.low, window)
+    return Bands(upper, (upper + lower) * 0.5, lower)
+
+
+def stochastic(bars: Bars, window: WindowLike = 14, smooth: WindowLike = 3, signal: WindowLike = 3) -> Stochastic:
+    """Where the close lies in the window's range, from 0 to 100, averaged over `smooth` bars; d averages k."""
+    upper, _, lower = donchian(bars, window)
+    k = f.sma(100.0 * ((bars.close - lower) / (upper - lower)), smooth)
+    return Stochastic(k, f.sma(k, signal))
+
+
+def dmi(bars: Bars, window: WindowLike = 14) -> Directions:
+    """Wilder's +DI and -DI."""
+    rise, fall = as_bars(bars).high - bars.high.shift(), bars.low.shift() - bars.low
+    length, position = to_bars(window, bars._timeframe), bars._position()
+
+    def average(x: Series) -> Series:  # TA-Lib's first average counts the first bar, which has no movement, as 0
+        return f.wilder(f.where(position > 0.0, x, 0.0), length)
+
+    ranges = f.where(position >= length, average(f.true_range(bars)), math.nan)
+    movements = (f.where((one > other) & (one > 0.0), one, 0.0) for one, other in ((rise, fall), (fall, rise)))
+    # On a market that stands still, the averages decay until they lose their digits.
+    return Directions(*(f.where(ranges > 1e-290, 100.0 * (average(each) / ranges), math.nan) for each in movements))
+
+
+def adx(bars: Bars, window: WindowLike = 14) -> Series:
+    """Wilder's average directional index: the strength of a trend in either direction, from 0 to 100."""
+    plus, minus = dmi(bars, window)
+    return f.wilder(100.0 * (abs(plus - minus) / (plus + minus)), window)
+
+
+def cci(bars: Bars, window: WindowLike = 20) -> Series:
+    """The commodity channel index."""
+    typical, length = _typical(bars), to_bars(window, bars._timeframe)
+    mean = f.sma(typical, length)
+    return (typical - mean) / (0.015 * Series("deviation", (typical, mean, float(length)), bars))
+
+
+def mfi(bars: Bars, window: WindowLike = 14) -> Series:
+    """The money flow index, from 0 to 100."""
+    typical = _typical(bars)
+    flow, change = typical * bars.volume, typical - typical.shift()
+    moved = abs(change) > 1e-14 * abs(typical)  # equal sums of other prices can differ in their last bit
+    inflow = f.sum(f.where(moved & (change > 0.0), flow, 0.0), window)
+    return 100.0 * (inflow / f.sum(f.where(moved, flow, 0.0), window))
+
+
+def obv(bars: Bars) -> Series:
+    """On-balance volume. Its level depends on where the data starts, so use its changes."""
+    change, first = as_bars(bars).close - bars.close.shift(), bars._position() == 0.0
+    signed = f.where(first | (change > 0.0), bars.volume, f.where(change < 0.0, -bars.volume, 0.0))
+    return Series("accumulate", (first, signed), bars)
+
+
+def vwap(bars: Bars, *, tz: str = "UTC") -> Series:
+    """The day's average of (high + low + close) / 3 so far, weighted by volume. A day starts at midnight in `tz`."""
+    value, day = _typical(bars) * bars.volume, Series(clock_op(DAY, 0, None, tz), (bars._times(),), bars)
+    starts, weight = (bars._position() == 0.0) | (day != day.shift()), f.where(value == value, bars.volume, 0.0)
+    return Series("accumulate", (starts, value), bars) / Series("accumulate", (starts, weight), bars)
+
+
+def supertrend(bars: Bars, window: WindowLike = 10, width: float = 3.0) -> Supertrend:
+    """A stop `width` times the `atr` from the bar's middle. It only tightens, and flips on a close beyond it."""
+    upper, _, lower = _bands((as_bars(bars).high + bars.low) * 0.5, f.atr(bars, window) * width)
+    before = bars.close.shift()
+    lower, upper = Series("ratchet", (lower, before), bars), -Series("ratchet", (-upper, -before), bars)
+    up = Series("latch", (bars.close > upper, bars.close < lower), bars, True)
+    return Supertrend(f.where(up, lower, upper), up)
+
+
+def _bands(middle: Series, distance: Series) -> Bands:
+    return Bands(middle + distance, middle, middle - distance)
+
+
+def _typical(bars: Bars) -> Series:
+    return (as_bars(bars).high + bars.low + bars.close) / 3.0

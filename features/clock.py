@@ -1,0 +1,91 @@
+"""What follows from the bars' times: the time of day, and longer bars. Times are microseconds since 1970."""
+
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from features.errors import InputError, near_matches
+from features.host import HostOp
+
+_Floats = NDArray[np.float64]
+_Ints = NDArray[np.int64]
+HOUR = 3_600 * 10**6
+DAY = 24 * HOUR
+_MONDAY = 4 * DAY  # the first of 1970
+
+
+@lru_cache(maxsize=64)
+def zone_of(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError, TypeError):
+        hint = near_matches(name, available_timezones())
+        raise InputError(f"Unknown time zone {name!r}.{hint} Name one such as 'UTC' or 'America/New_York'.") from None
+
+
+def time_column(index: pd.DatetimeIndex) -> _Floats:
+    return index.to_numpy("M8[us]").view(np.int64).astype(np.float64)
+
+
+def _wall(times: _Floats, zone: ZoneInfo) -> _Ints:
+    """What a clock in that zone shows."""
+    moments = pd.DatetimeIndex(times.astype(np.int64).view("M8[us]"), tz="UTC")
+    return moments.tz_convert(zone).tz_localize(None).to_numpy("M8[us]").view(np.int64)
+
+
+@lru_cache(maxsize=256)
+def clock_op(unit: int, offset: int, cycle: int | None, tz: str) -> HostOp:
+    """Counts whole units on the clock since 1970, plus `offset`, starting again after each `cycle` of them."""
+    zone = zone_of(tz)
+
+    def count(times: _Floats) -> _Floats:
+        units = _wall(times, zone) // unit + offset
+        return (units % cycle if cycle else units).astype(np.float64)
+
+    return HostOp(f"clock {unit} {offset} {cycle} {tz}", count)
+
+
+class Periods(NamedTuple):
+    """Longer bars of `length`, made of bars of `step`. Days start at midnight in `tz`, and weeks on Monday."""
+
+    length: int
+    step: int
+    tz: str
+
+    def _groups(self, times: _Floats) -> tuple[_Ints, _Floats]:
+        """The first bar of each longer bar; and for each bar, the last longer one that has closed with it."""
+        origin, zone = _MONDAY if self.length % (7 * DAY) == 0 else 0, zone_of(self.tz)
+        opens_in, closes_in = (
+            np.maximum.accumulate((_wall(times + offset, zone) - origin) // self.length) for offset in (0, self.step)
+        )
+        # A period that has been shown takes no further bar, even where bars overlap or a clock goes back.
+        opens_in[1:] = np.maximum(opens_in[1:], closes_in[:-1])
+        firsts = np.flatnonzero(np.diff(opens_in, prepend=opens_in[0] - 1))
+        closed = np.searchsorted(opens_in[firsts], closes_in)
+        return firsts, np.where(closed > 0, closed - 1.0, np.nan)
+
+
+@lru_cache(maxsize=256)
+def latest_op(periods: Periods) -> HostOp:
+    return HostOp(f"latest of {periods}", lambda times: periods._groups(times)[1])
+
+
+@lru_cache(maxsize=256)
+def joining_op(periods: Periods, how: str) -> HostOp:
+    """`how` is "first", "high", "low", "volume", or anything else for the last value that is known."""
+
+    def join(times: _Floats, values: _Floats) -> _Floats:
+        firsts = periods._groups(times)[0]
+        if how == "first":
+            return values[firsts]
+        if fold := {"high": np.maximum, "low": np.minimum, "volume": np.add}.get(how):
+            joined: _Floats = fold.reduceat(values, firsts)
+            return joined
+        known = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), firsts)
+        return np.where(known < 0, np.nan, values[known])
+
+    return HostOp(f"{how} of {periods}", join, scale=str(periods))
