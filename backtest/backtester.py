@@ -26,7 +26,7 @@ from features.durations import commonest_gap
 from features.evaluator import Evaluator
 from features.series import TIME, Bars
 
-_YEAR = pd.Timedelta(days=365.25)
+YEAR = pd.Timedelta(days=365.25)
 DEFAULT_CASH = 10_000
 
 
@@ -107,7 +107,7 @@ class Backtest:
 
     @property
     def _years(self) -> float:
-        return (self._times[-1] - self._times[self._job.first]) / _YEAR
+        return (self._times[-1] - self._times[self._job.first]) / YEAR
 
     def _complete(self, params: Mapping[str, object]) -> Params:
         return self._defaults | check_params(self._parameters, params, self._job.timeframe)

@@ -9,6 +9,7 @@ from backtest.backtester import Backtest
 from backtest.data.bars import bars_already_warned_of
 from backtest.errors import InputError, whole_number
 from backtest.execution.engine import Engine
+from backtest.markets import Markets, same_strategy
 from backtest.search.evolution import Evolution, first_genes
 from backtest.search.genes import SearchSpace
 from backtest.search.individual import Individual
@@ -88,35 +89,39 @@ class Population:
             individuals[0] = Individual(genome, (), start)
         return individuals
 
-    def _step(self, data: pd.DataFrame | Backtest, scoring: Scoring, engine: Engine) -> Evolution:
+    def _step(self, data: pd.DataFrame | Backtest | Markets, scoring: Scoring, engine: Engine) -> Evolution:
         if self._evolution:
             self._require_unchanged(self._evolution, data, scoring)
             self._evolution.step(engine)
             return self._evolution
-        test = data if isinstance(data, Backtest) else Backtest(self._space.strategy, data)
-        evolution = self._begin(test, scoring)
-        start = None if self._start is None else self._space.starting_point(self._start, test._job.timeframe)
+        markets = Markets.of(data if isinstance(data, Backtest | Markets) else Backtest(self._space.strategy, data))
+        evolution, timeframe = self._begin(markets, scoring), markets.lead._job.timeframe
+        start = None if self._start is None else self._space.starting_point(self._start, timeframe)
         evolution.step(engine, start)
         self._evolution = evolution
         return evolution
 
-    def _begin(self, test: Backtest, scoring: Scoring) -> Evolution:
-        ours, theirs = self._space.strategy, test._job.strategy
-        if not _same_strategy(ours, theirs):
+    def _begin(self, markets: Markets, scoring: Scoring) -> Evolution:
+        job = markets.lead._job
+        ours, theirs = self._space.strategy, job.strategy
+        if not same_strategy(ours, theirs):
             if self._strategy_was_given:
                 raise InputError(f"The population is for {ours.__name__}, but the backtest for {theirs.__name__}.")
             self._space = SearchSpace(theirs)
-        return Evolution(test, self._space.on(test._job.timeframe), scoring, self._size, self._seed)
+        return Evolution(markets, self._space.on(job.timeframe), scoring, self._size, self._seed)
 
-    def _require_unchanged(self, evolution: Evolution, data: pd.DataFrame | Backtest, scoring: Scoring) -> None:
-        if not isinstance(data, Backtest):
+    def _require_unchanged(
+        self, evolution: Evolution, data: pd.DataFrame | Backtest | Markets, scoring: Scoring
+    ) -> None:
+        if not isinstance(data, Backtest | Markets):
             with bars_already_warned_of():
                 data = Backtest(self._space.strategy, data)
-        old, new = evolution.test._job, data._job
+        bound, test = evolution.markets.lead, Markets.of(data).lead
+        old, new = bound._job, test._job
         same = {
-            "bars": data is evolution.test or data._bars_digest() == evolution.test._bars_digest(),
+            "bars": test is bound or test._bars_digest() == bound._bars_digest(),
             "span": (old.first, old.timeframe) == (new.first, new.timeframe),
-            "strategy": _same_strategy(old.strategy, new.strategy),
+            "strategy": same_strategy(old.strategy, new.strategy),
             "costs": old.costs == new.costs,
             "cash": old.cash == new.cash,
             "objective": _code(scoring) == _code(evolution.scoring),
@@ -128,12 +133,6 @@ class Population:
                 f"This step differs from the population's first in: {', '.join(k for k in same if not same[k])}. "
                 "Old and new scores would not compare, so start a new Population."
             )
-
-
-def _same_strategy(one: type, other: type) -> bool:
-    """A file that is loaded twice gives two classes, but their module's name is a digest of its path and text."""
-    from_file = one.__module__.startswith("evoback_strategy_")
-    return one is other or (from_file and (one.__module__, one.__qualname__) == (other.__module__, other.__qualname__))
 
 
 def _code(scoring: Scoring) -> list[object]:

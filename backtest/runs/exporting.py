@@ -8,7 +8,8 @@ import pandas as pd
 from backtest.errors import InputError
 from backtest.runs.sources import as_bytes
 from backtest.runs.store.reading import StoredRun
-from backtest.runs.summary import plain
+from backtest.runs.summary import Summary, plain
+from features.durations import format_duration
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
@@ -21,9 +22,7 @@ def export(run: StoredRun, suffix: str) -> bytes:
         trials = run.trials()
         return trials.astype({name: "str" for name, each in trials.items() if _is_mixed(each)}).to_parquet()
     if suffix == ".json":
-        winner = run.winner()
-        content = {"run": run.id, "strategy": run.strategy.name, "params": winner.params, "metrics": winner.metrics}
-        return (json.dumps(plain(content), indent=2, allow_nan=False) + "\n").encode()
+        return (json.dumps(plain(winner_record(run)), indent=2, allow_nan=False) + "\n").encode()
     if suffix != ".py":
         raise InputError(
             "The file's name must say what to export. End it with .csv or .parquet for the "
@@ -32,6 +31,25 @@ def export(run: StoredRun, suffix: str) -> bytes:
     if not run.strategy.text:
         raise InputError(f"Run {run.id} has no source: Python kept none for the class {run.strategy.name}.")
     return as_bytes(run.strategy.text)
+
+
+def winner_record(run: StoredRun) -> Summary:
+    """The winner, and what someone who trades it elsewhere must know."""
+    winner, summary = run.winner(), run.summary()
+    if summary is None:
+        raise InputError(f"Run {run.id} has just been resumed, which withdrew its winner. Wait until it has finished.")
+    last = summary["folds"][-1] if "folds" in summary else summary
+    markets = {name: {"metrics": each["best"]["metrics"]} for name, each in last.get("markets", {}).items()}
+    return {
+        "run": run.id,
+        "strategy": run.strategy.name,
+        "timeframe": format_duration(run.data["timeframe"]),
+        "qualified": last["best"]["qualified"],
+        "verdict": summary["verdict"],
+        "params": winner.params,
+        "metrics": winner.metrics,
+        **({"markets": markets} if markets else {}),
+    }
 
 
 def safe_csv(table: pd.DataFrame) -> bytes:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from backtest.backtester import Backtest
 from backtest.execution.engine import Engine
+from backtest.markets import Markets
 from backtest.runs.outcomes import Run
 from backtest.runs.search import Search, SearchSettings
-from backtest.runs.session import Session
+from backtest.runs.session import Session, Tests
 from backtest.runs.store.reading import StorePath
 from backtest.runs.store.recording import finish
 from backtest.search.scoring import Objective
@@ -19,12 +19,13 @@ from backtest.validation.verdict import nothing_held_out, without_winner
 class Optimization(Session[Run]):
     kind = "optimize"
 
-    def __init__(self, test: Backtest, settings: SearchSettings, holdout: float) -> None:
-        super().__init__(test, settings)
+    def __init__(self, tests: Tests | Markets, settings: SearchSettings, holdout: float) -> None:
+        super().__init__(tests, settings)
         self.split = hold_out(self.span, holdout)
         self.unseen = self.split.test if self.split else None
         self._own_settings = {"holdout": float(holdout)}
-        self.searches = [Search(test._between(*self.split.train) if self.split else test, settings)]
+        self._held_out = self.markets.between(*self.split.test) if self.split else None
+        self.searches = [Search(self.markets.between(*self.split.train) if self.split else self.markets, settings)]
 
     def conclude(self, engine: Engine) -> Run:
         (search,) = self.searches
@@ -33,13 +34,12 @@ class Optimization(Session[Run]):
         best = search.training.run(winner.params)
         held_out, verdict = None, nothing_held_out()
         evidence: Evidence = {"timing": None, "intervals": None}
-        doubled = {"training": at_doubled_costs(search.training).run(best.params).metrics, "unseen": None}
-        if self.split:
-            unseen = self.test._between(*self.split.test)
+        doubled = {"training": search.training.each(at_doubled_costs).run(best.params).metrics, "unseen": None}
+        if unseen := self._held_out:
             held_out = unseen.run(best.params)
             verdict, evidence = judge_unseen(unseen, held_out, self.seed)
-            doubled["unseen"] = at_doubled_costs(unseen).run(best.params).metrics
-        verdict = without_winner(search.scoring, [winner]) or verdict
+            doubled["unseen"] = unseen.each(at_doubled_costs).run(best.params).metrics
+        verdict = without_winner(search.scoring, [winner], on_several=bool(self.markets.names)) or verdict
         trials = trials_frame(evolution.columns, evolution.blocks)
         front = trials.iloc[rows_of(evolution.blocks, [each._trial for each in evolution.front])]
         return Run(
@@ -59,12 +59,13 @@ class Optimization(Session[Run]):
 
 
 def optimize(
-    backtest: Backtest,
+    backtest: Tests,
     /,
     *,
     population: int = 100,
     generations: int = 50,
     objective: Objective = "sharpe",
+    combine: str = "mean",
     min_trades: int = 30,
     max_drawdown: float | None = None,
     holdout: float = 0.2,
@@ -82,11 +83,15 @@ def optimize(
     `ranges` gives them other (low, high) bounds. The search ends after `generations`, after `patience` of them without
     a gain, after `time_limit` seconds, or when every candidate has been tried. With `store`, the path of a
     file, each generation is kept there, under the result's `id`.
+
+    Given several backtests by name, it seeks one set of parameters for all: `combine` is "mean" or "worst" of their
+    objectives, and the limits must be kept on each. The results are then those of an equal-weight portfolio.
     """
     settings = SearchSettings(
         population=population,
         generations=generations,
         objective=objective,
+        combine=combine,
         min_trades=min_trades,
         max_drawdown=max_drawdown,
         seed=seed,

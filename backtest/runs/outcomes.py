@@ -5,9 +5,23 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from backtest.portfolio import markets_in
 from backtest.search.trials import beside
 from backtest.simulation.result import Result
 from backtest.validation.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MarketResults:
+    """The winner on one of several markets, as if that alone had all the cash."""
+
+    best: Result
+    holdout: Result | None
+
+
+def by_market(best: Result, holdout: Result | None) -> dict[str, MarketResults]:
+    unseen = markets_in(holdout)
+    return {name: MarketResults(best=each, holdout=unseen.get(name)) for name, each in markets_in(best).items()}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,6 +44,11 @@ class Run:
     trials: pd.DataFrame = field(repr=False)
     front: pd.DataFrame | None = field(repr=False)
     """With several objectives, the rows of `trials` that make the Pareto front."""
+
+    @property
+    def markets(self) -> dict[str, MarketResults]:
+        """`best` and `holdout` on each market, if several were given. The run's own are then the portfolio's."""
+        return by_market(self.best, self.holdout)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,6 +75,11 @@ class WalkForwardRun:
     evaluations: int
     evidence: Evidence = field(repr=False)
     _folds: list[Fold] = field(repr=False)
+
+    @property
+    def markets(self) -> dict[str, MarketResults]:
+        """On each market, if several were given: `holdout`, and as `best` the last fold's training result."""
+        return by_market(self._folds[-1].best, self.holdout)
 
     @property
     def folds(self) -> pd.DataFrame:

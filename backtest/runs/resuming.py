@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from backtest.backtester import Backtest
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
+from backtest.markets import Markets
 from backtest.runs.optimization import Optimization
 from backtest.runs.search import Search, SearchSettings
 from backtest.runs.session import Session
@@ -37,7 +38,8 @@ def reopen(
     time_limit: float | None = None,
     check: Callable[[Session[Any]], None] | None = None,
 ) -> Recorder[Any]:
-    """Holds the run, ready for its next step on its stored bars. The limits that are given replace the stored ones.
+    """Holds the run, ready for its next step on its stored bars. The limits that are given replace the stored ones,
+    though a finished run takes `patience` and `time_limit` only if it then carries on.
 
     This runs the strategy's code: that of `strategy` or else of its own file, either of which must match the stored
     source, or the stored source itself if the file is gone. `check` may refuse the session before anything is written.
@@ -53,13 +55,18 @@ def reopen(
         run = run.store.run(run.id)  # its last holder may have changed its limits
         given = {"generations": generations, "patience": patience, "time_limit": time_limit}
         limits = {name: value for name, value in given.items() if value is not None}
-        session = _session(run, stored_backtest(run, _unchanged_strategy(run, strategy)), run.settings | limits)
+        markets = stored_markets(run, _unchanged_strategy(run, strategy))
+        session = _session(run, markets, run.settings | limits)
         if check:
             check(session)
         _restore(run, session)
         done = max(search.population.generation for search in session.searches)
         if generations is not None and generations < done:
             raise InputError(f"Run {run.id} already has {done:,} generations. Ask for that many or more.")
+        if (patience or time_limit) and all(search.stopped for search in session.searches) and run.summary():
+            limits = {name: value for name, value in limits.items() if name == "generations"}
+            session = _session(run, markets, run.settings | limits)  # the two would claim an end that they never made
+            _restore(run, session)
         if limits:
             header = pack(run._header | {"settings": session.describe()})
             with writer.transaction() as db:
@@ -69,12 +76,30 @@ def reopen(
         return Recorder(session, run.store.run(run.id), writer, held.pop_all())
 
 
-def stored_backtest(run: StoredRun, strategy: type[Strategy]) -> Backtest:
-    """The run's bars, whole span, costs and cash."""
-    bars, settings, span = run.bars(), run.settings, run.data["span"]
+def stored_markets(run: StoredRun, strategy: type[Strategy]) -> Markets:
+    """All the run's markets, each as in `stored_backtest`."""
+    several = {name: stored_backtest(run, strategy, name) for name in run.markets}
+    return Markets.of(several or stored_backtest(run, strategy))
+
+
+def stored_backtest(run: StoredRun, strategy: type[Strategy], market: str | None = None) -> Backtest:
+    """The bars, whole span, costs and cash of the run's only market, or of the one that is named."""
+    bars, span = run.bars(market), (run.data if market is None else run.markets[market])["span"]
     first, last = (int(bars.index.searchsorted(span[end])) for end in ("from", "to"))
-    costs = Costs(fee_bps=settings["fee_bps"], slippage_bps=settings["slippage_bps"])
-    return Backtest._of_checked(strategy, bars, (first, last), run.data["timeframe"], costs, settings["cash"])
+    costs, cash = stored_costs(run, market), run.settings["cash"]
+    return Backtest._of_checked(strategy, bars, (first, last), run.data["timeframe"], costs, cash)
+
+
+def stored_costs(run: StoredRun, market: str | None = None) -> Costs:
+    """Without `market`, those that all the run's markets share."""
+    every = [each["costs"] for each in run.markets.values()]
+    if market is None and any(each != every[0] for each in every):
+        raise InputError(
+            f"The markets of run {run.id} have different costs, so it has none for other bars. "
+            f"Export its winner with `runs export {run.id} winner.json`, and use `backtest --params winner.json`."
+        )
+    stored = run.settings if market is None else run.markets[market]["costs"]
+    return Costs(**{each.name: stored[each.name] for each in fields(Costs) if each.name in stored})
 
 
 def stored_strategy(run: StoredRun) -> tuple[type[Strategy], str]:
@@ -115,11 +140,13 @@ def _unchanged_strategy(run: StoredRun, given: StrategyLike | None) -> type[Stra
     return strategy or stored_strategy(run)[0]
 
 
-def _session(run: StoredRun, test: Backtest, values: dict[str, Any]) -> Session[Any]:
-    settings = SearchSettings(**{each.name: values[each.name] for each in fields(SearchSettings)})
+def _session(run: StoredRun, markets: Markets, values: dict[str, Any]) -> Session[Any]:
+    settings = SearchSettings(
+        **{each.name: values[each.name] for each in fields(SearchSettings) if each.name in values}
+    )
     if run.kind == Optimization.kind:
-        return Optimization(test, settings, values["holdout"])
-    return WalkForward(test, settings, values["train"], values["test"], values["anchored"])
+        return Optimization(markets, settings, values["holdout"])
+    return WalkForward(markets, settings, values["train"], values["test"], values["anchored"])
 
 
 def _restore(run: StoredRun, session: Session[Any]) -> None:
@@ -140,7 +167,7 @@ def _replays(search: Search) -> bool:
     assert evolution  # it was just restored
     best = evolution.individuals[:_REPLAYED]
     with Engine(workers=1, device="cpu") as engine:
-        again = search.training._measure([each.params for each in best], engine)
+        again = search.scoring.assess(search.training.measure([each.params for each in best], engine))[0]
     return same_metrics(again, evolution.block_of(best).metrics)
 
 

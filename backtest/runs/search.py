@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from backtest.backtester import Backtest
 from backtest.errors import InputError, finite_number, whole_number
 from backtest.execution.engine import Engine
+from backtest.markets import Markets
 from backtest.optimizer import Population
-from backtest.optimizer_multicore import evolution_step_multicore
 from backtest.search.evolution import Evolution
 from backtest.search.genes import SearchSpace
 from backtest.search.scoring import Objective, Scoring
@@ -23,6 +22,7 @@ class SearchSettings:
     population: int = 100
     generations: int = 50
     objective: Objective = "sharpe"
+    combine: str = "mean"
     min_trades: int = 30
     max_drawdown: float | None = None
     seed: int | None = None
@@ -51,12 +51,12 @@ def describe_space(
 class Search:
     """It is given only the training bars, so it cannot depend on any others."""
 
-    def __init__(self, training: Backtest, settings: SearchSettings) -> None:
-        self.training, self.settings = training, settings
-        self.scoring = Scoring.checked(settings.objective, settings.min_trades, settings.max_drawdown)
-        self.population = Population(settings.population, strategy=training._job.strategy, seed=settings.seed)
-        self.population._space = SearchSpace(training._job.strategy, settings.pins, settings.ranges)
-        self.population._space.on(training._job.timeframe)  # a range that these bars cannot have fails now
+    def __init__(self, training: Markets, settings: SearchSettings) -> None:
+        self.training, self.settings, job = training, settings, training.lead._job
+        self.scoring = Scoring.checked(settings.objective, settings.min_trades, settings.max_drawdown, settings.combine)
+        self.population = Population(settings.population, strategy=job.strategy, seed=settings.seed)
+        self.population._space = SearchSpace(job.strategy, settings.pins, settings.ranges)
+        self.population._space.on(job.timeframe)  # a range that these bars cannot have fails now
         self.seconds = 0.0
 
     @property
@@ -67,7 +67,7 @@ class Search:
             raise InputError("The search has no result yet. Take a step first.")
         if not evolution.evaluations:
             raise InputError(
-                f"The `require` of {self.training._job.strategy.__name__} was false for every candidate, "
+                f"The `require` of {self.training.lead._job.strategy.__name__} was false for every candidate, "
                 "so none was simulated. Change the pins or the ranges."
             )
         return evolution
@@ -75,16 +75,20 @@ class Search:
     @property
     def stopped(self) -> str | None:
         """Why the search is over: "exhausted", "generations", "patience" or "time_limit". None while it is not."""
+        return next(iter(self.limits_reached), None)
+
+    @property
+    def limits_reached(self) -> list[str]:
         evolution, settings = self.population._evolution, self.settings
         if evolution is None:
-            return None
+            return []
         ends = {
             "exhausted": evolution.exhausted,
             "generations": self.population.generation >= settings.generations,
             "patience": settings.patience is not None and evolution.stale_generations >= settings.patience,
             "time_limit": self.seconds >= (settings.time_limit or math.inf),
         }
-        return next((reason for reason, holds in ends.items() if holds), None)
+        return [reason for reason, holds in ends.items() if holds]
 
     @property
     def latest(self) -> dict[str, float]:
@@ -104,14 +108,6 @@ class Search:
         self.population._evolution, self.seconds = evolution, seconds
 
     def step(self, engine: Engine) -> None:
-        started, scoring = time.monotonic(), self.scoring
-        evolution_step_multicore(
-            self.population,
-            self.training,
-            engine=engine,
-            objective=scoring.goals,
-            min_trades=scoring.min_trades,
-            max_drawdown=scoring.max_drawdown,
-            verbose=False,
-        )
+        started = time.monotonic()
+        self.population._step(self.training, self.scoring, engine)
         self.seconds += time.monotonic() - started

@@ -1,17 +1,20 @@
 """What `optimize` and `walk_forward` have in common: searches that run in turn, a generation at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any, ClassVar, Generic
 
 from backtest.backtester import Backtest
-from backtest.errors import InputError
 from backtest.execution.engine import Engine
+from backtest.markets import Markets
 from backtest.runs.outcomes import Outcome
 from backtest.runs.search import Search, SearchSettings, describe_space
 from backtest.validation.splits import Span
+
+Tests = Backtest | Mapping[str, Backtest]
+"""One market, or several by name."""
 
 
 class Session(ABC, Generic[Outcome]):
@@ -21,23 +24,23 @@ class Session(ABC, Generic[Outcome]):
     """The bars that the verdict is drawn from."""
     _own_settings: dict[str, Any]
 
-    def __init__(self, test: Backtest, settings: SearchSettings) -> None:
-        if not isinstance(test, Backtest):
-            raise InputError(f"The first argument must be a Backtest(strategy, bars), not {type(test).__name__}.")
-        self.test, self.settings = test, settings
-        self.span = Span(test._job.first, test._job.bars - 1)
+    def __init__(self, tests: Tests | Markets, settings: SearchSettings) -> None:
+        self.markets, self.settings = Markets.of(tests), settings
+        self.span = Span(self.markets.first, self.markets.last)
 
     @property
     def seed(self) -> int:
         return self.searches[0].population.seed
 
     def describe(self) -> dict[str, Any]:
-        """Every setting, as JSON can hold it."""
-        first, settings, job = self.searches[0], self.settings, self.test._job
+        """Every setting, as JSON can hold it. A cost that differs between the markets is None."""
+        first, settings, job = self.searches[0], self.settings, self.markets.lead._job
+        costs = [asdict(test._job.costs) for test in self.markets.tests]
         return {
             "population": first.population.size,
             "generations": int(settings.generations),
             "objective": first.scoring.names,
+            **({"combine": settings.combine} if self.markets.names else {}),
             "min_trades": first.scoring.min_trades,
             "max_drawdown": settings.max_drawdown and float(settings.max_drawdown),
             "seed": self.seed,
@@ -45,7 +48,7 @@ class Session(ABC, Generic[Outcome]):
             "patience": settings.patience and int(settings.patience),
             "time_limit": settings.time_limit and float(settings.time_limit),
             **self._own_settings,
-            **asdict(job.costs),
+            **{name: cost if all(each[name] == cost for each in costs) else None for name, cost in costs[0].items()},
             "cash": job.cash,
         }
 

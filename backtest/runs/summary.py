@@ -4,7 +4,8 @@ import math
 from datetime import datetime
 from typing import Any
 
-from backtest.runs.outcomes import Run, WalkForwardRun
+from backtest.portfolio import markets_in
+from backtest.runs.outcomes import MarketResults, Run, WalkForwardRun, by_market
 from backtest.search.scoring import Scoring
 from backtest.simulation.metrics import METRICS, metrics_dict
 from backtest.simulation.result import Result
@@ -24,7 +25,9 @@ def plain(value: Any) -> Any:
 
 def backtest_summary(result: Result, device: str) -> Summary:
     trades = result.trades.to_dict("records")
-    return dict(plain({"params": result.params, **_scored(result), "trades": trades, "device": device}))
+    summary = {"params": result.params, **_scored(result), "trades": trades, "device": device}
+    markets = {name: _scored(each) for name, each in markets_in(result).items()}
+    return dict(plain(summary | ({"markets": markets} if markets else {})))
 
 
 def run_summary(run: Run | WalkForwardRun, scoring: Scoring, device: str) -> Summary:
@@ -49,6 +52,7 @@ def walk_forward_summary(run: WalkForwardRun, scoring: Scoring, device: str) -> 
             "evaluations": fold.evaluations,
             "best": _winner(fold.best, fold.qualified),
             "holdout": fold.holdout and _scored(fold.holdout),
+            **_markets(by_market(fold.best, fold.holdout)),
         }
         for fold in run._folds
     ]
@@ -60,15 +64,26 @@ def _with_common_keys(run: Run | WalkForwardRun, scoring: Scoring, device: str, 
         "run": run.id,
         "seed": run.seed,
         "objective": scoring.names,
+        **({"combine": scoring.combine} if run.markets else {}),
         "evaluations": run.evaluations,
         **own,
         "holdout": run.holdout and _scored(run.holdout),
+        **_markets(run.markets),
         "verdict": run.verdict,
         "reasons": run.reasons,
         "evidence": run.evidence,
         "device": device,
     }
     return dict(plain(summary))
+
+
+def _markets(markets: dict[str, MarketResults]) -> Summary:
+    """A run on one market has no such key."""
+    found = {
+        name: {"best": _scored(each.best), "holdout": each.holdout and _scored(each.holdout)}
+        for name, each in markets.items()
+    }
+    return {"markets": found} if found else {}
 
 
 def _winner(result: Result, qualified: bool) -> Summary:

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 
-from backtest.backtester import Backtest
 from backtest.execution.engine import Engine
+from backtest.markets import Markets
 from backtest.runs.outcomes import Fold, WalkForwardRun
 from backtest.runs.search import Search, SearchSettings
-from backtest.runs.session import Session
+from backtest.runs.session import Session, Tests
 from backtest.runs.store.reading import StorePath
 from backtest.runs.store.recording import finish
 from backtest.search.scoring import Objective
 from backtest.validation.evidence import at_doubled_costs, judge_unseen
-from backtest.validation.splits import Span, walk_forward_splits
+from backtest.validation.splits import Span, Split, walk_forward_splits
 from backtest.validation.stitching import trade_in_turn
 from backtest.validation.verdict import without_winner
 from features.durations import WindowLike, format_duration, parse_duration
@@ -24,28 +24,29 @@ class WalkForward(Session[WalkForwardRun]):
 
     def __init__(
         self,
-        backtest: Backtest,
+        tests: Tests | Markets,
         settings: SearchSettings,
         train: WindowLike | None,
         test: WindowLike | None,
         anchored: bool,
     ) -> None:
-        super().__init__(backtest, settings)
-        self.splits = walk_forward_splits(backtest._times, self.span, train, test, anchored=anchored)
+        super().__init__(tests, settings)
+        markets = self.markets
+        self.splits = _tradable(markets, walk_forward_splits(markets.times, self.span, train, test, anchored=anchored))
         self.unseen = Span(self.splits[0].test.first, self.splits[-1].test.last)
         self._own_settings = {"train": _plain_length(train), "test": _plain_length(test), "anchored": bool(anchored)}
         share = replace(settings, time_limit=settings.time_limit and settings.time_limit / len(self.splits))
-        self.searches = [Search(backtest._between(*self.splits[0].train), share)]
+        self.searches = [Search(markets.between(*self.splits[0].train), share)]
         for number, split in enumerate(self.splits[1:], 1):
-            self.searches.append(Search(backtest._between(*split.train), replace(share, seed=self.seed + number)))
+            self.searches.append(Search(markets.between(*split.train), replace(share, seed=self.seed + number)))
 
     def conclude(self, engine: Engine) -> WalkForwardRun:
         winners = [search.evolution.best for search in self.searches]
         legs = [(split.test, winner.params) for split, winner in zip(self.splits, winners, strict=True)]
-        results, stitched = trade_in_turn(self.test, legs)
-        unseen = self.test._between(legs[0][0].first, legs[-1][0].last)
+        results, stitched = trade_in_turn(self.markets, legs)
+        unseen = self.markets.between(legs[0][0].first, legs[-1][0].last)
         verdict, evidence = judge_unseen(unseen, stitched, self.seed, legs)
-        verdict = without_winner(self.searches[0].scoring, winners) or verdict
+        verdict = without_winner(self.searches[0].scoring, winners, on_several=bool(self.markets.names)) or verdict
         folds = [
             Fold(
                 best=search.training.run(winner.params),
@@ -55,7 +56,7 @@ class WalkForward(Session[WalkForwardRun]):
             )
             for number, (search, winner) in enumerate(zip(self.searches, winners, strict=True))
         ]
-        doubled = trade_in_turn(at_doubled_costs(self.test), legs)[1]
+        doubled = trade_in_turn(self.markets.each(at_doubled_costs), legs)[1]
         return WalkForwardRun(
             verdict=verdict.label,
             reasons=verdict.reasons,
@@ -67,6 +68,16 @@ class WalkForward(Session[WalkForwardRun]):
         )
 
 
+def _tradable(markets: Markets, splits: list[Split]) -> list[Split]:
+    """A short last test span in which a market is closed joins the one before. Any other such span fails now."""
+    if len(splits) > 1 and markets.closed_between(*splits[-1].test):
+        *earlier, before, last = splits
+        splits = [*earlier, Split(before.train, Span(before.test.first, last.test.last))]
+    for split in splits:
+        markets.require_open(*split.test)
+    return splits
+
+
 def _plain_length(length: WindowLike | None) -> int | str | None:
     if isinstance(length, timedelta):
         return format_duration(parse_duration(length))
@@ -74,7 +85,7 @@ def _plain_length(length: WindowLike | None) -> int | str | None:
 
 
 def walk_forward(
-    backtest: Backtest,
+    backtest: Tests,
     /,
     *,
     train: WindowLike | None = None,
@@ -83,6 +94,7 @@ def walk_forward(
     population: int = 100,
     generations: int = 50,
     objective: Objective = "sharpe",
+    combine: str = "mean",
     min_trades: int = 30,
     max_drawdown: float | None = None,
     pins: Mapping[str, object] | None = None,
@@ -102,6 +114,7 @@ def walk_forward(
         population=population,
         generations=generations,
         objective=objective,
+        combine=combine,
         min_trades=min_trades,
         max_drawdown=max_drawdown,
         seed=seed,

@@ -1,4 +1,4 @@
-"""The state of a search on one test, and its step: breed, simulate, rank, keep the best."""
+"""The state of a search on its markets, and its step: breed, simulate, rank, keep the best."""
 
 import math
 import random
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from backtest.backtester import Backtest
 from backtest.execution.engine import Engine
+from backtest.markets import Markets
 from backtest.search import survival
 from backtest.search.breeding import Breeder
 from backtest.search.genes import Genome, Values
@@ -29,8 +29,8 @@ def first_genes(seed: int, size: int, length: int) -> list[list[float]]:
 
 
 class Evolution:
-    def __init__(self, test: Backtest, genome: Genome, scoring: Scoring, size: int, seed: int) -> None:
-        self.test, self.genome, self.scoring, self.size, self.seed = test, genome, scoring, size, seed
+    def __init__(self, markets: Markets, genome: Genome, scoring: Scoring, size: int, seed: int) -> None:
+        self.markets, self.genome, self.scoring, self.size, self.seed = markets, genome, scoring, size, seed
         self.columns = columns_of(genome)
         self.individuals: list[Individual] = []
         self.front: list[Individual] = []
@@ -71,12 +71,10 @@ class Evolution:
     def step(self, engine: Engine, start: Values | None = None) -> None:
         """One generation. If it fails or is interrupted while simulating, nothing has changed."""
         newcomers = self.newcomers(start)
-        metrics = self.test._measure([each.params for each in newcomers], engine)
+        measured = self.markets.measure([each.params for each in newcomers], engine)
         values = [each._values for each in newcomers]
-        block = Block(
-            to_numbers(self.columns, values), metrics, self.scoring.scores(metrics), self.scoring.misses(metrics)
-        )
-        rows = zip(newcomers, metrics, block.misses.tolist(), block.scores.tolist(), strict=True)
+        block = Block(to_numbers(self.columns, values), *self.scoring.assess(measured))
+        rows = zip(newcomers, block.metrics, block.misses.tolist(), block.scores.tolist(), strict=True)
         for trial, (individual, row, miss, scores) in enumerate(rows, len(self._tried)):
             individual._score(trial, row, miss, scores)
         survivors = survival.rank(self.individuals + newcomers)[: self.size]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Real
 
 import numpy as np
@@ -15,8 +16,10 @@ Goal = str | Callable[[Mapping[str, float]], float]
 Objective = Goal | Sequence[Goal]
 
 LOWER_IS_BETTER = ("max_drawdown", "volatility", "fees", "exposure", "ambiguous_bars")
+COMBINATIONS = ("mean", "worst")
 _LARGEST = 1e300  # scores stay finite, so that they can be subtracted
 _TRADES, _DRAWDOWN = METRICS.index("trades"), METRICS.index("max_drawdown")
+_SIGNS = np.array([-1.0 if name in LOWER_IS_BETTER else 1.0 for name in METRICS])
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,18 @@ class Scoring:
     goals: tuple[Goal, ...]
     min_trades: int
     max_drawdown: float | None
+    combine: str = "mean"
+    """How the scores on several markets become one."""
 
     @classmethod
-    def checked(cls, objective: Objective, min_trades: int, max_drawdown: float | None) -> "Scoring":
+    def checked(
+        cls, objective: Objective, min_trades: int, max_drawdown: float | None, combine: str = "mean"
+    ) -> "Scoring":
         if max_drawdown is not None and not 0 < finite_number(max_drawdown, "max_drawdown") <= 1:
             raise InputError(f"max_drawdown is a fraction above 0 and up to 1 (0.25 is 25%), not {max_drawdown!r}.")
-        return cls(_goals(objective), whole_number(min_trades, "min_trades", least=0), max_drawdown)
+        if not (isinstance(combine, str) and combine in COMBINATIONS):
+            raise InputError(f"combine is 'mean' or 'worst', not {combine!r}.")
+        return cls(_goals(objective), whole_number(min_trades, "min_trades", least=0), max_drawdown, combine)
 
     @property
     def names(self) -> list[str]:
@@ -44,6 +53,15 @@ class Scoring:
         """The first goal's own value for a fitness."""
         return -fitness if self.goals[0] in LOWER_IS_BETTER else fitness
 
+    def assess(self, markets: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
+        """The metrics, scores and misses of candidates, from their metrics on each market.
+
+        The limits must be kept on every market, and what is undefined on one is undefined on all.
+        """
+        misses = np.sum([self.misses(each) for each in markets], axis=0)
+        scores = self._combined([self.scores(each, misses) for each in markets])
+        return self._combined([each * _SIGNS for each in markets]) * _SIGNS, scores, misses
+
     def misses(self, metrics: Floats) -> Floats:
         """By how far each candidate misses the limits, as shares of them: 0 if it keeps them, infinite if not run."""
         miss = np.maximum(self.min_trades - metrics[:, _TRADES], 0.0) / max(self.min_trades, 1)
@@ -51,7 +69,7 @@ class Scoring:
             miss += np.maximum(metrics[:, _DRAWDOWN] - self.max_drawdown, 0.0) / self.max_drawdown
         return np.where(np.isnan(miss), np.inf, miss)
 
-    def scores(self, metrics: Floats) -> Floats:
+    def scores(self, metrics: Floats, misses: Floats) -> Floats:
         """[candidate, goal], higher being better; NaN where undefined or minus infinity.
 
         A function sees only the candidates that keep the limits.
@@ -61,9 +79,15 @@ class Scoring:
             if isinstance(goal, str):
                 scores[:, column] = metrics[:, METRICS.index(goal)] * (-1.0 if goal in LOWER_IS_BETTER else 1.0)
             else:
-                for row in np.flatnonzero(self.misses(metrics) == 0):
+                for row in np.flatnonzero(misses == 0):
                     scores[row, column] = _call(goal, metrics_dict(metrics[row]))
         return np.where(scores == -np.inf, np.nan, scores.clip(-_LARGEST, _LARGEST))
+
+    def _combined(self, values: Sequence[Floats]) -> Floats:
+        """Of values for which higher is better."""
+        if self.combine == "worst":
+            return reduce(np.minimum, values)
+        return reduce(np.add, (each / len(values) for each in values))
 
 
 def _goals(objective: Objective) -> tuple[Goal, ...]:

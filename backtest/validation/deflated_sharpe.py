@@ -24,12 +24,18 @@ def deflated_sharpe(sharpe: float, hurdle: float, *, returns: int, skew: float, 
     return _NORMAL.cdf((sharpe - hurdle) * math.sqrt((returns - 1) / spread)) if spread > 0 else math.nan
 
 
-def deflate(returns: Floats, trial_sharpes: Floats, periods_a_year: float) -> dict[str, float] | None:
-    """For a winner's returns among trials with these annual Sharpe ratios. None if its returns never vary."""
+def deflate(
+    returns: Floats, trial_sharpes: Floats, periods_a_year: float, trials: int | None = None
+) -> dict[str, float] | None:
+    """For a winner's returns among trials with these annual Sharpe ratios. None if its returns never vary.
+
+    If those are only a sample, `trials` is how many there were.
+    """
     if len(returns) < 2 or not np.ptp(returns) > 0:
         return None
     defined = trial_sharpes[np.isfinite(trial_sharpes)]
-    hurdle = expected_best(len(defined), float(defined.var(ddof=1)) if len(defined) > 1 else 0.0)
+    trials = len(defined) if trials is None else trials
+    hurdle = expected_best(trials, float(defined.var(ddof=1)) if len(defined) > 1 else 0.0)
     standard = (returns - returns.mean()) / returns.std()
     squares = standard * standard
     probability = deflated_sharpe(
@@ -39,4 +45,4 @@ def deflate(returns: Floats, trial_sharpes: Floats, periods_a_year: float) -> di
         skew=float((squares * standard).mean()),
         kurtosis=float((squares * squares).mean()),
     )
-    return {"probability": probability, "trials": len(defined), "sharpe_by_luck": hurdle}
+    return {"probability": probability, "trials": trials, "sharpe_by_luck": hurdle}

@@ -1,12 +1,16 @@
 """Divides a span into bars to search on and later bars to judge on. Spans are positions, both ends included."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from backtest.backtester import Backtest
 from backtest.errors import InputError, finite_number
+from backtest.markets import Markets
+from backtest.strategy.base import Params
 from features.durations import WindowLike, parse_duration, whole_bars
 
 MAX_FOLDS = 1_000
@@ -20,6 +24,15 @@ class Span(NamedTuple):
 class Split(NamedTuple):
     train: Span
     test: Span
+
+
+Legs = Sequence[tuple[Span, Params]]
+"""Consecutive spans, each traded with its own parameters."""
+
+
+def legs_in(markets: Markets, test: Backtest, legs: Legs) -> Legs:
+    """The same legs, as positions among the bars of one of the markets."""
+    return [(Span(*markets.span_in(test, *span)), params) for span, params in legs]
 
 
 def hold_out(span: Span, share: float) -> Split | None:

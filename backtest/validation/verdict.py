@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import pandas as pd
+
+from backtest.portfolio import markets_in
 from backtest.search.individual import Individual
 from backtest.search.scoring import Scoring
 from backtest.simulation.job import Costs
@@ -27,8 +30,11 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
     trades, profit = int(unseen.metrics["trades"]), unseen.metrics["total_return"]
     if unseen.metrics["final_equity"] == 0:
         return Verdict(NO_EDGE, ["On bars that the search never saw, the strategy lost all of its equity."])
-    if timing is None or trades < FEWEST_TRADES:
-        return Verdict(INCONCLUSIVE, _too_few(trades, len(unseen.equity)))
+    markets = markets_in(unseen)
+    separate = _one_after_another(unseen.trades) if markets else trades
+    if timing is None or separate < FEWEST_TRADES:
+        overlap = [f"Trades that overlap in time count as one, so the markets' {trades:,} count as {separate}."]
+        return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, len(unseen.equity)))
     market = unseen.metrics["buy_and_hold_return"]
     facts = [
         f"On bars that the search never saw, {trades:,} trades returned {profit:+.1%} after costs"
@@ -37,6 +43,12 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
         f"of the same sides and lengths. Luck does as well {_share(timing.p_value)} of the time, "
         f"and an edge needs {EDGE_LEVEL:.1%} or less.",
     ]
+    if markets:
+        losers = [name for name, result in markets.items() if result.metrics["total_return"] <= 0]
+        facts.append(
+            f"The portfolio made money on {len(markets) - len(losers) or 'none'} of its {len(markets)} markets"
+            + (f", and not on {', '.join(losers)}." if 0 < len(losers) < len(markets) else ".")
+        )
     round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000
     is_skilled = timing.p_value <= EDGE_LEVEL
     if profit <= 0:
@@ -67,16 +79,27 @@ def nothing_held_out() -> Verdict:
     )
 
 
-def without_winner(scoring: Scoring, picks: Sequence[Individual]) -> Verdict | None:
+def without_winner(scoring: Scoring, picks: Sequence[Individual], *, on_several: bool) -> Verdict | None:
     """The verdict if no search found a real winner; None if one did."""
     if any(each._competes for each in picks):
         return None
+    where = " on every market" if on_several else ""
     if any(each.qualified for each in picks):
         goals = " and ".join(scoring.names)
-        problem = f"No candidate within the limits had a defined {goals}, so the one shown is arbitrary."
+        problem = f"No candidate within the limits had a defined {goals}{where}, so the one shown is arbitrary."
         return Verdict(INCONCLUSIVE, [problem, "Choose another objective, or ask for more trades in training."])
-    problem = f"No candidate had {scoring.limits} in training, so the result shown is only the nearest miss."
+    problem = f"No candidate had {scoring.limits}{where} in training, so the result shown is only the nearest miss."
     return Verdict(INCONCLUSIVE, [problem, "Loosen the limits, widen the ranges, or use more bars."])
+
+
+def _one_after_another(trades: pd.DataFrame) -> int:
+    """The most trades that one account could have made. One that ends in its entry bar fills that bar."""
+    entries, exits = (trades[f"{end}_time"].to_numpy("M8[ns]").view("i8").tolist() for end in ("entry", "exit"))
+    count, free = 0, -math.inf
+    for end, start in sorted((max(end, start + 1), start) for start, end in zip(entries, exits, strict=True)):
+        if start >= free:
+            count, free = count + 1, end
+    return count
 
 
 def _too_few(trades: int, bars: int) -> list[str]:

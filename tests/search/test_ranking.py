@@ -14,8 +14,8 @@ def scored(rows, objective="sharpe", min_trades=0, max_drawdown=None, genes=None
     scoring = Scoring.checked(objective, min_trades, max_drawdown)
     metrics = np.array([[row.get(name, 50.0 if name == "trades" else 0.0) for name in METRICS] for row in rows])
     individuals = [Individual(None, genes[at] if genes else [at], ()) for at in range(len(rows))]
-    for at, (miss, scores) in enumerate(zip(scoring.misses(metrics), scoring.scores(metrics), strict=True)):
-        individuals[at]._score(at, metrics[at], miss, scores.tolist())
+    for at, (row, scores, miss) in enumerate(zip(*scoring.assess([metrics]), strict=True)):
+        individuals[at]._score(at, row, miss, scores.tolist())
     return individuals
 
 

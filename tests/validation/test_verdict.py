@@ -6,6 +6,7 @@ import pytest
 
 import features as f
 from backtest import Backtest, Costs, Engine, Level, Rules, Side, Strategy, optimize
+from backtest.markets import Markets
 from backtest.validation.evidence import judge_unseen
 from backtest.validation.timing import Timing, shuffled
 from backtest.validation.verdict import judge
@@ -18,7 +19,7 @@ FREE = Costs(fee_bps=0, slippage_bps=0)
 def judged(rules, bars, seed=0):
     test = Backtest(type("Fixed", (Strategy,), {"rules": lambda _, b: rules(b)}), bars, costs=FREE)
     result = test.run()
-    verdict, evidence = judge_unseen(test, result, seed)
+    verdict, evidence = judge_unseen(Markets.of(test), result, seed)
     return verdict, evidence["timing"], result
 
 
@@ -97,7 +98,7 @@ def test_p_values_are_fair_for_strategies_that_fool_simpler_tests(rules, kind, c
 @pytest.mark.parametrize("price", [1000, -1000])
 def test_shuffling_keeps_the_earlier_bars_the_shapes_of_the_later_ones_and_the_last_close(price):
     job = Backtest("ema_cross", random_bars(1, 300, price=price), start="2024-01-05")._job
-    other = shuffled(job, np.random.default_rng(0))
+    other = shuffled(job, np.random.default_rng(0).permutation(job.bars - job.first - 1))
     old, new = (pd.DataFrame(each.columns) for each in (job, other))
     assert new[:97].equals(old[:97])
     assert new.close.iloc[-1] == pytest.approx(old.close.iloc[-1])

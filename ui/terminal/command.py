@@ -66,7 +66,7 @@ def _plain_messages() -> Iterator[None]:
 
         if not isinstance(error, InputError | DeviceError | WorkerError):
             raise
-        tell(f"Error: {error}")
+        tell("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
         if interruption.advice and isinstance(error, StoreError | DeviceError | WorkerError):
             tell(interruption.advice)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else DEVICE_OR_WORKER) from None

@@ -3,27 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
 from backtest import InputError
 from backtest.data.span import find_span
+from backtest.portfolio import common_clock
 from backtest.runs.search import describe_space
 from backtest.runs.session import Session
 from backtest.runs.store.reading import StoredRun
 from backtest.search.scoring import Scoring
-from ui.terminal.data_options import DataOptions
+from ui.terminal.market_options import MarketOptions
 from ui.terminal.options import BacktestOptions, SearchOptions, as_flags, flag, given
 
 
 def refuse_contradictions(
     run: StoredRun,
     session: Session[Any],
-    source: DataOptions,
+    source: MarketOptions,
     setup: BacktestOptions,
     search: SearchOptions,
     own: Mapping[str, object],
 ) -> None:
-    test, stored = session.test, session.describe()
+    test, stored = session.markets.lead, session.describe()
     asked = given(setup) | given(search) | {name: value for name, value in own.items() if value is not None}
     asked |= {name: each for name, each in describe_space(test._job.strategy, *search.space(test)).items() if each}
     if search.objective is not None:
@@ -33,19 +32,26 @@ def refuse_contradictions(
         for name, value in stored.items()
         if asked.get(name, value) != value
     ]
-    first, last = find_span(pd.DatetimeIndex(test._bars.index), setup.start, setup.end)
-    if setup.start is not None and first != session.span.first:
+    markets = session.markets
+    times = common_clock(each._bars.index for each in markets.tests)
+    start, end = times[list(find_span(times, setup.start, setup.end))]
+    # Where the markets' bars cover different spans, a flag may reach beyond the part that they share.
+    start = max(start, *(each._bars.index[0] for each in markets.tests))
+    end = min(end, *(each._bars.index[-1] for each in markets.tests))
+    if setup.start is not None and start != markets.times[markets.first]:
         found.append(f"--from is {setup.start}, but the run starts at {run.data['span']['from']}")
-    if setup.end is not None and last != session.span.last:
+    if setup.end is not None and end != markets.times[-1]:
         found.append(f"--to is {setup.end}, but the run ends at {run.data['span']['to']}")
-    if source.data is None:
+    if not source.files:
         options = run.data["options"]
         found += [
             f"the run's bars were not read with {name} {text}".strip()
-            for name, text in as_flags(source).items()
+            for name, text in as_flags(source.common).items()
             if options.get(name) != text
         ]
-    elif not source.load().equals(test._bars):
+    elif len(source.files) != len(markets.tests):
+        found.append(f"--data names {source.label}, but the run is on {run.data['label']}")
+    elif not all(bars.equals(each._bars) for bars, each in zip(source.load(), markets.tests, strict=True)):
         flags = " and ".join(map(flag, given(source)))
         found.append(f"the bars from {flags} differ from the run's stored copy of {run.data['label']}")
     if found:

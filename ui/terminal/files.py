@@ -9,8 +9,9 @@ from typing import Any
 from backtest import InputError
 
 
-def read_params(path: Path) -> dict[str, Any]:
-    """Parameters from a JSON object of names and values, or from the JSON that `backtest` or `optimize` printed."""
+def read_params(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Parameters from a JSON object of names and values, or from the JSON that `backtest` or `optimize` printed; and
+    whatever stood beside them there."""
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
@@ -21,10 +22,9 @@ def read_params(path: Path) -> dict[str, Any]:
         raise InputError(f'{path} must hold an object of names and values, such as {{"fast": 20}}.')
     if isinstance(content.get("folds"), list):
         raise InputError(f"{path} has a winner for each fold. `runs export ID FILE.json` writes the last one's.")
-    for wrapper in ("best", "params"):
-        if isinstance(content.get(wrapper), dict):
-            content = content[wrapper]
-    return dict(content)
+    if isinstance(content.get("best"), dict):
+        content = content["best"]
+    return (dict(content["params"]), content) if isinstance(content.get("params"), dict) else (content, {})
 
 
 def check_output(path: Path, inputs: Iterable[Path | None]) -> None:

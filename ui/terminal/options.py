@@ -1,18 +1,17 @@
 """The options that describe a backtest and a search. None stands for a flag that was not given."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from ui.terminal.data_options import DataOptions
+from ui.terminal.market_options import MarketOptions
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from backtest import Backtest, Costs, Strategy
+    from backtest.markets import Markets
     from backtest.runs.search import SearchSettings
     from backtest.strategy.base import Params
     from backtest.strategy.parameters import Parameter
@@ -69,24 +68,31 @@ class BacktestOptions:
 
         return DEFAULT_STRATEGY if self.strategy is None else self.strategy
 
-    def money(self) -> tuple["Costs", float]:
-        """The costs and the cash."""
+    def money(self, usual: "Costs | None" = None) -> tuple["Costs", float]:
+        """The costs, which are the `usual` ones where no flag says otherwise, and the cash."""
         from backtest import Costs
         from backtest.backtester import DEFAULT_CASH, checked_cash
 
-        costs = Costs(**{name: value for name, value in given(self).items() if name in ("fee_bps", "slippage_bps")})
+        names = {each.name for each in fields(Costs)}
+        costs = replace(usual or Costs(), **{name: value for name, value in given(self).items() if name in names})
         return costs, checked_cash(DEFAULT_CASH if self.cash is None else self.cash)
 
-    def build(self, data: DataOptions) -> "Backtest":
+    def build(self, source: MarketOptions) -> "Markets":
         from backtest import load_strategy
 
-        return self.on(load_strategy(self.strategy_name), data.load())
+        return self.on(load_strategy(self.strategy_name), source)
 
-    def on(self, strategy: "type[Strategy]", bars: "pd.DataFrame") -> "Backtest":
-        from backtest import Backtest
+    def on(self, strategy: "type[Strategy]", source: MarketOptions, usual: "Costs | None" = None) -> "Markets":
+        from backtest import Backtest, InputError
+        from backtest.markets import Markets
 
-        costs, cash = self.money()
-        return Backtest(strategy, bars, costs=costs, cash=cash, start=self.start, end=self.end)
+        (costs, cash), tests = self.money(usual), {}
+        for name, bars in zip(source.names or [""], source.load(), strict=True):
+            try:
+                tests[name] = Backtest(strategy, bars, costs=costs, cash=cash, start=self.start, end=self.end)
+            except InputError as error:
+                raise InputError(f"{name}: {error}" if name else str(error)) from error
+        return Markets.of(tests if source.names else tests[""])
 
 
 @dataclass(frozen=True)
@@ -103,8 +109,13 @@ class SearchOptions:
         str | None,
         option(_SEARCH, "A metric, or several with commas for a Pareto front.", default="sharpe", metavar="METRIC"),
     ] = None
+    combine: Annotated[
+        str | None,
+        option(_SEARCH, "With several markets: their mean or worst objective.", default="mean", metavar="HOW"),
+    ] = None
     min_trades: Annotated[
-        int | None, option(_SEARCH, "The fewest trades that a winner may have in training.", default="30")
+        int | None,
+        option(_SEARCH, "The fewest trades that a winner may have in training, on each market.", default="30"),
     ] = None
     max_drawdown: Annotated[float | None, option(_SEARCH, "The deepest fall that it may have; 0.25 is 25%.")] = None
     patience: Annotated[int | None, option(_SEARCH, "Stop after this many generations without a gain.")] = None

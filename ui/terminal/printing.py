@@ -14,6 +14,13 @@ Summary = Mapping[str, Any]
 
 _VERDICT_STYLES = {"edge": "bold green", "inconclusive": "bold yellow", "no_edge": "bold red"}
 _MOST_ROWS = 10
+_OF_EACH_MARKET = {
+    "total_return": "Return",
+    "buy_and_hold_return": "Buy-and-hold",
+    "sharpe": "Sharpe",
+    "max_drawdown": "Drawdown",
+    "trades": "Trades",
+}
 
 
 def print_json(summary: Summary) -> None:
@@ -40,18 +47,19 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, left: 
 def print_backtest(summary: Summary) -> None:
     say(f"{span_text(summary['span'])} UTC")
     say(f"Parameters: {params_text(summary['params'])}")
-    _print_metrics({"": summary})
-    trades = summary["trades"]
+    markets, trades = summary.get("markets", {}), summary["trades"]
+    _print_metrics({"Portfolio" if markets else "": summary})
+    _print_markets("Market", markets)
     if trades:
         first = "Trade" if len(trades) <= _MOST_ROWS else "Latest"
-        print_table(
-            (first, "Entry", "Price", "Exit", "Price", "Return", "Reason"), map(_trade_row, trades[-_MOST_ROWS:])
-        )
+        headers = [first, *["Market"] * bool(markets), "Entry", "Price", "Exit", "Price", "Return", "Reason"]
+        print_table(headers, map(_trade_row, trades[-_MOST_ROWS:]), left=1 + bool(markets))
 
 
 def _trade_row(trade: Summary) -> list[str]:
     fills = [[time_text(trade[f"{end}_time"]), format(trade[f"{end}_price"], ".6g")] for end in ("entry", "exit")]
-    return [trade["side"], *fills[0], *fills[1], f"{trade['return']:+.2%}", trade["reason"]]
+    market = [trade["market"]] if "market" in trade else []
+    return [trade["side"], *market, *fills[0], *fills[1], f"{trade['return']:+.2%}", trade["reason"]]
 
 
 def print_run(summary: Summary) -> None:
@@ -64,7 +72,7 @@ def _print_optimization(summary: Summary) -> None:
     best, evidence = summary["best"], summary["evidence"]
     say(
         f"{summary['evaluations']:,} candidates in {len(summary['history']):,} generations "
-        f"({STOPS[summary['stopped']]}), for {' and '.join(summary['objective'])}, with seed {summary['seed']}"
+        f"({STOPS[summary['stopped']]}), for {_aim(summary)}, with seed {summary['seed']}"
     )
     say(f"Training: {span_text(best['span'])} UTC")
     columns = {"Training": best}
@@ -74,7 +82,9 @@ def _print_optimization(summary: Summary) -> None:
     if summary["front"]:
         _print_front(summary)
     _print_parameters(summary)
-    _print_metrics(columns)
+    _print_metrics(columns, "Portfolio" * ("markets" in summary))
+    for label, part in (("Training", "best"), ("Held out", "holdout")):
+        _print_markets(label, {name: each[part] for name, each in summary.get("markets", {}).items() if each[part]})
     say()
     if deflated := evidence["deflated_sharpe"]:
         say(
@@ -92,8 +102,7 @@ def _print_optimization(summary: Summary) -> None:
 def _print_walk_forward(summary: Summary) -> None:
     folds = summary["folds"]
     say(
-        f"{summary['evaluations']:,} candidates in {len(folds)} folds, "
-        f"for {' and '.join(summary['objective'])}, with seed {summary['seed']}"
+        f"{summary['evaluations']:,} candidates in {len(folds)} folds, for {_aim(summary)}, with seed {summary['seed']}"
     )
     headers = ("Fold", "Train from", "Test from", "Train Sharpe", "Test Sharpe", "Return", "Trades")
     print_table(headers, [_fold_row(number, fold) for number, fold in enumerate(folds, 1)], left=3)
@@ -103,7 +112,8 @@ def _print_walk_forward(summary: Summary) -> None:
     for number, fold in enumerate(folds, 1):
         say(f"Fold {number}: {params_text(fold['best']['params'])}")
     say(f"\nAll test spans: {span_text(summary['holdout']['span'])} UTC")
-    _print_metrics({"Out of sample": summary["holdout"]})
+    _print_metrics({"Out of sample": summary["holdout"]}, "Portfolio" * ("markets" in summary))
+    _print_markets("Out of sample", {name: each["holdout"] for name, each in summary.get("markets", {}).items()})
     say()
     _print_verdict(summary)
 
@@ -120,12 +130,26 @@ def _fold_row(number: int, fold: Summary) -> list[str]:
     ]
 
 
-def _print_metrics(columns: Mapping[str, Summary]) -> None:
+def _print_metrics(columns: Mapping[str, Summary], title: str = "") -> None:
     rows = [
         [metric.label, *(metric_text(name, each["metrics"][name]) for each in columns.values())]
         for name, metric in METRICS.items()
     ]
-    print_table(["", *columns], rows)
+    print_table([title, *columns], rows)
+
+
+def _print_markets(title: str, markets: Mapping[str, Summary]) -> None:
+    rows = [
+        [market, *(metric_text(name, each["metrics"][name]) for name in _OF_EACH_MARKET)]
+        for market, each in markets.items()
+    ]
+    if rows:
+        print_table([title, *_OF_EACH_MARKET.values()], rows)
+
+
+def _aim(summary: Summary) -> str:
+    goals = " and ".join(summary["objective"])
+    return f"the {summary['combine']} {goals} of {len(summary['markets'])} markets" if "markets" in summary else goals
 
 
 def _print_front(summary: Summary) -> None:

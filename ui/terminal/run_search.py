@@ -9,19 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ui.terminal.command import advise, tell
-from ui.terminal.data_options import DataOptions
 from ui.terminal.engine_options import EngineOptions
+from ui.terminal.market_options import MarketOptions
 from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, as_flags, flag, option
 from ui.terminal.report import ReportFile, inputs_of, strategy_file, write_report
 
 if TYPE_CHECKING:
-    from backtest import Backtest
+    from backtest import Engine
+    from backtest.markets import Markets
     from backtest.runs.search import SearchSettings
     from backtest.runs.session import Session
     from backtest.runs.store.recording import Recorder
 
 _LENGTH = "Bars, or a duration such as 180d, in each"
 _HOLDOUT = 0.2
+NO_REPORT_OF_SEVERAL = "The HTML report shows one market. Leave out --report; --json has the results of each."
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class StoreOptions:
 
 
 def optimize(
-    source: DataOptions,
+    source: MarketOptions,
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
@@ -49,11 +51,11 @@ def optimize(
 
     request = _Request(Optimization.kind, source, setup, search, keep, {"holdout": holdout})
     share = _HOLDOUT if holdout is None else holdout
-    _run(request, lambda test, settings: Optimization(test, settings, share), machine, as_json)
+    _run(request, lambda markets, settings: Optimization(markets, settings, share), machine, as_json)
 
 
 def walk_forward(
-    source: DataOptions,
+    source: MarketOptions,
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
@@ -69,13 +71,13 @@ def walk_forward(
     lengths = _length(train), _length(test)
     own: dict[str, object] = {"train": lengths[0], "test": lengths[1], "anchored": anchored or None}
     request = _Request(WalkForward.kind, source, setup, search, keep, own)
-    _run(request, lambda backtest, settings: WalkForward(backtest, settings, *lengths, anchored), machine, as_json)
+    _run(request, lambda markets, settings: WalkForward(markets, settings, *lengths, anchored), machine, as_json)
 
 
 @dataclass(frozen=True)
 class _Request:
     kind: str
-    source: DataOptions
+    source: MarketOptions
     setup: BacktestOptions
     search: SearchOptions
     keep: StoreOptions
@@ -83,28 +85,22 @@ class _Request:
     """The settings that only this command has; None where no flag was given."""
 
 
-_Begin = Callable[["Backtest", "SearchSettings"], "Session[Any]"]
+_Begin = Callable[["Markets", "SearchSettings"], "Session[Any]"]
 
 
 def _run(request: _Request, begin: _Begin, machine: EngineOptions, as_json: bool) -> None:
-    from backtest.runs.store.reading import Store
     from ui.terminal import printing
-    from ui.terminal.files import check_output
-    from ui.terminal.progress import SearchProgress
 
     if report := request.keep.report:
-        inputs = [request.source.data, strategy_file(request.setup.strategy_name), request.keep.store.expanduser()]
-        check_output(report, inputs)
-        if request.keep.resume is not None:
-            check_output(report, inputs_of(Store(request.keep.store).run(request.keep.resume)))
+        _check_report(request, report)
     # What a strategy prints must not land among the results.
     with redirect_stdout(sys.stderr), machine.start() as engine:
         resume = request.keep.resume
         with _create(request, begin) if resume is None else _reopen(request, resume) as recorder:
-            advise(f"To carry on: {_resume_command(request, recorder.id, machine)}")
+            command = _resume_command(request, recorder.id, machine)
+            advise(f"To carry on: {command}")
             tell(f"Run {recorder.id} | Seed {recorder.session.seed} | {engine}")
-            with SearchProgress(recorder.session.searches) as progress:
-                recorder.run(engine, progress.show)
+            _advance(recorder, engine, command)
             summary, mode = recorder.stored.summary(), str(engine)
     assert summary  # it was judged, and nobody else could step it since
     if report:
@@ -121,12 +117,43 @@ def _run(request: _Request, begin: _Begin, machine: EngineOptions, as_json: bool
     printing.say(f"\nStored as run {recorder.id} in {request.keep.store}.")
 
 
+def _check_report(request: _Request, report: Path) -> None:
+    from backtest import InputError
+    from backtest.runs.store.reading import Store
+    from ui.terminal.files import check_output
+
+    keep = request.keep
+    run = None if keep.resume is None else Store(keep.store).run(keep.resume)
+    if run.markets if run else request.source.names:
+        raise InputError(NO_REPORT_OF_SEVERAL)
+    inputs = [*request.source.files, strategy_file(request.setup.strategy_name), keep.store.expanduser()]
+    check_output(report, [*inputs, *inputs_of(run), *run.files] if run else inputs)
+
+
+def _advance(recorder: "Recorder[Any]", engine: "Engine", command: str) -> None:
+    from backtest import InputError, WorkerError
+    from backtest.runs.store.database import StoreError
+    from ui.terminal.progress import SearchProgress
+
+    try:
+        with SearchProgress(recorder.session.searches) as progress:
+            recorder.run(engine, progress.show)
+    except (InputError, WorkerError) as error:
+        # A resumed search breeds the same candidates again, so it would fail in the same place for ever.
+        is_searching = not (isinstance(error, StoreError) or all(each.stopped for each in recorder.session.searches))
+        if is_searching and (done := recorder.stored.generations_to_end_at()):
+            error.add_note(f"To end the search here and judge what it has found: {command} --generations {done}")
+        raise
+
+
 def _create(request: _Request, begin: _Begin) -> "Recorder[Any]":
     from backtest.runs.store.recording import Recorder
 
-    test, source = request.setup.build(request.source), request.source
-    session = begin(test, request.search.settings(test))
-    return Recorder.create(request.keep.store, session, label=source.label, options=as_flags(source))
+    markets, source = request.setup.build(request.source), request.source
+    session, files = begin(markets, request.search.settings(markets.lead)), source.files if source.names else ()
+    return Recorder.create(
+        request.keep.store, session, label=source.label, options=as_flags(source.common), files=files
+    )
 
 
 def _reopen(request: _Request, id: str) -> "Recorder[Any]":
@@ -152,9 +179,9 @@ def _reopen(request: _Request, id: str) -> "Recorder[Any]":
     searches = recorder.session.searches
     tell(f"Resuming on the stored bars, after {sum(each.population.generation for each in searches):,} generations.")
     if all(each.stopped for each in searches):
-        reason = searches[-1].stopped or ""
-        remedy = "" if reason == "exhausted" else f" A larger {flag(reason)} would extend it."
-        tell(f"The search is over: {STOPS[reason]}.{remedy}")
+        reasons = searches[-1].limits_reached
+        remedy = "" if "exhausted" in reasons else f" A larger {' and '.join(map(flag, reasons))} would extend it."
+        tell(f"The search is over: {STOPS[reasons[0]]}.{remedy}")
     return recorder
 
 
@@ -164,6 +191,8 @@ def _resume_command(request: _Request, id: str, machine: EngineOptions) -> str:
     words += [request.kind, "--resume", id]
     if request.keep.store != DEFAULT_STORE:
         words += ["--store", str(Path(request.keep.store).expanduser().absolute())]
+    if request.keep.report:
+        words += ["--report", str(request.keep.report.absolute())]
     words += [word for pair in as_flags(machine).items() for word in pair if word]
     return shlex.join(words)
 

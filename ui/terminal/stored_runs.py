@@ -63,7 +63,7 @@ def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> Non
         return
     printing.say(f"{overview['evaluations']:,} candidates in {overview['generations']:,} generations so far.")
     if overview["status"] == "unfinished":
-        printing.say(f"`{run.kind} --resume {run.id}` finishes it.")
+        printing.say(run.advice())
 
 
 def export(
@@ -80,7 +80,7 @@ def export(
     from ui.terminal import files, printing
 
     run, suffix = Store(store).run(id), file.suffix.lower()
-    files.check_output(file, [run.store.path, *map(Path, run.data["options"].values())])
+    files.check_output(file, [run.store.path, *run.files])
     contents = {file: exporting.export(run, suffix)}
     if suffix == ".py":
         contents = _with_neighbours(run, file, contents[file])

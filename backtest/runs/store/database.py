@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -89,6 +90,8 @@ class Writer:
         self._syncs: bool | None = None
         with reading(path) as db:
             _require_sound(db)
+        if path.exists() and not os.access(path, os.W_OK):  # SQLite would find out only after starting a log
+            raise StoreError(f"The store {path} is write-protected. Make it writable, or choose another.")
         with plain_errors(path), ExitStack() as on_failure:
             path.parent.mkdir(parents=True, exist_ok=True)
             db = self._db = on_failure.enter_context(closing(_connect(path, "mode=rwc")))
@@ -135,6 +138,8 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
 def _begin_reading(path: Path) -> sqlite3.Connection:
     # On closing, a connection that may write folds a log into the file, and one that may not leaves a new log behind.
     has_log = os.path.exists(f"{path.resolve()}-wal")
+    if not has_log and not os.access(path, os.W_OK):
+        return _snapshot(path, "immutable=1")
     try:
         return _snapshot(path, "mode=ro" if has_log else "mode=rw")
     except sqlite3.OperationalError as error:
@@ -189,6 +194,15 @@ def _require_sound(db: sqlite3.Connection) -> None:
     (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
     if finding != "ok":
         raise Damage(finding.splitlines()[-1])
+    # The rows that a list of runs reads: a run added to a store that cannot list it would be lost from sight.
+    for table, which in (("runs", "1"), ("states", "1"), ("results", "name = 'summary'")):
+        for text, crc in db.execute(f"SELECT CAST(meta AS BLOB), meta_crc FROM {table} WHERE {which}"):
+            verify(table, text, crc)
+
+
+def verify(table: str, content: bytes | None, crc: int) -> None:
+    if zlib.crc32(content or b"") != crc:
+        raise Damage(f"a row of {table!r} fails its checksum")
 
 
 def _create_tables(db: sqlite3.Connection) -> None:

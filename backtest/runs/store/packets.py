@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from backtest.runs.store.database import Damage
+from backtest.runs.store.database import verify
 
 Meta = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -57,7 +57,7 @@ def packets(db: sqlite3.Connection, table: str, order: str = "rowid", **keys: ob
     """The rows with these keys, in full. The arrays are read-only."""
     for meta_crc, text, data_crc, data in _select(db, ", data_crc, CAST(data AS BLOB)", table, order, keys):
         (meta, layout), arrays, offset = _meta(table, meta_crc, text), {}, 0
-        _verify(table, data, data_crc)
+        verify(table, data, data_crc)
         for name, kind, shape in layout:
             arrays[name] = np.frombuffer(data, kind, math.prod(shape), offset).reshape(shape)
             offset += arrays[name].nbytes
@@ -89,11 +89,6 @@ def _select(db: sqlite3.Connection, more: str, table: str, order: str, keys: Map
 
 
 def _meta(table: str, crc: int, text: bytes) -> tuple[Meta, list[Any]]:
-    _verify(table, text, crc)
+    verify(table, text, crc)
     meta = json.loads(text)
     return meta, meta.pop("arrays")
-
-
-def _verify(table: str, content: bytes | None, crc: int) -> None:
-    if zlib.crc32(content or b"") != crc:
-        raise Damage(f"a row of {table!r} fails its checksum")

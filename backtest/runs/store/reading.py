@@ -4,36 +4,27 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from backtest.errors import InputError
+from backtest.errors import InputError, unknown
+from backtest.portfolio import buy_and_hold
 from backtest.runs.sources import Source
 from backtest.runs.store.database import Damage, Writer, plain_errors, reading
 from backtest.runs.store.locks import is_locked, lock, lock_file
 from backtest.runs.store.looks import count_looks
 from backtest.runs.store.packets import Arrays, Meta, join_frame, metas, packets
+from backtest.runs.store.results import StoredResult, market_row, stored_result
 from backtest.runs.summary import Summary
 from backtest.search.trials import Block, Checkpoint, candidates_frame, trials_frame
 from backtest.strategy.base import Params
 
+__all__ = ["SavedSearch", "Store", "StorePath", "StoredResult", "StoredRun"]
+
 StorePath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class StoredResult:
-    """A backtest's `Result`, with the series that its strategy plots over the same span."""
-
-    params: Params
-    metrics: dict[str, float]
-    refused_entries: int
-    trades: pd.DataFrame = field(repr=False)
-    equity: pd.Series = field(repr=False)
-    plots: pd.DataFrame = field(repr=False)
 
 
 class SavedSearch(NamedTuple):
@@ -83,7 +74,8 @@ class Store:
 class StoredRun:
     """Its attributes are as they were when it was opened; each method reads the store as it is now.
 
-    `fold` counts from 1. An `optimize` run has one search, which is its fold 1.
+    `fold` counts from 1. An `optimize` run has one search, which is its fold 1. `market` is a key of `markets`;
+    without it, a run on several markets gives the results of their portfolio.
     """
 
     def __init__(self, store: Store, header: Meta) -> None:
@@ -95,9 +87,16 @@ class StoredRun:
         self.versions: dict[str, str] = header["versions"]
         self.settings: dict[str, Any] = header["settings"]
         self.strategy = Source(**header["strategy"])
-        self.data: dict[str, Any] = header["markets"][0]
+        self.markets: dict[str, Meta] = {each["name"]: each for each in header["markets"] if "name" in each}
+        """By name, each like `data` and with its `costs`. Empty for a run on a lone market."""
+        self.data: Meta = _as_one(self.markets) if self.markets else header["markets"][0]
         """Its `label`, the `options` it was read with, its `timeframe` in nanoseconds, and the traded `span`."""
         self.folds = len(header["splits"])
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that its bars were read from."""
+        return [Path(file) for each in self._header["markets"] if (file := each["options"].get("--data"))]
 
     def status(self) -> str:
         """One of "running" (a process holds it), "finished" (its last generation is judged) and "unfinished"."""
@@ -127,12 +126,21 @@ class StoredRun:
             found = metas(db, "results", run=self.id, name="summary")
             return found[0] | {"looks": count_looks(db, self.id)} if found else None
 
-    def bars(self) -> pd.DataFrame:
+    def bars(self, market: str | None = None) -> pd.DataFrame:
         """All that were read, those outside the span included."""
+        if market is None and self.markets:
+            raise InputError(f"Run {self.id} is on several markets ({self.data['label']}), and this shows only one.")
+        entry = self._header["markets"][0 if market is None else self._number(market) - 1]
         with self._reading() as db:
-            for meta, arrays in packets(db, "bars", digest=self.data["digest"]):
+            for meta, arrays in packets(db, "bars", digest=entry["digest"]):
                 return join_frame("bars", meta, arrays).set_index("timestamp")
             raise Damage(f"the bars of run {self.id} are missing")
+
+    def benchmark(self, result: StoredResult) -> pd.Series:
+        """The closes to draw beside the equity of `result()`. For a portfolio, those of an equal-weight index."""
+        if not self.markets:
+            return self.bars()["close"]
+        return buy_and_hold([self.bars(name)["close"] for name in self.markets], result.equity.index)
 
     def history(self, fold: int = 1) -> list[dict[str, float]]:
         with self._reading() as db:
@@ -163,7 +171,7 @@ class StoredRun:
         joined.insert(0, "fold", np.repeat(np.arange(1, len(frames) + 1), list(map(len, frames))))
         return joined
 
-    def result(self, part: str, fold: int | None = None) -> StoredResult | None:
+    def result(self, part: str, fold: int | None = None, *, market: str | None = None) -> StoredResult | None:
         """The winner on its "training" or "holdout" span. None until judged, and where there is no such span.
 
         Without `fold`, a walk-forward run gives its last training span, and all its test spans joined.
@@ -172,27 +180,30 @@ class StoredRun:
             raise InputError(f"part is 'training' or 'holdout', not {part!r}.")
         is_joined = part == "holdout" and fold is None and self.kind == "walk-forward"
         name = part if is_joined else f"{part}/{self._search(self.folds if fold is None else fold)['search']}"
+        name = name if market is None else market_row(name, self._number(market))
         with self._reading() as db:
             found = list(packets(db, "results", run=self.id, name=name))
-        if not found:
-            return None
-        meta, arrays = found[0]
-        times = pd.DatetimeIndex(arrays["times"], tz="UTC", name="timestamp")
-        return StoredResult(
-            params=meta["params"],
-            metrics=meta["metrics"],
-            refused_entries=meta["refused_entries"],
-            trades=join_frame("trades", meta, arrays),
-            equity=pd.Series(arrays["equity"], index=times, name="equity"),
-            plots=join_frame("plots", meta, arrays).reindex(range(len(times))).set_axis(times),
-        )
+        return stored_result(*found[0]) if found else None
 
     def winner(self) -> StoredResult:
         """The training result of the last winner, for those who cannot do without one."""
         result = self.result("training")
         if result is None:
-            raise InputError(f"Run {self.id} has no winner yet. Finish it with `{self.kind} --resume {self.id}`.")
+            raise InputError(f"Run {self.id} has no winner yet. {self.advice()}")
         return result
+
+    def advice(self) -> str:
+        """How an unfinished run gets its verdict."""
+        command = f"{self.kind} --resume {self.id}"
+        finish, done = f"Finish it with `{command}`.", self.generations_to_end_at()
+        return f"{finish} If it is stuck, `{command} --generations {done}` ends the search there." if done else finish
+
+    def generations_to_end_at(self) -> int | None:
+        """The limit that ends the search in progress where it stands. None before its first step, and where an
+        earlier fold has had more: all folds share one limit."""
+        with self._reading() as db:
+            done = [state["generation"] for state in metas(db, "states", "search", run=self.id)]
+        return done[-1] if done and 0 < max(done) == done[-1] < self.settings["generations"] else None
 
     def saved_search(self, fold: int) -> SavedSearch | None:
         """All that is needed to carry on with that search. None before its first step."""
@@ -225,12 +236,32 @@ class StoredRun:
             raise InputError(f"Run {self.id} has no fold {fold}. Choose from 1 to {self.folds}.")
         return {"run": self.id, "search": fold}
 
+    def _number(self, market: str) -> int:
+        if market not in self.markets:
+            raise unknown("market", market, self.markets)
+        return list(self.markets).index(market) + 1
+
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
         with reading(self.store.path) as db:
             if not db.execute("SELECT 1 FROM runs WHERE id = ?", (self.id,)).fetchone():
                 raise self.store._missing(self.id)
             yield db
+
+
+def _as_one(markets: dict[str, Meta]) -> Meta:
+    """What several markets share. The options leave out --data."""
+    first, spans = next(iter(markets.values())), [each["span"] for each in markets.values()]
+    return {
+        "label": ", ".join(markets),
+        "options": {flag: text for flag, text in first["options"].items() if flag != "--data"},
+        "digest": ", ".join(each["digest"] for each in markets.values()),
+        "timeframe": first["timeframe"],
+        "span": {
+            "from": min((span["from"] for span in spans), key=pd.Timestamp),
+            "to": max((span["to"] for span in spans), key=pd.Timestamp),
+        },
+    }
 
 
 def _block(arrays: Arrays, prefix: str = "") -> Block:

@@ -9,14 +9,15 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any, Generic, Self
 
 import numpy as np
-import pandas as pd
 
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
-from backtest.runs.outcomes import Fold, Outcome, Run, WalkForwardRun
+from backtest.markets import Markets
+from backtest.runs.outcomes import Outcome
 from backtest.runs.search import Search
 from backtest.runs.session import Session
 from backtest.runs.sources import source_of
@@ -25,12 +26,12 @@ from backtest.runs.store.locks import lock
 from backtest.runs.store.looks import record_look
 from backtest.runs.store.packets import Meta, Packet, pack, packets, put, split_frame
 from backtest.runs.store.reading import Store, StoredRun, StorePath
+from backtest.runs.store.results import result_packets
 from backtest.runs.summary import run_summary
 from backtest.search.evolution import Evolution
 from backtest.search.individual import Individual
 from backtest.search.trials import columns_of
 from backtest.simulation.metrics import METRICS
-from backtest.simulation.result import Result
 
 
 class Recorder(Generic[Outcome]):
@@ -46,25 +47,32 @@ class Recorder(Generic[Outcome]):
 
     @classmethod
     def create(
-        cls, store: StorePath, session: Session[Outcome], *, label: str, options: Mapping[str, str] | None = None
+        cls,
+        store: StorePath,
+        session: Session[Outcome],
+        *,
+        label: str,
+        options: Mapping[str, str] | None = None,
+        files: Sequence[Path] = (),
     ) -> Self:
-        """Stores a session that has taken no step. `label` and `options` say where its bars came from."""
-        home, id, first = Store(store), secrets.token_hex(4), session.searches[0]
-        bars = pack(*split_frame("bars", session.test._bars.reset_index(names="timestamp")))
-        digest, times = bars.digest, session.test._times
-        market = {
-            "label": label,
-            "options": dict(options or {}),
-            "digest": digest,
-            "timeframe": session.test._job.timeframe,
-            "span": {"from": times[session.span.first].isoformat(), "to": times[-1].isoformat()},
-        }
+        """Stores a session that has taken no step. `label` and `options` say where its bars came from.
+
+        For several markets, `files` has each one's, which then stands in for the label and for --data.
+        """
+        home, id, first, markets = Store(store), secrets.token_hex(4), session.searches[0], session.markets
+        bars = [pack(*split_frame("bars", test._bars.reset_index(names="timestamp"))) for test in markets.tests]
+        entries = [
+            {"label": label, "options": dict(options or {}), "digest": packet.digest, **market}
+            for packet, market in zip(bars, _describe_markets(markets), strict=True)
+        ]
+        for entry, file in zip(entries, files, strict=bool(files)):
+            entry["label"], entry["options"]["--data"] = file.name or str(file), str(file.expanduser().absolute())
         header = {
             "id": id,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": versions(),
-            "strategy": asdict(source_of(session.test._job.strategy)),
-            "markets": [market],
+            "strategy": asdict(source_of(markets.lead._job.strategy)),
+            "markets": entries,
             **describe(session),
         }
         unscored = first.population._begin(first.training, first.scoring)
@@ -73,10 +81,13 @@ class Recorder(Generic[Outcome]):
             writer = held.enter_context(closing(Writer(home.path)))
             held.enter_context(closing(lock(home.path, id)))
             with writer.transaction() as db:
-                list(packets(db, "bars", digest=digest))  # a copy that is there already must pass its checksum
                 put(db, "runs", pack(header), id=id)
-                put(db, "bars", bars, on_conflict="IGNORE", digest=digest)
-                db.execute("INSERT INTO markets VALUES (?, ?)", (id, digest))
+                for digest, packet in {
+                    entry["digest"]: each for entry, each in zip(entries, bars, strict=True)
+                }.items():
+                    list(packets(db, "bars", digest=digest))  # a copy that is there already must pass its checksum
+                    put(db, "bars", packet, on_conflict="IGNORE", digest=digest)
+                    db.execute("INSERT INTO markets VALUES (?, ?)", (id, digest))
                 put(db, "states", state, run=id, search=1)
             return cls(session, home.run(id), writer, held.pop_all())
 
@@ -97,14 +108,15 @@ class Recorder(Generic[Outcome]):
         with self._in_step_with_the_store():
             session = self.session
             outcome = replace(session.conclude(engine), id=self.id)
-            rows = _results(session, outcome)
+            rows = result_packets(session.markets, outcome)
             rows["summary"] = pack(run_summary(outcome, session.searches[0].scoring, engine.device))
             with self._writer.transaction() as db:
                 for name, packet in rows.items():
                     put(db, "results", packet, on_conflict="REPLACE", run=self.id, name=name)
                 if session.unseen:
                     steps = sum(search.population.generation for search in session.searches)
-                    record_look(db, self.id, steps, session.test._between(*session.unseen))
+                    for unseen in session.markets.between(*session.unseen).tests:
+                        record_look(db, self.id, steps, unseen)
             return outcome
 
     def run(self, engine: Engine, after_step: Callable[[Search], None] | None = None) -> Outcome:
@@ -162,15 +174,23 @@ def finish(session: Session[Outcome], engine: Engine | None, store: StorePath | 
 
 def describe(session: Session[Any]) -> Meta:
     """The part of a run's header that its session decides."""
-    first, job = session.searches[0], session.test._job
+    first, job = session.searches[0], session.markets.lead._job
     return {
         "kind": session.kind,
         "settings": session.describe(),
         "function_objective": not all(isinstance(goal, str) for goal in first.scoring.goals),
-        "splits": [[each.training._job.first, each.training._job.bars - 1] for each in session.searches],
+        "splits": [[each.training.first, each.training.last] for each in session.searches],
         "columns": columns_of(first.population._space.on(job.timeframe)),
         "metrics": list(METRICS),
     }
+
+
+def _describe_markets(markets: Markets) -> Iterator[Meta]:
+    for number, test in enumerate(markets.tests):
+        job, times = test._job, test._times
+        own = {"name": markets.names[number], "costs": asdict(job.costs)} if markets.names else {}
+        span = {"from": times[job.first].isoformat(), "to": times[-1].isoformat()}
+        yield {"timeframe": job.timeframe, "span": span, **own}
 
 
 @cache
@@ -193,29 +213,3 @@ def _state(evolution: Evolution, population: Sequence[Individual], seconds: floa
         "leader": evolution.best.params if evolution.history else None,
     }
     return pack(meta, arrays)
-
-
-def _results(session: Session[Any], outcome: Run | WalkForwardRun) -> dict[str, Packet]:
-    rows, unseen_plots = {}, []
-    folds: Sequence[Run | Fold] = [outcome] if isinstance(outcome, Run) else outcome._folds
-    for number, fold in enumerate(folds, 1):
-        last = (fold.holdout or fold.best).equity.index[-1]
-        plots = session.test._plots(fold.best.params, last)
-        rows[f"training/{number}"] = _result(fold.best, plots)
-        if fold.holdout:
-            rows[f"holdout/{number}"] = _result(fold.holdout, plots)
-            unseen_plots.append(plots.loc[fold.holdout.equity.index[0] :].copy())
-    if isinstance(outcome, WalkForwardRun):
-        rows["holdout"] = _result(outcome.holdout, pd.concat(unseen_plots))
-    return rows
-
-
-def _result(result: Result, plots: pd.DataFrame) -> Packet:
-    times = result.equity.index
-    trades, plotted = (
-        split_frame("trades", result.trades.join(result._levels)),
-        split_frame("plots", plots.reindex(times)),
-    )
-    meta = {"params": result.params, "metrics": result.metrics, "refused_entries": result.refused_entries}
-    arrays = {"times": times.to_numpy("M8[ns]"), "equity": result.equity.to_numpy()}
-    return pack(meta | trades[0] | plotted[0], arrays | trades[1] | plotted[1])

@@ -1,0 +1,102 @@
+"""The results on several markets as one: each starts with an equal share of the cash, and keeps what it makes."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from backtest.backtester import YEAR
+from backtest.simulation import trade_loop as loop
+from backtest.simulation.job import Costs, Job
+from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
+from backtest.simulation.result import Result
+from features.backend import Floats
+
+_OF_THE_CURVE = ("final_equity", "total_return", "cagr", "volatility", "sharpe", "sortino", "max_drawdown", "calmar")
+_SCALED_COLUMNS = ("quantity", "pnl")
+
+
+@dataclass(frozen=True, eq=False)
+class Portfolio(Result):
+    """Its `trades` begin with the column `market`."""
+
+    _markets: dict[str, Result] = field(repr=False)
+    """Each market as if it alone had all the cash. One that was ruined before the span is missing."""
+
+
+def markets_in(result: Result | None) -> dict[str, Result]:
+    """Empty unless it is a portfolio."""
+    return result._markets if isinstance(result, Portfolio) else {}
+
+
+def portfolio(results: Mapping[str, Result], shares: int, job: Job) -> Portfolio:
+    """Quantities are fractional, so a market's result with one of `shares` is its result with all the cash, scaled."""
+    parts = list(results.values())
+    times = common_clock(each.equity.index for each in parts)
+    equity = mean_curve([(each.equity.to_numpy(), on_clock(each.equity.index, times)) for each in parts], shares)
+    trades = pd.concat([each.trades.assign(market=name) for name, each in results.items()], ignore_index=True)
+    order = trades.sort_values("entry_time", kind="stable").index
+    trades = trades.loc[order, ["market", *parts[0].trades]].reset_index(drop=True)
+    trades[list(_SCALED_COLUMNS)] /= shares
+
+    totals = {name: sum(each.metrics[name] for each in parts) for name in METRICS}
+    as_one = replace(job, columns={"close": equity}, first=0, costs=Costs(), cash=float(equity[0]))
+    curve = metrics_dict(compute_metrics(curve_tally(equity)[None], as_one, (times[-1] - times[0]) / YEAR)[0])
+    pnl, losses = trades["pnl"], -float(trades["pnl"].clip(upper=0).sum())
+    metrics = {
+        **{name: total / shares for name, total in totals.items()},
+        **{name: totals[name] for name in ("trades", "ambiguous_bars")},
+        **{name: curve[name] for name in _OF_THE_CURVE},
+        "buy_and_hold_return": totals["buy_and_hold_return"] / len(parts),
+        "win_rate": float((pnl > 0).mean()),
+        "expectancy": float(trades["return"].mean()),
+        "profit_factor": float(pnl.clip(lower=0).sum()) / losses if losses else math.nan,
+    }
+    return Portfolio(
+        params=parts[0].params,
+        metrics=metrics,
+        trades=trades,
+        equity=pd.Series(equity, index=times, name="equity"),
+        refused_entries=sum(each.refused_entries for each in parts),
+        _levels=pd.concat([each._levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
+        _markets=dict(results),
+    )
+
+
+def buy_and_hold(closes: Sequence[pd.Series], times: pd.Index) -> pd.Series:
+    """The worth at these times of 1, put equally into each market at its first close among them."""
+    held = [each.loc[times[0] : times[-1]] for each in closes]
+    curves = [((each / each.iloc[0]).to_numpy(), on_clock(each.index, times)) for each in held]
+    return pd.Series(mean_curve(curves, len(curves)), index=times, name="close")
+
+
+def common_clock(times: Iterable[pd.Index]) -> pd.DatetimeIndex:
+    """Every time at which any of them has a bar."""
+    return pd.DatetimeIndex(reduce(lambda clock, more: clock.union(more), times))
+
+
+def on_clock(own: pd.Index, clock: pd.Index) -> np.ndarray:
+    """For each time of the clock, the position of a market's latest bar; before its first, that of its first."""
+    return np.maximum(np.asarray(own.searchsorted(clock, side="right")) - 1, 0)
+
+
+def mean_curve(curves: Iterable[tuple[Floats, np.ndarray]], shares: int) -> Floats:
+    """Each curve comes with its `on_clock` positions. A closed market keeps its last value."""
+    return reduce(np.add, (values[positions] for values, positions in curves)) / shares
+
+
+def curve_tally(equity: Floats) -> Floats:
+    """The part of a tally that follows from an equity curve. The rest is 0."""
+    returns, tally = bar_returns(equity), np.zeros(loop.TALLY_SIZE)
+    tally[loop.EQUITY], tally[loop.DRAWDOWN] = equity[-1], 1 - (equity / np.maximum.accumulate(equity)).min()
+    tally[loop.RETURNS], tally[loop.SQUARED_RETURNS] = returns.sum(), (returns**2).sum()
+    tally[loop.SQUARED_LOSSES] = (np.minimum(returns, 0) ** 2).sum()
+    return tally
+
+
+def bar_returns(equity: Floats) -> Floats:
+    """After ruin they are 0."""
+    return np.divide(equity[1:], equity[:-1], out=np.ones(len(equity) - 1), where=equity[:-1] > 0) - 1
