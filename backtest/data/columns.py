@@ -15,8 +15,25 @@ from backtest.data.table import PADDING, Table, is_blank
 from backtest.errors import InputError
 
 _NOT_THE_BARS_TIME = {"close", "closing", "end", "high", "low", "last", "zone", "frame", "expiry", "expiration", "of"}
+_STARTS = {"start", "begin"}
+_OF_THE_BAR = {"open", "opening", "utc", "gmt", "local", "stamp", "ms", "trade", "trading", "bar", "candle", "period"}
 _QUOTE_CURRENCIES = {"usd", "usdt", "usdc", "busd", "eur", "gbp", "jpy", "quote"}
-_KINDS_OF_VOLUME = {"real", "base", "asset", "total", "traded", "trade", "share", "shares", "from"}
+_KINDS_OF_VOLUME = {
+    "real",
+    "base",
+    "asset",
+    "total",
+    "traded",
+    "trade",
+    "share",
+    "shares",
+    "from",
+    "candle",
+    "acc",
+    "株",
+    "手",
+}
+_UNITS_TRADED = {"stuck", "stucke", "stuecke"}  # beside these, a German `Volumen` is money
 _INDICATORS = {"ma", "sma", "ema", "avg", "osc", "rsi", "buy", "sell", "up", "down", "bid", "ask", "adj", "pct"}
 
 
@@ -77,9 +94,10 @@ def find_roles(table: Table, columns: str | None) -> Roles:
 
 def _from_names(table: Table, labels: list[str], given: dict[str, int]) -> Roles:
     names = {at: meaning(label) for at, label in enumerate(labels)}
+    names |= {at: Name(None, ()) for at, label in enumerate(labels) if label.strip(PADDING) == "@time"}
     if table.time_index:
         names[0] = Name("time", ())
-    if names[0] == Name("last", ()) and _kind(table, 0) in ("date", "datetime"):  # "Price" over yfinance's dates
+    if names[0][:2] == ("last", ()) and _kind(table, 0) in ("date", "datetime"):  # "Price" over yfinance's dates
         names[0] = Name(None, ())
     free = {at: name for at, name in names.items() if at not in given.values()}
     prices, others = _prices(table, free, [name for name in PRICES if name not in given])
@@ -130,7 +148,8 @@ def _volumes(labels: list[str], names: dict[int, Name], of_prices: tuple[str, ..
         )
         if name.role == "volume" and (not others or others == {"tick"} or is_unit or others <= _QUOTE_CURRENCIES):
             rank = 3 if others == {"tick"} else 2 if others & _QUOTE_CURRENCIES else 1 if others else 0
-            ranked.append((rank, name.others != of_prices, "volume" not in words(labels[at]), at))
+            said = set(words(labels[at]))
+            ranked.append((rank, name.others != of_prices, not said & _UNITS_TRADED, "volume" not in said, at))
     return [at for *_, at in sorted(ranked)]
 
 
@@ -143,7 +162,7 @@ def _kind(table: Table, position: int) -> str | None:
 
 def _kind_of(text: str) -> str | None:
     if looks_like_date(text):
-        return "datetime" if re.search(r"\d:\d\d|\d{8}\D\d{4}", text) else "date"
+        return "datetime" if re.search(r"\d:\d\d|\d{8}\D\d{4}| \d\d?[.-](?:\d\d|[AP]M)(?:\.\d\d)?$", text) else "date"
     if ":" in text and parse_clock(text):
         return "clock"
     return "epoch" if looks_like_epoch(text) else "number" if looks_like_number(text) else None
@@ -152,18 +171,35 @@ def _kind_of(text: str) -> str | None:
 def _times(table: Table, positions: list[int], names: dict[int, Name]) -> list[tuple[int, ...]]:
     """Best first: a number since 1970 has no zone to mistake, and a date alone says the least."""
     kinds = {at: _kind(table, at) for at in positions}
-    known = {"open", "start", "opening", "utc", "gmt", "local", "stamp", "ms", "trade", "trading", "bar"}
-    plain = [at for at in positions if set(names[at].others) <= known]
+    plain = [at for at in positions if set(names[at].others) <= _STARTS | _OF_THE_BAR]
+    if not plain and not words(labels_of(table)[0]) and _kind(table, 0) in ("date", "datetime"):
+        return []  # an index without a name, and not the `earnings_date` beside it
     positions = [at for at in positions if at in plain or kinds[at] not in (None, "number")]
-    positions.sort(key=lambda at: (at not in plain, not {"utc", "gmt"} & set(names[at].others)))
+    positions.sort(
+        key=lambda at: (at not in plain, *(not each & set(names[at].others) for each in (_STARTS, {"utc", "gmt"})))
+    )
     days = [at for at in positions if kinds[at] in ("date", "datetime")]
     days = days or [at for at in positions if kinds[at] in ("number", None)][:1]
-    clocks = [at for at in positions if kinds[at] == "clock"]
+    # Dates that are all different need no `funding_time` to tell them apart.
+    is_daily = bool(days) and len({row[days[0]] for row in table.sample}) == len(table.sample) > 2
+    clocks = [at for at in positions if kinds[at] == "clock" and (at in plain or not is_daily)]
     clocks = clocks or [at for at in plain if kinds[at] == "number" and at not in days and _is_time_of_day(table, at)]
-    ranked: list[tuple[int, ...]] = [(at,) for at in positions if kinds[at] == "epoch" and (at in plain or not days)]
+    epochs = {at: _seconds(table, at) for at in positions if kinds[at] == "epoch" and (at in plain or not days)}
+    if not clocks and any(
+        kinds[at] == "datetime" for at in days
+    ):  # with fractions of a second, it is a last trade or a bar's end
+        epochs = {at: seconds for at, seconds in epochs.items() if all(each.is_integer() for each in seconds)}
+    # Of a `t` and a `T`, the earlier is the bar's start.
+    ranked: list[tuple[int, ...]] = [(at,) for at in sorted(epochs, key=lambda at: (at not in plain, epochs[at]))]
     if days and clocks:
         return [*ranked, (days[0], clocks[0])]
     return ranked + [(at,) for at in sorted(days, key=lambda at: (at not in plain, kinds[at] != "datetime"))[:1]]
+
+
+def _seconds(table: Table, position: int) -> list[float]:
+    """The first of a column's times since 1970, in whichever unit they are."""
+    sizes = [float(text) for row in table.sample[:30] if looks_like_epoch(text := row[position].strip(PADDING))]
+    return [round(size / 1000 ** max((len(f"{abs(size):.0f}") - 9) // 3, 0), 4) for size in sizes]
 
 
 def _is_time_of_day(table: Table, position: int) -> bool:
@@ -172,10 +208,11 @@ def _is_time_of_day(table: Table, position: int) -> bool:
 
 def _unnamed_times(table: Table, taken: set[int]) -> list[tuple[int, ...]]:
     """The first column that looks like times, as an index that was written without a name does."""
-    for at in range(table.width):
+    starts = [at for at in range(table.width) if _STARTS & set(words(table.label(at)))]
+    for at in (*starts, *range(table.width)):
         kind = None if at in taken else _kind(table, at)
         is_named = table.labels is not None and meaning(table.label(at)).role is not None
-        if (kind in ("date", "datetime") or (kind == "epoch" and at < 2)) and not (is_named and at):
+        if (kind in ("date", "datetime") or (kind == "epoch" and (at < 2 or at in starts))) and not (is_named and at):
             return [(at, at + 1) if kind == "date" and _is_clock(table, at + 1) else (at,)]
     return []
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from backtest.data.names import words
@@ -27,9 +28,14 @@ _MONTH_NAMES = (
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+", re.IGNORECASE)
 _CLOCK = re.compile(
-    r"(?:(\d{1,2}):(\d\d)(?::(\d\d))?|(\d\d)(\d\d)(\d\d)?)(?:[.,](\d{1,9}))?\s*(?:([ap])\.?m\.?)?\s*(.*?)(?:\s*\(.*\))?",
+    r"(?:(\d{1,2}):(\d\d)(?::(\d\d))?|(\d\d)(\d\d)(\d\d)?)(?:[.,](\d{1,9}))?\s*(?:([ap])\.?m\.?|Uhr)?\s*(.*)",
     re.IGNORECASE | re.ASCII,
 )
+_ZONE_AND_ITS_NAME = re.compile(r"(.+?)(?:\s*\(.*\)|\[.*\]|(?<=\d{4}) [A-Z]{3,5})")  # GMT+0100 (CET), Z[UTC]
+_EASTERN_WEEKDAY = re.compile(r"(?:,|\s*[(\uff08])(?:周|星期)?[一二三四五六日月火水木金土월화수목금토일][)\uff09]?$")
+BEFORE_CLOCK = r"(?:[\sT,_]+|\s+-\s+)"  # for both Python's engine and Arrow's
+_ODD_CLOCK = r"\d\d?\.\d\d(?:\.\d\d)?|\d\d?[- ]?[AaPp][Mm]"  # 09.30.00 and 08-PM
+_DATE_END = re.compile(rf"{BEFORE_CLOCK}\d{{1,2}}:\d\d|(?<=\d{{8}})[\sT_-]|(?<=\d\d) (?:{_ODD_CLOCK})$")
 _EPOCH = date(1970, 1, 1)
 
 
@@ -45,13 +51,15 @@ class _Fields(NamedTuple):
 
 def looks_like_date(text: str) -> bool:
     """Whether the text begins with a date, with or without a time after it."""
-    return len(text) < 80 and _fields(re.split(r"[\sT,_]+\d{1,2}:\d\d|(?<=\d{8})[\sT_]", text.strip())[0]) is not None
+    return len(text) < 80 and _fields(_DATE_END.split(text.strip())[0]) is not None
 
 
 def parse_clock(text: str) -> Clock | None:
     """None if it is no time of day. No text at all is midnight."""
     if not text:
         return Clock(0, "")
+    if ":" not in text and re.fullmatch(_ODD_CLOCK, text, re.ASCII):
+        text = text.replace(".", ":") if "." in text else f"{text[:-2].rstrip('- ')}:00{text[-2:]}"
     match = _CLOCK.fullmatch(text) if len(text) < 80 else None
     if not match:
         return None
@@ -63,7 +71,8 @@ def parse_clock(text: str) -> Clock | None:
     seconds = 3600 * hour + 60 * minute + second
     if minute > 59 or second > 59 or seconds > 86_400 or (match[7] and not (match[3] or match[6])):
         return None
-    return Clock(seconds * 10**9 + int((match[7] or "").ljust(9, "0")), match[9])
+    zone = named[1] if (named := _ZONE_AND_ITS_NAME.fullmatch(match[9])) else match[9].strip("()[]")
+    return Clock(seconds * 10**9 + int((match[7] or "").ljust(9, "0")), zone)
 
 
 def parse_dates(texts: Sequence[str], fail: Callable[[int, str], InputError]) -> dict[str, list[int]]:
@@ -80,14 +89,23 @@ def parse_dates(texts: Sequence[str], fail: Callable[[int, str], InputError]) ->
         # With two-digit years, the wrong end taken for the year makes years of what are days.
         spans = {order: max(days) - min(days) for order, days in fitting.items()}
         rival = min(span for order, span in spans.items() if order != YEAR_FIRST)
-        if spans[YEAR_FIRST] > 20 * rival:
+        # Over many years the spans are alike, but the wrong end still puts rows out of order, month after month.
+        turns = {order: _turns(days) for order, days in fitting.items()}
+        rival_turns = min(count for order, count in turns.items() if order != YEAR_FIRST)
+        if spans[YEAR_FIRST] > 20 * rival or (turns[YEAR_FIRST] > 10 and not rival_turns):
             del fitting[YEAR_FIRST]
-        elif rival > 20 * spans[YEAR_FIRST]:
+        elif rival > 20 * spans[YEAR_FIRST] or (rival_turns > 10 and not turns[YEAR_FIRST]):
             return {YEAR_FIRST: fitting[YEAR_FIRST]}
     first = next(iter(fitting))
     if all(days == fitting[first] for days in fitting.values()):
         return {" or ".join(fitting): fitting[first]}
     return fitting
+
+
+def _turns(days: Sequence[int]) -> int:
+    """How many steps run against the others."""
+    back = sum(later < earlier for earlier, later in pairwise(days))
+    return min(back, sum(later > earlier for earlier, later in pairwise(days)))
 
 
 def parse_dates_as(texts: Sequence[str], layout: str, fail: Callable[[int, str], InputError]) -> list[int]:
@@ -111,7 +129,7 @@ def format_for(text: str, order: str) -> str:
 
 
 def _fields(text: str) -> _Fields | None:
-    text = _WEEKDAY.sub("", text.strip(" ,"))
+    text = _EASTERN_WEEKDAY.sub("", _WEEKDAY.sub("", text.strip(" ,")))
     if compact := re.fullmatch(r"([12]\d{3})(\d\d)(\d\d)", text, re.ASCII):
         return _Fields((compact[1], compact[2], compact[3]), (YEAR_FIRST,))
     numeric = r"(\d{1,4})(?:[-/.年년] ?| )(\d\d?)(?:[-/.月월] ?| )(\d{1,4})[.日일]?"

@@ -23,18 +23,27 @@ from features.backend import Ints
 _BLOCK_CHARACTERS = 2**22
 _SHORT_ROW = 20  # bytes
 _LONGEST_LINE = 2**20
+# A whole row in one pair of quotes, as a spreadsheet saves a file whose separator it did not know.
+_WRAPPED = re.compile(r'^"((?:[^"\n]|"")*+)"$', re.MULTILINE)
 _SPACES = " "  # as a separator, any run of them
 
 
 def read_delimited(source: Source, head: str, encoding: str) -> Table:
     lines = re.split(r"\r\n?|\n", head, maxsplit=SAMPLE_ROWS)[:SAMPLE_ROWS]
+    wrapped = all(_WRAPPED.fullmatch(line) for line in lines[:-1] or lines if line)  # the last may be cut short
+    lines = _unwrap("\n".join(lines)).split("\n") if wrapped else lines
     separator = _find_separator(lines)
     layout = find_layout(_split(lines, separator))
     if not layout.sample:
         raise InputError(f"{source.name} holds no bars.")
-    body = _Body(source, encoding, separator, layout.start, len(layout.sample[0]))
+    body = _Body(source, encoding, separator, layout.start, len(layout.sample[0]), wrapped)
     form = {"format": "csv", "encoding": encoding, "separator": separator}
-    return Table(source.name, layout.labels, layout.sample, body.read, form, layout.title_rows)
+    titles = "\n".join([line for line in lines if line.strip()][: layout.title_rows])
+    return Table(source.name, layout.labels, layout.sample, body.read, form, layout.title_rows, preamble=titles)
+
+
+def _unwrap(text: str) -> str:
+    return _WRAPPED.sub(lambda line: line[1].replace('""', '"'), text)
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -77,6 +86,7 @@ class _Body:
     separator: str
     start: int
     width: int
+    wrapped: bool
 
     def read(self, positions: Collection[int]) -> Cells:
         chunks: dict[int, list[Column]] = {position: [] for position in positions}
@@ -108,7 +118,7 @@ class _Body:
             while block := stream.read(_BLOCK_CHARACTERS):
                 rest = stream.readline(_LONGEST_LINE)
                 limits.check_limit(self.source.name, len(rest), _LONGEST_LINE - 1, "characters in a line")
-                block += rest
+                block = _unwrap(block + rest) if self.wrapped else block + rest
                 yield _simplify(block if block.endswith("\n") else f"{block}\n", self.separator)
 
     def _parse_regular(self, block: str, count: int, positions: Collection[int]) -> list[Column] | None:

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -21,18 +22,21 @@ from backtest.errors import InputError
 Rows = Sequence[Sequence[object]]
 
 _DEEPEST = 6  # levels of JSON around the bars
+_PREAMBLE = 2_000  # characters
 
 
 def read_json(source: Source, encoding: str) -> Table:
     limits.check_limit(source.name, source.size, limits.MAX_DOCUMENT_BYTES, "bytes")
-    found = dict(_tables(_parse_json(source.name, source.content().decode(encoding, errors="replace")), "", 0))
+    text = source.content().decode(encoding, errors="replace")
+    found = dict(_tables(_parse_json(source.name, text), "", 0))
     tables = {key: rows for key, rows in found.items() if _holds_bars(rows)} or found
     if len(tables) != 1:
         what = f"several tables ({', '.join(tables):.200}). Keep one" if tables else "no bars. It needs a list of them"
         raise InputError(f"{source.name} holds {what}.")
     rows = next(iter(tables.values()))
     first = 0 if rows and prices_named(_texts(rows[0])) else 1  # names are not an item
-    return _grid(source.name, rows, first, "item", {"format": "json", "encoding": encoding})
+    table = _grid(source.name, rows, first, "item", {"format": "json", "encoding": encoding})
+    return replace(table, preamble=text[:_PREAMBLE])
 
 
 def _parse_json(name: str, text: str) -> object:
@@ -80,12 +84,19 @@ def _as_rows(value: object) -> Rows | None:
             return [item or [] for item in value]
     if not isinstance(value, dict) or not value:
         return None
-    names, data, index = value.get("columns"), value.get("data"), value.get("index")
+    names = value.get("columns") or value.get("column_names") or value.get("fields")
+    data, index = value.get("data", value.get("items")), value.get("index")
     if isinstance(names, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
         if isinstance(index, list) and len(index) == len(data):
             return [["", *names], *([label, *row] for label, row in zip(index, data, strict=True))]
         return [names, *data]
     lists = {name: each for name, each in value.items() if isinstance(each, list)}
+    match value:
+        case {"timestamp": list(times), "indicators": {"quote": [dict(quote)], **others}}:  # Yahoo's chart
+            lists = {"timestamp": times} | {name: each for name, each in quote.items() if isinstance(each, list)}
+            match others:
+                case {"adjclose": [{"adjclose": list(adjusted)}]}:
+                    lists["adjclose"] = adjusted
     if prices_named(list(lists)) >= 3 and len(set(map(len, lists.values()))) == 1:
         return [list(lists), *zip(*lists.values(), strict=True)]
     if not all(isinstance(each, dict) for each in value.values()):

@@ -38,6 +38,10 @@ def parse_numeric_times(column: Column, fail: Callable[[int, str], InputError]) 
     if _SERIAL_DAYS[0] < typical < _SERIAL_DAYS[1]:
         _require((size > 366) & (size < _SERIAL_DAYS[1]), fail)
         return np.round((size - _SERIAL_1970) * 86_400).astype(np.int64) * 10**9, SERIAL, False
+    if 18e15 <= typical < 21e15 and pa.types.is_integer(column.type):  # no unit since 1970 gives such a number
+        times, valid = _compact(whole // 1_000, 14)
+        _require(valid, fail)
+        return times + whole % 1_000 * 10**6, f"{_COMPACT[14]}fff", False
     for digits, layout in _COMPACT.items():
         if 18 * 10 ** (digits - 2) <= typical < 21 * 10 ** (digits - 2):
             times, valid = _compact(whole, digits)

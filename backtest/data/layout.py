@@ -2,8 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 
-from backtest.data.names import meaning, prices_named
+from backtest.data.dates import looks_like_date
+from backtest.data.names import PRICES, meaning, prices_named
 from backtest.data.numbers import looks_like_number
 from backtest.data.table import is_blank
 
@@ -17,7 +19,7 @@ class Layout:
 
 
 def looks_like_bar(row: list[str]) -> bool:
-    return sum(map(looks_like_number, row[:200])) >= 3 and prices_named(row) < 3
+    return len(list(islice(filter(looks_like_number, row[:200]), 3))) == 3 and prices_named(row) < 3
 
 
 def filled_width(row: list[str]) -> int:
@@ -25,21 +27,39 @@ def filled_width(row: list[str]) -> int:
 
 
 def find_layout(rows: list[list[str]]) -> Layout:
-    bars = [at for at, row in enumerate(rows) if looks_like_bar(row)]
+    bars = [at for at, row in enumerate(rows) if looks_like_bar(row) and (at or not _numbers_columns(row))]
     above = rows[: bars[0]] if bars else rows
     header = _header(above, has_bars=bool(bars))
-    if header is None:  # rows such as `2024-01-01,null,null` are bars too
+    if header is None and rows and _numbers_columns(rows[0]):
+        start = 1
+    elif header is None:  # rows such as `2024-01-01,null,null` are bars too
         start = next((at for at, row in enumerate(above) if row and row[0].strip()[:1].isdigit()), len(above))
     else:
         start = header + 1
     sample = [rows[at] for at in bars] or [row for row in rows[start:] if filled_width(row)]
     usual = Counter(map(len, sample)).most_common(1)
+    sample = [row for row in sample if len(row) == usual[0][0]]
+    labels = None if header is None else rows[header]
+    if labels and sample and _leaves_out_index(labels, sample[0]):
+        labels = ["", *labels]
     return Layout(
-        labels=None if header is None else rows[header],
+        labels=labels,
         start=start,
         title_rows=sum(filled_width(row) > 0 for row in rows[: start if header is None else header]),
-        sample=[row for row in sample if len(row) == usual[0][0]],
+        sample=sample,
     )
+
+
+def _numbers_columns(row: list[str]) -> bool:
+    """0,1,2,3,4 is the header that pandas writes for columns without names."""
+    cells = row[1:] if row[:1] == [""] else row
+    return len(cells) >= 5 and cells == list(map(str, range(len(cells))))
+
+
+def _leaves_out_index(labels: list[str], bar: list[str]) -> bool:
+    """R writes no name, not even an empty one, over the dates that name its rows."""
+    is_one_short = len(labels) == len(bar) - 1 == filled_width(bar) - 1 and all(map(str.strip, labels))
+    return is_one_short and looks_like_date(bar[0]) and meaning(labels[0]).role in (*PRICES, "volume")
 
 
 def _header(rows: list[list[str]], *, has_bars: bool) -> int | None:

@@ -18,40 +18,40 @@ _DECIMAL_POINT_LANGUAGES = {
     "low": "low lowest lo min minimum l 低 最低 最低价 最低價 安値 저가",
     "close": "close closing c 收盘 收盘价 收盤 收盤價 收市 終値 종가",
     "last": "last latest ltp settle settlement",
-    "volume": "volume vol v volumefrom 成交量 交易量 出来高 거래량",
+    "volume": "volume vol v volumefrom 成交量 交易量 成交股數 总手 出来高 売買高 거래량",
     "symbol": "symbol ticker pair instrument",
 }
 _DECIMAL_COMMA_LANGUAGES = {
     "time": "datum zeit uhrzeit zeitstempel fecha hora data ora orario heure horodatage tijd czas godzina tarih saat "
     "tid tanggal дата время",
     "open": "eroffnung eroffnungskurs eroeffnung erster apertura abertura ouverture ouv openingskoers otwarcie acilis "
-    "oppning pembukaan открытие откр",
+    "oppning pembukaan открытие открытия откр",
     "high": "hoch hochst hochstkurs tageshoch maximo maxima massimo alto haut hoog hoogste najwyzszy maks yuksek "
-    "hogsta tertinggi максимум макс",
+    "hogsta tertinggi максимум максимальная макс",
     "low": "tief tiefst tiefstkurs tagestief minimo minima bajo basso bas laag laagste najnizszy dusuk lagsta "
-    "terendah минимум мин",
-    "close": "schluss schlusskurs cierre chiusura fechamento fecho cloture fermeture slot slotkoers zamkniecie kapanis "
-    "stangning penutupan закрытие",
-    "last": "zuletzt letzter ultimo dernier laatste ostatnio simdi senaste terakhir цена",
-    "volume": "volumen volumi stuck stucke wolumen hacim hac volym объем обьем",
+    "terendah минимум минимальная мин",
+    "close": "schluss schlusskurs cierre chiusura fechamento fecho cloture clot fermeture slot slotkoers zamkniecie "
+    "kapanis stangning penutupan закрытие закрытия",
+    "last": "zuletzt letzter ultimo dernier laatste ostatnio simdi senaste terakhir",
+    "volume": "volumen volumi stuck stucke stuecke wolumen hacim hac volym объем обьем",
 }
-_FILLERS = frozenset(re.findall(r"\w+", "price px kurs prix precio prezzo preco cours plus de di"))
+_FILLERS = frozenset(re.findall(r"\w+", "price px kurs prix precio prezzo preco cours plus de di цена"))
 _ADJUSTED = frozenset(re.findall(r"\w+", "adj adjusted ajustado aggiustata ajustee bereinigt"))
 # What vendors write beside their bars. A qualifier says so only beside another known word: `buy` may be a signal.
 _BOOKKEEPING = (
-    "ignore ignored unused unnamed index id rtype conid token confirm complete otc per period interval "
-    "timeframe resolution granularity exchange code isin currency count trades tradecount barcount transactions n q "
-    "ticks tick turnover amount notional quote taker maker qav tbbav tbqav volumeto vwap vw wap average spread "
-    "openint openinterest adj change changes chg pctchg var % bid ask mid prev previous preclose dividend dividends "
-    "div split splits gains factor deliverable deliverble umsatz veranderung variation variacion variazione variacao "
-    "zmiana fark perubahan изм изменение оборот 成交额 成交額 成交金额 成交金額 成交笔数 振幅 涨跌 涨跌幅 涨跌额 漲跌 "
-    "漲跌幅 换手率 前收盘 昨收 持仓量 代码 股票代码 前日比 変化率 売買代金 調整後終値 銘柄コード コード 변동 등락률 "
-    "전일비 거래대금"
+    "ignore ignored unused unnamed index id rtype conid token confirm complete otc per period interval timeframe "
+    "resolution granularity exchange code isin currency count trades tradecount barcount transactions gmtoffset "
+    "adjustflag n q ticks tick turnover amount notional quote taker maker qav tbbav tbqav volumeto vwap vw wap "
+    "average spread openint openinterest adj change changes chg pctchg var % bid ask mid prev previous preclose "
+    "dividend dividends div split splits gains factor deliverable deliverble umsatz veranderung variation variacion "
+    "variazione variacao zmiana fark perubahan изм изменение оборот 成交额 成交額 成交金额 成交金額 成交笔数 振幅 "
+    "涨跌 涨跌幅 涨幅 金额 涨跌额 漲跌 漲跌幅 换手率 前收盘 昨收 持仓量 代码 股票代码 前日比 変化率 売買代金 "
+    "調整後終値 銘柄コード コード 변동 등락률 전일비 거래대금"
 )
 _QUALIFIERS = (
-    "of no num number total base asset real buy sell up down to from start end begin event unix ms us ns utc gmt "
-    "local interest int pct percent ratio coefficient cash stock capital ex value qty quantity ccy usd usdt bar "
-    "trade traded share shares weighted avg pre publisher over un unadjusted is has gaps 0 24h"
+    "of no num number total base asset real candle acc buy sell up down to from start end begin event unix ms us ns "
+    "utc gmt local interest int pct percent ratio coefficient cash stock capital ex value qty quantity ccy usd usdt "
+    "bar trade traded share shares weighted avg pre publisher hd in over un unadjusted is has gaps 0 24h"
 )
 # Names that are written as one word.
 _COMPOUND = re.compile(r"^(adj|adjusted|bid|ask|mid|tick|real|open|close)(open|high|low|close|vol|volume|time|price)$")
@@ -63,6 +63,15 @@ class Name(NamedTuple):
     role: str | None
     others: tuple[str, ...]
     from_decimal_comma_language: bool = False
+
+
+_PHRASES = {
+    "price": Name("last", ()),
+    "trade price": Name("last", ()),
+    "цена": Name("last", (), from_decimal_comma_language=True),
+    "umsatz in stuck": Name("volume", (), from_decimal_comma_language=True),
+    **dict.fromkeys(("number of shares", "shares traded", "total traded quantity"), Name("volume", ())),
+}
 
 
 def words(label: str) -> list[str]:
@@ -86,8 +95,8 @@ _ROLES = {
 def meaning(label: str) -> Name:
     """Whole words count, never parts of them, so that `close_time` is no close."""
     found = words(re.sub(r"^\s*\d+[a-z]?\.\s", "", label))  # "1. open"
-    if found == ["price"]:
-        return Name("last", ())
+    if phrase := _PHRASES.get(" ".join(found)):
+        return phrase
     found = ["adj" if word in _ADJUSTED else word for word in found if word not in _FILLERS]
     known = [word for word in found if word in _ROLES]
     known = [word for word in known if len(word) > 1] or known[-1:]  # C is also a ticker
@@ -110,6 +119,10 @@ def is_bookkeeping(label: str, of_prices: tuple[str, ...]) -> bool:
     name = meaning(label)
     telling = {word for word in name.others if word in _BOOKKEEPING_WORDS or word in _ROLES}
     return bool(name.role or telling) and set(name.others) <= {*telling, *_QUALIFIER_WORDS, *of_prices}
+
+
+def is_east_asian(label: str) -> bool:
+    return any(unicodedata.east_asian_width(letter) == "W" for letter in label)
 
 
 def prices_named(row: list[str]) -> int:

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from backtest.data.choices import ADJUSTED
 from backtest.data.columns import Roles, find_roles
 from backtest.data.dates import looks_like_date
+from backtest.data.doubts import warn_of_doubts
 from backtest.data.epochs import RoundedTimesError
 from backtest.data.extras import find_extras, read_extras
 from backtest.data.frames import FRAME
-from backtest.data.names import PRICES, meaning
+from backtest.data.names import PRICES, is_east_asian, meaning
 from backtest.data.numbers import find_decimal_mark, looks_like_number, parse_numbers, shown_decimal_mark
 from backtest.data.options import ReadOptions
 from backtest.data.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
@@ -67,7 +68,9 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     mark = options.decimal or habits.decimal
     numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
     foreign = any(meaning(table.label(at)).from_decimal_comma_language for at in numeric)
-    if mark is None:
+    if mark is None and is_east_asian(table.label(named["open"])):  # their commas mark thousands
+        mark = shown_decimal_mark(cells, numeric) or "."
+    elif mark is None:
         mark = find_decimal_mark(cells, numeric, doubt_points=foreign)
     values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
     for position in roles.volumes:
@@ -105,6 +108,7 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
         "unused_columns": [table.label(at) for at in filled if at not in used],
         "rows": len(times.values),
     }
+    warn_of_doubts(table, time_positions[0], times, values, findings)
     if roles.guessed:
         findings.notes.append(f"{table.source} has no header, so its columns are taken in their usual order.")
     symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
@@ -210,6 +214,8 @@ def _prices(cells: Cells, position: int, name: str, mark: str | None) -> Floats:
 
 def _volume(cells: Cells, position: int, mark: str | None) -> Floats:
     values = parse_numbers(cells, position, "volume", mark)
+    if (values == -1).all():  # Interactive Brokers' word for none, as in currencies
+        return np.full(len(values), np.nan)
     if (negative := values < 0).any() and cells.source != FRAME:
         row = int(np.argmax(negative))
         raise cells.error(row, f"the volume is {values[row]:g}, below zero. Correct it, or check --columns.")

@@ -87,6 +87,7 @@ class Table:
     form: dict[str, str]  # such as its format, encoding and separator
     title_rows: int = 0
     time_index: bool = False  # the first column is a DataFrame's index of times
+    preamble: str = ""  # the text that the source begins with, where it may say something of its bars
 
     @property
     def width(self) -> int:

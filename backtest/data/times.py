@@ -31,11 +31,13 @@ from features.backend import Ints
 
 ASSUMED = "UTC (assumed)"
 _SPACED = r"^[0-9][0-9./-]{5,9}(?: |$)"
-_PARTS = r"^(?P<date>\d{8}|.*?)(?:[\sT,_]+(?P<clock>\d{1,2}:\d\d.*|\d{6}(?:[.Z+-].*)?))?$"
+_PARTS = rf"^(?P<date>\d{{8}}|.*?)(?:{dates.BEFORE_CLOCK}(?P<clock>\d{{1,2}}:\d\d.*|\d{{6}}(?:[.Z+-].*)?))?$"
+_DASHED = r"^(\d{8})-(\d\d:\d\d:\d\d)"  # without the seconds, it could be a date and an offset
 _NUMERIC = r"^-?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?$"
 _ZONE_IN_NAME = re.compile(
     r"(?i:(?<![a-z])(?:UTC|GMT)(?: ?[+-][\d:]+)?(?![a-z]))|(?:Africa|America|Asia|Australia|Europe|Pacific|US)/[\w/]+"
     r"|(?<![A-Za-z])(?:[ECMP][SD]?T|[CEW]ES?T|BST|IST|JST|KST|HKT|SGT|MSK|AE[SD]T)(?![A-Za-z])|(?i:local|exchange)"
+    r"|(?i:(?<![a-z])(?:[ecmp][sd]t|[cew]es?t|ist|jst|kst|msk)(?![a-z])|(?<=_)(?:et|ct|ny)$)"
 )
 
 
@@ -171,7 +173,7 @@ class TimeReader:
         texts, codes = _distinct(column)
         clocks = []
         for at, text in enumerate(texts):
-            if (clock := dates.parse_clock(text.strip())) is None:
+            if (clock := dates.parse_clock(text.strip().removeprefix("- "))) is None:
                 raise self._fail(int(np.argmax(codes == at)), "")
             clocks.append(clock)
         zones = {zone: code for code, zone in enumerate(dict.fromkeys(clock.zone for clock in clocks))}
@@ -268,6 +270,8 @@ def _date_and_clock(chunk: Column) -> tuple[Column, Column]:
     if pc.all(pc.match_substring_regex(chunk, _SPACED)).as_py():
         parts = pc.split_pattern(pc.binary_join_element_wise(chunk, "", " "), " ", max_splits=1)
         return pc.list_element(parts, 0), pc.list_element(parts, 1)
+    if re.match(_DASHED, chunk[0].as_py()):
+        chunk = pc.replace_substring_regex(chunk, _DASHED, r"\1 \2")
     parts = pc.extract_regex(chunk, f"(?s){_PARTS}")
     return parts.field("date"), parts.field("clock")
 

@@ -73,6 +73,29 @@ LAYOUTS = {
         "{t:%Y-%m-%d %H:%M}  {o:9} {h:9} {l:9} {c:9} {v:9}",
     ),
     "another separator": (HEADER.replace(",", "¦"), "{t}¦{o}¦{h}¦{l}¦{c}¦{v}"),
+    "a start among the last": ("ticker,volume,open,close,high,low,window_start", "A,{v},{o},{c},{h},{l},{ns}"),
+    "end before start": ("end,start,open,high,low,close,volume", "{t:%F} 23:59:59,{t}," + OHLC + ",{v}"),
+    "T before t": ("T,o,h,l,c,v,t", "{s}999," + OHLC + ",{v},{s}"),
+    "the first trade's time": (
+        "time_open,time_period_start,open,high,low,close,volume",
+        "{t:%F} 00:00:07,{t}," + OHLC + ",{v}",
+    ),
+    "the last trade's time": ("timestamp,date,open,high,low,close,volume", "{s}123,{t}," + OHLC + ",{v}"),
+    "another time of day": (HEADER + ",funding_time,@time", "{t:%F}," + OHLC + ",{v},08:00,4"),
+    "an index and another date": (",open,high,low,close,volume,ex_date", "{t:%F}," + OHLC + ",{v},2024-03-01"),
+    "an index without a cell": ("open,high,low,close,volume", "{t:%F}," + OHLC + ",{v}"),
+    "numbered columns": (",0,1,2,3,4,5", "7,{ms}," + OHLC + ",{v}"),
+    "whole rows in quotes": (f'"{HEADER}"', '"{t:%F},""{o:,}"",{h},{l},{c},{v}"'),
+    "shares and their value": ("Datum;Erster;Hoch;Tief;Schlusskurs;Stuecke;Volumen", "{t};{o};{h};{l};{c};{v};7"),
+    "a number of shares": ("Date,Open,High,Low,Close,Number of Shares,Turnover", "{t}," + OHLC + ",{v},7"),
+    "names of two words": (
+        "Дата,Цена открытия,Максимальная цена,Минимальная цена,Цена закрытия,Объем",
+        "{t}," + OHLC + ",{v}",
+    ),
+    "a weekday after the date": (
+        "日付,始値(円),高値(円),安値(円),終値(円),売買高(株)",
+        "{t:%Y/%m/%d}(月)," + OHLC + ",{v}",
+    ),
     "a note of two lines": (HEADER + ",note", "{t}," + OHLC + ',{v},"one,\ntwo"'),
 }
 
@@ -122,6 +145,12 @@ DOCUMENTS = {
     "columns": json.dumps({"s": "ok", **dict(zip("tohlcv", zip(*ARRAYS, strict=True), strict=True))}),
     "nested prices": json.dumps(
         [{"time": t, "mid": dict(zip("ohlc", p, strict=True)), "volume": v} for t, *p, v in ARRAYS]
+    ),
+    "names apart": json.dumps(
+        {"dataset": {"column_names": [*NAMES[::-1], "Date"], "data": [row[::-1] for row in ARRAYS]}}
+    ),
+    "times apart": json.dumps(
+        {"result": [{"timestamp": [row[0] for row in ARRAYS], "indicators": {"quote": [BARS.to_dict("list")]}}]}
     ),
     "numbered names": json.dumps(
         {
@@ -262,3 +291,33 @@ def test_a_huge_file_or_sheet_is_refused_unread(tmp_path):
 def test_decimal_text_is_the_nearest_float(tmp_path):
     bars = market(300, digits=14, price=71.4)
     assert_same(read(tmp_path, text_of(bars)).bars, bars)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "message"),
+    [
+        ("close_time,open,high,low,close,volume", "{ms}," + OHLC + ",{v}", "the end of each bar"),
+        (HEADER + ",timezone", "{t:%F} 09:00," + OHLC + ",{v},Asia/Tokyo", "time zone 'Asia/Tokyo'"),
+        ("Time zone: UTC+2\n" + HEADER, "{t:%F} 09:00," + OHLC + ",{v}", "time zone 'UTC+2'"),
+        ("ts_event,open,high,low,close,volume", "{ns},2000000000,3000000000,1000000000,2000000000,{v}", "billionths"),
+    ],
+)
+def test_names_that_cast_doubt(tmp_path, header, row, message):
+    assert message in warnings_of(read(tmp_path, text_of(BARS, row, header=header)))
+
+
+def test_a_zone_beside_the_bars_of_a_document(tmp_path):
+    bars = {f"{t:%F} 09:30:00": bar for t, bar in BARS.to_dict("index").items()}
+    text = json.dumps({"Meta Data": {"6. Time Zone": "US/Eastern"}, "Time Series": bars})
+    assert "time zone 'US/Eastern'" in warnings_of(read(tmp_path, text))
+    assert warnings_of(read(tmp_path, text, tz="US/Eastern")) == ""
+
+
+def test_a_volume_of_minus_one_throughout_is_none(tmp_path):
+    assert_same(read(tmp_path, text_of(BARS, "{t}," + OHLC + ",-1.0")).bars, BARS[NAMES[:4]])
+
+
+def test_commas_under_a_korean_header_mark_thousands(tmp_path):
+    bars = market(price=71_000, digits=0)[NAMES[:4]]
+    text = bars.map("{:,.0f}".format).set_axis(["시가", "고가", "저가", "종가"], axis=1).to_csv()
+    assert_same(read(tmp_path, text).bars, bars)

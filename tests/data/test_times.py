@@ -121,3 +121,37 @@ def test_where_the_zone_comes_from(tmp_path):
     for label in ("Time (EET)", "Local time"):
         with pytest.raises(InputError, match="--tz"):
             first(label)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%Y%m%d-%H:%M:%S",
+        "%d.%m.%Y - %H:%M Uhr",
+        "%d.%m.%Y %H.%M.%S",
+        "%Y-%m-%d %I-%p",
+        "%Y%m%d%H%M%S000",
+        "%Y-%m-%dT%H:%MZ[UTC]",
+        "%Y-%m-%d %H:%M:%S +0000 UTC",
+    ],
+)
+def test_rarer_ways_to_write_a_time(tmp_path, layout):
+    bars = market(freq="13h")
+    assert_same(read(tmp_path, text_of(bars, f"{{t:{layout}}}{REST}")).bars, bars)
+
+
+def test_a_zone_in_a_lower_case_name_is_not_passed_over(tmp_path):
+    with pytest.raises(InputError, match="'time_est' is not in one certain time zone"):
+        read(tmp_path, at_times("2024-01-02 09:30", header="time_est,open,high,low,close,volume"))
+
+
+def test_a_zone_in_brackets_is_not_passed_over(tmp_path):
+    with pytest.raises(InputError, match="'EST' after the time"):
+        read(tmp_path, at_times("2024-01-02 09:30 (EST)"))
+    assert read(tmp_path, at_times("2024-01-02 09:30[Asia/Tokyo]")).bars.index[0].hour == 0
+
+
+@pytest.mark.parametrize("layout", ["%d/%m/%y", "%y/%m/%d", "%d-%b-%y"])
+def test_two_digit_years_over_a_decade(tmp_path, layout):
+    bars = market(520, freq="7D", start="2014-01-06")
+    assert_same(read(tmp_path, text_of(bars, f"{{t:{layout}}}{REST}")).bars, bars)

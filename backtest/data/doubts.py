@@ -1,0 +1,46 @@
+"""Warns where a table's own names say that its times or prices mean something else than they were read as."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC
+
+from backtest.data.names import PRICES, meaning, words
+from backtest.data.options import find_zone
+from backtest.data.table import PADDING, Findings, Table, is_blank
+from backtest.data.times import ASSUMED, Times
+from backtest.data.zones import DAY
+from features.backend import Floats
+
+_ENDS = {"close", "closing", "end"}
+_ZONE_COLUMNS = ("tz", "zone", "timezone", "time zone")
+_ZONE_IN_TEXT = re.compile(r"time[ _]?zone[\"':=,; \t]+([\w/+:-]+)", re.IGNORECASE)
+
+
+def warn_of_doubts(table: Table, time: int, times: Times, values: Mapping[str, Floats], findings: Findings) -> None:
+    label = table.label(time)
+    if _ENDS & set(words(label)) and meaning(label).role in ("time", None):
+        findings.warnings.append(
+            f"{table.source}: the column {label!r} seems to hold the end of each bar, and is read as its start. "
+            "Longer bars and times of day follow those stamps."
+        )
+    stated = _stated_zone(table) if times.zone == ASSUMED else ""
+    if not is_blank(stated) and find_zone(stated) is not UTC and (times.values % DAY).any():
+        findings.warnings.append(
+            f"{table.source} names the time zone {stated!r:.40}, but its times state none and are read as UTC. Say "
+            "which they are in with --tz."
+        )
+    if label.endswith("ts_event") and all(
+        ((values[name] % 1 == 0) & (abs(values[name]) > 1e5)).all() for name in PRICES
+    ):
+        findings.warnings.append(
+            f"{table.source}: its prices look like Databento's whole billionths, and are read as they stand, a "
+            "billion times too large. Export it with decimal prices (pretty_px)."
+        )
+
+
+def _stated_zone(table: Table) -> str:
+    for at in range(table.width):
+        if " ".join(words(table.label(at))) in _ZONE_COLUMNS:
+            return table.sample[0][at].strip(PADDING)
+    found = _ZONE_IN_TEXT.search(table.preamble)
+    return found[1] if found else ""
