@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from backtest.simulation import trade_loop
 from backtest.simulation.job import Job
+from backtest.simulation.pricing import Market
 from backtest.simulation.signals import Questions, Signals
 from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES
@@ -75,10 +76,13 @@ class GpuSimulator(HybridSimulator):
         gpu, selection, market = self._features.gpu, signals.selection, self._market
         queries, count, words = selection.bits.shape
         prices = [self._features.column(name) for name in ("open", "high", "low", "close")]
-        terms = int(market.first), int(market.last), float(market.cash), market.fee, market.slippage
+        carry = gpu.upload(market.time), gpu.upload(market.funding)
+        span = int(market.first), int(market.last)
+        terms = *carry, *span, float(market.cash), market.fee, market.slippage, market.borrow, market.timeframe
         inputs = selection.bits, selection.starts, selection.values, gpu.upload(signals.sides)
         outputs = gpu.upload(np.zeros((count, TALLY_SIZE))), gpu.empty((log_rows, LOG_SIZE)), gpu.empty((equity_bars,))
-        sizes = count, queries, words, selection.values.shape[0], signals.sides.shape[2], log_rows, equity_bars
+        lengths = selection.values.shape[0], signals.sides.shape[2], log_rows, equity_bars, len(market.time)
+        sizes = count, queries, words, *lengths
         gpu.launch(trade_source(), "trade_all", count, *prices, *terms, *inputs, *outputs, *sizes, block=_BLOCK)
         return [gpu.download(each) for each in outputs]
 
@@ -90,7 +94,7 @@ def unpack(signals: Signals[PackedSelection]) -> Signals[Selection]:
 @cache
 def trade_source() -> str:
     translator, vector, matrix = Translator(), "Vector<double>", "Matrix<double>"
-    market = translator.type_of(trade_loop.Market)
+    market = translator.type_of(Market)
     translator.add(trade_loop._trade, (market, "Matrix<Word>", "Vector<Int>", vector, matrix, vector, matrix, vector))
     sizes = f"#define TALLY_SIZE {TALLY_SIZE}\n#define LOG_SIZE {LOG_SIZE}"
     return with_prelude(sizes, translator.source, read_source("trade.cu", "backtest.simulation"))

@@ -1,18 +1,32 @@
 """Everything that a simulation needs besides the parameters."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
-from backtest.errors import InputError, finite_number
+import numpy as np
+
+from backtest.errors import InputError, finite_number, unknown
+from backtest.simulation.pricing import Market
 from backtest.strategy.base import Strategy
 from features.backend import Floats
+from features.durations import format_duration, parse_duration
+from features.series import TIME
+
+_YEAR = 365.25 * 86_400 * 10**6  # in microseconds, like the bars' times
+_NOT_RATES = ("open", "high", "low", "close", "volume", TIME)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Costs:
-    """Paid on every fill, in basis points: 5 is 0.05%."""
+    """What trading costs. The fee and slippage are paid on every fill, in basis points: 5 is 0.05%."""
 
     fee_bps: float = 5.0
     slippage_bps: float = 5.0
+    funding: float | str = 0.0
+    """The share of its value that a long pays, and a short receives, in each `funding_period`; or a column's name."""
+    funding_period: str = "8h"
+    borrow_rate: float = 0.0
+    """Yearly, on what is borrowed: 0.05 is 5%."""
 
     def __post_init__(self) -> None:
         for name in ("fee_bps", "slippage_bps"):
@@ -20,6 +34,22 @@ class Costs:
             if not 0 <= value < 10_000:
                 raise InputError(f"{name} must be at least 0 and below 10,000 (which is 100%), not {value:g}.")
             object.__setattr__(self, name, value)
+        object.__setattr__(self, "borrow_rate", finite_number(self.borrow_rate, "borrow_rate"))
+        if self.borrow_rate < 0:
+            raise InputError(f"borrow_rate must be at least 0, not {self.borrow_rate:g}.")
+        if not isinstance(self.funding, str):
+            object.__setattr__(self, "funding", finite_number(self.funding, "funding, unless it names a column,"))
+            if not abs(self.funding) < 1:
+                raise InputError(f"funding must lie between -1 and 1, not {self.funding:g}. Write 0.01% as 0.0001.")
+        elif self.funding in _NOT_RATES:
+            raise InputError(f"funding must be a number or the name of an extra column, not {self.funding!r}.")
+        try:
+            if not isinstance(self.funding_period, str | timedelta):
+                raise InputError
+            period = format_duration(parse_duration(self.funding_period))
+        except InputError:
+            raise InputError(f"funding_period must be a duration such as '8h', not {self.funding_period!r}.") from None
+        object.__setattr__(self, "funding_period", period)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +63,51 @@ class Job:
     costs: Costs
     cash: float
 
+    def __post_init__(self) -> None:
+        if isinstance(self.costs.funding, str) and self.columns:  # on its way to a worker, a job has no columns
+            _check_funding(self.costs.funding, self.columns, self.first)
+
     @property
     def bars(self) -> int:
         return len(self.columns["close"])
+
+
+def market_of(job: Job) -> Market:
+    """The bars and costs as the trade loop takes them."""
+    costs, time, funding = job.costs, np.empty(0), np.empty(0)
+    if costs.funding or costs.borrow_rate:
+        time, funding = job.columns[TIME], _funding_rates(job) / (parse_duration(costs.funding_period) / 1000)
+    open_, high, low, close = (job.columns[name] for name in ("open", "high", "low", "close"))
+    terms = job.cash, costs.fee_bps / 10_000, costs.slippage_bps / 10_000, costs.borrow_rate / _YEAR
+    return Market(open_, high, low, close, time, funding, job.first, job.bars - 1, *terms, job.timeframe / 1000)
+
+
+def _funding_rates(job: Job) -> Floats:
+    """One for each bar: where the column has none, the last that it had."""
+    if not isinstance(job.costs.funding, str):
+        return np.full(job.bars, job.costs.funding)
+    rates = job.columns[job.costs.funding]
+    return rates[np.maximum.accumulate(np.where(np.isnan(rates), 0, np.arange(job.bars)))]
+
+
+def _check_funding(name: str, columns: dict[str, Floats], first: int) -> None:
+    def time(bar: np.integer) -> str:
+        return str(np.datetime_as_string(np.datetime64(int(columns[TIME][bar]), "us"), "m"))
+
+    if name not in columns:
+        extras = [each for each in columns if each not in _NOT_RATES]
+        if not extras:
+            raise InputError(f"funding names the column {name!r}, but the bars have no extra column. Give a number.")
+        raise unknown("column for funding", name, extras)
+    known, wild = np.flatnonzero(~np.isnan(columns[name])), np.flatnonzero(np.abs(columns[name]) >= 1)
+    if not len(known):
+        raise InputError(f"The funding column {name!r} has no value up to the span's end. Fill it, or give a number.")
+    if known[0] > first:
+        raise InputError(
+            f"The funding column {name!r} has no value before {time(known[0])} UTC. Start the span there, or fill it."
+        )
+    if len(wild):
+        raise InputError(
+            f"The funding column {name!r} holds {columns[name][wild[0]]:g} at {time(wild[0])} UTC. "
+            "A rate lies between -1 and 1: write 0.01% as 0.0001."
+        )

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import numpy as np
+
 import features as f
 from backtest.simulation.gpu import GpuSimulator
 from backtest.simulation.job import Costs, Job
@@ -12,6 +14,7 @@ from backtest.strategy.rules import Level, Rules, Side
 from features.durations import SECOND
 from features.gpu.parity import same_bits, sample_columns
 from features.gpu.runtime import Gpu
+from features.series import TIME
 
 SAMPLE_CANDIDATES: list[Params] = [{"window": 3 + 2 * i, "room": 0.4 + 0.3 * i} for i in range(11)]
 
@@ -34,13 +37,36 @@ class EveryRule(Strategy):
         )
 
 
+class EveryOrder(EveryRule):
+    """Waits for a limit on one side and a trigger on the other, with every way to size a position."""
+
+    def rules(self, bars: f.Bars) -> Rules:
+        average, room = f.ema(bars.close, self.window), self.room * f.atr(bars, self.window)
+        up, down = f.cross_above(bars.close, average), f.cross_below(bars.close, average)
+        stop, target, near = Level.distance(room), Level.risk(1.5), Level.distance(0.3 * room)
+        return Rules(
+            long=Side(up, limit=near, expires=4, stop=stop, target=target, break_even=near, risk=0.01, leverage=2.5),
+            short=Side(down, exit=up, trigger=Level.price(bars.low), expires=3, trail=stop, leverage=7, cooldown=2),
+        )
+
+
 def sample_job(bars: int, strategy: type[Strategy] = EveryRule) -> Job:
     return Job(strategy, sample_columns(bars), 0, 900 * SECOND, Costs(), 10_000.0)
 
 
+def order_job(bars: int) -> Job:
+    """`EveryOrder`, paying for funding at both signs and for borrowing, on bars with a pause after every seventh."""
+    columns, steps = sample_columns(bars), np.arange(bars)
+    columns |= {TIME: 9e8 * (steps + steps // 7), "rate": np.where(steps % 5, np.nan, 1e-4 * (steps % 11 - 4))}
+    return Job(EveryOrder, columns, 0, 900 * SECOND, Costs(funding="rate", borrow_rate=0.07), 10_000.0)
+
+
 def trades_agree(gpu: Gpu, bars: int) -> bool:
-    """Whether the sample's tallies, and one candidate's trades and equity, have the CPU's bits."""
-    job = sample_job(bars)
+    """Whether the samples' tallies, and one candidate's trades and equity, have the CPU's bits."""
+    return all(_agree(gpu, job) for job in (sample_job(bars), order_job(bars)))
+
+
+def _agree(gpu: Gpu, job: Job) -> bool:
     with closing(GpuSimulator(job, gpu)) as on_card:
         cpu, card = (
             [each.tally(SAMPLE_CANDIDATES), *each.record(SAMPLE_CANDIDATES[4])] for each in (Simulator(job), on_card)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.simulation.job import Job
-from backtest.simulation.trade_loop import LEVEL_KINDS
+from backtest.simulation.pricing import LEVEL_KINDS
+from backtest.simulation.trade_loop import AT_OPEN, LIMIT, TRIGGER
 from backtest.strategy.base import Params, rules_for
 from backtest.strategy.rules import Side
 from features.backend import Floats, Selection
@@ -18,7 +19,8 @@ from features.series import Bars
 
 _Selection = TypeVar("_Selection")
 _KIND = {kind: float(number) for number, kind in enumerate(LEVEL_KINDS)}
-_NO_SIDE = ((), (), [0.0] * 5)
+_NO_OPTIONS = (0.0, 0.0, AT_OPEN, 1.0, 0.0, 1.0, 0.0)
+_NO_SIDE = ((), (), [0.0] * 5 + [*_NO_OPTIONS])
 
 
 class Signals(NamedTuple, Generic[_Selection]):
@@ -75,4 +77,14 @@ def _describe(side: Side | None) -> tuple[Query, Query, list[float]]:
         if level:
             entry.append(level._value)
     settings += (side._max_hold or 0, side._size)  # type: ignore[arg-type]
+    if side._options is None:
+        settings += _NO_OPTIONS
+    else:
+        limit, trigger, expires, risk, leverage, cooldown, break_even = side._options
+        for level in (break_even, limit or trigger):
+            settings.append(_KIND[level._kind if level else None])
+            if level:
+                entry.append(level._value)
+        order = LIMIT if limit else TRIGGER if trigger else AT_OPEN
+        settings += (order, expires, risk, 1.0 / leverage, cooldown)  # type: ignore[arg-type]
     return tuple(entry), () if side._exit is None else (side._exit,), settings

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 import features as f
 from backtest.errors import InputError
-from backtest.simulation.job import Costs, Job
+from backtest.simulation.job import Costs, Job, market_of
 from backtest.simulation.signals import Signals, find_signals
-from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES, Market, trade_all
+from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES, trade_all
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.rules import Level, Rules, Side
 from features.backend import Floats, Selection
@@ -34,9 +34,7 @@ class Simulator:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        open_, high, low, close = (job.columns[name] for name in ("open", "high", "low", "close"))
-        fee, slippage = job.costs.fee_bps / 10_000, job.costs.slippage_bps / 10_000
-        self._market = Market(open_, high, low, close, job.first, job.bars - 1, job.cash, fee, slippage)
+        self._market = market_of(job)
         self._evaluator: Evaluator[Selection] | None = None
 
     def tally(self, candidates: Sequence[Params]) -> Floats:

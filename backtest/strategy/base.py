@@ -2,9 +2,12 @@
 
 import copy
 import linecache
+import os
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -15,6 +18,10 @@ from features.durations import to_bars
 from features.series import Bars
 
 Params = dict[str, Value]
+
+# Frames that tell a trader nothing: the product's own, and those of Python's import machinery.
+_NOT_SHOWN = (*(f"{Path(__file__).parents[2] / package}{os.sep}" for package in ("backtest", "features")), "<frozen ")
+_FRAMES = 3  # shown at each end of a long chain of calls
 
 
 class Strategy(ABC):
@@ -60,14 +67,14 @@ def default_params(parameters: Mapping[str, Parameter[object]], timeframe: int |
 
 
 def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: int) -> Rules:
-    """Calls the trader's `rules`, and returns them with `max_hold` in bars."""
+    """Calls the trader's `rules`, and returns them with their durations in bars."""
     try:
         instance = strategy()
         instance.__dict__.update(params)
         rules = instance.rules(bars)
         if type(rules) is not Rules:
             raise InputError(f"rules() must return Rules(long=Side(...)), not {rules!r}.")
-        long, short = _held_in_bars(rules._long, timeframe), _held_in_bars(rules._short, timeframe)
+        long, short = _in_bars(rules._long, timeframe), _in_bars(rules._short, timeframe)
     except (Exception, SystemExit) as error:
         fault = describe_fault(error, file_of(strategy.rules))
         values = ", ".join(f"{name}={value!r}" for name, value in params.items()) or "none"
@@ -77,17 +84,28 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
     return Rules(long=long, short=short, require=rules._require, plot=rules._plot)
 
 
-def _held_in_bars(side: Side | None, timeframe: int) -> Side | None:
-    if side is None or side._max_hold is None:
+def _in_bars(side: Side | None, timeframe: int) -> Side | None:
+    if side is None or (side._max_hold is None and side._options is None):
         return side
-    try:
-        bars = to_bars(side._max_hold, timeframe)
-    except InputError as error:
-        raise InputError(f"Bad max_hold. {error}") from None
-    if type(side._max_hold) is not int:
+    max_hold, options = side._max_hold, side._options
+    if max_hold is not None:
+        max_hold = _bars(max_hold, "max_hold", timeframe)
+    if options is not None:
+        expires, cooldown = _bars(options.expires, "expires", timeframe), options.cooldown
+        cooldown = 0 if isinstance(cooldown, Real) and cooldown == 0 else _bars(cooldown, "cooldown", timeframe)
+        if not type(options.expires) is type(options.cooldown) is int:
+            options = options._replace(expires=expires, cooldown=cooldown)
+    if max_hold is not side._max_hold or options is not side._options:
         side = copy.copy(side)  # the trader may keep theirs, and use it on another timeframe
-        side._max_hold = bars
+        side._max_hold, side._options = max_hold, options
     return side
+
+
+def _bars(window: object, name: str, timeframe: int) -> int:
+    try:
+        return to_bars(window, timeframe)
+    except InputError as error:
+        raise InputError(f"Bad {name}. {error}") from None
 
 
 def file_of(function: Any) -> str:
@@ -103,15 +121,22 @@ def _file(code: CodeType, namespace: Mapping[str, Any]) -> str:
 
 
 def describe_fault(error: BaseException, file: str) -> str:
-    """The end of a sentence: the last line of `file` that the error passed through, and the error."""
-    frames = traceback.walk_tb(error.__traceback__)
-    lines = [line for frame, line in frames if _file(frame.f_code, frame.f_globals) == file]
+    """The end of a sentence: the last line of `file` that the error passed through, those below it, and the error."""
+    places = [(_file(frame.f_code, frame.f_globals), line) for frame, line in traceback.walk_tb(error.__traceback__)]
     message = str(error)
-    if isinstance(error, SyntaxError) and error.filename == file and error.lineno:
-        lines, message = [error.lineno], error.msg
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        places, message = [*places, (error.filename, error.lineno)], error.msg
     what = message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"
-    if not lines:
+    own = [index for index, (name, _) in enumerate(places) if name == file]
+    if not own:
         return f": {what}"
+    below = [_quote("in", name, line) for name, line in places[own[-1] + 1 :] if not name.startswith(_NOT_SHOWN)]
+    if len(below) > 2 * _FRAMES + 1:
+        below[_FRAMES:-_FRAMES] = [f"... {len(below) - 2 * _FRAMES:,} more calls ...\n"]
+    return _quote(" at", *places[own[-1]]) + "".join(below) + what
+
+
+def _quote(word: str, file: str, line: int) -> str:
     linecache.checkcache(file)
-    source = linecache.getline(file, lines[-1]).strip()
-    return f" at {file}, line {lines[-1]}:\n" + (f"    {source}\n" if source else "") + what
+    source = linecache.getline(file, line).strip()
+    return f"{word} {file}, line {line}:\n" + (f"    {source}\n" if source else "")

@@ -1,6 +1,7 @@
 """What a strategy's `rules` returns. One is built for every candidate, so these classes are kept light."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,9 +9,17 @@ from backtest.errors import InputError, finite_number
 from features.durations import WindowLike
 from features.series import Operand, Series, as_condition, as_operand
 
+MAX_LEVERAGE = 100
+
+_PRICES = ("price", "distance", "fraction")
+_GOALS = (*_PRICES, "risk")
+
 
 class Level:
-    """Where a stop, target or trail lies. The value is a number or a series, read at the signal bar."""
+    """Where an order, stop, target or trail lies. The value is a number or a series, read at the signal bar.
+
+    Its origin is the entry bar's open, or the price of the side's `limit` or `trigger`; theirs is the signal's close.
+    """
 
     __slots__ = ("_kind", "_value")
 
@@ -24,17 +33,17 @@ class Level:
 
     @staticmethod
     def distance(x: Operand) -> "Level":
-        """This far from the entry bar's open."""
+        """This far from the origin."""
         return Level("distance", x)
 
     @staticmethod
     def fraction(x: Operand) -> "Level":
-        """This share of the entry bar's open away from it: 0.02 is 2%."""
+        """This share of the origin away from it: 0.02 is 2%."""
         return Level("fraction", x)
 
     @staticmethod
     def risk(multiple: Operand) -> "Level":
-        """For a target: this multiple of the distance from the entry bar's open to the stop."""
+        """For a target or break-even: this multiple of the distance from the origin to the stop."""
         return Level("risk", multiple)
 
 
@@ -45,10 +54,28 @@ def _level(level: Level | None, role: str, kinds: tuple[str, ...]) -> Level | No
     raise InputError(f"A {role} must be {' or '.join(f'Level.{kind}(...)' for kind in kinds)}, not {found}.")
 
 
-class Side:
-    """When to open a position on one side, and what closes it. `size` is the share of equity, above 0 and up to 1."""
+class Options(NamedTuple):
+    """The settings that most sides do without."""
 
-    __slots__ = ("_entry", "_exit", "_max_hold", "_size", "_stop", "_target", "_trail")
+    limit: Level | None
+    trigger: Level | None
+    expires: WindowLike
+    risk: float
+    leverage: float
+    cooldown: WindowLike
+    break_even: Level | None
+
+
+class Side:
+    """When to open a position on one side, and what closes it.
+
+    The entry is at the next open, unless it waits for a better price (`limit`) or a worse one (`trigger`) until it
+    `expires`, by default after one bar. The position is worth `size` of the equity times `leverage`, or less if it
+    would otherwise lose more than `risk` of the equity at its stop. Reaching `break_even` moves the stop to the entry
+    price. After an exit, nothing is entered for `cooldown`.
+    """
+
+    __slots__ = ("_entry", "_exit", "_max_hold", "_options", "_size", "_stop", "_target", "_trail")
 
     def __init__(
         self,
@@ -60,18 +87,48 @@ class Side:
         trail: Level | None = None,
         max_hold: WindowLike | None = None,
         size: float = 1.0,
+        limit: Level | None = None,
+        trigger: Level | None = None,
+        expires: WindowLike | None = None,
+        risk: float | None = None,
+        leverage: float | None = None,
+        cooldown: WindowLike | None = None,
+        break_even: Level | None = None,
     ) -> None:
         self._entry = as_condition(entry)
         self._exit = None if exit is None else as_condition(exit)
-        self._stop = _level(stop, "stop", ("price", "distance", "fraction"))
-        self._target = _level(target, "target", ("price", "distance", "fraction", "risk"))
+        self._stop = _level(stop, "stop", _PRICES)
+        self._target = _level(target, "target", _GOALS)
         self._trail = _level(trail, "trail", ("distance", "fraction"))
         self._max_hold = max_hold
         self._size = size if type(size) is float else finite_number(size, "size")
         if target is not None and target._kind == "risk" and stop is None:
             raise InputError("Level.risk() measures from the stop, so this side needs a stop.")
         if not 0.0 < self._size <= 1.0:
-            raise InputError(f"size is a share of equity, above 0 and at most 1, not {size!r}.")
+            raise InputError(f"size is a share of equity, above 0 and at most 1, not {size!r}. For more, set leverage.")
+        self._options: Options | None = None
+        if not (limit is trigger is expires is risk is leverage is cooldown is break_even is None):
+            self._options = Options(
+                _level(limit, "limit", _PRICES),
+                _level(trigger, "trigger", _PRICES),
+                1 if expires is None else expires,
+                0.0 if risk is None else finite_number(risk, "risk"),
+                1.0 if leverage is None else finite_number(leverage, "leverage"),
+                0 if cooldown is None else cooldown,
+                _level(break_even, "break_even", _GOALS),
+            )
+            if limit and trigger:
+                raise InputError("A side enters at a limit or at a trigger, not both.")
+            if expires is not None and not (limit or trigger):
+                raise InputError("expires is how long a limit or a trigger waits, so this side needs one of those.")
+            if risk is not None and not 0.0 < risk < 1.0:
+                raise InputError(f"risk is a share of equity, above 0 and below 1, not {risk!r}. Write 1% as 0.01.")
+            if risk is not None and not (stop or trail):
+                raise InputError("risk is what a trade loses at its stop, so this side needs a stop or a trail.")
+            if not 1.0 <= self._options.leverage <= MAX_LEVERAGE:
+                raise InputError(f"leverage must be from 1 to {MAX_LEVERAGE}, not {leverage!r}. For less, set size.")
+            if break_even and break_even._kind == "risk" and not stop:
+                raise InputError("Level.risk() measures from the stop, so this side needs a stop.")
 
 
 class Rules:

@@ -10,9 +10,9 @@ import features as f
 from backtest import Backtest, Costs, Engine, InputError, Int, Level, Rules, Side
 from backtest.data.demo import demo_bars
 from backtest.diagnosis.timing import random_candidates
-from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job
+from backtest.simulation.parity import SAMPLE_CANDIDATES, order_job, sample_job
 from backtest.simulation.simulator import Simulator
-from backtest.simulation.trade_loop import AMBIGUOUS, REASON, REASONS, REFUSED
+from backtest.simulation.trade_loop import AMBIGUOUS, ENTERED_INSIDE, REASON, REASONS, REFUSED
 from backtest.strategy.loading import builtin_names
 from features.gpu.parity import every_operator, same_bits
 from features.gpu.survey import survey_cards
@@ -61,10 +61,11 @@ def test_built_ins(engines, name):
         assert assert_all_agree(engines, test, random_candidates(test._job, 45, seed))["trades"].sum() > 45
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_random_strategies(engines, seed):
+@pytest.mark.parametrize(("seed", "orders"), [*((seed, False) for seed in range(6)), (6, True), (7, True)])
+def test_random_strategies(engines, seed, orders):
     bars = random_bars(seed, 1_091 + 211 * seed, tick=[None, 0.25][seed % 2], missing_volume=0.02)
-    test = Backtest(random_strategy(seed), bars, start=bars.index[17 * seed], costs=Costs(fee_bps=seed))
+    costs = Costs(fee_bps=seed, funding=3e-4 * orders, borrow_rate=0.1 * orders)
+    test = Backtest(random_strategy(seed, orders), bars, start=bars.index[17 * seed], costs=costs)
     candidates = [{"short_window": 3 + i % 5, "long_window": 9 + 2 * i, "amount": 0.6 + i / 9} for i in range(19)]
     variants = ([each | {"variant": variant} for each in candidates] for variant in range(3))
     candidates = max(variants, key=lambda each: on_cpu(test, each)["trades"].sum())
@@ -88,6 +89,10 @@ def test_shapes_that_depend_on_the_parameters_and_candidates_that_are_left_out(e
 
 def test_one_backtest_in_full_with_every_reason_to_exit(engines):
     records = [assert_same_records(engines, sample_job(1_301), params) for params in SAMPLE_CANDIDATES[::2]]
+    records += [assert_same_records(engines, order_job(1_301), params) for params in SAMPLE_CANDIDATES[::4]]
+    assert set(records[-1].log[:, ENTERED_INSIDE]) == {0, 1}
+    levered = strategy_of(lambda kit, bars: Rules(long=Side(True, leverage=5)))
+    records.append(assert_same_records(engines, Backtest(levered, candles([10, (10, 10, 7, 10), 10]))._job, {}))
     always = strategy_of(lambda kit, bars: Rules(short=Side(True)))
     never = strategy_of(lambda kit, bars: Rules(long=Side(False, stop=Level.distance(1.0))))
     for strategy, prices in [(always, [10, 10, 25, 9]), (always, [10, 9]), (never, [10, 9])]:

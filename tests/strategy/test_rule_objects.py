@@ -54,6 +54,22 @@ def test_bad_rules_are_explained(rules, message):
         (lambda b: Side(True, size=1.01), "size"),
         (lambda b: Side(True, size=math.nan), "size"),
         (lambda b: Side(True, size=b.volume), "size"),
+        (lambda b: Side(True, limit=b.low), r"limit must be Level\.price"),
+        (lambda b: Side(True, trigger=Level.risk(1)), r"trigger must be Level\.price"),
+        (lambda b: Side(True, limit=Level.price(1), trigger=Level.price(2)), "not both"),
+        (lambda b: Side(True, expires=3), "needs one of those"),
+        (lambda b: Side(True, limit=Level.price(1), expires=0), "Bad expires"),
+        (lambda b: Side(True, risk=0.01), "needs a stop or a trail"),
+        (lambda b: Side(True, stop=Level.distance(1), risk=1), r"Write 1% as 0\.01"),
+        (lambda b: Side(True, stop=Level.distance(1), risk=0), "risk is a share"),
+        (lambda b: Side(True, stop=Level.distance(1), risk=Level.risk(1)), "risk must be a finite number"),
+        (lambda b: Side(True, leverage=0.5), "set size"),
+        (lambda b: Side(True, leverage=101), "from 1 to 100"),
+        (lambda b: Side(True, leverage=b.volume), "leverage must be a finite number"),
+        (lambda b: Side(True, cooldown=-1), "Bad cooldown"),
+        (lambda b: Side(True, cooldown=b.volume), "Bad cooldown"),
+        (lambda b: Side(True, break_even=True), r"break_even must be Level\.price"),
+        (lambda b: Side(True, break_even=Level.risk(1)), "needs a stop"),
     ],
 )
 def test_a_bad_side_is_explained(side, message):
@@ -70,6 +86,17 @@ def test_a_side_that_is_kept_between_runs_follows_each_timeframe():
     always = Side(True, max_hold="1h")
     runs = [run(lambda b: Rules(long=always), candles([100] * 9, freq=freq)) for freq in ("15min", "30min")]
     assert [result.trades.bars[0] for result in runs] == [4, 2]
+
+
+def test_expires_and_cooldown_may_be_durations_and_follow_each_timeframe():
+    cooling = Side(True, max_hold=1, cooldown="1h")
+    for freq, entries in (("15min", [1, 6]), ("30min", [1, 4, 7])):
+        bars = candles([100] * 9, freq=freq)
+        assert run(lambda b: Rules(long=cooling), bars).trades.entry_time.tolist() == list(bars.index[entries])
+    for freq, trades in (("15min", 1), ("30min", 0)):
+        bars = candles([100, 100, 100, 100, 90], volume=[1, 0, 0, 0, 0], freq=freq)
+        result = run(lambda b: Rules(long=Side(b.volume > 0, limit=Level.price(95), expires="1h")), bars)
+        assert len(result.trades) == trades
 
 
 def test_a_plot_changes_no_number():

@@ -6,12 +6,14 @@
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import multimode
 
 import numpy as np
 import pandas as pd
 
 from tests.support.reference_features import Series
 
+HOUR = pd.Timedelta(hours=1)
 TRADE_COLUMNS = [
     *("side", "entry_time", "exit_time", "entry_price", "exit_price"),
     *("quantity", "pnl", "return", "bars", "reason"),
@@ -38,6 +40,13 @@ class Side:
     trail: Level | None = None
     max_hold: int | None = None
     size: float = 1.0
+    limit: Level | None = None
+    trigger: Level | None = None
+    expires: int = 1
+    risk: float | None = None
+    leverage: float = 1.0
+    cooldown: int = 0
+    break_even: Level | None = None
 
 
 @dataclass
@@ -48,16 +57,23 @@ class Rules:
 
 @dataclass
 class Position:
+    """An order until it has a price. `bar` is the order's first, and then the fill's."""
+
     side: Side
     sign: int  # +1 long, -1 short
     bar: int
+    origin: float
     stop: float
     target: float
+    break_even: float
     trail: float
     trail_by: Level | None
     price: float = math.nan
     quantity: float = math.nan
     fee: float = math.nan
+    carry: float = 0.0
+    inside: bool = False
+    stop_reason: str = "stop"
 
 
 @dataclass
@@ -100,15 +116,47 @@ def _wanted(rules, bar):
     return sides[0] if len(sides) == 1 and not _fires(sides[0][0].exit, bar) else None
 
 
-def _plan(side, sign, bar, open_):
-    """The position to take at this bar's open, or None if its levels refuse it."""
+def _plan(side, sign, bar, open_, last_close):
+    """The order to place before this bar, or None if its levels refuse it."""
+    origin = open_
+    if side.limit or side.trigger:
+        origin = _place(_read(side.limit or side.trigger, bar - 1), last_close, -sign if side.limit else sign)
     trail_by = _read(side.trail, bar - 1)
-    stop = _place(_read(side.stop, bar - 1), open_, -sign)
-    target = _place(_read(side.target, bar - 1), open_, sign, stop)
-    trail = _place(trail_by, open_, -sign)
-    if sign * stop < sign * open_ < sign * target and sign * trail < sign * open_:
-        return Position(side, sign, bar, stop, target, trail, trail_by)
+    stop = _place(_read(side.stop, bar - 1), origin, -sign)
+    target, break_even = (_place(_read(each, bar - 1), origin, sign, stop) for each in (side.target, side.break_even))
+    trail = _place(trail_by, origin, -sign)
+    below, above = (sign * each for each in (stop, trail)), (sign * each for each in (target, break_even))
+    if origin > 0 and all(each < sign * origin for each in below) and all(each > sign * origin for each in above):
+        return Position(side, sign, bar, origin, stop, target, break_even, trail, trail_by)
     return None
+
+
+def _fill(order, open_, high, low):
+    """The price at which this bar fills the order, and whether that is after its open."""
+    sign, price = order.sign, order.origin
+    best, worst = (high, low) if sign > 0 else (low, high)
+    if order.side.limit:
+        return (open_, False) if sign * open_ < sign * price else (price, True) if sign * worst < sign * price else None
+    if order.side.trigger and sign * open_ < sign * price:
+        return (price, True) if sign * best >= sign * price else None
+    return open_, False
+
+
+def _quantity(order, balance, fee, slippage):
+    side, sign = order.side, order.sign
+    planned = order.origin * (1 + sign * slippage)
+    limits = [side.size * balance / (price / side.leverage + price * fee) for price in (planned, order.price)]
+    if side.risk:
+        stop = sign * max(sign * order.stop, sign * order.trail)
+        stopped = stop - sign * slippage * abs(stop)
+        limits.append(side.risk * balance / (abs(planned - stopped) + planned * fee + abs(stopped) * fee))
+    return min(limits)
+
+
+def _cancels(rules, order, bar):
+    """Whether the close of this bar withdraws an order that it has not filled."""
+    signals = [order.side.exit, *(side.entry for side in (rules.long, rules.short) if side)]
+    return bar - order.bar + 1 == order.side.expires or any(_fires(each, bar) for each in signals)
 
 
 def _due(position, bar):
@@ -117,12 +165,29 @@ def _due(position, bar):
     return "time" if bar - position.bar == position.side.max_hold else None
 
 
-def _touched(position, open_, best, worst):
-    """The price, the reason and whether it is ambiguous, if this bar reaches a level."""
-    sign, target = position.sign, position.target
-    stop, reason = (
-        (position.trail, "trail") if sign * position.trail > sign * position.stop else (position.stop, "stop")
-    )
+def _floor(position, balance):
+    """The nearest price that ends the position against the trader, and its reason."""
+    sign, floors = position.sign, [(position.stop, position.stop_reason), (position.trail, "trail")]
+    if position.side.leverage > 1:
+        floors.insert(0, (position.price - sign * (balance - position.fee - position.carry) / position.quantity, "ruin"))
+    return max(floors, key=lambda each: sign * each[0])
+
+
+def _touched_after_fill(position, balance, best, worst, close):
+    """`_touched` for a bar whose extremes may lie before the fill. Returns the doubt even if nothing is reached."""
+    sign, target, (stop, reason) = position.sign, position.target, _floor(position, balance)
+    stopped, reached = sign * worst <= sign * stop, sign * best >= sign * target
+    if stopped:
+        sure = not reached and (position.side.limit or sign * close <= sign * stop)
+        return sign * min(sign * stop, sign * position.origin), reason, not sure
+    if reached and (position.side.trigger or sign * close >= sign * target):
+        return target, "target", False
+    return None, None, reached
+
+
+def _touched(position, balance, open_, best, worst):
+    """The price and the reason if this bar reaches a level, and whether it is ambiguous."""
+    sign, target, (stop, reason) = position.sign, position.target, _floor(position, balance)
     if sign * open_ <= sign * stop:
         return open_, reason, False
     if sign * open_ >= sign * target:
@@ -131,20 +196,37 @@ def _touched(position, open_, best, worst):
         return stop, reason, sign * best >= sign * target
     if sign * best >= sign * target:
         return target, "target", False
-    return None
+    return None, None, False
 
 
-def simulate(rules, frame, *, first=0, last=None, fee_bps=5.0, slippage_bps=5.0, cash=10_000.0):
-    """Trades the bars at the positions `first` to `last`."""
+def _carry(position, balance, open_, hours, rate, funding_period="8h", borrow_rate=0.0):
+    value = position.quantity * abs(open_)
+    loan = max(position.quantity * position.price + position.fee - balance, 0) if position.sign > 0 else value
+    periods = hours / (pd.Timedelta(funding_period) / HOUR)
+    return position.sign * value * rate * periods + loan * borrow_rate * hours / (24 * 365.25)
+
+
+def simulate(rules, frame, *, first=0, last=None, fee_bps=5.0, slippage_bps=5.0, cash=10_000.0, funding=0.0, **terms):
+    """Trades the bars at the positions `first` to `last`. `terms` are `funding_period` and `borrow_rate`."""
     last = len(frame) - 1 if last is None else last
     fee, slippage = fee_bps / 10_000, slippage_bps / 10_000
     candles = frame[["open", "high", "low", "close"]].to_numpy(dtype=float).tolist()
     out, balance, position = Outcome(equity=[cash]), cash, None
+    order, earliest = None, 0  # `earliest` is the first bar that a cooldown leaves free for a new order
+    rates = frame[funding].ffill().tolist() if isinstance(funding, str) else [funding] * len(frame)
+    hours = ((frame.index[1 : last + 1] - frame.index[:last]) / HOUR).tolist()
+    timeframe = min(multimode(hours))
+
+    def carry(bar, hours):
+        return _carry(position, balance, candles[bar][0], hours, rates[bar], **terms) if funding or terms else 0.0
 
     def leave(bar, price, reason):
-        nonlocal balance, position
+        nonlocal balance, position, earliest
+        at_open = reason in ("signal", "time")
+        earliest = bar + position.side.cooldown + (not at_open)
+        position.carry += 0 if at_open else max(carry(bar, timeframe), 0)
         fill = price - position.sign * slippage * abs(price)
-        fees = position.fee + position.quantity * abs(fill) * fee
+        fees = position.fee + position.quantity * abs(fill) * fee + position.carry
         pnl = position.sign * position.quantity * (fill - position.price) - fees
         row = (
             *("long" if position.sign > 0 else "short", frame.index[position.bar], frame.index[bar]),
@@ -158,32 +240,47 @@ def simulate(rules, frame, *, first=0, last=None, fee_bps=5.0, slippage_bps=5.0,
     def marked(close):
         if position is None:
             return balance
-        return balance - position.fee + position.sign * position.quantity * (close - position.price)
+        return balance - position.fee - position.carry + position.sign * position.quantity * (close - position.price)
 
     for bar in range(first + 1, last + 1):
         open_, high, low, close = candles[bar]
+        if position:
+            due = carry(bar - 1, hours[bar - 1])
+            position.carry += 0 if due < 0 and position.inside and position.bar == bar - 1 else due
         if position and (reason := _due(position, bar)):
             leave(bar, open_, reason)
-        if position is None and balance > 0 and open_ > 0 and (wanted := _wanted(rules, bar - 1)):
-            position = _plan(*wanted, bar, open_)
-            if position:
-                position.price = open_ * (1 + position.sign * slippage)
-                position.quantity = position.side.size * balance / (position.price * (1 + fee))
+        wanted = position is None and balance > 0 and bar >= earliest and _wanted(rules, bar - 1)
+        if wanted and (open_ > 0 or wanted[0].limit or wanted[0].trigger):
+            order = _plan(*wanted, bar, open_, candles[bar - 1][3])
+            out.refused_entries += order is None
+        if order and (fill := _fill(order, open_, high, low)):
+            if fill[0] > 0:
+                position = order
+                position.bar, position.price, position.inside = bar, fill[0] * (1 + order.sign * slippage), fill[1]
+                position.quantity = _quantity(position, balance, fee, slippage)
                 position.fee = position.quantity * position.price * fee
-            else:
-                out.refused_entries += 1
+            order = None
+        if order and _cancels(rules, order, bar):
+            order = None
         if position:
-            best, worst = (high, low) if position.sign > 0 else (low, high)
-            if touched := _touched(position, open_, best, worst):
-                out.ambiguous_bars += touched[2]
-                leave(bar, *touched[:2])
+            sign, tighter = position.sign, max if position.sign > 0 else min
+            best, worst = (high, low) if sign > 0 else (low, high)
+            if position.inside and position.bar == bar:
+                price, reason, ambiguous = _touched_after_fill(position, balance, best, worst, close)
+                best = tighter(position.origin, close) if position.side.limit else best
+            else:
+                price, reason, ambiguous = _touched(position, balance, open_, best, worst)
+            out.ambiguous_bars += ambiguous
+            if reason:
+                leave(bar, price, reason)
             elif marked(close) <= 0:
                 leave(bar, close, "ruin")
             elif bar == last:
                 leave(bar, close, "end")
             else:
-                tighter = max if position.sign > 0 else min
-                position.trail = tighter(position.trail, _place(position.trail_by, best, -position.sign))
+                position.trail = tighter(position.trail, _place(position.trail_by, best, -sign))
+                if sign * best >= sign * position.break_even and sign * position.price > sign * position.stop:
+                    position.stop, position.stop_reason = position.price, "break_even"
         out.equity.append(marked(close))
 
     years = (frame.index[last] - frame.index[first]) / pd.Timedelta(days=365.25)

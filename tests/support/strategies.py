@@ -102,8 +102,11 @@ class RandomExpressions:
         return self.random.choice(ways)()
 
 
-def random_rules(seed):
-    """A function `(kit, bars, **parameters) -> Rules` for prices that move about 1 a bar, with any kind of level."""
+def random_rules(seed, orders=False):
+    """A function `(kit, bars, **parameters) -> Rules` for prices that move about 1 a bar, with any kind of level.
+
+    With `orders`, sides also draw limits, triggers, risk, leverage, cooldowns and break-even levels.
+    """
 
     def define(kit, bars, *, short_window=3, long_window=20, amount=2.0, variant=0):
         draw = RandomExpressions(
@@ -120,6 +123,18 @@ def random_rules(seed):
             value = {"price": bars.close + direction * size, "fraction": size / 64}.get(kind, size)
             return getattr(kit.Level, kind)(value)
 
+        def options(sign, stop):
+            chosen = {
+                "risk": pick([None, 0.01, 0.2]) if stop else None,
+                "leverage": pick([None, None, 1, 3.0, 3.0, 24.0]),
+                "cooldown": pick([None, None, 0, 1, short_window, long_window]),
+                "break_even": level([None, "price", "distance", "fraction", "risk" if stop else None], sign),
+            }
+            if order := pick([None, "limit", "limit", "trigger", "trigger"]):
+                chosen[order] = level(["price", "distance", "fraction"], -sign if order == "limit" else sign)
+                chosen["expires"] = pick([None, 2, short_window, long_window])
+            return {name: value for name, value in chosen.items() if value is not None}
+
         def side(sign):
             stop = level([None, "price", "distance", "fraction"], -sign)
             return kit.Side(
@@ -130,6 +145,7 @@ def random_rules(seed):
                 trail=level([None, None, "distance", "fraction"], -sign),
                 max_hold=pick([None, None, 1, short_window, long_window]),
                 size=pick([1.0, 1.0, 0.5, 0.1]),
+                **(options(sign, stop) if orders else {}),
             )
 
         signs = pick([{"long": 1}, {"short": -1}, {"long": 1, "short": -1}, {"long": 1, "short": -1}])
@@ -138,10 +154,10 @@ def random_rules(seed):
     return define
 
 
-def random_strategy(seed):
+def random_strategy(seed, orders=False):
     """`random_rules` as a strategy. Another `variant` gives rules of another shape."""
     return strategy_of(
-        random_rules(seed),
+        random_rules(seed, orders),
         short_window=Int(1, 8, default=3),
         long_window=Int(2, 70, default=20),
         amount=Float(0.5, 4.0, default=2.0),
