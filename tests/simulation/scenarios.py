@@ -11,7 +11,7 @@ from tests.support.bars import candles
 from tests.support.compare import assert_same_outcome, reference_outcome
 from tests.support.strategies import strategy_of
 
-SIGNALS = {"": 0, "enter": 1, "exit": 2, "enter exit": 3, "enter other": 4}
+SIGNALS = {"": 0, "enter": 1, "exit": 2, "enter exit": 3, "enter other": 4, "other": 5}
 STOP, TARGET, TRAIL = {"stop": ("price", 95)}, {"target": ("price", 110)}, {"trail": ("distance", 3)}
 BRACKET = STOP | TARGET
 

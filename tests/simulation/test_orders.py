@@ -39,7 +39,8 @@ RULE_9 = {
         "100 enter, 100/100/99/99 enter, 97", {"limit": ("distance", 2), "stop": ("price", 97.5), "expires": 3},
         [], refused=1),
     "a missing price": Case("100 enter, 90", {"limit": ("price", math.nan)}, [], refused=1),
-    "a price beyond the target": Case("100 enter, 100/120/100/100", TARGET | {"trigger": ("price", 110)}, [], refused=1),
+    "a price beyond the target": Case(
+        "100 enter, 100/120/100/100", TARGET | {"trigger": ("price", 110)}, [], refused=1),
     "levels are from the order's price": Case(
         "100 enter, 97, 97/120/97/97", LIMIT | {"stop": ("distance", 2), "target": ("risk", 3)},
         [(1, 97, 2, 104, "target")]),
@@ -74,12 +75,14 @@ RULE_11 = {
     "a limit and both levels": Case("100 enter, 100/111/94/99", LIMIT | BRACKET, [(1, 98, 1, 95, "stop")], ambiguous=1),
     "and a close beyond the target": Case(
         "100 enter, 100/111/94/111", LIMIT | BRACKET, [(1, 98, 1, 95, "stop")], ambiguous=1),
-    "a trigger's target came after it": Case("100 enter, 100/111/99/99", TRIGGER | BRACKET, [(1, 102, 1, 110, "target")]),
+    "a trigger's target came after it": Case(
+        "100 enter, 100/111/99/99", TRIGGER | BRACKET, [(1, 102, 1, 110, "target")]),
     "a trigger's stop may have come first, and counts": Case(
         "100 enter, 100/105/94/104", TRIGGER | BRACKET, [(1, 102, 1, 95, "stop")], ambiguous=1),
     "at its own price, from an open beyond it": Case(
         "100 enter, 90/105/90/104", TRIGGER | BRACKET, [(1, 102, 1, 95, "stop")], ambiguous=1),
-    "a close at the stop leaves no doubt": Case("100 enter, 100/105/94/95", TRIGGER | BRACKET, [(1, 102, 1, 95, "stop")]),
+    "a close at the stop leaves no doubt": Case(
+        "100 enter, 100/105/94/95", TRIGGER | BRACKET, [(1, 102, 1, 95, "stop")]),
     "a trigger and both levels": Case(
         "100 enter, 100/111/94/111", TRIGGER | BRACKET, [(1, 102, 1, 95, "stop")], ambiguous=1),
     "after a limit, a trail follows the close": Case(
@@ -88,10 +91,12 @@ RULE_11 = {
         "100 enter, 100/108/100/107, 107/107/90/91", TRIGGER | TRAIL, [(1, 102, 2, 105, "trail")]),
     "after a limit, the high does not move the stop": Case(
         "100 enter, 100/120/97/100, 100/100/96/99", LIMIT | EVEN, [(1, 98, 2, 99, "end")]),
-    "but the close does": Case("100 enter, 100/120/97/102, 100/100/96/99", LIMIT | EVEN, [(1, 98, 2, 98, "break_even")]),
+    "but the close does": Case(
+        "100 enter, 100/120/97/102, 100/100/96/99", LIMIT | EVEN, [(1, 98, 2, 98, "break_even")]),
 }
 RULE_13 = {
-    "a wick wipes the account out": Case("100 enter, 100/100/80/99 enter, 100, 120", LEVERED, [(1, 100, 1, 80, "ruin")]),
+    "a wick wipes the account out": Case(
+        "100 enter, 100/100/80/99 enter, 100, 120", LEVERED, [(1, 100, 1, 80, "ruin")]),
     "a near miss": Case("100 enter, 100/100/80.25/99", LEVERED, [(1, 100, 1, 99, "end")]),
     "a gap beyond it": Case("100 enter, 100, 70/100/70/100", LEVERED, [(1, 100, 2, 70, "ruin")]),
     "a nearer stop saves it": Case("100 enter, 100/100/50/99", LEVERED | STOP, [(1, 100, 1, 95, "stop")]),
@@ -126,7 +131,8 @@ RULE_15 = {
     "an exit at the open leaves its bar whole": Case(
         "100 enter, 100 enter, 99 enter, 98 enter, 97", {"max_hold": 1, "cooldown": 2},
         [(1, 100, 2, 99, "time"), (4, 97, 4, 97, "end")]),
-    "a signal in it is lost": Case("100 enter, 100 exit, 99 enter, 98, 97", {"cooldown": 2}, [(1, 100, 2, 99, "signal")]),
+    "a signal in it is lost": Case(
+        "100 enter, 100 exit, 99 enter, 98, 97", {"cooldown": 2}, [(1, 100, 2, 99, "signal")]),
     "it holds for the other side": Case(
         "100 enter, 100 exit, 99 other, 98, 97", {"cooldown": 2}, [(1, 100, 2, 99, "signal")]),
     "an expired order starts none": Case("100 enter, 100 enter, 97", LIMIT | {"cooldown": 9}, [(2, 97, 2, 97, "end")]),

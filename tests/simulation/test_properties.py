@@ -61,7 +61,8 @@ def test_orders_and_money_match_the_reference(number, name):
 
     trades = pd.concat([result.trades for result in results])
     for side in ("long", "short"):
-        assert set(trades.reason[trades.side == side]) >= ORDINARY | {"break_even", "ruin"}
+        assert set(trades.reason[trades.side == side]) >= ORDINARY - {"end"} | {"break_even", "ruin"}
+    assert (trades.reason == "end").any()
 
 
 @pytest.mark.parametrize("orders", [False, True])

@@ -169,7 +169,9 @@ def _floor(position, balance):
     """The nearest price that ends the position against the trader, and its reason."""
     sign, floors = position.sign, [(position.stop, position.stop_reason), (position.trail, "trail")]
     if position.side.leverage > 1:
-        floors.insert(0, (position.price - sign * (balance - position.fee - position.carry) / position.quantity, "ruin"))
+        floors.insert(
+            0, (position.price - sign * (balance - position.fee - position.carry) / position.quantity, "ruin")
+        )
     return max(floors, key=lambda each: sign * each[0])
 
 

@@ -126,7 +126,7 @@ def random_rules(seed, orders=False):
         def options(sign, stop):
             chosen = {
                 "risk": pick([None, 0.01, 0.2]) if stop else None,
-                "leverage": pick([None, None, 1, 3.0, 3.0, 24.0]),
+                "leverage": pick([None, None, 1, 3.0, 24.0, 60.0]),
                 "cooldown": pick([None, None, 0, 1, short_window, long_window]),
                 "break_even": level([None, "price", "distance", "fraction", "risk" if stop else None], sign),
             }
