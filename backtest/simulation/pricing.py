@@ -59,5 +59,5 @@ def loss_at(stop: float, entry_price: float, sign: float, fee: float, slippage: 
 @helper
 def carry_rate(market: Market, bar: int, sign: float, quantity: float, loan: float) -> float:
     """Rule 16: what a position pays for each microsecond from this bar's open on. `loan` is a long's."""
-    value = quantity * abs(market.open[bar])
-    return sign * value * market.funding[bar] + (loan if sign > 0.0 else value) * market.borrow
+    value = quantity * abs(float(market.open[bar]))
+    return sign * value * float(market.funding[bar]) + (loan if sign > 0.0 else value) * market.borrow

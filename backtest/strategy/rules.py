@@ -107,7 +107,7 @@ class Side:
         if not 0.0 < self._size <= 1.0:
             raise InputError(f"size is a share of equity, above 0 and at most 1, not {size!r}. For more, set leverage.")
         self._options: Options | None = None
-        if not (limit is trigger is expires is risk is leverage is cooldown is break_even is None):
+        if not (limit is trigger is break_even is None and expires is cooldown is None and risk is leverage is None):
             self._options = Options(
                 _level(limit, "limit", _PRICES),
                 _level(trigger, "trigger", _PRICES),

@@ -55,14 +55,13 @@ def test_trades_equity_and_metrics_match_the_reference(number, name):
     assert name != "near zero" or (trades.exit_price < 0).any()
 
 
-@pytest.mark.parametrize(("number", "name"), list(enumerate(MARKETS)))
-def test_orders_and_money_match_the_reference(number, name):
-    results = [check_one(1_000 * number + seed, MARKETS[name], orders=True) for seed in range(100)]
+def test_orders_and_money_match_the_reference():
+    markets = enumerate(MARKETS.values())
+    results = [check_one(1_000 * number + seed, each, orders=True) for number, each in markets for seed in range(70)]
 
     trades = pd.concat([result.trades for result in results])
     for side in ("long", "short"):
-        assert set(trades.reason[trades.side == side]) >= ORDINARY - {"end"} | {"break_even", "ruin"}
-    assert (trades.reason == "end").any()
+        assert set(trades.reason[trades.side == side]) >= ORDINARY | {"break_even", "ruin"}
 
 
 @pytest.mark.parametrize("orders", [False, True])
@@ -81,4 +80,4 @@ def test_later_bars_never_change_an_earlier_trade(orders):
         assert entered[0].quantity.tolist() == entered[1].quantity.tolist()
         assert before.equity[:cut].tolist() == after.equity[:cut].tolist()
         compared += len(closed[0])
-    assert compared > (150 if orders else 300)
+    assert compared > 300

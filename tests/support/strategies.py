@@ -126,7 +126,7 @@ def random_rules(seed, orders=False):
         def options(sign, stop):
             chosen = {
                 "risk": pick([None, 0.01, 0.2]) if stop else None,
-                "leverage": pick([None, None, 1, 3.0, 24.0, 60.0]),
+                "leverage": pick([None, None, 1, 3.0, 3.0, 40.0]),
                 "cooldown": pick([None, None, 0, 1, short_window, long_window]),
                 "break_even": level([None, "price", "distance", "fraction", "risk" if stop else None], sign),
             }
@@ -137,8 +137,9 @@ def random_rules(seed, orders=False):
 
         def side(sign):
             stop = level([None, "price", "distance", "fraction"], -sign)
+            entry = draw.condition(pick([0, 1, 2])) & (bars.volume < pick([4, 30, 100]))
             return kit.Side(
-                draw.condition(pick([0, 1, 2])) & (bars.volume < pick([4, 30, 100])),
+                entry | (sign * (bars.volume - 50) > 35) if orders else entry,  # many orders never fill
                 exit=draw.condition(1) & (bars.volume > pick([10, 80])) if pick([True, False]) else None,
                 stop=stop,
                 target=level([None, "price", "distance", "fraction", "risk" if stop else None], sign),
