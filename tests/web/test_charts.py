@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import features as f
 from tests.support.bars import random_bars, times
 from ui.charts.equity import drawdown_chart, equity_chart
 from ui.charts.prices import MOST_TRADES, price_chart, price_note
@@ -95,6 +96,22 @@ def test_a_series_on_another_scale_gets_its_own_panel():
     plots = pd.DataFrame({"mean": bars["close"].rolling(20).mean(), "rsi": 50.0})
     figure = price_chart(bars, plots=plots)
     assert (trace(figure, "mean").yaxis, trace(figure, "rsi").yaxis) == ("y", "y2")
+
+
+def test_an_oscillator_among_the_prices_is_told_from_a_band_around_them():
+    bars = random_bars(1, 3_000, price=50, step=0.2)
+    plots = f.build_features(
+        bars, lambda b: {"rsi": f.rsi(b.close, 14), "band": b.high + 3 * f.atr(b, 14)}, device="cpu"
+    )
+    figure = price_chart(bars, plots=plots)
+    assert (trace(figure, "band").yaxis, trace(figure, "rsi").yaxis) == ("y", "y2")
+
+
+def test_a_weekend_takes_no_room_among_trades_but_shows_in_the_data():
+    bars = random_bars(1, 120).drop(times(120)[30:78])
+    (closed,) = price_chart(bars, trades_at(bars, np.array([0.1]))).layout.xaxis.rangebreaks
+    assert closed.bounds == ("2024-01-02T06:00:00.000", "2024-01-04T06:00:00.000")
+    assert not price_chart(bars).layout.xaxis.rangebreaks
 
 
 def test_an_objective_to_lower_is_drawn_as_itself():

@@ -73,9 +73,8 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
     )
 
     tab.go("Optimize")
-    for label, value in {"Population": "12", "Fewest trades": "3", "Seed": "7", "Generations": "100000"}.items():
+    for label, value in {"Population": "12", "Min trades": "3", "Seed": "7", "Generations": "100000"}.items():
         tab.fill(label, value)
-    tab.page.get_by_text("Ranges and pins").click()
     tab.fill("Pin max_hold", "12h")
     tab.fill("vol_z high", "2.5")
     tab.press("Initialize Population")
@@ -207,7 +206,7 @@ def test_bad_input_shows_its_message(visit, server):
     (server.folder.parent / "outside.csv").write_bytes((server.folder / "bars.csv").read_bytes())
     tab = visit(file="../outside.csv")
     error = tab.page.locator(".evo-error")
-    expect(error).to_contain_text("There is no file '../outside.csv' inside the working folder")
+    expect(error).to_contain_text("There is no data file '../outside.csv' inside the working folder")
     tab.choose("Bars", "notes.csv")
     expect(error).to_contain_text("notes.csv")
     tab.choose("Bars", "bars.csv")
@@ -224,8 +223,9 @@ def test_bad_input_shows_its_message(visit, server):
     expect(tab.button("Step")).to_be_enabled()
 
 
-def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, store):
-    common = f"--data bars.csv --population 8 --generations 2 --min-trades 3 --workers 1 --store {store.path} --json"
+def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, server, store):
+    common = f"--population 8 --generations 2 --min-trades 3 --workers 1 --store {store.path} --json"
+    common += f" --data {server.folder}/bars.csv --timeframe 30m --to 2024-03-25 --fee-bps 1"
     ids = [json.loads(command(f"{kind} {common} --seed 5").stdout)["run"] for kind in ("walk-forward", "optimize")]
     tab = visit("runs", workers=1)
     tab.click_row("runs", 0)
@@ -242,8 +242,22 @@ def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, 
     tab.fill("Generations", "4")
     tab.press("Run")
     tab.sees("Generation 4 of 4 · Ready to validate")
-    command(f"optimize {common.replace('generations 2', 'generations 4')} --seed 5")
-    pd.testing.assert_frame_equal(store.run(ids[1]).trials(), store.run("last").trials(), check_exact=True)
+    expect(tab.page.get_by_text("Changed since")).to_have_count(0)
+
+    tab.press("Initialize Population")  # the controls now describe that very run
+    tab.sees("Generation 0 of 4")
+    tab.press("Run")
+    tab.sees("Generation 4 of 4 · Ready to validate")
+    pd.testing.assert_frame_equal(store.run(ids[1]).trials(), run_of(tab, store).trials(), check_exact=True)
+
+
+def test_a_resumed_run_names_the_bars_that_are_out_of_reach_and_the_limits_that_none_keeps(visit, command, store):
+    line = "optimize --data bars.csv --to 2024-02-01 --population 4 --generations 1 --min-trades 999 --workers 1"
+    id = json.loads(command(f"{line} --store {store.path} --json").stdout)["run"]
+    tab = visit("runs", opened=[id])
+    tab.press("Resume")
+    tab.sees("Changed since this run began: the bars.")
+    tab.sees("No candidate is within the limits yet: at least 999 trades")
 
 
 def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit, store):

@@ -13,7 +13,8 @@ from ui.charts.thinning import bars_per_candle, candles, extremes, thin
 
 MOST_TRADES = 600
 _LEAST_MARGIN = 40  # bars on each side of a single trade
-_CROWD = 60  # more trades than this get smaller marks
+_MARKS = ((60, 11, 2.0), (250, 6, 1.2), (np.inf, 4, 0.8))  # up to so many trades: a mark's size and outline, in pixels
+_MOST_BREAKS = 100
 
 
 def price_chart(
@@ -27,14 +28,15 @@ def price_chart(
     """Draws all of `bars`, and what falls among them. `chosen` is the position of a trade to shade."""
     merged = candles(bars)
     low, high = float(merged["low"].min()), float(merged["high"].max())
-    series = list(_series(plots.loc[bars.index[0] : bars.index[-1]], low, high)) if plots is not None else []
+    series = list(_series(plots.reindex(bars.index), bars["close"])) if plots is not None else []
     marks = list(_marks(_drawn(_among(trades, bars)))) if trades is not None else []
     has_panel = any(trace["yaxis"] == "y2" for trace in series)
-    margin = (merged.index[-1] - merged.index[0]) / len(merged)
+    margin = (merged.index[1:] - merged.index[:-1]).min() if len(merged) > 1 else pd.Timedelta(0)
     layout: dict[str, Any] = {
         "xaxis": style.time_axis(
             rangeslider={"visible": False},
             range=clock(pd.Index([bars.index[0] - margin, bars.index[-1] + margin])),
+            rangebreaks=[] if trades is None else [{"bounds": each} for each in _closed_times(bars)],
             anchor="y2" if has_panel else "y",
         ),
         "yaxis": style.value_axis(low, high, "Price", domain=[0.28 if has_panel else 0, 1]),
@@ -76,15 +78,34 @@ def _candles(merged: pd.DataFrame, *, muted: bool) -> Trace:
     return {"type": "candlestick", "x": clock(merged.index), **prices, **look}
 
 
-def _series(plots: pd.DataFrame, low: float, high: float) -> Iterator[Trace]:
-    """One that lies far from the prices, such as an oscillator, gets a panel below them."""
+def _closed_times(bars: pd.DataFrame) -> list[list[str]]:
+    """The stretches without bars that are wider than a candle. Nights and weekends would squeeze out the rest."""
+    times = pd.DatetimeIndex(bars.index)
+    steps = np.diff(times.tz_localize(None).to_numpy())
+    if not len(steps):
+        return []
+    step = np.median(steps)
+    gaps = np.flatnonzero(steps - step >= step * bars_per_candle(len(bars)))
+    if len(gaps) > _MOST_BREAKS:  # so many are each too narrow to matter, and slow to draw
+        return []
+    return [list(ends) for ends in zip(clock(times[gaps] + step), clock(times[gaps + 1]), strict=True)]
+
+
+def _series(plots: pd.DataFrame, close: pd.Series) -> Iterator[Trace]:
     for (name, values), colour in zip(plots.items(), cycle(SERIES)):
-        drawn = thin(values)
-        known = drawn[np.isfinite(drawn)]
-        reach = max(high - low, 0.1 * abs(high))
-        floor = max(low - reach, low / 2) if low > 0 else low - reach
-        is_price = known.empty or bool(known.between(floor, high + reach).mean() >= 0.9)
-        yield style.line(drawn, str(name), colour, width=1.2, yaxis="y" if is_price else "y2", hoverinfo="x+y+name")
+        panel = "y" if _is_a_price(values, close) else "y2"
+        yield style.line(thin(values), str(name), colour, width=1.2, yaxis=panel, hoverinfo="x+y+name")
+
+
+def _is_a_price(values: pd.Series, close: pd.Series) -> bool:
+    """It stays near the close, and moves little more. An oscillator can do the first by chance, on a price near 50."""
+    known = np.isfinite(values)
+    values, close = values[known], close[known]
+    if len(values) < 2:
+        return True
+    reach = close / 2 if close.min() > 0 else close.max() - close.min()
+    is_near = ((values - close).abs() <= reach).mean() >= 0.6
+    return bool(is_near and values.diff().abs().median() <= 3 * close.diff().abs().mean())
 
 
 def _among(trades: pd.DataFrame, bars: pd.DataFrame) -> pd.DataFrame:
@@ -98,12 +119,12 @@ def _drawn(trades: pd.DataFrame) -> pd.DataFrame:
 
 
 def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
-    size, outline = (6, 1.2) if len(trades) > _CROWD else (11, 2.0)  # exits are hollow: an entry may share the spot
+    size, outline = next((size, outline) for most, size, outline in _MARKS if len(trades) <= most)
     for level, colour in (("stop", RED), ("target", GREEN)):
         if level in trades and trades[level].notna().any():
-            yield _level(trades[trades[level].notna()], level, colour)
+            yield _level(trades[trades[level].notna()], level, colour, outline * 0.75)
     won = trades["pnl"] > 0
-    groups = (
+    groups = (  # exits are hollow, as an entry may share the spot
         ("Exit with a gain", "exit", won, "circle-open", GREEN),
         ("Exit with a loss", "exit", ~won, "square-open", RED),
         ("Long entry", "entry", trades["side"] == "long", "triangle-up", BLUE),
@@ -130,7 +151,7 @@ def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
             }
 
 
-def _level(trades: pd.DataFrame, level: str, colour: str) -> Trace:
+def _level(trades: pd.DataFrame, level: str, colour: str, width: float) -> Trace:
     """A stroke for each trade, with a tick at both ends so that one within a single bar shows too."""
     ends = zip(clock(trades["entry_time"]), clock(trades["exit_time"]), strict=True)
     return {
@@ -139,7 +160,7 @@ def _level(trades: pd.DataFrame, level: str, colour: str) -> Trace:
         "name": level.capitalize(),
         "x": [time for start, end in ends for time in (start, end, None)],
         "y": [each for price in trades[level].tolist() for each in (price, price, None)],
-        "line": {"color": colour, "width": 1.5, "dash": "dot"},
-        "marker": {"symbol": "line-ew", "size": 4, "line": {"color": colour, "width": 1.5}},
+        "line": {"color": colour, "width": width, "dash": "dot"},
+        "marker": {"symbol": "line-ew", "size": 4, "line": {"color": colour, "width": width}},
         "hovertemplate": f"{level} at %{{y:.6~r}}<extra></extra>",
     }

@@ -51,6 +51,7 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
         "cmax": 1,
         "size": np.where(is_best, 9, 5),
         "line": {"width": 0},
+        "opacity": 1,
     }
     traces, layout = [], dict[str, Any]()
     for at, name in enumerate(names):

@@ -1,6 +1,7 @@
 """What all figures share. Their colours read on light and dark pages alike, so a figure need not know its theme."""
 
 import html
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -44,7 +45,8 @@ def time_axis(**options: Any) -> dict[str, Any]:
 def value_axis(low: float, high: float, unit: str, **options: Any) -> dict[str, Any]:
     """Logarithmic where a linear scale would flatten most of the curve."""
     if low > 0 and high / low > _LOG_SCALE_RATIO:
-        return axis(type="log", dtick="D2", tickformat=",~r", title=title(f"{unit}, log scale"), **options)
+        ticks = "D2" if high / low < 500 else math.ceil(math.log10(high / low) / 8)  # at 1, 2 and 5; or powers of ten
+        return axis(type="log", dtick=ticks, tickformat=",~r", title=title(f"{unit}, log scale"), **options)
     return axis(title=title(unit), exponentformat="none", separatethousands=True, **options)
 
 

@@ -52,11 +52,11 @@ def costs_text(fee_bps: float, slippage_bps: float) -> str:
     return f"fee {fee_bps:g} bps, slippage {slippage_bps:g} bps"
 
 
-def judged_sections(run: StoredRun, summary: Summary) -> list[Section]:
-    """The verdict, the unseen equity, and the evidence."""
+def judged_sections(run: StoredRun, summary: Summary) -> tuple[Section, list[Section], list[Section]]:
+    """The verdict, the unseen equity if there is any, and the evidence."""
     unseen = run.result("holdout")
     curve = results.equity_sections(unseen, run.bars(), " on unseen bars")[:1] if unseen else []
-    return [verdict_section(summary), *curve, *evidence_sections(summary)]
+    return verdict_section(summary), curve, evidence_sections(summary)
 
 
 def run_account(run: StoredRun) -> Account:

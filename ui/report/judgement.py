@@ -45,11 +45,15 @@ def _checks(summary: Summary) -> Iterator[tuple[str, str, str]]:
     if intervals := evidence["intervals"]:
         for name in ("total_return", "sharpe", "max_drawdown"):
             meaning = f"Its {intervals['confidence']:.0%} interval on the unseen bars."
-            yield metric_label(name), meaning, " to ".join(metric_text(name, end) for end in intervals[name])
+            yield (
+                f"{metric_label(name)}, likely range",
+                meaning,
+                " to ".join(metric_text(name, end) for end in intervals[name]),
+            )
     for part in ("unseen", "training"):
         if metrics := evidence["doubled_costs"].get(part):
             total, sharpe = (metric_text(name, metrics[name]) for name in ("total_return", "sharpe"))
-            yield "Doubled costs", f"On the {part} bars, at twice the fee and slippage.", f"{total}, Sharpe {sharpe}"
+            yield f"Doubled costs, {part}", "The return at twice the fee and slippage.", f"{total}, Sharpe {sharpe}"
     if deflated := evidence.get("deflated_sharpe"):
         luck = metric_text("sharpe", deflated["sharpe_by_luck"])
         meaning = f"Confidence that training beats {luck}, the best Sharpe of {deflated['trials']:,} worthless trials."

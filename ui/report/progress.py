@@ -60,5 +60,5 @@ class Progress:
             note = "No candidate beats these on every objective at once."
             yield Section("Pareto front", note, [front_chart(self.front, candidates, metrics)])
         if searched := [self.names[column["name"]] for column in self.columns if column["kind"] != "fixed"]:
-            note = "Candidates that keep the limits, with the best in amber. Windows are in bars."
+            note = "Candidates within the limits, with the best in amber. Windows are in bars."
             yield Section("Parameters against fitness", note, [parameter_chart(candidates, searched, self.goals[0])])

@@ -11,7 +11,7 @@ from backtest.simulation.result import Result
 from ui.charts.equity import drawdown_chart, equity_chart
 from ui.charts.prices import around_trade, price_chart, price_note
 from ui.labels import METRICS, metric_text, span_text, time_text
-from ui.report.markup import Html, Section, aside, figures, table
+from ui.report.markup import Html, Section, figures, table, tag
 from ui.report.months import monthly_table
 
 Metrics = Mapping[str, Any]
@@ -81,7 +81,7 @@ def trade_sections(result: StoredResult, bars: pd.DataFrame, where: str = "") ->
         chart = price_chart(near, trades, plots, chosen=at, height=320)
         name = f"The {word} trade" if len(trades) > 1 else "The only trade"
         sections.append(Section(name, f"{trade_text(trades, at)} {price_note(near, trades)}", [chart]))
-    return [*sections, Section(f"Trades{where}", "", _trade_table(trades))]
+    return [*sections, _trade_table(trades, where)]
 
 
 def trade_text(trades: pd.DataFrame, position: int) -> str:
@@ -90,7 +90,7 @@ def trade_text(trades: pd.DataFrame, position: int) -> str:
     return f"Trade {position + 1:,}: {trade['side']}, {span}, {trade['return']:+.2%} ({trade['reason']})."
 
 
-def _trade_table(trades: pd.DataFrame) -> list[Html]:
+def _trade_table(trades: pd.DataFrame, where: str) -> Section:
     latest = trades.tail(_MOST_ROWS)
     rows = [
         [
@@ -107,4 +107,7 @@ def _trade_table(trades: pd.DataFrame) -> list[Html]:
     ]
     headers = ("#", "Side", "Ended by", "Entry", "Exit", "Entry price", "Exit price", "Bars", "Profit", "Return")
     cut = f"The last {len(latest):,} of {len(trades):,}. `backtest --trades FILE` writes them all."
-    return [*[aside(cut)] * (len(latest) < len(trades)), table(headers, rows, left=5)]
+    note = cut if len(latest) < len(trades) else f"{len(trades):,} in all."
+    return Section(
+        f"Trades{where}", f"{note} Times are UTC.", [tag("div", table(headers, rows, left=5), kind="evo-long")]
+    )

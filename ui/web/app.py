@@ -18,6 +18,7 @@ _PAGES = {
 }
 _STYLE = """
 .st-key-address, :has(> .st-key-address) { display: none; }
+.st-key-anchored { padding-top: 2.2rem; }
 [data-testid="stMainBlockContainer"] { max-width: 84rem; padding: 4.5rem 2.5rem 4rem; }
 """
 _MARK = """<rect width="24" height="24" rx="6" fill="#3b82f6"/><path d="M5 16l4.5-4.5 3.5 3 6-7" fill="none"

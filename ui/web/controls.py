@@ -16,15 +16,14 @@ from ui.web.places import Places
 from ui.web.recipe import Market, Terms
 
 MONEY = {"fee_bps": 5.0, "slippage_bps": 5.0, "cash": 10_000.0}
+READING = ("tz", "columns", "date_format", "decimal")
 PICKED = "picked"
 """In place of a strategy's name, for the parameters of an individual from a run."""
 
 
 def market() -> Market:
     file = state.settings().get("file") or None
-    options: dict[str, Any] = {
-        name: _text(f"read/{file}/{name}") for name in ("tz", "columns", "date_format", "decimal")
-    }
+    options: dict[str, Any] = {name: _text(f"read/{file}/{name}") for name in READING}
     options |= {"adjust": state.settings().get(f"read/{file}/adjust"), "timeframe": _text("timeframe")}
     return Market(file, {name: value for name, value in options.items() if value})
 
@@ -43,12 +42,12 @@ def strategy_picker(places: Places, **options: Any) -> None:
     state.choose("Strategy", "strategy", places.strategy_names(), DEFAULT_STRATEGY, help=hint, **options)
 
 
-def described_strategy(places: Places) -> type[Strategy]:
-    """Its description goes to the sidebar, and a failure to load it to the caller."""
-    strategy = loading.strategy(places, strategy_name())
-    with st.sidebar:
-        show.aside(describe_strategy(strategy)["description"])
-    return strategy
+def strategy(places: Places) -> type[Strategy]:
+    return loading.strategy(places, strategy_name())
+
+
+def strategy_description(places: Places) -> str:
+    return str(describe_strategy(strategy(places))["description"])
 
 
 def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> Params:

@@ -79,9 +79,14 @@ def data_files() -> list[str]:
 
 def data_file(name: str) -> Path:
     path = Path(name)
-    if not _is_file_in(Path(), path) or name.startswith("~"):
-        raise InputError(f"There is no file {name!r} inside the working folder. Choose another, or upload it.")
+    if not (_is_data(name) and _is_file_in(Path(), path)) or name.startswith("~"):
+        raise InputError(f"There is no data file {name!r} inside the working folder. Choose another, or upload it.")
     return path
+
+
+def data_name(path: str) -> str | None:
+    """The name of the file at this absolute path, if it is on offer."""
+    return next((name for name in data_files() if Path(name).resolve() == Path(path).resolve()), None)
 
 
 def file_label(name: str) -> str:

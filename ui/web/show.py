@@ -10,12 +10,10 @@ import streamlit as st
 
 from backtest import DeviceError, InputError, WorkerError
 from ui.charts.style import CONFIG, Figure
-from ui.labels import METRICS
 from ui.report import markup
 from ui.report.contents import title_block
 from ui.report.markup import Html, Section
 
-SHARE_STEP = 0.0001  # gives a column of percentages two decimals
 _ROW_HEIGHT = 33  # pixels, as the header has
 
 
@@ -60,13 +58,13 @@ def name_label(name: str) -> str:
     return re.sub(r"^_+|_+$", lambda ends: "\\_" * len(ends[0]), name)
 
 
-def metric_column(name: str) -> Any:
-    metric = METRICS[name]
-    is_share = metric.format.endswith("%")
-    form: dict[str, Any] = (
-        {"format": "percent", "step": SHARE_STEP} if is_share else {"format": "%" + metric.format.lstrip(",")}
-    )
-    return st.column_config.NumberColumn(metric.label, help=metric.meaning, **form)
+def number_column(values: pd.Series, label: str, form: str, hint: str | None = None) -> tuple[pd.Series, Any]:
+    """The values to show, and their column, for one of Python's formats.
+
+    Streamlit's own percentages cut off the digits that they should round.
+    """
+    scale, printf = (100, form.replace("%", "f%%")) if form.endswith("%") else (1, form)
+    return values * scale, st.column_config.NumberColumn(label, help=hint, format="%" + printf.replace(",", ""))
 
 
 @contextmanager

@@ -32,6 +32,8 @@ def page(bench: Workbench) -> None:
         controls.strategy_picker(bench.places, width=280)
         st.button("Search for an edge", type="primary", on_click=state.go_to, args=("optimize", "start"))
         st.button("Backtest it once", on_click=_backtest_own)
+    with show.plain_errors():
+        show.aside(controls.strategy_description(bench.places))
     span = bars.iloc[first : last + 1]
     name = market.label if market.file else "The demo market"
     show.heading(name, f"{len(span):,} bars, {span_of(span.index)}. {price_note(span)}")

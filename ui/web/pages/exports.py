@@ -1,4 +1,4 @@
-"""The files that a stored run can be downloaded as."""
+"""Buttons that take a stored run elsewhere: into a file, or to the Backtest page."""
 
 from functools import partial
 
@@ -8,7 +8,24 @@ from backtest.runs.exporting import export
 from backtest.runs.store.reading import StoredRun
 from ui.report.contents import run_account
 from ui.report.document import document
-from ui.web import show
+from ui.web import controls, show
+
+
+def code_hint(run: StoredRun) -> str:
+    """For a button that needs the run's strategy."""
+    return "Its strategy was not defined in a file." if run.strategy.origin == "python" else "This runs the strategy."
+
+
+def winner_button(run: StoredRun) -> None:
+    winner = run.leader(run.folds) if run.overview()["verdict"] else None
+    st.button(
+        "Backtest the winner",
+        icon=":material/candlestick_chart:",
+        help=code_hint(run),
+        disabled=run.strategy.origin == "python" or winner is None,
+        on_click=controls.pick,
+        args=(run, run.folds, winner),
+    )
 
 
 def export_buttons(run: StoredRun, *, is_judged: bool) -> None:
@@ -18,7 +35,6 @@ def export_buttons(run: StoredRun, *, is_judged: bool) -> None:
         "Winner, JSON": (".json", is_judged),
         "Strategy": (".py", bool(run.strategy.text)),
     }
-    with st.container(horizontal=True):
-        show.download("Report", f"run-{run.id}.html", lambda: document(run_account(run)))
-        for label, (suffix, is_there) in files.items():
-            show.download(label, f"run-{run.id}{suffix}", partial(export, run, suffix), disabled=not is_there)
+    show.download("Report", f"run-{run.id}.html", lambda: document(run_account(run)))
+    for label, (suffix, is_there) in files.items():
+        show.download(label, f"run-{run.id}{suffix}", partial(export, run, suffix), disabled=not is_there)

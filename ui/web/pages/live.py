@@ -10,14 +10,14 @@ import streamlit as st
 from backtest.runs.store.reading import StoredRun
 from ui.charts.equity import equity_chart
 from ui.charts.search import natural
-from ui.labels import METRICS, STOPS, metric_label, metric_text
+from ui.labels import FRONT_RULE, METRICS, STOPS, metric_label, metric_text
 from ui.report.contents import judged_sections
 from ui.report.markup import figures
 from ui.report.progress import Progress
 from ui.report.results import span_of
 from ui.web import controls, loading, show
 from ui.web.loading import Workbench
-from ui.web.pages.exports import export_buttons
+from ui.web.pages.exports import export_buttons, winner_button
 
 _POLL_SECONDS = 1.0
 _MOST_ROWS = 1_000
@@ -68,12 +68,18 @@ def _draw(bench: Workbench, run: StoredRun, standing: Standing) -> None:
         _status(bench, run, standing, len(progress.history))
     with st.container():
         if standing.is_judged and (summary := run.summary()):
-            show.sections(judged_sections(run, summary))
-            export_buttons(run, is_judged=True)
+            verdict, equity, evidence = judged_sections(run, summary)
+            show.sections([verdict, *equity])
+            with st.container(horizontal=True):
+                winner_button(run)
+                export_buttons(run, is_judged=True)
+            show.sections(evidence)
             st.divider()
     with st.container():
         if progress.history:
-            st.html(_numbers(run, progress))
+            st.html(_numbers(progress))
+            if not progress.history[-1]["qualified"]:
+                show.notice("warning", _no_candidate(run, progress))
             for column, section in zip(st.columns(2), progress.curves(), strict=True):
                 with column:
                     show.sections([section])
@@ -103,9 +109,9 @@ def _status(bench: Workbench, run: StoredRun, standing: Standing, generation: in
     elif standing.is_held_elsewhere:
         words.append("Another process is advancing this run")
     elif standing.is_judged:
-        words.append("Validated. Another step withdraws the verdict")
-    elif reply.get("stopped"):
-        words.append(f"Ready to validate: {STOPS[reply['stopped']]}")
+        words.append("Validated. Another generation would withdraw the verdict")
+    elif stopped := reply.get("stopped") or (standing.fold == run.folds and generation >= target and "generations"):
+        words.append(f"Ready to validate: {STOPS[stopped]}")
     else:
         words.append("Waiting")
     st.progress((standing.fold - 1 + min(generation / target, 1)) / run.folds, " · ".join(words))
@@ -115,26 +121,37 @@ def _status(bench: Workbench, run: StoredRun, standing: Standing, generation: in
         show.notice("error", reply["error"])
 
 
-def _numbers(run: StoredRun, progress: Progress) -> str:
+def _numbers(progress: Progress) -> str:
     last, goal = progress.history[-1], progress.goals[0]
     best, median = natural(pd.Series([last["best"], last["median"]]), goal)
     return figures(
         [
             (f"Best {metric_label(goal)}", metric_text(goal, best)),
             (f"Median {metric_label(goal)}", metric_text(goal, median)),
-            ("Keep the limits", f"{last['qualified']:,.0f} of {len(progress.population):,}"),
+            ("Within the limits", f"{last['qualified']:,.0f} of {len(progress.population):,}"),
             ("Diversity", f"{last['diversity']:.2f}"),
             ("Candidates tried", f"{last['evaluations']:,.0f}"),
         ]
     )
 
 
+def _no_candidate(run: StoredRun, progress: Progress) -> str:
+    least, deepest = run.settings["min_trades"], run.settings["max_drawdown"]
+    fall = "" if deepest is None else f", with a drawdown of at most {metric_text('max_drawdown', deepest)}"
+    most = metric_text("trades", progress.population["trades"].max())
+    return (
+        f"No candidate is within the limits yet: at least {least:,} trades in training{fall}. The busiest has {most}. "
+        "If more generations find none, loosen the limits, widen the ranges or use more bars."
+    )
+
+
 def _leader(run: StoredRun, fold: int) -> None:
     test = loading.training(run, fold)
     equity = test.run(run.leader(fold)).equity
-    show.heading(
-        "The leader's equity in training", f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
-    )
+    note = f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
+    if len(run.settings["objective"]) > 1:
+        note += f" The leader is {FRONT_RULE}."
+    show.heading("The leader's equity in training", note)
     show.chart(equity_chart(equity, test._bars["close"], height=270, points=1_000), "leader")
 
 
@@ -150,7 +167,7 @@ def _members(run: StoredRun, fold: int, progress: Progress, members: pd.DataFram
     }
     if progress.history:
         for name in dict.fromkeys(each for each in (*progress.goals, *_SHOWN_METRICS) if each in METRICS):
-            table[name], columns[name] = shown[name], show.metric_column(name)
+            table[name], columns[name] = show.number_column(shown[name], *METRICS[name])
         table["qualified"], columns["qualified"] = shown["qualified"], column.CheckboxColumn("In limits")
     for spec in progress.columns:
         name, values = spec["name"], shown[progress.names[spec["name"]]]

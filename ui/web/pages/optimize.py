@@ -6,14 +6,14 @@ import streamlit as st
 
 from backtest.runs.store.reading import StoredRun
 from ui.report.contents import run_subtitle, run_title
-from ui.web import controls, loading, show, state
+from ui.web import controls, show, state
 from ui.web.loading import Workbench
-from ui.web.pages import live, search_form
+from ui.web.pages import live, search_form, taking_up
 from ui.web.recipe import Recipe
 
 _QUICK_SECONDS = 1.5  # an order that is done by then is shown at once, and a slower one by polling
 _HOW = (
-    "Initialize Population draws random candidates. Step scores one generation, and Run carries on until Stop. "
+    "Initialize Population draws random candidates. Step scores one generation, and Run all that remain. "
     "The held-out bars stay hidden until Validate, which gives the verdict."
 )
 
@@ -26,9 +26,9 @@ def page(bench: Workbench) -> None:
     top, buttons, messages, space = (st.container() for _ in range(4))
     recipe = fingerprint = None
     with messages, show.plain_errors():  # the run carries on, whatever is wrong with the next one's settings
-        name = controls.strategy_name()
-        strategy = loading.strategy(bench.places, name)
-        with space, st.expander("Ranges and pins"):
+        name, strategy = controls.strategy_name(), controls.strategy(bench.places)
+        is_blank = "run" not in state.settings() and not st.session_state.get("order")
+        with space, st.expander("Ranges and pins", expanded=is_blank):
             search |= search_form.space_settings(name, strategy)
         draft = Recipe(controls.market(), controls.terms(), bench.places.strategy(name), search, split)
         recipe, fingerprint = draft, search_form.fingerprint(draft, strategy)
@@ -40,7 +40,8 @@ def page(bench: Workbench) -> None:
         with show.plain_errors():
             run = bench.store.run(state.settings()["run"]) if "run" in state.settings() else None
         if run and fingerprint:
-            _warn_of_changes(fingerprint)
+            with show.plain_errors():
+                _warn_of_changes(bench, run, fingerprint)
     standing = live.Standing.of(bench, run) if run else None
     with top:
         if run:
@@ -75,17 +76,18 @@ def _carry_out(
         if process := bench.searches.of(values["run"]):
             process.stop()
     elif order:
-        process = bench.searches.order(
-            values["run"], order, machine, generations=generations if order == "run" else None
-        )
+        # Steps may have gone beyond the limit, and the store refuses one below what is done.
+        is_raised = order == "step" and generations > bench.store.run(values["run"]).settings["generations"]
+        limit = generations if order == "run" or is_raised else None
+        process = bench.searches.order(values["run"], order, machine, generations=limit)
         if order != "run":
             process.wait(_QUICK_SECONDS)
 
 
-def _warn_of_changes(fingerprint: dict[str, int]) -> None:
+def _warn_of_changes(bench: Workbench, run: StoredRun, fingerprint: dict[str, int]) -> None:
     values = state.settings()
     if not values.get("bound"):  # a stored run has just been taken up
-        values["bound"] = fingerprint
+        values["bound"] = fingerprint | dict.fromkeys(taking_up.unmatched(run, bench.places))
     if changed := search_form.changes(values["bound"], fingerprint):
         show.notice(
             "warning",
@@ -101,7 +103,7 @@ def _buttons(run: StoredRun | None, standing: live.Standing | None, *, can_start
     can_validate = is_free and has_begun and standing is not None and not standing.is_judged
     buttons = {
         "Initialize Population": ("initialize", "casino", can_start and (run is None or is_free)),
-        "Step": ("step", "skip_next", is_free),
+        "Step": ("step", "skip_next", is_free and not (is_over and run is not None and run.kind != "optimize")),
         "Run": ("run", "play_arrow", is_free and not is_over) if run else ("start", "play_arrow", can_start),
         "Stop": ("stop", "stop", standing is not None and standing.doing is not None),
         "Validate": ("validate", "gavel", can_validate),

@@ -13,10 +13,10 @@ from ui.labels import VERDICTS, metric_label, params_text, span_text
 from ui.report.contents import costs_text, run_account, run_title
 from ui.report.markup import Section, table, tag
 from ui.report.results import metrics_section
-from ui.web import controls, show, state
+from ui.web import show, state
 from ui.web.loading import Workbench
-from ui.web.pages.exports import export_buttons
-from ui.web.pages.search_form import take_up
+from ui.web.pages.exports import code_hint, export_buttons, winner_button
+from ui.web.pages.taking_up import take_up
 
 _MOST_COMPARED, _MOST_LISTED = 6, 200
 
@@ -75,29 +75,20 @@ def _list(runs: Sequence[StoredRun]) -> None:
 
 
 def _open(bench: Workbench, run: StoredRun) -> None:
-    account, winner = run_account(run), run.result("training")
+    account = run_account(run)
     st.divider()
     show.title(account.title, account.subtitle)
-    is_loadable = run.strategy.origin != "python"
     with st.container(horizontal=True):
-        hint = "This runs the strategy's code." if is_loadable else "Its strategy was not defined in a file."
         st.button(
             "Resume",
             icon=":material/play_arrow:",
-            help=hint,
-            disabled=not is_loadable or run._header["function_objective"],
+            help=code_hint(run),
+            disabled=run.strategy.origin == "python" or run._header["function_objective"],
             on_click=take_up,
             args=(run, bench.places),
         )
-        st.button(
-            "Backtest the winner",
-            icon=":material/candlestick_chart:",
-            help=hint,
-            disabled=not (is_loadable and winner),
-            on_click=controls.pick,
-            args=(run, run.folds, winner and winner.params),
-        )
-        export_buttons(run, is_judged=winner is not None)
+        winner_button(run)
+        export_buttons(run, is_judged=run.overview()["verdict"] is not None)
     show.sections(account.sections)
 
 

@@ -11,13 +11,11 @@ import streamlit as st
 from backtest import Choice, Strategy
 from backtest.execution.engine import MAX_WORKERS, usable_cores
 from backtest.runs.sources import source_of
-from backtest.runs.store.reading import StoredRun
 from backtest.strategy.base import parameters_of
 from backtest.strategy.parameters import Parameter
 from ui.labels import METRICS, metric_label
 from ui.web import controls, loading, show, state
 from ui.web.loading import Defaults
-from ui.web.places import Places
 from ui.web.recipe import Recipe
 
 HOLDOUT, WALK_FORWARD = "Holdout", "Walk-forward"
@@ -48,8 +46,8 @@ def search_settings(defaults: Defaults) -> tuple[dict[str, Any], dict[str, Any]]
             "objective": goals,
             "population": _count("Population", "population", defaults.population, least=2),
             "generations": _count("Generations", "generations", GENERATIONS, least=1),
-            "min_trades": _count("Fewest trades", "min_trades", 30, least=0),
-            "max_drawdown": _optional("Deepest fall", "max_drawdown", "any"),
+            "min_trades": _count("Min trades", "min_trades", 30, least=0),
+            "max_drawdown": _optional("Max drawdown", "max_drawdown", "any"),
         }
     tie = state.field("method", HOLDOUT, argument="default")
     methods = (HOLDOUT, WALK_FORWARD)
@@ -62,7 +60,8 @@ def search_settings(defaults: Defaults) -> tuple[dict[str, Any], dict[str, Any]]
             split = {"train": _optional("Train", "train", "half"), "test": _optional("Test", "test", "a tenth")}
         search["seed"] = _optional("Seed", "seed", "random")
         if method == WALK_FORWARD:
-            split["anchored"] = st.checkbox("Anchored", help=_HINTS["anchored"], **state.field("anchored", False))
+            tie = state.field("anchored", False)
+            split["anchored"] = st.container(key="anchored").checkbox("Anchored", help=_HINTS["anchored"], **tie)
     return search, split
 
 
@@ -121,27 +120,8 @@ def fingerprint(recipe: Recipe, strategy: type[Strategy]) -> dict[str, int]:
     return {name: zlib.crc32(json.dumps(value).encode()) for name, value in groups.items()}
 
 
-def changes(bound: Mapping[str, int], now: Mapping[str, int]) -> list[str]:
+def changes(bound: Mapping[str, int | None], now: Mapping[str, int]) -> list[str]:
     return [name for name, checksum in now.items() if bound.get(name) != checksum]
-
-
-def take_up(run: StoredRun, places: Places) -> None:
-    """A callback that makes a stored run this tab's search, and shows its settings in the controls."""
-    stored, values = run.settings, state.settings()
-    kept = ("population", "generations", "min_trades", "objective", "holdout", "anchored")
-    values |= {name: stored[name] for name in kept if name in stored}
-    for name in ("max_drawdown", "seed", "train", "test"):
-        values[name] = "" if stored.get(name) is None else str(stored[name])
-    values["method"] = HOLDOUT if run.kind == "optimize" else WALK_FORWARD
-    if owner := places.name_of(run.strategy):
-        values["strategy"] = owner
-        state.forget(f"space/{owner}/")
-        for parameter, pin in stored["pins"].items():
-            values |= {f"space/{owner}/{parameter}/pin": str(pin), f"space/{owner}/{parameter}/option": json.dumps(pin)}
-        for parameter, (low, high) in stored["ranges"].items():
-            values |= {f"space/{owner}/{parameter}/low": str(low), f"space/{owner}/{parameter}/high": str(high)}
-    values |= {"run": run.id, "bound": None}
-    state.go_to("optimize")
 
 
 def _count(label: str, name: str, default: int, *, least: int) -> int:

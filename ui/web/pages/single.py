@@ -18,8 +18,6 @@ from ui.web import controls, loading, show, state
 from ui.web.controls import PICKED
 from ui.web.loading import Workbench
 
-_TIME = "YYYY-MM-DD HH:mm"
-
 
 @dataclass(frozen=True)
 class _Subject:
@@ -40,7 +38,9 @@ def page(bench: Workbench) -> None:
             st.button(
                 "Reset the parameters", type="tertiary", on_click=controls.reset_parameters, args=(subject.owner,)
             )
-    show.title(f"{subject.name} on {subject.label}", backtest_subtitle(test))
+    top = st.container(horizontal=True, vertical_alignment="center")
+    with top:
+        show.title(f"{subject.name} on {subject.label}", backtest_subtitle(test))
     if picked:
         show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
     result = results.with_plots(test, test.run(params))
@@ -48,7 +48,7 @@ def page(bench: Workbench) -> None:
     _prices_and_trades(results.traded_bars(result, test._bars), result)
     show.sections(results.equity_sections(result, test._bars))
     show.sections([results.metrics_section({"Value": result.metrics}, results.refusals(result))])
-    with st.container(horizontal=True):
+    with top:
         about = subject.label, subject.options
         show.download("Report", "backtest.html", lambda: document(backtest_account(test, result, *about)))
         show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
@@ -57,8 +57,10 @@ def page(bench: Workbench) -> None:
 def _from_forms(bench: Workbench) -> _Subject:
     with st.sidebar:
         controls.strategy_picker(bench.places)
-    market, name = controls.market(), controls.strategy_name()
-    test = loading.backtest(market, controls.terms(), controls.described_strategy(bench.places))
+    market, name, about = controls.market(), controls.strategy_name(), controls.strategy_description(bench.places)
+    with st.sidebar:
+        show.aside(about)
+    test = loading.backtest(market, controls.terms(), controls.strategy(bench.places))
     return _Subject(test, name, name, market.label, market.flags)
 
 
@@ -108,15 +110,17 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
     def choose() -> None:
         state.settings()["view"] = {"of": of_result, "trade": st.session_state["trade"].row}
 
-    column = st.column_config
+    column, times = st.column_config, pd.concat([trades["entry_time"], trades["exit_time"]])
+    when = "YYYY-MM-DD" if (times == times.dt.normalize()).all() else "YYYY-MM-DD HH:mm"
+    returns, return_column = show.number_column(trades["return"], "Return", "+.2%")
     prices = {"entry_price": "Entry price", "exit_price": "Exit price", "stop": "Stop", "target": "Target"}
     columns: dict[str, Any] = {
         "show": column.ButtonColumn("", width=70, pinned=True, on_click=choose, key="trade"),
         "number": column.NumberColumn("#"),
         "side": "Side",
-        "entry_time": column.DatetimeColumn("Entry", format=_TIME, timezone="UTC"),
-        "exit_time": column.DatetimeColumn("Exit", format=_TIME, timezone="UTC"),
-        "return": column.NumberColumn("Return", format="percent", step=show.SHARE_STEP),
+        "entry_time": column.DatetimeColumn("Entry", format=when, timezone="UTC"),
+        "exit_time": column.DatetimeColumn("Exit", format=when, timezone="UTC"),
+        "return": return_column,
         "pnl": column.NumberColumn("Profit", format="%+.2f"),
         "reason": "Ended by",
         "bars": column.NumberColumn("Bars"),
@@ -127,7 +131,8 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         },
         "quantity": column.NumberColumn("Quantity", format="%.6g"),
     }
-    show.grid(trades.assign(show="Show", number=range(1, len(trades) + 1)), columns, "trades", rows=6)
+    rows = trades.assign(**{"show": "Show", "number": range(1, len(trades) + 1), "return": returns})
+    show.grid(rows, columns, "trades", rows=6)
 
 
 def _digest(*values: object) -> str:
