@@ -15,6 +15,7 @@ from backtest.simulation.simulator import load_kernels
 from tests.support.bars import random_bars
 
 BARS = random_bars(1, 1500, price=1000)
+WEEKDAYS = random_bars(2, 1500, price=500).pipe(lambda bars: bars[bars.index.day_of_week < 5])
 STORE = Path(".evoback", "runs.db")
 SEARCH = "--data bars.csv --strategy mine.py --population 12 --min-trades 3 --seed 7"
 STRATEGY = """\
@@ -37,6 +38,7 @@ class Mine(Strategy):
 
 def write_inputs():
     BARS.rename_axis("timestamp").to_csv("bars.csv")
+    WEEKDAYS.rename_axis("timestamp").to_csv("weekdays.csv")
     Path("mine.py").write_text(STRATEGY)
 
 

@@ -11,7 +11,7 @@ from tests.store.common import write_inputs
 
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
-    """Each test works in a folder of its own, which holds bars.csv and mine.py."""
+    """Each test works in a folder of its own, which holds bars.csv, weekdays.csv and mine.py."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.delenv("GA_POPULATION_SIZE", raising=False)

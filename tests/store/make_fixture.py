@@ -13,9 +13,13 @@ import cli
 from backtest import Engine, load_bars
 from backtest.runs.store.database import FORMAT
 from backtest.runs.store.recording import Recorder
-from tests.store.common import BARS, SEARCH, STORE, new_session, write_inputs
+from tests.store.common import BARS, SEARCH, STORE, WEEKDAYS, new_session, write_inputs
 
-COMMANDS = {"optimize": "--generations 4", "walk-forward": "--generations 2 --train 300 --test 150"}
+COMMANDS = {
+    "optimize": "optimize --generations 4",
+    "walk-forward": "walk-forward --generations 2 --train 300 --test 150",
+    "markets": "optimize --generations 2 --data weekdays.csv --combine worst",
+}
 
 
 def main():
@@ -25,9 +29,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder, chdir(folder), Engine(workers=1, device="cpu") as engine:
         write_inputs()
         BARS[:600].rename_axis("timestamp").to_csv("bars.csv")
+        WEEKDAYS[: BARS.index[599]].assign(funding=0.0001).rename_axis("timestamp").to_csv("weekdays.csv")
         printed = {
-            name: json.loads(CliRunner().invoke(cli.app, f"{name} {SEARCH} {flags} --device cpu --json").stdout)
-            for name, flags in COMMANDS.items()
+            name: json.loads(CliRunner().invoke(cli.app, f"{line} {SEARCH} --device cpu --json").stdout)
+            for name, line in COMMANDS.items()
         }
         with Recorder.create(STORE, new_session(load_bars("bars.csv")), label="bars.csv") as recorder:
             recorder.step(engine)
