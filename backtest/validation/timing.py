@@ -122,15 +122,18 @@ def _trade(job: Job, legs: Legs) -> Floats:
 def _leads(job: Job, log: Floats) -> Floats:
     """The trades' lead over random timing, as a return, in each bar of the span after its first.
 
-    A trade counts from its entry's open to the next open after it is known to be over, so one that a level ended counts
-    to the end of that bar. Random trades have no levels, and this way neither gains from a price inside a bar.
+    A trade counts from the first open at which it is known to be on to the first at which it is known to be over. So
+    one that an order began inside a bar counts from the next, and one that a level ended counts to the end of that bar.
+    Random trades have no orders or levels, and this way neither gains from a price inside a bar.
     """
     start = job.first + 1  # nothing can be bought at the span's first open
     prices = np.append(job.columns["open"][start:], job.columns["close"][-1])
     returns = np.divide(np.diff(prices), np.abs(prices[:-1]), out=np.zeros(len(prices) - 1), where=prices[:-1] != 0)
     changes = np.zeros(len(prices))
     ends = log[:, loop.EXIT_BAR] + ~np.isin(log[:, loop.REASON], (loop.SIGNAL, loop.TIME))
-    np.add.at(changes, log[:, loop.ENTRY_BAR].astype(np.int64) - start, log[:, loop.SIGN])
+    np.add.at(
+        changes, (log[:, loop.ENTRY_BAR] + log[:, loop.ENTERED_INSIDE]).astype(np.int64) - start, log[:, loop.SIGN]
+    )
     np.add.at(changes, ends.astype(np.int64) - start, -log[:, loop.SIGN])
     position = changes.cumsum()[:-1]
     leads: Floats = (position - position.mean()) * (returns - returns.mean())

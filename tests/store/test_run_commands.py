@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from backtest import Backtest, Costs, load_bars
 from backtest.runs.exporting import safe_csv
 from backtest.runs.store.reading import Store
 from backtest.runs.store.recording import Recorder
@@ -29,6 +30,21 @@ def test_an_extended_run_equals_a_longer_one_with_its_files_gone(run, run_json, 
     assert "stored copy of the strategy" in run(resume).stderr
     assert run_json("runs show last").items() >= extended.items()
     assert "Warning: The held-out bars are wearing out" in run("runs show last").stdout
+
+
+@pytest.mark.parametrize("rate", ["0.001", "rate"])
+def test_funding_and_borrowing_reach_the_search_the_store_and_the_replay(run, run_json, rate):
+    BARS.assign(rate=0.001).rename_axis("timestamp").to_csv("bars.csv")
+    line = f"optimize {SEARCH} --generations 1 --funding {rate} --funding-period 240m --borrow-rate 0.05"
+    summary = run_json(line)
+    best, costs = summary["best"], Costs(funding=0.001, funding_period="4h", borrow_rate=0.05)
+    test = Backtest("mine.py", load_bars("bars.csv"), costs=costs, end=best["span"]["to"])
+    assert run_json("backtest --run last")["metrics"] == best["metrics"] == test.run(best["params"]).metrics
+    assert run_json("backtest --run last --funding 0")["metrics"]["fees"] < best["metrics"]["fees"]
+    doubled = run_json("backtest --run last --fee-bps 10 --slippage-bps 10")["metrics"]
+    assert summary["evidence"]["doubled_costs"]["training"] == doubled
+    assert run_json(f"{line} --resume last") == summary
+    assert "--funding is 0.002, but" in run("optimize --resume last --funding 0.002", 2).stderr
 
 
 def test_flags_may_repeat_the_settings_but_not_contradict_them(run, monkeypatch):

@@ -65,6 +65,16 @@ def test_knowing_the_next_bar_gets_a_tiny_p_value_and_its_true_gain(side):
     assert timing["gain_per_trade"] == pytest.approx(moves[1:][moves[1:] > 0.005].mean() - moves[1:].mean())
 
 
+@pytest.mark.parametrize("order", ["limit", "trigger"])
+def test_the_move_that_fills_an_order_is_no_part_of_its_lead(order, monkeypatch):
+    monkeypatch.setattr("backtest.validation.timing.SHUFFLES", 0)
+    bars = markets.without_edge("flat", 3000, 1)
+    _, timing, result = judged(lambda b: Rules(long=Side(True, max_hold=2, **{order: Level.fraction(0.004)})), bars)
+    moves = (bars.close / bars.open - 1).shift(-1)
+    assert timing["gain_per_trade"] == pytest.approx(moves[result.trades.entry_time].mean() - moves.mean(), abs=2e-5)
+    assert 0.01 < timing["p_value"] < 0.99
+
+
 def only_in_wild_hours(b):
     return Rules(long=Side(f.atr(b, 10) / b.close > 0.012, max_hold=3))
 

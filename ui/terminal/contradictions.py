@@ -1,6 +1,7 @@
 """Refuses flags that ask a resumed run to be something that it is not. Flags that repeat its settings are fine."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from backtest import InputError
@@ -24,6 +25,7 @@ def refuse_contradictions(
 ) -> None:
     test, stored = session.markets.lead, session.describe()
     asked = given(setup) | given(search) | {name: value for name, value in own.items() if value is not None}
+    asked |= {name: cost for name, cost in asdict(setup.money()[0]).items() if name in asked}  # as Costs spells them
     asked |= {name: each for name, each in describe_space(test._job.strategy, *search.space(test)).items() if each}
     if search.objective is not None:
         asked["objective"] = Scoring.checked(search.objective, 0, None).names

@@ -1,6 +1,7 @@
 """The options that describe a backtest and a search. None stands for a flag that was not given."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -60,6 +61,14 @@ class BacktestOptions:
     ] = None
     fee_bps: Annotated[float | None, option(_TEST, "The fee on each fill; 5 is 0.05%.", default="5")] = None
     slippage_bps: Annotated[float | None, option(_TEST, "How far each fill moves against you.", default="5")] = None
+    funding: Annotated[
+        str | None,
+        option(_TEST, "What a long pays in each period: 0.0001 is 0.01%. Or a column.", default="0", metavar="RATE"),
+    ] = None
+    funding_period: Annotated[str | None, option(_TEST, "That period.", default="8h", metavar="LENGTH")] = None
+    borrow_rate: Annotated[float | None, option(_TEST, "Yearly, on shorts and leverage; 0.05 is 5%.", default="0")] = (
+        None
+    )
     cash: Annotated[float | None, option(_TEST, "The starting equity.", default="10000")] = None
 
     @property
@@ -74,7 +83,11 @@ class BacktestOptions:
         from backtest.backtester import DEFAULT_CASH, checked_cash
 
         names = {each.name for each in fields(Costs)}
-        costs = replace(usual or Costs(), **{name: value for name, value in given(self).items() if name in names})
+        flags = {name: value for name, value in given(self).items() if name in names}
+        if self.funding is not None:
+            with suppress(ValueError):  # then it names a column
+                flags["funding"] = float(self.funding)
+        costs = replace(usual or Costs(), **flags)
         return costs, checked_cash(DEFAULT_CASH if self.cash is None else self.cash)
 
     def build(self, source: MarketOptions) -> "Markets":
