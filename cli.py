@@ -8,18 +8,22 @@ from ui.terminal.command import command
 from ui.terminal.describe_data import data
 from ui.terminal.fetch import fetch
 from ui.terminal.list_strategies import strategies
+from ui.terminal.new_strategy import new
 from ui.terminal.report import report
 from ui.terminal.run_backtest import backtest
 from ui.terminal.run_search import optimize, walk_forward
 from ui.terminal.serve_ui import ui
+from ui.terminal.signal import signal
 
 COMMANDS = {
     "backtest": command(backtest),
     "optimize": command(optimize),
     "walk-forward": command(walk_forward),
     "report": command(report),
+    "signal": command(signal),
     "ui": command(ui),
     "strategies": command(strategies),
+    "new": command(new),
     "data": command(data),
     "fetch": command(fetch),
     "check-device": command(check_device),

@@ -41,8 +41,10 @@ class Costs:
             object.__setattr__(self, "funding", finite_number(self.funding, "funding, unless it names a column,"))
             if not abs(self.funding) < 1:
                 raise InputError(f"funding must lie between -1 and 1, not {self.funding:g}. Write 0.01% as 0.0001.")
-        elif self.funding in _NOT_RATES:
+        elif self.funding.strip().lower() in ("", *_NOT_RATES):
             raise InputError(f"funding must be a number or the name of an extra column, not {self.funding!r}.")
+        else:
+            object.__setattr__(self, "funding", self.funding.strip().lower())  # as the bars' columns are named
         try:
             if not isinstance(self.funding_period, str | timedelta):
                 raise InputError

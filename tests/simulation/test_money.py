@@ -88,7 +88,7 @@ def test_part_of_a_bar_pays_in_full_and_receives_nothing(side, sign):
 
 def test_a_column_s_last_rate_holds_until_the_next():
     bars = candles([100] * 6, freq="8h").assign(rate=[0.001, math.nan, -0.003, math.nan, 0.5, 0.5])
-    assert run("long", bars, FREE | {"funding": "rate"}, max_hold=3).metrics["fees"] == pytest.approx(10 - 30 - 30)
+    assert run("long", bars, FREE | {"funding": "Rate"}, max_hold=3).metrics["fees"] == pytest.approx(10 - 30 - 30)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_costs_are_plain_json():
 @pytest.mark.parametrize(
     "given",
     [
-        *({"funding": each} for each in (1, math.nan, None, "close")),
+        *({"funding": each} for each in (1, math.nan, None, "Close", "")),
         *({"funding_period": each} for each in (8, "8", "0h", None)),
         *({"borrow_rate": each} for each in (-0.01, math.inf, "rate")),
     ],

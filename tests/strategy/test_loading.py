@@ -1,6 +1,7 @@
 """`load_strategy` on a user's own file."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -136,3 +137,26 @@ def test_an_exception_in_rules_names_the_users_own_line_and_the_parameters(write
 def test_an_unknown_name(name, message):
     with pytest.raises(InputError, match=message):
         load_strategy(name)
+
+
+@pytest.mark.parametrize(
+    ("body", "below"),
+    [
+        ("return {}['key']", r"in \S*other\.py, line 3:\n    return {}\['key'\]\nKeyError"),
+        ("return json.loads('x')", r"in \S*other\.py, line 3:\n.*\nin \S*json\S*, line \d+:(?s:.*)JSONDecodeError"),
+        ("return f.shift(bars.close, -1)", r"in \S*other\.py, line 3:\n.*\nA negative shift"),
+        ("return helper(bars)", r"(in .*\n.*\n){3}\.\.\. [\d,]+ more calls \.\.\.\n(in .*\n.*\n){3}RecursionError"),
+    ],
+)
+def test_the_calls_below_the_users_line_are_shown_unless_they_are_ours(write, body, below):
+    path = Path(write(source(hold="other.helper(bars)") + "import other\n"))
+    path.with_name("other.py").write_text(f"import json, features as f\ndef helper(bars):\n    {body}\n")
+    with pytest.raises(InputError, match=rf"mine\.py, line 6:\n.*\n{below}"):
+        Backtest(load_strategy(path), BARS).run()
+
+
+def test_a_neighbour_s_syntax_error_is_placed_in_its_own_file(write):
+    path = Path(write("import other\n"))
+    path.with_name("other.py").write_text("\nx = (\n")
+    with pytest.raises(InputError, match=r"mine\.py, line 3:\n    import other\nin \S*other\.py, line 2:\n    x = \("):
+        load_strategy(path)

@@ -1,0 +1,161 @@
+"""The `signal` command."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from ui.terminal.command import tell
+from ui.terminal.data_options import DataOptions, ReadFlags
+from ui.terminal.options import DEFAULT_STORE, Json, StoreFile, as_flags, given, option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from backtest import Backtest
+    from backtest.runs.store.reading import StoredRun
+    from backtest.simulation.outlook import Outlook
+
+
+def signal(
+    run: Annotated[str, option("Store", "The stored run whose winner to follow: its ID, or last.", metavar="ID")],
+    data: Annotated[Path, option("Data", "The latest bars, with enough history before them.", metavar="FILE")],
+    flags: ReadFlags,
+    start: Annotated[
+        str | None,
+        option("Data", "When trading began, without a position.", "--from", default="the first bar", metavar="TIME"),
+    ] = None,
+    end: Annotated[
+        str | None, option("Data", "The last bar to use.", "--to", default="the last bar", metavar="TIME")
+    ] = None,
+    strategy: Annotated[
+        str | None, Option(metavar="FILE", help="The run's strategy, if it was defined in a notebook or script.")
+    ] = None,
+    store: StoreFile = DEFAULT_STORE,
+    as_json: Json = False,
+) -> None:
+    """Show the position that a run's winner holds, and its order for the next open. No order is placed."""
+    from backtest import Backtest, load_strategy
+    from backtest.runs.exporting import winner_record
+    from backtest.runs.resuming import stored_costs, stored_strategy
+    from backtest.runs.store.reading import Store
+    from backtest.runs.summary import plain
+    from backtest.simulation.outlook import outlook
+    from ui.terminal import printing
+    from ui.terminal.signal_text import signal_lines
+
+    stored = Store(store).run(run)
+    winner, warnings = winner_record(stored), list[str]()
+    with redirect_stdout(sys.stderr):  # what a strategy prints must not land among the results
+        rules, origin = stored_strategy(stored) if strategy is None else (load_strategy(strategy), strategy)
+        tell(f"Following the {'last fold' if stored.folds > 1 else 'run'}'s winner from {stored.id}, with {origin}.")
+        if strategy is not None and stored.strategy.changes_in(rules):
+            warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
+        bars = _read(stored, DataOptions(data=data, **given(flags)), warnings)
+        costs = stored_costs(stored, data.stem if data.stem in stored.markets else None)
+        test = Backtest(rules, bars, costs=costs, cash=stored.settings["cash"], start=start, end=end)
+        if test._job.timeframe != stored.data["timeframe"]:
+            raise _other_timeframe(stored, test._job.timeframe)
+        winner["params"] = test._complete(winner["params"])
+        found = outlook(test._job, winner["params"])
+        warnings += [*_about_run(winner), *_about_bars(test, winner), *_about_trading(found)]
+    summary = plain(
+        {
+            **{key: winner[key] for key in ("run", "strategy", "params", "verdict", "timeframe")},
+            "last_bar": {"time": test._times[-1], "close": test._job.columns["close"][-1]},
+            "position": found.position,
+            "order": found.order,
+            "cooldown": found.cooldown,
+            "warnings": warnings,
+        }
+    )
+    if as_json:
+        printing.print_json(summary)
+    else:
+        for line, style in signal_lines(summary):
+            printing.say(line, style)
+    for warning in warnings:
+        tell(f"Warning: {warning}")
+
+
+def _read(run: "StoredRun", source: DataOptions, warnings: list[str]) -> "pd.DataFrame":
+    """Shorter bars are resampled to the run's. Its other options describe one file, so they do not carry over."""
+    from features.durations import format_duration, parse_duration
+
+    wanted, reading = run.data["timeframe"], source.read(source.data)
+    found = parse_duration(reading.description["timeframe"] or format_duration(wanted))
+    if found < wanted and wanted % found == 0 and source.timeframe is None:
+        tell(f"Resampling the {format_duration(found)} bars to the run's {format_duration(wanted)}.")
+        reading = replace(source, timeframe=format_duration(wanted)).read(source.data)
+    used = {*as_flags(source), "--timeframe"}
+    if left_out := [f"{name} {text}".strip() for name, text in run.data["options"].items() if name not in used]:
+        warnings.append(f"The run's own bars were read with {' '.join(left_out)}, and these are not.")
+    warnings += reading.description["warnings"]
+    return reading.bars
+
+
+def _other_timeframe(run: "StoredRun", found: int) -> Exception:
+    from backtest import InputError
+    from features.durations import format_duration
+
+    wanted = format_duration(run.data["timeframe"])
+    return InputError(
+        f"The winner of run {run.id} trades {wanted} bars, and these are {format_duration(found)} bars. "
+        f"Give {wanted} bars, or shorter ones that add up to them, without --timeframe."
+    )
+
+
+def _about_run(winner: dict[str, Any]) -> Iterator[str]:
+    if winner["verdict"] != "edge":
+        yield f"The run's verdict was {winner['verdict']}: it has not shown that these orders make money."
+    if not winner["qualified"]:
+        yield "These parameters are only their search's nearest miss: no candidate kept its limits."
+
+
+def _about_bars(test: "Backtest", winner: dict[str, Any]) -> Iterator[str]:
+    from backtest.simulation.warm_up import warm_up
+    from ui.labels import time_text
+
+    length, now = timedelta(microseconds=test._job.timeframe // 1000), _now()
+    closes = test._times[-1] + length
+    when = f"{time_text(closes.isoformat())} UTC"
+    if now < closes:
+        before = f"{test._times[-2]:%Y-%m-%dT%H:%M:%S}"
+        yield (
+            f"The last bar may be unfinished: it lasts until {when}, and its signal can change until then. "
+            f"Wait for its close, or leave it out with --to {before}."
+        )
+    elif now >= closes + length:
+        yield f"The last bar is old: it closed at {when}. Unless the market has been shut since, get the latest bars."
+    needs = warm_up(test._job, winner["params"])
+    if test._job.bars < needs.bars:
+        yield (
+            f"Too few bars: the indicators need about {needs.bars:,} to warm up, and there are {test._job.bars:,}. "
+            "A signal may be absent or wrong. Give more history."
+        )
+    elif needs.has_missing:
+        yield (
+            "Part of an entry or an exit has no value at the last bar, and so cannot fire. "
+            "The bars may be too few, or lack a value that it reads."
+        )
+
+
+def _about_trading(found: "Outlook") -> Iterator[str]:
+    from ui.labels import time_text
+
+    if found.is_refused:
+        yield "The last bar signals an entry, but its levels refuse it: one is missing, or on the wrong side."
+    if found.ruined_at:
+        yield (
+            f"The winner lost all its equity on these bars at {time_text(found.ruined_at.isoformat())} UTC, "
+            "and trades no more. To start afresh after that, use --from."
+        )
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
