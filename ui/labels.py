@@ -28,7 +28,7 @@ METRICS = {
     "win_rate": Metric("Win rate", ".1%", "The share of trades that made money."),
     "expectancy": Metric("Mean trade", "+.3%", "The average return of a trade, after costs."),
     "profit_factor": Metric("Profit factor", ",.2f", "Money won over money lost; 1 breaks even."),
-    "fees": Metric("Fees", ",.2f", "Fees paid, in money. Slippage is in the prices."),
+    "fees": Metric("Fees", ",.2f", "Fees, funding and interest, in money. Slippage is in the prices."),
     "exposure": Metric("Time in the market", ".1%", "The share of bars with a position open."),
     "ambiguous_bars": Metric("Ambiguous bars", ",.0f", "Bars that touched both stop and target; the stop won."),
 }
@@ -61,6 +61,19 @@ def metric_label(name: str) -> str:
 def params_text(params: Mapping[str, object]) -> str:
     """In full, so that they can be copied and give the same result."""
     return ", ".join(f"{name}={value}" for name, value in params.items()) or "none"
+
+
+def costs_text(costs: Mapping[str, Any]) -> str:
+    """`costs` has the fields of Costs, each None if it differs between markets."""
+    names = ("fee_bps", "slippage_bps", "funding", "funding_period", "borrow_rate")
+    fee, slippage, funding, period, borrowing = values = [costs[name] for name in names]
+    if None in values:
+        return "each market's own costs"
+    words = [f"fee {fee:g} bps", f"slippage {slippage:g} bps"]
+    if funding:
+        rate = f"from the column {funding}" if isinstance(funding, str) else f"{100 * funding:g}%"
+        words.append(f"funding {rate} per {period}")
+    return ", ".join(words + [f"borrowing at {100 * borrowing:g}% a year"] * bool(borrowing))
 
 
 def time_text(moment: str) -> str:

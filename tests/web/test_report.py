@@ -60,10 +60,10 @@ def test_it_opens_offline_with_the_verdict_first_and_users_text_as_text(command,
     "line",
     [
         "backtest --param vol_z=1.25 --fee-bps 0 --from 2024-01-10 --to 2024-03-01 --timeframe 30m",
-        "backtest --strategy strategies/odd.py --param mode=None --cash 500",
+        "backtest --strategy strategies/odd.py --param mode=None --cash 500 --funding -0.001 --funding-period 1d",
         f"optimize {SEARCH} --param fib=0.5 --range ema_fast=6h:1d --holdout 0 --tz Europe/Paris --to 2024-03-01",
         f"optimize {SEARCH} --generations 30 --patience 1 --objective sortino,fees --max-drawdown 0.5",
-        f"walk-forward {SEARCH} --train 50d --test 2000 --anchored --slippage-bps 1",
+        f"walk-forward {SEARCH} --train 50d --test 2000 --anchored --slippage-bps 1 --funding 0.001",
     ],
 )
 def test_its_command_gives_the_same_result(command, folder, line):
@@ -74,6 +74,22 @@ def test_its_command_gives_the_same_result(command, folder, line):
     again = json.loads(command([*words, "--json", *["--workers", "1"] * (words[0] != "backtest")]).stdout)
     for name in first.keys() - {"run", "looks", "stopped"}:
         assert again[name] == first[name]
+
+
+@pytest.mark.parametrize("kind", ["optimize --combine worst", "walk-forward --train 5000 --test 2000"])
+def test_a_run_on_several_markets_shows_each_and_can_be_repeated(command, folder, kind):
+    load_bars("bars.csv").pipe(lambda bars: bars.iloc[::-1].set_axis(bars.index)).to_csv("reversed.csv")
+    line = f"{kind} {SEARCH} --strategy strategies/odd.py --data bars.csv --data reversed.csv --json"
+    first = json.loads(command(line).stdout)
+    assert "would replace" in command("report last --out reversed.csv", status=2).stderr
+    command("report last --out r.html")
+    for name, each in first["markets"].items():
+        total = metric_text("total_return", each["holdout"]["metrics"]["total_return"])
+        assert f'<td>{name}</td><td class="evo-right">{total}<' in (folder / "r.html").read_text()
+    drawn = [{trace["name"] for trace in each["data"]} for each in figures(folder / "r.html")]
+    assert sum({"Price", "Stop", "Target"} <= names for names in drawn) == 2
+    again = json.loads(command([*repeat_command(folder / "r.html"), "--json", "--workers", "1"]).stdout)
+    assert (again["markets"], again["combine"]) == (first["markets"], first["combine"])
 
 
 def test_an_unjudged_run_shows_nothing_of_its_held_out_bars(command, folder):
@@ -89,6 +105,14 @@ def test_an_unjudged_run_shows_nothing_of_its_held_out_bars(command, folder):
         assert len(figures(folder / name)) == charts
         assert all(each["layout"]["xaxis"].get("type") != "date" for each in figures(folder / name))
     assert Store("s.db").run("last").summary() is None
+
+
+def test_a_backtests_report_draws_each_stop_and_target(command, folder):
+    line = "backtest --data bars.csv --strategy strategies/odd.py --to 2024-01-10 --slippage-bps 0 --report r.html"
+    entries = [trade["entry_price"] for trade in json.loads(command(f"{line} --json").stdout)["trades"]]
+    drawn = {trace["name"]: trace for trace in figures(folder / "r.html")[2]["data"]}
+    for name, ratio in (("Stop", 0.99), ("Target", 1.02)):
+        assert drawn[name]["y"][::3] == pytest.approx([ratio * price for price in entries])
 
 
 def test_results_without_trades_or_winners_have_a_report(command, folder):

@@ -21,7 +21,7 @@ MACHINE = {"workers": 1, "device": "cpu"}
 
 
 def recipe(strategy="strategies/stuck.py", **search):
-    terms = Terms(None, None, 5.0, 5.0, 10_000.0)
+    terms = Terms(None, None, {}, 10_000.0)
     return Recipe(Market("bars.csv"), terms, strategy, {"population": 6, **search}, {"holdout": 0.2})
 
 

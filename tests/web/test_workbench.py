@@ -62,12 +62,14 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
     tab.page.locator("input[type=file]").set_input_files(upload)
     tab.sees("How the file was understood")
     tab.fill("Fee, bps", "2")
+    tab.sees("Funding and borrowing").click()
+    tab.fill("Funding", "0.001")
 
     tab.press("Backtest it once")
     tab.sees("seller_exhaustion on mine.csv")
     expect(tab.box("Strategy")).to_have_value("seller_exhaustion")
     tab.fill("vol_z", "1.5")
-    test = Backtest("seller_exhaustion", bars, costs=Costs(fee_bps=2))
+    test = Backtest("seller_exhaustion", bars, costs=Costs(fee_bps=2, funding=0.001))
     expect(tab.card("Total return")).to_have_text(
         metric_text("total_return", test.run({"vol_z": 1.5}).metrics["total_return"])
     )
@@ -251,13 +253,23 @@ def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, 
     pd.testing.assert_frame_equal(store.run(ids[1]).trials(), run_of(tab, store).trials(), check_exact=True)
 
 
-def test_a_resumed_run_names_the_bars_that_are_out_of_reach_and_the_limits_that_none_keeps(visit, command, store):
-    line = "optimize --data bars.csv --to 2024-02-01 --population 4 --generations 1 --min-trades 999 --workers 1"
-    id = json.loads(command(f"{line} --store {store.path} --json").stdout)["run"]
-    tab = visit("runs", opened=[id])
+def test_a_run_on_several_markets_that_the_controls_cannot_describe_is_resumed(visit, command, store, bars):
+    bars.iloc[::-1].set_axis(bars.index).to_csv("reversed.csv")
+    line = "optimize --data bars.csv --data reversed.csv --population 4 --generations 1 --min-trades 999 --workers 1"
+    summary = json.loads(command(f"{line} --store {store.path} --json").stdout)
+    tab = visit("runs", opened=[summary["run"]])
     tab.press("Resume")
     tab.sees("Changed since this run began: the bars.")
     tab.sees("No candidate is within the limits yet: at least 999 trades")
+    best = summary["best"]["metrics"]
+    ends = {name: curve["y"][-1] for name, curve in tab.traces("leader").items()}
+    held = 10_000 * (1 + best["buy_and_hold_return"])
+    assert ends == pytest.approx({"Strategy": best["final_equity"], "Buy and hold": held})
+    tab.press("Backtest the winner")
+    tab.sees("on its training bars alone")
+    tab.choose("Market", "reversed")
+    own = summary["markets"]["reversed"]["best"]["metrics"]
+    expect(tab.card("Total return")).to_have_text(metric_text("total_return", own["total_return"]))
 
 
 def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit, store):

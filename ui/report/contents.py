@@ -1,7 +1,7 @@
 """Which sections make up the account of a run, or of a single backtest."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from backtest import Backtest
 from backtest.runs.sources import source_of
@@ -9,7 +9,7 @@ from backtest.runs.store.reading import StoredResult, StoredRun
 from backtest.runs.summary import Summary
 from features.durations import format_duration
 from ui.charts.equity import equity_chart
-from ui.labels import metric_label, span_text
+from ui.labels import costs_text, metric_label, span_text
 from ui.report import results
 from ui.report.judgement import banner, evidence_sections, verdict_section
 from ui.report.markup import Html, Section, facts, tag
@@ -38,24 +38,25 @@ def run_subtitle(run: StoredRun) -> str:
         f"Run {run.id}",
         f"{run.folds} folds" if run.kind != "optimize" else f"{100 * settings['holdout']:g}% held out",
         f"{format_duration(run.data['timeframe'])} bars, {span_text(run.data['span'])} UTC",
-        f"for {' and '.join(map(metric_label, settings['objective']))}",
+        f"for {objective_text(run)}",
         f"population {settings['population']:,}",
         f"seed {settings['seed']}",
-        costs_text(settings["fee_bps"], settings["slippage_bps"]),
+        costs_text(settings),
         *(f"{name} pinned to {value}" for name, value in settings["pins"].items()),
         *(f"{name} from {low} to {high}" for name, (low, high) in settings["ranges"].items()),
     )
     return " · ".join(parts)
 
 
-def costs_text(fee_bps: float, slippage_bps: float) -> str:
-    return f"fee {fee_bps:g} bps, slippage {slippage_bps:g} bps"
+def objective_text(run: StoredRun) -> str:
+    goals = " and ".join(map(metric_label, run.settings["objective"]))
+    return f"the {run.settings['combine']} {goals} of {len(run.markets)} markets" if run.markets else goals
 
 
 def judged_sections(run: StoredRun, summary: Summary) -> tuple[Section, list[Section], list[Section]]:
     """The verdict, the unseen equity if there is any, and the evidence."""
     unseen = run.result("holdout")
-    curve = results.equity_sections(unseen, run.bars(), " on unseen bars")[:1] if unseen else []
+    curve = [results.equity_section(unseen, run.benchmark(unseen), " on unseen bars")] if unseen else []
     return verdict_section(summary), curve, evidence_sections(summary)
 
 
@@ -64,16 +65,17 @@ def run_account(run: StoredRun) -> Account:
     summary, unseen, training = run.summary(), run.result("holdout"), run.result("training")
     shown = unseen or training
     if summary and shown:
-        bars, where = run.bars(), " on unseen bars" if unseen else " in training"
+        part, where = ("holdout", " on unseen bars") if unseen else ("training", " in training")
         sections = [
             verdict_section(summary),
-            *results.equity_sections(shown, bars, where),
+            *results.equity_sections(shown, run.benchmark(shown), where),
             *evidence_sections(summary),
-            *results.trade_sections(shown, bars, where),
+            *_trade_sections(run, shown, part, where),
         ]
         if unseen and training and run.kind == "optimize":
             note = "The search picked the winner for this curve, so it flatters."
-            sections.append(Section("Equity in training", note, [equity_chart(training.equity, bars["close"])]))
+            chart = equity_chart(training.equity, run.benchmark(training))
+            sections.append(Section("Equity in training", note, [chart]))
     else:
         lines = "The held-out bars have not been looked at since its last generation. Finish the run for a verdict."
         sections = [Section("", "", [banner("unjudged", "No verdict yet", lines)])]
@@ -82,13 +84,21 @@ def run_account(run: StoredRun) -> Account:
     return Account(run_title(run), run_subtitle(run), [*sections, run_repetition(run)])
 
 
+def _trade_sections(run: StoredRun, shown: StoredResult, part: str, where: str) -> list[Section]:
+    if not run.markets:
+        return results.trade_sections(shown, run.bars(), where)
+    own = {name: run.result(part, market=name) for name in run.markets}
+    charts = [results.price_section(each, run.bars(name), f" of {name}{where}") for name, each in own.items() if each]
+    return charts if shown.trades.empty else [*charts, results.trade_table(shown.trades, where)]
+
+
 def backtest_account(test: Backtest, result: StoredResult, label: str, options: Mapping[str, str]) -> Account:
     """`label` and `options` say where the bars came from, the latter as flags and their values."""
     why = "One backtest cannot tell an edge from luck. A search that holds bars out can."
     params = facts(result.params.items())
     sections = [
         Section("", "", [banner("unjudged", "No verdict", why), results.headline(result.metrics)]),
-        *results.equity_sections(result, test._bars),
+        *results.equity_sections(result, test._bars["close"]),
         results.metrics_section({"Value": result.metrics}, results.refusals(result)),
         *[Section("Parameters", "Windows are in bars.", [params])] * bool(result.params),
         *results.trade_sections(result, test._bars),
@@ -100,6 +110,4 @@ def backtest_account(test: Backtest, result: StoredResult, label: str, options: 
 def backtest_subtitle(test: Backtest) -> str:
     job = test._job
     bars = f"{job.bars - job.first:,} bars of {format_duration(job.timeframe)}"
-    return (
-        f"{bars}, {results.span_of(test._times[job.first :])} · {costs_text(job.costs.fee_bps, job.costs.slippage_bps)}"
-    )
+    return f"{bars}, {results.span_of(test._times[job.first :])} · {costs_text(asdict(job.costs))}"

@@ -6,7 +6,7 @@ from backtest.runs.summary import Summary
 from backtest.validation.verdict import EDGE_LEVEL
 from ui.labels import FRONT_RULE, VERDICTS, metric_label, metric_text, params_text, span_text
 from ui.report.markup import Html, Section, aside, facts, notice, table, tag
-from ui.report.results import headline, metrics_section
+from ui.report.results import HEADLINE, headline, metrics_section
 
 
 def verdict_section(summary: Summary) -> Section:
@@ -32,7 +32,18 @@ def evidence_sections(summary: Summary) -> list[Section]:
     if summary["holdout"]:
         columns["Held out" if columns else "All test spans"] = summary["holdout"]
     metrics = metrics_section({name: each["metrics"] for name, each in columns.items()})
-    return [evidence, _winner(summary) if "best" in summary else _folds(summary), metrics]
+    markets = [_markets(summary)] if "markets" in summary else []
+    return [evidence, *markets, _winner(summary) if "best" in summary else _folds(summary), metrics]
+
+
+def _markets(summary: Summary) -> Section:
+    part, where = ("holdout", "On the unseen bars") if summary["holdout"] else ("best", "In training")
+    rows = [
+        [market, *(metric_text(name, each[part] and each[part]["metrics"][name]) for name in HEADLINE)]
+        for market, each in summary["markets"].items()
+    ]
+    note = f"{where}, each as if it had all the cash. The other results are those of an equal-weight portfolio."
+    return Section("Each market", note, [table(("Market", *map(metric_label, HEADLINE)), rows)])
 
 
 def _checks(summary: Summary) -> Iterator[tuple[str, str, str]]:

@@ -59,20 +59,29 @@ def refusals(result: StoredResult) -> str:
     )
 
 
-def equity_sections(result: StoredResult, bars: pd.DataFrame, where: str = "") -> list[Section]:
-    """`where` ends each title, as in " on the held-out bars"."""
+def equity_section(result: StoredResult, close: pd.Series, where: str) -> Section:
+    """`close` is what buy-and-hold holds. `where` ends the title, as in " on unseen bars"."""
+    return Section(f"Equity{where}", "After costs. Buy-and-hold pays none.", [equity_chart(result.equity, close)])
+
+
+def equity_sections(result: StoredResult, close: pd.Series, where: str = "") -> list[Section]:
     equity = result.equity
     return [
-        Section(f"Equity{where}", "After costs. Buy-and-hold pays none.", [equity_chart(equity, bars["close"])]),
+        equity_section(result, close, where),
         Section(f"Drawdown{where}", "", [drawdown_chart(equity)]),
         Section(f"Monthly returns{where}", "The first and last may be partial.", [monthly_table(equity)]),
     ]
 
 
+def price_section(result: StoredResult, bars: pd.DataFrame, where: str) -> Section:
+    bars, trades = traded_bars(result, bars), result.trades
+    return Section(f"Prices and trades{where}", price_note(bars, trades), [price_chart(bars, trades, result.plots)])
+
+
 def trade_sections(result: StoredResult, bars: pd.DataFrame, where: str = "") -> list[Section]:
     """All trades on the candles, the best and the worst from close by, and their table."""
     bars, trades, plots = traded_bars(result, bars), result.trades, result.plots
-    sections = [Section(f"Prices and trades{where}", price_note(bars, trades), [price_chart(bars, trades, plots)])]
+    sections = [price_section(result, bars, where)]
     if trades.empty:
         return sections
     returns = trades["return"].to_numpy()
@@ -81,7 +90,7 @@ def trade_sections(result: StoredResult, bars: pd.DataFrame, where: str = "") ->
         chart = price_chart(near, trades, plots, chosen=at, height=320)
         name = f"The {word} trade" if len(trades) > 1 else "The only trade"
         sections.append(Section(name, f"{trade_text(trades, at)} {price_note(near, trades)}", [chart]))
-    return [*sections, _trade_table(trades, where)]
+    return [*sections, trade_table(trades, where)]
 
 
 def trade_text(trades: pd.DataFrame, position: int) -> str:
@@ -90,13 +99,12 @@ def trade_text(trades: pd.DataFrame, position: int) -> str:
     return f"Trade {position + 1:,}: {trade['side']}, {span}, {trade['return']:+.2%} ({trade['reason']})."
 
 
-def _trade_table(trades: pd.DataFrame, where: str) -> Section:
-    latest = trades.tail(_MOST_ROWS)
+def trade_table(trades: pd.DataFrame, where: str) -> Section:
+    latest, market = trades.tail(_MOST_ROWS), ["market"] * ("market" in trades)
     rows = [
         [
             f"{number:,}",
-            trade["side"],
-            trade["reason"],
+            *(trade[name] for name in (*market, "side", "reason")),
             *(time_text(trade[f"{end}_time"].isoformat()) for end in ("entry", "exit")),
             *(f"{trade[f'{end}_price']:.6g}" for end in ("entry", "exit")),
             f"{trade['bars']:,}",
@@ -105,9 +113,8 @@ def _trade_table(trades: pd.DataFrame, where: str) -> Section:
         ]
         for number, trade in enumerate(latest.to_dict("records"), len(trades) - len(latest) + 1)
     ]
-    headers = ("#", "Side", "Ended by", "Entry", "Exit", "Entry price", "Exit price", "Bars", "Profit", "Return")
+    words = ("#", *map(str.capitalize, market), "Side", "Ended by", "Entry", "Exit")
+    body = table((*words, "Entry price", "Exit price", "Bars", "Profit", "Return"), rows, left=len(words))
     cut = f"The last {len(latest):,} of {len(trades):,}. `backtest --trades FILE` writes them all."
     note = cut if len(latest) < len(trades) else f"{len(trades):,} in all."
-    return Section(
-        f"Trades{where}", f"{note} Times are UTC.", [tag("div", table(headers, rows, left=5), kind="evo-long")]
-    )
+    return Section(f"Trades{where}", f"{note} Times are UTC.", [tag("div", body, kind="evo-long")])

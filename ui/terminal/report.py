@@ -34,7 +34,7 @@ def report(
 
 def inputs_of(run: "StoredRun") -> list[Path]:
     """The files that a report must not replace."""
-    return [run.store.path, *(Path(each) for each in (run.data["options"].get("--data"), run.strategy.path) if each)]
+    return [run.store.path, *run.files, *([Path(run.strategy.path)] if run.strategy.path else [])]
 
 
 def strategy_file(name: str) -> Path:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import streamlit as st
@@ -16,6 +17,7 @@ from ui.web.places import Places
 from ui.web.recipe import Market, Terms
 
 MONEY = {"fee_bps": 5.0, "slippage_bps": 5.0, "cash": 10_000.0}
+HOLDING = ("funding", "funding_period", "borrow_rate")
 READING = ("tz", "columns", "date_format", "decimal")
 PICKED = "picked"
 """In place of a strategy's name, for the parameters of an individual from a run."""
@@ -30,7 +32,16 @@ def market() -> Market:
 
 def terms() -> Terms:
     money = {name: state.settings().get(name, default) for name, default in MONEY.items()}
-    return Terms(_text("from"), _text("to"), **money)
+    cash, holding = money.pop("cash"), {name: number_or_text(text) for name in HOLDING if (text := _text(name))}
+    return Terms(_text("from"), _text("to"), money | holding, cash)
+
+
+def number_or_text(text: str) -> int | float | str:
+    """A number if it reads as one. Other text is left for the library to accept or refuse."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def strategy_name() -> str:

@@ -8,7 +8,8 @@ import streamlit as st
 
 from backtest import Backtest, Strategy, load_strategy
 from backtest.data.files import Reading
-from backtest.runs.resuming import stored_backtest, stored_strategy
+from backtest.markets import Markets
+from backtest.runs.resuming import stored_markets, stored_strategy
 from backtest.runs.store.reading import Store, StoredRun
 from ui.web.places import Places, data_file
 from ui.web.recipe import Market, Terms
@@ -59,9 +60,9 @@ def backtest(market: Market, terms: Terms, strategy: type[Strategy]) -> Backtest
     return _backtest((repr(market), market_stamp(market), repr(terms), id(strategy)), market, terms, strategy)
 
 
-def training(run: StoredRun, fold: int) -> Backtest:
+def training(run: StoredRun, fold: int) -> Markets:
     """One of the run's searches, without a single later bar. This runs the run's strategy."""
-    return _stored(run.id, run)._between(*run._header["splits"][fold - 1])
+    return _stored(run.id, run).between(*run._header["splits"][fold - 1])
 
 
 def _stamp(files: list[Path]) -> Stamp:
@@ -86,6 +87,6 @@ def _backtest(key: object, _market: Market, _terms: Terms, _class: type[Strategy
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _stored(id: str, _run: StoredRun) -> Backtest:
+def _stored(id: str, _run: StoredRun) -> Markets:
     with _IMPORTING:
-        return stored_backtest(_run, stored_strategy(_run)[0])
+        return stored_markets(_run, stored_strategy(_run)[0])

@@ -49,13 +49,12 @@ class Terms:
 
     start: str | None
     end: str | None
-    fee_bps: float
-    slippage_bps: float
+    costs: dict[str, Any]
+    """Arguments for Costs."""
     cash: float
 
     def backtest(self, strategy: type[Strategy], bars: pd.DataFrame) -> Backtest:
-        costs = Costs(fee_bps=self.fee_bps, slippage_bps=self.slippage_bps)
-        return Backtest(strategy, bars, costs=costs, cash=self.cash, start=self.start, end=self.end)
+        return Backtest(strategy, bars, costs=Costs(**self.costs), cash=self.cash, start=self.start, end=self.end)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ def page(bench: Workbench) -> None:
     with st.sidebar:
         _source()
         _terms()
+        _holding_costs()
         if file := state.settings().get("file"):
             _reading_options(file)
     show.title("Edge or luck?", "Choose bars, evolve a strategy on most of them, and judge it on the rest.")
@@ -90,6 +91,17 @@ def _terms() -> None:
         }
         for name, (label, step, hint) in money.items():
             st.number_input(label, 0.0, step=step, format="%g", help=hint, **state.field(name, controls.MONEY[name]))
+
+
+def _holding_costs() -> None:
+    boxes = {
+        "funding": ("Funding", "0", "What a long pays a short in each period; 0.0001 is 0.01%. Or a column's name."),
+        "funding_period": ("Funding period", "8h", "The time that the funding rate is for."),
+        "borrow_rate": ("Borrow rate", "0", "Yearly, on what is borrowed; 0.05 is 5%."),
+    }
+    with st.expander("Funding and borrowing"):
+        for name, (label, empty, hint) in boxes.items():
+            st.text_input(label, placeholder=empty, help=hint, **state.field(name, ""))
 
 
 def _reading_options(file: str) -> None:

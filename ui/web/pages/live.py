@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 import streamlit as st
 
+from backtest.portfolio import buy_and_hold
 from backtest.runs.store.reading import StoredRun
 from ui.charts.equity import equity_chart
 from ui.charts.search import natural
@@ -87,6 +88,8 @@ def _draw(bench: Workbench, run: StoredRun, standing: Standing) -> None:
                 _leader(run, fold)
     order = "Best first" if len(progress.goals) == 1 else "Nearest to the Pareto front first"
     state = f"{order}, scored on the training bars." if progress.history else "Drawn at random, and not scored yet."
+    if run.markets and progress.history:
+        state += f" Each metric is the {run.settings['combine']} of the markets'."
     cut = f" The first {_MOST_ROWS:,} are shown." * (len(progress.population) > _MOST_ROWS)
     show.heading("Population", f"{state} Windows are in bars.{cut}")
     _members(run, fold, progress, progress.population, "population")
@@ -138,21 +141,23 @@ def _numbers(progress: Progress) -> str:
 def _no_candidate(run: StoredRun, progress: Progress) -> str:
     least, deepest = run.settings["min_trades"], run.settings["max_drawdown"]
     fall = "" if deepest is None else f", with a drawdown of at most {metric_text('max_drawdown', deepest)}"
-    most = metric_text("trades", progress.population["trades"].max())
+    each, most = " on each market" * bool(run.markets), metric_text("trades", progress.population["trades"].max())
     return (
-        f"No candidate is within the limits yet: at least {least:,} trades in training{fall}. The busiest has {most}. "
-        "If more generations find none, loosen the limits, widen the ranges or use more bars."
+        f"No candidate is within the limits yet: at least {least:,} trades in training{each}{fall}. "
+        f"The busiest has {most}. If more generations find none, loosen the limits, widen the ranges or use more bars."
     )
 
 
 def _leader(run: StoredRun, fold: int) -> None:
-    test = loading.training(run, fold)
-    equity = test.run(run.leader(fold)).equity
+    markets = loading.training(run, fold)
+    equity = markets.run(run.leader(fold) or {}).equity
+    closes = [test._bars["close"] for test in markets.tests]
+    held = buy_and_hold(closes, equity.index) if markets.names else closes[0]
     note = f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
     if len(run.settings["objective"]) > 1:
         note += f" The leader is {FRONT_RULE}."
     show.heading("The leader's equity in training", note)
-    show.chart(equity_chart(equity, test._bars["close"], height=270, points=1_000), "leader")
+    show.chart(equity_chart(equity, held, height=270, points=1_000), "leader")
 
 
 def _members(run: StoredRun, fold: int, progress: Progress, members: pd.DataFrame, key: str) -> None:

@@ -9,8 +9,8 @@ import streamlit as st
 from backtest.runs.store.reading import StoredRun
 from backtest.runs.summary import Summary
 from ui.charts.equity import comparison_chart
-from ui.labels import VERDICTS, metric_label, params_text, span_text
-from ui.report.contents import costs_text, run_account, run_title
+from ui.labels import VERDICTS, costs_text, params_text, span_text
+from ui.report.contents import objective_text, run_account, run_title
 from ui.report.markup import Section, table, tag
 from ui.report.results import metrics_section
 from ui.web import show, state
@@ -116,8 +116,8 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
         "Bars": run.data["label"],
         "Span": span_text(run.data["span"]),
         "Unseen": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
-        "Costs": costs_text(settings["fee_bps"], settings["slippage_bps"]),
+        "Costs": costs_text(settings),
         "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",
-        "Objective": " and ".join(map(metric_label, settings["objective"])),
+        "Objective": objective_text(run),
         "Winner": "Of the last fold: " * (run.folds > 1) + params_text(winner.params) if winner else "n/a",
     }

@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import streamlit as st
@@ -110,7 +109,7 @@ def fingerprint(recipe: Recipe, strategy: type[Strategy]) -> dict[str, int]:
     groups = {
         "the bars": (repr(recipe.market), loading.market_stamp(recipe.market)),
         "the span": (terms.start, terms.end),
-        "the costs": (terms.fee_bps, terms.slippage_bps),
+        "the costs": terms.costs,
         "the cash": terms.cash,
         "the strategy": (strategy.__name__, source_of(strategy).files),
         "the limits": (search["min_trades"], search["max_drawdown"]),
@@ -129,12 +128,8 @@ def _count(label: str, name: str, default: int, *, least: int) -> int:
 
 
 def _optional(label: str, name: str, empty: str) -> Any:
-    """A number if it reads as one. Other text is left for the search to accept or refuse."""
     text = (st.text_input(label, placeholder=empty, help=_HINTS[name], **state.field(name, "")) or "").strip()
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text or None
+    return controls.number_or_text(text) if text else None
 
 
 def _box(parameter: Parameter[Any], label: str, key: str, empty: str) -> object:

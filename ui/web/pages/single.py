@@ -46,7 +46,7 @@ def page(bench: Workbench) -> None:
     result = results.with_plots(test, test.run(params))
     st.html(results.headline(result.metrics))
     _prices_and_trades(results.traded_bars(result, test._bars), result)
-    show.sections(results.equity_sections(result, test._bars))
+    show.sections(results.equity_sections(result, test._bars["close"]))
     show.sections([results.metrics_section({"Value": result.metrics}, results.refusals(result))])
     with top:
         about = subject.label, subject.options
@@ -67,10 +67,14 @@ def _from_forms(bench: Workbench) -> _Subject:
 def _from_run(bench: Workbench, picked: dict[str, Any]) -> _Subject:
     st.sidebar.button("Back to my own settings", icon=":material/arrow_back:", on_click=state.forget, args=(PICKED,))
     run = bench.store.run(picked["run"])
-    test = loading.training(run, picked["fold"])
+    markets = loading.training(run, picked["fold"])
+    test, data = markets.lead, run.data
+    if markets.names:
+        with st.sidebar:
+            name = state.choose("Market", f"market/{run.id}", markets.names, markets.names[0])
+        test, data = markets.tests[markets.names.index(name)], run.markets[name]
     controls.adopt(PICKED, test._parameters, picked["params"])
-    options = run.data["options"]
-    return _Subject(test, PICKED, run.strategy.name, run.data["label"], options)
+    return _Subject(test, PICKED, run.strategy.name, data["label"], data["options"])
 
 
 def _prices_and_trades(bars: pd.DataFrame, result: StoredResult) -> None:
@@ -120,7 +124,7 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         "side": "Side",
         "entry_time": column.DatetimeColumn("Entry", format=when, timezone="UTC"),
         "exit_time": column.DatetimeColumn("Exit", format=when, timezone="UTC"),
-        "return": return_column,
+        "percent": return_column,
         "pnl": column.NumberColumn("Profit", format="%+.2f"),
         "reason": "Ended by",
         "bars": column.NumberColumn("Bars"),
@@ -131,7 +135,7 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         },
         "quantity": column.NumberColumn("Quantity", format="%.6g"),
     }
-    rows = trades.assign(**{"show": "Show", "number": range(1, len(trades) + 1), "return": returns})
+    rows = trades.assign(show="Show", number=range(1, len(trades) + 1), percent=returns)
     show.grid(rows, columns, "trades", rows=6)
 
 

@@ -18,8 +18,8 @@ def take_up(run: StoredRun, places: Places) -> None:
     """A callback. The Optimize page then works out `bound`."""
     stored, values = run.settings, state.settings()
     kept = ("population", "generations", "min_trades", "objective", "holdout", "anchored", *controls.MONEY)
-    values |= {name: stored[name] for name in kept if name in stored}
-    for name in ("max_drawdown", "seed", "train", "test"):
+    values |= {name: stored[name] for name in kept if stored.get(name) is not None}
+    for name in ("max_drawdown", "seed", "train", "test", *controls.HOLDING):
         values[name] = "" if stored.get(name) is None else str(stored[name])
     values["method"] = HOLDOUT if run.kind == "optimize" else WALK_FORWARD
     if owner := places.name_of(run.strategy):
