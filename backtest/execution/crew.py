@@ -23,6 +23,7 @@ class Crew:
         self.seats = seats
         self.forks = fork and can_fork() and not any(seats)
         self.workers: dict[int, WorkerProcess] = {}
+        self._is_abandoned = False
         self._numbers = itertools.count()
         self._shared: dict[Job, SharedJob] = {}
         self._current: SharedJob | None = None
@@ -61,6 +62,12 @@ class Crew:
         self._dismiss(place, why)
         self.muster()
 
+    def abandon(self) -> None:
+        """From any thread: kills the workers and replaces none, so that the call which waits for them raises."""
+        self._is_abandoned = True
+        for worker in list(self.workers.values()):
+            worker.kill()
+
     def close(self) -> None:
         for worker in self.workers.values():
             worker.kill()  # all at once, since each may take a moment to go
@@ -98,6 +105,8 @@ class Crew:
     def _dismiss(self, place: int, why: object) -> None:
         self.workers.pop(place).end()
         self._held.pop(place, None)
+        if self._is_abandoned:
+            raise WorkerError("The workers were ended, since nobody waits for their results.")
         warnings.warn(f"{why} Another takes its place.", RuntimeWarning, stacklevel=1)
 
     def _ask(self, messages: Mapping[int, object], failures: Counter[int]) -> dict[int, object]:

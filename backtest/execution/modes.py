@@ -133,25 +133,25 @@ class GpuWorkers:
 
     def __init__(self, seats: Sequence[Seat], timeout: float) -> None:
         self._cards = list(dict.fromkeys(seat.card for seat in seats))
-        self._pool, self.workers = Pool(seats, timeout), len(seats)
-        self._pool.start()
+        self.pool, self.workers = Pool(seats, timeout), len(seats)
+        self.pool.start()
 
     def describe(self) -> str:
         return f"GPU workers (spawn), {count_workers(self.workers)} on {', '.join(map(str, self._cards))}"
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        return _tally(self._pool, job, candidates, split(_simulate(candidates), self.workers, largest=MAX_CANDIDATES))
+        return _tally(self.pool, job, candidates, split(_simulate(candidates), self.workers, largest=MAX_CANDIDATES))
 
     def record(self, job: Job, params: Params) -> Record:
-        (results,) = self._pool.run(job, [params], [_simulate([params], in_full=True)])
+        (results,) = self.pool.run(job, [params], [_simulate([params], in_full=True)])
         record: Record = results.values[0]
         return record
 
     def forget(self, job: Job) -> None:
-        self._pool.forget(job)
+        self.pool.forget(job)
 
     def close(self) -> None:
-        self._pool.close()
+        self.pool.close()
 
 
 def _start_method(pool: Pool) -> str:

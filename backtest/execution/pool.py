@@ -58,6 +58,9 @@ class Pool:
     def forget(self, job: Job) -> None:
         self._crew.forget(job)
 
+    def abandon(self) -> None:
+        self._crew.abandon()
+
     def close(self) -> None:
         if self._owner == os.getpid():
             self._crew.close()

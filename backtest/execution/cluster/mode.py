@@ -46,8 +46,8 @@ class _Node:
 
 class Cluster:
     def __init__(self, address: str, device: str, timeout: float) -> None:
-        self._address, self._device, self._timeout = address, device, timeout
-        self._terms = remote.Terms("", device, timeout)
+        self._address, self._timeout = address, timeout
+        self._terms = remote.Terms("", device, timeout, remote.fingerprint())
         self._scheduler: Scheduler | None = None
         self._nodes: dict[str, _Node] = {}
         self._capacities: list[remote.Capacity] = []
@@ -148,7 +148,7 @@ class Cluster:
                 continue
             node.future = None
             if not node.matches:
-                _require_same(address, reply)
+                remote.require_same(f"The Dask worker {address}", reply, self._terms.versions)
                 node.matches, node.future = True, scheduler.submit(address, remote.serve, self._terms, None)
             elif type(reply) is tuple:
                 raise _FAILURES[reply[0]](f"{reply[1]}\n(On the Dask worker {address}.)")
@@ -166,7 +166,8 @@ class Cluster:
         self._called_at = time.monotonic()
         gone = {address: self._nodes.pop(address) for address in list(self._nodes) if address not in present}
         for address in gone:
-            warnings.warn(f"The Dask worker {address} has gone. Others take its work.", RuntimeWarning, stacklevel=1)
+            message = f"The Dask worker {address} has gone or is paused. Others take its work."
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
         if not present and (gone or is_first):
             message = f"The cluster has no worker. Waiting up to {self._timeout:g} s for one."
             warnings.warn(message, RuntimeWarning, stacklevel=1)
@@ -185,15 +186,3 @@ class Cluster:
                 f"The Dask worker {address} failed: {type(error).__name__}: {error}\n"
                 "Every worker needs this version of evoback, and each package that the strategy imports."
             ) from error
-
-
-def _require_same(address: str, theirs: dict[str, str]) -> None:
-    ours = remote.fingerprint()
-    differences = [
-        f"{name} {theirs.get(name)} there, {ours[name]} here" for name in ours if theirs.get(name) != ours[name]
-    ]
-    if differences:
-        raise WorkerError(
-            f"The Dask worker {address} has other versions than this machine: {'; '.join(differences)}. "
-            "Install the same evoback from the same lock file on both, and restart the worker."
-        )

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from backtest.errors import DeviceError, InputError, WorkerError
-from backtest.execution.modes import Cpu, GpuWorkers, Mode
+from backtest.execution.modes import Cpu, GpuWorkers
 from backtest.execution.pool import Pool
 from backtest.execution.seats import plan_seats
 from backtest.simulation.job import Job
@@ -36,6 +36,8 @@ class Terms(NamedTuple):
     """Tells one engine's pool from another's."""
     device: str
     timeout: float
+    versions: dict[str, str]
+    """The client's fingerprint."""
 
 
 class Work(NamedTuple):
@@ -56,6 +58,21 @@ class Capacity(NamedTuple):
 @cache
 def fingerprint() -> dict[str, str]:
     """What must be the same on every machine. evoback's code is compared itself, since a checkout may be edited."""
+    return _installed()
+
+
+def require_same(worker: str, there: dict[str, str], here: dict[str, str]) -> None:
+    differences = [
+        f"{name} {there.get(name)} there, {here[name]} here" for name in here if there.get(name) != here[name]
+    ]
+    if differences:
+        raise WorkerError(
+            f"{worker} has other versions than this machine: {'; '.join(differences)}. "
+            "Install the same evoback from the same lock file on both, and restart the worker."
+        )
+
+
+def _installed() -> dict[str, str]:
     digest = hashlib.sha256()
     sources = (path for package in ("backtest", "features") for path in (_ROOT / package).rglob("*"))
     for path in sorted((path for path in sources if path.suffix in (".py", ".cu", ".cuh")), key=Path.as_posix):
@@ -71,10 +88,12 @@ class _Tenant:
     def __init__(self, terms: Terms) -> None:
         self.terms, self.lock, self.last_used = terms, threading.Lock(), time.monotonic()
         self._jobs: dict[str, Job] = {}
-        self._mode: Mode | None = None
+        self._mode: Cpu | GpuWorkers | None = None
+        self.dask_task: Any = None
+        """Dask's record of the call in progress."""
 
     @property
-    def mode(self) -> Mode:
+    def mode(self) -> Cpu | GpuWorkers:
         self._mode = self._mode or _start(self.terms)
         return self._mode
 
@@ -84,6 +103,13 @@ class _Tenant:
         if work.pickled_job is not None and work.job not in self._jobs:
             self._jobs[work.job] = cloudpickle.loads(work.pickled_job)
         return self.mode.tally(self._jobs[work.job], work.candidates) if work.job in self._jobs else None
+
+    def abandon_if_cancelled(self) -> None:
+        """Otherwise a strategy that hangs would hold the Dask worker for several timeouts after its client has gone."""
+        task, pool = self.dask_task, self._mode and self._mode.pool
+        if task and task.state == "cancelled" and pool:
+            _drop(self)
+            pool.abandon()
 
     def close(self) -> None:
         if self._mode:
@@ -99,13 +125,16 @@ def serve(terms: Terms, work: Work | None) -> Any:
 
     An expected failure is returned as (its class's name, its text), since the scheduler need not have our classes.
     """
+    from distributed import get_worker
+
     with _tenants_lock:
         if terms.engine not in _tenants:
             _tenants[terms.engine] = _Tenant(terms)
-            threading.Thread(target=_release_when_idle, args=(_tenants[terms.engine],), daemon=True).start()
+            threading.Thread(target=_watch, args=(_tenants[terms.engine],), daemon=True).start()
         tenant = _tenants[terms.engine]
         tenant.last_used = time.monotonic()
     with tenant.lock:
+        tenant.dask_task = get_worker().state.tasks.get(get_worker().get_current_task())
         try:
             if work is None:
                 return Capacity(tenant.mode.workers, tenant.mode.device, tenant.mode.describe())
@@ -113,31 +142,45 @@ def serve(terms: Terms, work: Work | None) -> Any:
         except (InputError, DeviceError, WorkerError) as error:
             return type(error).__name__, str(error)
         finally:
-            tenant.last_used = time.monotonic()
+            tenant.last_used, tenant.dask_task = time.monotonic(), None
+            if _tenants.get(terms.engine) is not tenant:
+                tenant.close()
 
 
 def release(terms: Terms) -> None:
-    """Ends an engine's pool, as soon as it has finished its chunk."""
+    """Ends an engine's pool."""
     with _tenants_lock:
         _tenants.pop(terms.engine, None)
 
 
-def _release_when_idle(tenant: _Tenant) -> None:
+def _drop(tenant: _Tenant) -> None:
+    with _tenants_lock:
+        if _tenants.get(tenant.terms.engine) is tenant:
+            del _tenants[tenant.terms.engine]
+
+
+def _watch(tenant: _Tenant) -> None:
     while True:
         time.sleep(0.1)
-        with tenant.lock:
-            with _tenants_lock:
-                if _tenants.get(tenant.terms.engine) is tenant:
-                    if time.monotonic() - tenant.last_used < IDLE_SECONDS:
-                        continue
-                    del _tenants[tenant.terms.engine]
-            tenant.close()
-            return
+        if not tenant.lock.acquire(blocking=False):
+            tenant.abandon_if_cancelled()
+            continue
+        try:
+            if time.monotonic() - tenant.last_used >= IDLE_SECONDS:
+                _drop(tenant)
+            if _tenants.get(tenant.terms.engine) is not tenant:
+                tenant.close()
+                return
+        finally:
+            tenant.lock.release()
 
 
-def _start(terms: Terms) -> Mode:
+def _start(terms: Terms) -> Cpu | GpuWorkers:
     from distributed import get_worker
 
+    # This may be a worker restarted at the same address. And the pool runs the files as they are now, not as imported.
+    for there in (fingerprint(), _installed()):
+        require_same("A Dask worker", there, terms.versions)
     threads, reason = get_worker().state.nthreads, rule_out_gpu(terms.device)
     if reason is None:
         try:

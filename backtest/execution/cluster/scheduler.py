@@ -1,5 +1,6 @@
 """The connection to a Dask scheduler. Every call to Dask is made here."""
 
+import asyncio
 import logging
 import pickle
 import re
@@ -13,7 +14,9 @@ from typing import Any
 from backtest.errors import InputError, WorkerError
 
 PATIENCE = 10.0
-"""The seconds in which the scheduler must answer."""
+"""The seconds in which the scheduler must accept a connection."""
+
+_LONGEST_SILENCE = 120.0  # of one that is still connected: it may be busy passing on the bars
 
 
 def check_address(address: object) -> str:
@@ -57,7 +60,9 @@ class Scheduler:
             raise
 
     def workers(self) -> list[str]:
-        return list(self._ask(lambda: self._client.scheduler.ncores()))
+        """Those that take tasks. One that Dask has paused for want of memory would keep a chunk for ever."""
+        known = self._ask(lambda: self._client.scheduler.identity(n_workers=-1))["workers"]
+        return [address for address, facts in known.items() if facts["status"] == "running"]
 
     def submit(self, worker: str, function: Callable[..., Any], *args: Any) -> Any:
         """A future for a call on that worker and no other."""
@@ -99,9 +104,19 @@ class Scheduler:
         with _quiet():
             self._client.close(timeout=PATIENCE)
 
-    def _ask(self, request: Callable[[], Any], seconds: float = PATIENCE) -> Any:
+    def _ask(self, request: Callable[[], Any], seconds: float = _LONGEST_SILENCE) -> Any:
+        async def while_connected() -> Any:
+            answer = asyncio.ensure_future(request())
+            try:
+                while self._client.status == "running":
+                    if (await asyncio.wait([answer], timeout=0.1))[0]:
+                        return answer.result()
+                raise ConnectionError("the connection was closed")
+            finally:
+                answer.cancel()
+
         with self._reporting("Lost"):
-            return self._client.sync(request, callback_timeout=seconds)
+            return self._client.sync(while_connected, callback_timeout=seconds)
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:
@@ -117,7 +132,7 @@ class Scheduler:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for each connection that it finds broken while closing; our error has said why."""
-    logger = logging.getLogger("distributed")
+    logger = logging.getLogger("distributed.client")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
