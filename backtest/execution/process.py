@@ -17,6 +17,8 @@ from typing import Any
 from backtest.execution import worker
 from features.gpu.survey import python_command
 
+# Deaths come from outside too, in bursts, and are cheap to retry. Each hang costs a whole timeout.
+_MOST_DEATHS, _MOST_HANGS = 8, 3
 _STARTING = threading.RLock()  # a fork from another thread would inherit the worker's end of the channel
 
 
@@ -25,8 +27,7 @@ class WorkerLost(Exception):
 
     def __init__(self, text: str, *, hung: bool) -> None:
         super().__init__(text)
-        # Deaths come from outside too, in bursts, and are cheap to retry. Each hang costs a whole timeout.
-        self.proof = 3 if hung else 8
+        self.proof = _MOST_HANGS if hung else _MOST_DEATHS
         """How many such losses in a row show that trying again is useless."""
 
 

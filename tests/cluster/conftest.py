@@ -2,11 +2,14 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import distributed
 import pytest
+from distributed.core import Status
 
+from backtest.simulation.simulator import load_kernels
 from tests.execution.support import ROOT, wait_until
 
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -25,10 +28,37 @@ class Dask:
 
     def add_worker(self, path=ROOT):
         """Its process, once it has joined. It imports from `path` first."""
-        before = set(self.client.nthreads())
-        worker = self._start("worker", self.address, "--nthreads", "1", "--no-nanny", path=path)
-        wait_until(lambda: set(self.client.nthreads()) - before, "the worker joins")
+        before = self._running()
+        worker = self._start("worker", self.address, "--nthreads", "1", "--no-nanny", "--memory-limit", "0", path=path)
+        wait_until(lambda: self._running() - before, "the worker joins")
+        (worker.address,) = self._running() - before
         return worker
+
+    def remove(self, worker):
+        worker.kill()
+        worker.wait()
+        wait_until(lambda: worker.address not in self.client.nthreads(), "it has left")
+
+    def run_on_worker(self, code, worker=None):
+        self.client.run(exec, code, {}, workers=[(worker or self.worker).address])
+
+    @contextmanager
+    def paused(self):
+        """The lasting worker, as if it were short of memory."""
+        self._set_status("paused")
+        try:
+            yield
+        finally:
+            self._set_status("running")
+
+    def _set_status(self, status):
+        address = self.worker.address
+        self.client.run(lambda dask_worker: setattr(dask_worker, "status", Status[status]), workers=[address])
+        wait_until(lambda: (address in self._running()) == (status == "running"), f"the worker is {status}")
+
+    def _running(self):
+        known = self.client.sync(self.client.scheduler.identity)["workers"]
+        return {address for address, facts in known.items() if facts["status"] == "running"}
 
     def close(self):
         self.client.close()
@@ -45,21 +75,24 @@ class Dask:
         return self._processes[-1]
 
 
-def _cluster(tmp_path_factory, workers):
-    dask = Dask(tmp_path_factory.mktemp("dask"))
-    try:
-        dask.workers = [dask.add_worker() for _ in range(workers)]
-        yield dask
-    finally:
-        dask.close()
-
-
 @pytest.fixture
 def empty_cluster(tmp_path_factory):
-    yield from _cluster(tmp_path_factory, 0)
+    with closing(Dask(tmp_path_factory.mktemp("dask"))) as dask:
+        yield dask
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """One worker, which the module's tests must leave alive."""
-    yield from _cluster(tmp_path_factory, 1)
+def _lasting_cluster(tmp_path_factory):
+    load_kernels()  # or each worker would compile them, while a test waits
+    with closing(Dask(tmp_path_factory.mktemp("dask"))) as dask:
+        dask.worker = dask.add_worker()
+        yield dask
+
+
+@pytest.fixture
+def cluster(_lasting_cluster):
+    """It has one worker, which a test must leave alive. Those that a test adds end with it."""
+    yield _lasting_cluster
+    for worker in _lasting_cluster._processes[2:]:
+        _lasting_cluster.remove(worker)
+    assert _lasting_cluster.worker.poll() is None

@@ -1,20 +1,37 @@
 import json
+import logging
 import pickle
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections import Counter
+from logging.handlers import BufferingHandler
 
 import pytest
 from pandas.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import cli
 import features as f
 from backtest import Backtest, Engine, InputError, Int, Rules, Side, Strategy, WorkerError
+from backtest.execution import process
 from backtest.execution.cluster import remote, scheduler
 from backtest.runs.store.reading import Store
-from tests.execution.support import CANDIDATES, ROOT, assert_same_bits, children, needs_proc, on_cpu, wait_until
+from tests.execution.support import (
+    CANDIDATES,
+    ROOT,
+    assert_same_bits,
+    at_level,
+    backtest_with,
+    children,
+    hang,
+    needs_proc,
+    on_cpu,
+    wait_until,
+)
 from tests.gpu.support import using_stand_in
 from tests.store.common import SEARCH, STORE, answer, generations_stored, write_inputs
 from tests.support.bars import random_bars
@@ -41,30 +58,26 @@ class Moody(Strategy):
 TEST = Backtest(Moody, BARS)
 
 
-def start_command(line):
-    command = [sys.executable, cli.__file__, *line.split(), "--json"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
-def test_a_run_that_loses_one_of_two_workers_ends_as_one_left_alone(empty_cluster, tmp_path, monkeypatch):
+def test_a_run_that_loses_one_of_two_workers_ends_as_one_left_alone(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_inputs()
-    victim, _ = empty_cluster.add_worker(), empty_cluster.add_worker()
-    search = f"optimize {SEARCH} --generations 150 --device cpu"
-    with start_command(f"{search} --cluster {empty_cluster.address}") as command:
-        wait_until(lambda: generations_stored() >= 20 or command.poll() is not None, "the run is under way")
+    victim = cluster.add_worker()
+    search = f"optimize {SEARCH} --generations 70 --device cpu"
+    line = [sys.executable, cli.__file__, *search.split(), "--cluster", cluster.address, "--json"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as command:
+        wait_until(lambda: generations_stored() >= 5 or command.poll() is not None, "the run is under way")
         victim.kill()
         printed, told = command.communicate()
     assert command.returncode == 0, told
     assert "has gone" in told
     assert "Traceback" not in told
-    with start_command(f"{search} --workers 1 --store alone.db") as alone:
-        assert answer(json.loads(printed)) == answer(json.loads(alone.communicate()[0]))
+    alone = CliRunner().invoke(cli.app, f"{search} --workers 1 --store alone.db --json")
+    assert answer(json.loads(printed)) == answer(json.loads(alone.stdout))
     assert_frame_equal(*(Store(each).run("last").trials() for each in (STORE, "alone.db")), check_exact=True)
 
 
 @pytest.mark.filterwarnings("ignore:The (cluster has no|Dask) worker")
-def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(empty_cluster, monkeypatch):
+def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(cluster, monkeypatch):
     sent, submit = [], scheduler.Scheduler.submit
 
     def spy(self, worker, function, *args):
@@ -81,14 +94,15 @@ def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(empty_clust
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), table)
         return engine.workers == workers
 
-    with Engine(cluster=empty_cluster.address, device="cpu") as engine:
+    with cluster.paused():
+        engine = Engine(cluster=cluster.address, device="cpu")
+    with engine:
         assert engine.workers == 0
-        first = empty_cluster.add_worker()
         assert agrees(1)
-        empty_cluster.add_worker()
+        late = cluster.add_worker()
         wait_until(lambda: agrees(2), "the late joiner works")
         assert agrees(2)
-        first.kill()
+        late.kill()
         assert agrees(1)
     carried = [worker for worker, size in sent if size > BARS.to_numpy().nbytes]
     assert list(Counter(carried).values()) == [2, 2]
@@ -97,15 +111,16 @@ def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(empty_clust
 
 @needs_proc
 def test_a_worker_keeps_no_pool_for_an_engine_that_is_closed_or_silent(cluster):
-    (worker,) = cluster.workers
+    worker = cluster.worker
+    wait_until(lambda: not children(worker.pid), "earlier tests' pools have ended")
     with Engine(cluster=cluster.address, device="cpu") as engine:
         assert "1 worker" in str(engine)
         assert_same_bits(TEST.run_many(CANDIDATES, engine=engine), on_cpu(TEST))
         (pool,) = children(worker.pid)
 
-        cluster.client.run(exec, f"import {remote.__name__} as r; r.IDLE_SECONDS = 0")
+        cluster.run_on_worker(f"import {remote.__name__} as r; r.IDLE_SECONDS = 0")
         wait_until(lambda: pool not in children(worker.pid), "the idle pool ends")
-        cluster.client.run(exec, f"import {remote.__name__} as r; r.IDLE_SECONDS = 1e9")
+        cluster.run_on_worker(f"import {remote.__name__} as r; r.IDLE_SECONDS = 1e9")
         assert_same_bits(TEST.run_many(CANDIDATES, engine=engine), on_cpu(TEST))
     wait_until(lambda: not children(worker.pid), "the pool ends with its engine")
 
@@ -119,48 +134,86 @@ def test_a_worker_keeps_no_pool_for_an_engine_that_is_closed_or_silent(cluster):
     ],
 )
 def test_a_candidate_that_raises_hangs_or_crashes_is_named_and_the_dask_worker_lives(cluster, level, error, message):
+    cluster.run_on_worker(f"import {process.__name__} as p; p._MOST_DEATHS = p._MOST_HANGS = 2")  # each costs a spawn
     engine = Engine(cluster=cluster.address, device="cpu", timeout=1 if level == -2 else None)
     with engine, pytest.raises(error, match=message):
         TEST.run_many([{"level": level}], engine=engine)
-    assert cluster.workers[0].poll() is None
 
 
-def test_a_worker_with_a_gpu_uses_it(empty_cluster, tmp_path_factory):
-    with using_stand_in(tmp_path_factory) as machine:
+@needs_proc
+def test_a_hanging_chunk_ends_when_its_client_is_interrupted(cluster, tmp_path):
+    hanging = tmp_path / "hanging"
+    test = backtest_with(at_level(1, hang, once=hanging))
+
+    def interrupt():
+        wait_until(hanging.exists, "the chunk hangs")
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background inherits it ignored
+    try:
+        with Engine(cluster=cluster.address, device="cpu") as engine:
+            threading.Thread(target=interrupt).start()
+            with pytest.raises(KeyboardInterrupt):
+                test.run_many(CANDIDATES, engine=engine)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    wait_until(lambda: not children(cluster.worker.pid), "the pool has ended, long before the timeout")
+
+
+def test_a_worker_with_a_gpu_uses_it(cluster, tmp_path_factory):
+    with using_stand_in(tmp_path_factory) as machine, cluster.paused():
         machine.set(cards=1)
-        empty_cluster.add_worker()
-        with Engine(cluster=empty_cluster.address) as engine:
+        cluster.add_worker()
+        with Engine(cluster=cluster.address) as engine:
             assert engine.device == "cuda"
             machine.forget()
             assert_same_bits(TEST.run_many(CANDIDATES, engine=engine), on_cpu(TEST))
         assert machine.events("launch")
 
 
-def test_a_worker_with_other_code_or_none_is_refused(empty_cluster, tmp_path):
+def test_a_worker_with_other_code_or_none_is_refused(cluster, tmp_path):
     for package in ("backtest", "features"):
-        shutil.copytree(ROOT / package, tmp_path / "edited" / package, ignore=shutil.ignore_patterns("__pycache__"))
-    with (tmp_path / "edited/features/indicators.py").open("a") as file:
-        file.write("# edited\n")
+        shutil.copytree(ROOT / package, tmp_path / "copy" / package)
     (tmp_path / "backtest.py").touch()
-    for path, message in ((tmp_path / "edited", "other versions.*evoback's code"), (tmp_path, "needs this version")):
-        worker = empty_cluster.add_worker(path)
-        with pytest.raises(WorkerError, match=message):
-            Engine(cluster=empty_cluster.address)
-        worker.kill()
-        wait_until(lambda: not empty_cluster.client.nthreads(), "it has left")
+    with cluster.paused():
+        worker = cluster.add_worker(tmp_path / "copy")
+        cluster.run_on_worker(f"import {remote.__name__} as r; r.fingerprint()", worker)
+        with (tmp_path / "copy/features/indicators.py").open("a") as file:
+            file.write("# edited under a running worker\n")
+        with pytest.raises(WorkerError, match=r"A Dask worker has other versions.*evoback's code"):
+            Engine(cluster=cluster.address)
+        cluster.run_on_worker(f"import {remote.__name__} as r; r.fingerprint.cache_clear()", worker)
+        with pytest.raises(WorkerError, match=rf"{worker.address} has other versions.*evoback's code"):
+            Engine(cluster=cluster.address)
+        cluster.remove(worker)
+        cluster.add_worker(tmp_path)
+        with pytest.raises(WorkerError, match="needs this version"):
+            Engine(cluster=cluster.address)
 
 
-def test_a_cluster_without_workers_or_without_its_scheduler_is_an_error(empty_cluster, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE", 3.0)
+@pytest.mark.filterwarnings("ignore:The cluster has no worker")
+def test_a_paused_worker_is_not_waited_for(cluster):
+    engine = Engine(cluster=cluster.address, device="cpu", timeout=0.5)
+    with cluster.paused(), pytest.warns(RuntimeWarning, match="is paused"), pytest.raises(WorkerError, match="no free"):
+        TEST.run_many(CANDIDATES, engine=engine)
+
+
+def test_a_cluster_without_workers_or_without_its_scheduler_is_an_error_and_no_log(empty_cluster):
     with pytest.warns(RuntimeWarning, match="no worker"), pytest.raises(WorkerError, match="no free worker"):
         TEST.run_many(CANDIDATES, engine=Engine(cluster=empty_cluster.address, timeout=0.5))
-    empty_cluster.add_worker()
-    with Engine(cluster=empty_cluster.address, device="cpu") as engine:
-        empty_cluster.client.close()
-        empty_cluster.scheduler.kill()
-        empty_cluster.scheduler.wait()
+    with pytest.warns(RuntimeWarning, match="no worker"):
+        engine = Engine(cluster=empty_cluster.address)
+    empty_cluster.client.close()
+    empty_cluster.scheduler.kill()
+    empty_cluster.scheduler.wait()
+    log, logger = BufferingHandler(100), logging.getLogger("distributed")
+    logger.addHandler(log)
+    try:
         with pytest.raises(WorkerError, match="Lost the Dask scheduler"):
             TEST.run_many(CANDIDATES, engine=engine)
+    finally:
+        logger.removeHandler(log)
+    assert [record.getMessage() for record in log.buffer if record.levelno >= logging.WARNING] == []
 
 
 def test_an_unreachable_scheduler_is_an_error(monkeypatch):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from backtest import Backtest, Engine, Int, Rules, Side, Strategy
+from backtest.simulation.simulator import load_kernels
 from tests.support.bars import random_bars
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -97,6 +98,7 @@ def corrupt(side):
 
 def start_script(source, **options):
     """Runs a script from standard input, where multiprocessing's spawn could not import it again."""
+    load_kernels()  # or the script would compile them, while a test waits
     script = subprocess.Popen(
         [sys.executable, "-"],
         stdin=subprocess.PIPE,

@@ -5,6 +5,7 @@ import multiprocessing.connection
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -69,15 +70,18 @@ def test_one_worker_is_no_child_at_all(new_children):
 def test_workers_start_once_for_many_calls_and_jobs_and_give_the_same_bits(start_method, new_children):
     bars = random_bars(1, 2_001, price=500.0, freq="4h")
     tests = [Backtest(name, bars, start=bars.index[300]) for name in builtin_names()]
-    with Engine(workers=2, device="cpu") as two, Engine(workers=3, device="cpu") as three:
-        assert str(three).startswith(f"CPU pool ({start_method}), 3 workers")
+    counts = (2, 3) if start_method == "fork" else (2,)  # each spawned worker takes seconds
+    with ExitStack() as stack:
+        engines = [stack.enter_context(Engine(workers=count, device="cpu")) for count in counts]
+        assert str(engines[0]).startswith(f"CPU pool ({start_method}), 2 workers")
         seen = set()
-        for test in tests * 2:
-            candidates = random_candidates(test._job, 37, seed=len(seen))
-            for engine in (two, three):
-                assert_same_bits(test.run_many(candidates, engine=engine), on_cpu(test, candidates))
+        for seed, test in enumerate(tests * 2):
+            candidates = random_candidates(test._job, 37, seed=seed)
+            expected = on_cpu(test, candidates)
+            for engine in engines:
+                assert_same_bits(test.run_many(candidates, engine=engine), expected)
             seen |= new_children()
-        assert len(seen) == 5
+        assert len(seen) == sum(counts)
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 1_100])

@@ -48,7 +48,8 @@ def using_stand_in(tmp_path_factory):
     """A machine with two cards on which CUDA has not started, for this process and those that it starts."""
     if shutil.which("g++") is None:
         lack("g++")
-    compiled = tmp_path_factory.getbasetemp() / "kernels"
+    base = tmp_path_factory.getbasetemp()
+    compiled = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernels"  # one for the whole test run
     compiled.mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         for name in _cupy_modules():
