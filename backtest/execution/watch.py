@@ -1,7 +1,7 @@
-"""Applies the timeout to a strategy's `rules` where they run in this process, with no worker that could be killed.
+"""Applies the timeout to a strategy's `rules` and own indicators where they run in this process, not in a worker.
 
-A clock ticks a few times in each timeout, and looks at the thread's stack. If it keeps finding the same call of the
-rules, it raises in that thread. So a candidate costs nothing, and neither compiling nor a suspended process counts.
+A clock ticks a few times in each timeout, and looks at the thread's stack. If it keeps finding the same call of
+either, it raises in that thread. So a candidate costs nothing, and neither compiling nor a suspended process counts.
 """
 
 import ctypes
@@ -14,8 +14,10 @@ from types import FrameType
 
 from backtest.errors import WorkerError
 from backtest.execution.pool import name_candidates
-from backtest.strategy.base import Params, rules_for
+from backtest.strategy.base import rules_for
+from features.custom import _Call
 
+_RULES, _INDICATOR = rules_for.__code__, _Call.run.__code__
 _TICKS = 8  # in a timeout
 _SHORTEST_TICK = 0.001  # seconds; less would leave no time between two
 
@@ -26,18 +28,26 @@ class _Overdue(BaseException):
 
 class _Watch:
     def __init__(self) -> None:
-        self.culprit: Params | None = None
+        self.culprit: str | None = None
         self._call: FrameType | None = None
         self._ticks = 0
 
     def is_overdue(self, frame: FrameType | None) -> bool:
-        while frame and frame.f_code is not rules_for.__code__:
+        while frame and frame.f_code is not _RULES and frame.f_code is not _INDICATOR:
             frame = frame.f_back
         self._call, self._ticks = frame, self._ticks + 1 if frame is self._call else 0
         if frame is None or self._ticks < _TICKS:
             return False
-        self.culprit = frame.f_locals["params"]
+        self.culprit = _name(frame)
         return True
+
+
+def _name(call: FrameType) -> str:
+    """An indicator's call serves many candidates, so its own numbers are named instead."""
+    given = call.f_locals
+    if call.f_code is _RULES:
+        return f"The strategy hangs on {name_candidates([given['params']], [0])}"
+    return f"{given['self']._describe(len(given['times']), given['inputs'])} hangs."
 
 
 @contextmanager
@@ -51,8 +61,7 @@ def watching_rules(timeout: float) -> Iterator[None]:
             raise
     if watch.culprit is not None:  # even if the strategy swallowed the exception, since its rules may then be others
         raise WorkerError(
-            f"The strategy hangs on {name_candidates([watch.culprit], [0])}\n"
-            f"Its rules gave no answer within the timeout of {timeout:g} s. "
+            f"{watch.culprit}\nIt gave no answer within the timeout of {timeout:g} s. "
             "See what the strategy does with these parameters. If it is only slow, raise the timeout."
         )
 

@@ -10,9 +10,11 @@ from contextlib import suppress
 import pytest
 from typer.testing import CliRunner
 
-from backtest import Engine, WorkerError
+import features as f
+from backtest import Backtest, Engine, Int, Rules, Side, Strategy, WorkerError
 from cli import app
 from tests.execution.support import CANDIDATES, assert_same_bits, at_level, backtest_with, hang, needs_proc, on_cpu
+from tests.support.bars import random_bars
 
 pytestmark = needs_proc
 NAMED = r"(?s)hangs on the candidate with level=23\..*timeout of 0.3 s"
@@ -54,6 +56,21 @@ def test_the_callers_own_alarm_is_left_alone():
         run(spin)
     finally:
         assert signal.alarm(0) > 0
+
+
+def test_an_indicator_that_hangs_is_named_with_its_numbers():
+    @f.indicator
+    def stuck(close, level):
+        return hang(None) if level == 23 else close
+
+    class Own(Strategy):
+        level = Int(1, 99, default=50)
+
+        def rules(self, bars):
+            return Rules(long=Side(stuck(bars.close, self.level) > 0))
+
+    with pytest.raises(WorkerError, match=r"(?s)indicator stuck, given 300 bars, 23, hangs.*timeout of 0.3 s"):
+        Backtest(Own, random_bars(0, 300)).run_many(CANDIDATES, engine=Engine(workers=1, device="cpu", timeout=0.3))
 
 
 def test_only_one_candidates_time_counts():
