@@ -33,13 +33,15 @@ class Backend(Protocol[Answers]):
     bars: int
     max_rows: int
     """How many rows the evaluator should keep, unless a single candidate needs more."""
+    max_thin_rows: int
+    """The same for the short rows of checkpoints; 0 if it has none."""
     max_candidates: int
     """How many candidates one call should get."""
 
     def column(self, name: str) -> int:
         """The address of a column of the bars."""
 
-    def allocate(self, rows: int) -> list[int]:
+    def allocate(self, rows: int, thin: bool) -> list[int]:
         """The addresses of at least that many new rows, valid for as long as the backend lives."""
 
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:

@@ -6,8 +6,9 @@
 4. Let the backend pick the bars at which each condition holds, and read the wanted values there.
 """
 
-from collections import OrderedDict
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
+from operator import gt, le
 from typing import Generic
 
 import numpy as np
@@ -16,19 +17,17 @@ from numpy.typing import NDArray
 from features.backend import Answers, Backend, Floats, Ints, Selection
 from features.batch import Batch, Query, group_by_shape
 from features.host import HostOp
-from features.program import Program, Stored, compile_program
+from features.program import CHECKPOINTS, Program, Stored, compile_program
+from features.rows import Key, RowCache
 from features.series import COLUMN, Operand
 
-_Key = bytes
 _WORTH_SHARING = 4  # candidates
 
 
 class Evaluator(Generic[Answers]):
     def __init__(self, backend: Backend[Answers]) -> None:
         self._backend = backend
-        self._cache: OrderedDict[_Key, list[int]] = OrderedDict()  # rows of stored series, least recently used first
-        self._free: list[int] = []
-        self._allocated = 0
+        self._caches = RowCache(backend, thin=False), RowCache(backend, thin=True)
         self._lengths: dict[str | None, int] = {None: backend.bars}  # of each scale
 
     def select(
@@ -40,55 +39,61 @@ class Evaluator(Generic[Answers]):
 
     def answer(self, batch: Batch, start: int) -> Iterator[tuple[NDArray[np.intp], Answers]]:
         """`select` for candidates of one shape."""
-        program = compile_program(batch.shape, len(batch.members) >= _WORTH_SHARING)
+        backend = self._backend
+        program = compile_program(batch.shape, len(batch.members) >= _WORTH_SHARING, backend.max_thin_rows > 0)
         order = _neighbours_first(program, batch.constants)
         members, constants = batch.members[order], batch.constants[order]
         keys = [_keys(stored, constants) for stored in program.stored]
+        # At their largest, a candidate's answers take a row for each value.
+        step = max(1, backend.max_rows // max(1, sum(len(query.values) for query in program.queries)))
         for piece in self._pieces(program, keys, len(members)):
             addresses = self._prepare(program, [each[piece] for each in keys], constants[piece], len(members) == 1)
-            yield members[piece], self._backend.select(program, addresses, constants[piece], start)
+            for at in range(0, len(addresses), step):
+                part = slice(piece.start + at, min(piece.start + at + step, piece.stop))
+                yield members[part], backend.select(program, addresses[at : at + step], constants[part], start)
 
     def compute(self: "Evaluator[Selection]", series: Sequence[Operand]) -> Floats:
         """Every value of each series, as [bar, series]."""
         ((_, selection),) = self.select([[(1.0, *series)]])
         return selection.values.reshape(self._backend.bars, len(series))
 
-    def _pieces(self, program: Program, keys: list[list[_Key]], count: int) -> Iterator[slice]:
-        """Runs of candidates whose stored rows and answers, at their largest, fit the backend's budget together."""
-        answer_rows = sum(len(query.values) for query in program.queries)
-        owned = [(keys[i], stored.rows) for i, stored in enumerate(program.stored) if not _is_column(stored)]
+    def _pieces(self, program: Program, keys: list[list[Key]], count: int) -> Iterator[slice]:
+        """Runs of candidates whose stored rows fit the caches together, or are no more than one of them needs."""
+        owned = [(each, stored) for each, stored in zip(keys, program.stored, strict=True) if not _is_column(stored)]
+
+        def rows(first: int, stop: int) -> list[int]:
+            counts = [0, 0]
+            for each, stored in owned:
+                counts[stored.op == CHECKPOINTS] += stored.rows * len(set(each[first:stop]))
+            return counts
+
+        limits = list(map(max, rows(0, 1), (cache.size for cache in self._caches)))
         first = 0
         while first < count:
-            seen: set[_Key] = set()
-            rows, stop = 0, first
-            while stop < min(count, first + self._backend.max_candidates):
-                rows += answer_rows
-                for each, width in owned:
-                    if each[stop] not in seen:
-                        seen.add(each[stop])
-                        rows += width
-                if rows > self._backend.max_rows and stop > first:
-                    break
-                stop += 1
+            stop = min(count, first + self._backend.max_candidates)
+            if not all(map(le, rows(first, stop), limits)):
+                stop = first + bisect(range(first + 1, stop), False, key=lambda n: any(map(gt, rows(first, n), limits)))
             yield slice(first, stop)
             first = stop
 
-    def _prepare(self, program: Program, keys: list[list[_Key]], constants: Floats, alone: bool) -> Ints:
+    def _prepare(self, program: Program, keys: list[list[Key]], constants: Floats, alone: bool) -> Ints:
         """Makes sure that every row which the queries read is computed, and returns each candidate's addresses."""
-        missing, in_use = self._find_missing(program, keys, len(constants))
+        missing, in_use = self._find_missing(program, keys)
         addresses = np.zeros((len(constants), program.slots), dtype=np.int64)
         for stored, each, absent in zip(program.stored, keys, missing, strict=True):
-            slots = slice(stored.slot, stored.slot + stored.rows)
+            slots, cache = slice(stored.slot, stored.slot + stored.rows), self._caches[stored.op == CHECKPOINTS]
             if _is_column(stored):
                 addresses[:, slots] = self._backend.column(stored.op.removeprefix(COLUMN))
                 continue
-            todo = [candidate for key, candidate in absent.items() if key not in self._cache]
-            fresh = {each[candidate]: self._take(stored.rows, in_use) for candidate in todo}
+            todo = [candidate for key, candidate in absent.items() if key not in cache.rows]
+            fresh = {each[candidate]: cache.take(stored.rows, in_use) for candidate in todo}
             unused = [0] * stored.rows  # whatever would read it is in the cache already
-            addresses[:, slots] = [fresh.get(key) or self._cache.get(key, unused) for key in each]
+            places = {key: place for place, key in enumerate(set(each))}
+            rows = np.array([fresh.get(key) or cache.rows.get(key, unused) for key in places])
+            addresses[:, slots] = rows[list(map(places.__getitem__, each))] if len(rows) > 1 else rows
             if todo:
                 self._fill(stored, addresses[todo], constants[todo], alone)
-                self._cache.update(fresh)  # only now, so that an interrupt cannot leave an unfilled row behind
+                cache.rows.update(fresh)  # only now, so that an interrupt cannot leave an unfilled row behind
         return addresses
 
     def _fill(self, stored: Stored, addresses: Ints, constants: Floats, alone: bool) -> None:
@@ -105,45 +110,31 @@ class Evaluator(Generic[Answers]):
             backend.write(rows[stored.slot], values)
             self._lengths[stored.scale] = len(values)
 
-    def _find_missing(
-        self, program: Program, keys: list[list[_Key]], count: int
-    ) -> tuple[list[dict[_Key, int]], set[_Key]]:
+    def _find_missing(self, program: Program, keys: list[list[Key]]) -> tuple[list[dict[Key, int]], set[Key]]:
         """For each stored entry, the keys to compute and a candidate that has each; and all the keys in use."""
-        needed: list[set[int]] = [set() for _ in program.stored]
+        needed: list[dict[Key, int]] = [{} for _ in program.stored]
         for index in program.reads:
-            needed[index].update(range(count))
-        missing: list[dict[_Key, int]] = [{} for _ in program.stored]
-        in_use: set[_Key] = set()
-        for index in reversed(range(len(program.stored))):
-            if _is_column(program.stored[index]):
+            needed[index].update(zip(keys[index], range(len(keys[index])), strict=True))
+        missing: list[dict[Key, int]] = [{} for _ in program.stored]
+        for index, stored in reversed(list(enumerate(program.stored))):
+            if _is_column(stored):
                 continue
-            for key, candidate in {keys[index][candidate]: candidate for candidate in needed[index]}.items():
-                in_use.add(key)
-                if key in self._cache:
-                    self._cache.move_to_end(key)
+            cached = self._caches[stored.op == CHECKPOINTS].rows
+            for key, candidate in needed[index].items():
+                if key in cached:
+                    cached.move_to_end(key)
                 else:
                     missing[index][key] = candidate
-            for source in program.stored[index].reads:
-                needed[source].update(missing[index].values())
-        return missing, in_use
-
-    def _take(self, rows: int, in_use: set[_Key]) -> list[int]:
-        while len(self._free) < rows:
-            oldest = next(iter(self._cache), None)
-            if self._allocated < self._backend.max_rows or oldest is None or oldest in in_use:
-                added = self._backend.allocate(rows)
-                self._allocated += len(added)
-                self._free += added
-            else:
-                self._free += self._cache.pop(oldest)
-        return [self._free.pop() for _ in range(rows)]
+            for source in stored.reads:
+                needed[source].update({keys[source][candidate]: candidate for candidate in missing[index].values()})
+        return missing, set().union(*needed)
 
 
 def _is_column(stored: Stored) -> bool:
     return stored.op.startswith(COLUMN)
 
 
-def _keys(stored: Stored, constants: Floats) -> list[_Key]:
+def _keys(stored: Stored, constants: Floats) -> list[Key]:
     if not stored.key_columns:
         return [stored.signature] * len(constants)
     data, width = constants[:, stored.key_columns].tobytes(), 8 * len(stored.key_columns)

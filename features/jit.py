@@ -1,14 +1,14 @@
-"""How every Numba kernel is compiled, and the few machine operations that kernels use.
+"""How every Numba kernel is compiled, and the few machine operations that kernels use."""
 
-Numba's disk cache notices only edits to a kernel's own file, so a kernel's callees and constants stay in that file.
-"""
-
+import inspect
 import warnings
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, register_jitable
 
@@ -20,7 +20,12 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 
 def kernel(function: _Function) -> _Function:
-    """Compiles a function that Python calls, and keeps the machine code on disk."""
+    """Compiles a function that Python calls, and keeps the machine code on disk.
+
+    Numba's cache misses an edit to a callee in another file. So a kernel's callees stay in its folder, or in this file,
+    and the name under which it is cached holds a checksum of those.
+    """
+    function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent):08x}"
     try:
         return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # Numba found no folder that it may write to
@@ -29,6 +34,11 @@ def kernel(function: _Function) -> _Function:
             stacklevel=1,
         )
         return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(file.read_bytes() for file in [Path(__file__), *sorted(folder.glob("*.py"))]))
 
 
 def helper(function: _Function) -> _Function:
@@ -64,17 +74,6 @@ def _count_bits(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
-def _ones_at(context: Any, address: Any) -> Any:
-    """A uint64 with a bit for each of the 64 floats at an address, set where that is 1.0."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), 64)
-        values = builder.load(builder.inttoptr(args[0], vector.as_pointer()), align=8, typ=vector)
-        return builder.bitcast(builder.fcmp_ordered("==", values, vector([1.0] * 64)), ir.IntType(64))
-
-    return types.uint64(types.int64), generate
-
-
 def _reinterpret(source: Any, target: Any) -> Any:
     """The same 64 bits as another type."""
 
@@ -90,6 +89,5 @@ def _reinterpret(source: Any, target: Any) -> Any:
 bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
 float_of: Callable[[int], float] = _reinterpret(types.int64, types.float64)
 floats_at: Callable[[Any], Any] = intrinsic(_float_pointer)
-ones_at: Callable[[Any], Any] = intrinsic(_ones_at)
 lowest_bit: Callable[[Any], int] = intrinsic(_lowest_bit)
 count_bits: Callable[[Any], int] = intrinsic(_count_bits)

@@ -18,6 +18,7 @@ from features.series import COLUMN
 TABLE_KINDS = ("sums", "squares", "products", "maxima", "minima")
 TABLE_ROWS = 3
 RECURRENCES = ("hold", "accumulate", "ratchet", "latch")
+CHECKPOINTS = "checkpoints"
 LOOKBACKS = ("take", "deviation")
 _OF_ROWS = frozenset(("smooth", *TABLE_KINDS, *RECURRENCES, *LOOKBACKS))
 
@@ -26,7 +27,8 @@ class Instruction(NamedTuple):
     """One line of a formula. Its arguments depend on the operator.
 
     constant: (column of the constants); load: (slot); shift: (slot, column of the lag);
-    a window: (slot, column of the length, first slot of each table); any other: earlier lines of the formula.
+    a window: (slot, column of the length, first slot of each table);
+    replay: (slot of the checkpoints, slot of their source, column of the weight); any other: earlier lines.
     """
 
     op: str
@@ -42,7 +44,7 @@ class Stored:
     """A series, or a table, that is computed for all bars."""
 
     op: str
-    """A column's operator, "formula", "smooth", a `HostOp`, or one of TABLE_KINDS, RECURRENCES or LOOKBACKS."""
+    """A column's operator, "formula", "smooth", CHECKPOINTS, a `HostOp`, or one of the kinds listed above."""
     slot: int
     """Where the address of its first row stands in a candidate's list of addresses."""
     rows: int
@@ -81,10 +83,14 @@ class Program:
 
 
 @lru_cache(maxsize=256)
-def compile_program(shape: Shape, share: bool) -> Program:
-    """`share` stores the work that all candidates have in common, which pays when there are several."""
-    compiler = _Compiler(shape.steps)
-    for index in sorted(_must_store(shape.steps) | (_shared_work(shape) if share else set())):
+def compile_program(shape: Shape, share: bool, checkpoints: bool = False) -> Program:
+    """`share` stores the work that all candidates have in common, which pays when there are several.
+
+    With it, `checkpoints` keeps no more than those of an average that is likely to be wanted at few bars.
+    """
+    stored = _must_store(shape.steps) | (_shared_work(shape) if share else set())
+    compiler = _Compiler(shape.steps, _seldom_read(shape, stored) if share and checkpoints else set())
+    for index in sorted(stored):
         compiler.store(index)
     reads: set[int] = set()
     queries = tuple(
@@ -125,21 +131,43 @@ def _must_store(steps: tuple[Step, ...]) -> set[int]:
     return stored
 
 
+def _is_shared(shape: Shape) -> list[bool]:
+    """For each step, whether it is the same for every candidate."""
+    shared: list[bool] = []
+    for op, args in shape.steps:
+        shared.append(args[0] in shape.shared_columns if op == "constant" else all(shared[arg] for arg in args))
+    return shared
+
+
+def _seldom_read(shape: Shape, stored: set[int]) -> set[int]:
+    """The averages of a shared series that only queries read, and only after a term that needs no such average."""
+    steps, shared = shape.steps, _is_shared(shape)
+    averages = {i for i, step in enumerate(steps) if step.op == "smooth" and shared[step.args[0]] and not shared[i]}
+    reads: list[set[int]] = []  # the averages in each step's formula
+    often: set[int] = set()
+    for index, step in enumerate(steps):
+        inputs = set().union(*(reads[arg] for arg in _inputs(step)))
+        if index in stored or step.op == "shift":
+            often |= inputs
+        reads.append({index} & averages if index in stored else inputs)
+    for query in shape.queries:
+        terms = _Compiler(steps, set()).terms(query[:1])
+        if all(reads[term] or steps[term].op == "constant" for term in terms):
+            often.update(*(reads[each] for each in (terms if any(reads[term] for term in terms) else query)))
+    return averages - often
+
+
 def _shared_work(shape: Shape) -> set[int]:
     """The largest expressions that are the same for every candidate."""
-    shared: list[bool] = []
+    shared = _is_shared(shape)
     wanted = {root for query in shape.queries for root in query}
-    for step in shape.steps:
-        same = step.args[0] in shape.shared_columns if step.op == "constant" else all(shared[a] for a in step.args)
-        shared.append(same)
-        if not same:
-            wanted.update(_inputs(step))
+    wanted.update(*(_inputs(step) for step, same in zip(shape.steps, shared, strict=True) if not same))
     return {index for index in wanted if shared[index] and shape.steps[index].op not in ("constant", "shift")}
 
 
 class _Compiler:
-    def __init__(self, steps: tuple[Step, ...]) -> None:
-        self.steps = steps
+    def __init__(self, steps: tuple[Step, ...], thin: set[int]) -> None:
+        self.steps, self._thin = steps, thin
         self.stored: list[Stored] = []
         self.slots = 0
         self._entry_of: dict[int, int] = {}
@@ -156,6 +184,7 @@ class _Compiler:
         rows = TABLE_ROWS if op in TABLE_KINDS else 1
         self._entry_of[index] = len(self.stored)
         inputs = tuple(sorted(reads)), sources, columns, self._scales[index], formula
+        op = CHECKPOINTS if index in self._thin else op
         self.stored.append(Stored(op, self.slots, rows, *inputs, *self._identity(index)))
         self.slots += rows
 
@@ -178,6 +207,8 @@ class _Compiler:
 
     def _instruction(self, index: int, line_of: dict[int, int], reads: set[int]) -> Instruction:
         op, args = self.steps[index]
+        if index in self._thin:
+            return Instruction("replay", (self._slot(index, reads), self._slot(args[0], reads), self._column(args[2])))
         if index in self._entry_of:
             return Instruction("load", (self._slot(index, reads),))
         if op == "constant":

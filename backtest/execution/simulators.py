@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
-from features.cpu.backend import CACHE_BYTES, CACHE_ROWS
+from features.cpu.backend import CACHE_BYTES, cache_bytes
 from features.evaluator import Evaluator
 from features.gpu.runtime import Gpu
 
@@ -81,7 +81,7 @@ class CardSimulators(Simulators[HybridSimulator]):
 
 
 def _largest_cache(simulator: Simulator) -> int:
-    return min(CACHE_BYTES, CACHE_ROWS * 8 * simulator.job.bars)
+    return cache_bytes(simulator.job.bars)
 
 
 def _bytes_on_card(simulator: HybridSimulator) -> int:

@@ -7,8 +7,11 @@ from functools import lru_cache
 import numpy as np
 
 from features.backend import Floats, Ints, Selection
-from features.cpu import formulas, scans
-from features.program import LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
+from features.cpu import marking, scans, smoothing
+from features.cpu.assembly import assemble
+from features.cpu.formulas import TILE, Machine
+from features.cpu.vectors import WIDTH
+from features.program import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
 
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
@@ -16,38 +19,56 @@ _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
 _SCANS = (TABLE_KINDS, scans.fill_tables), (RECURRENCES, scans.fill_recurrences), (LOOKBACKS, scans.fill_lookbacks)
 
 
+def cache_bytes(bars: int) -> int:
+    """The most that the cache holds for that many bars, unless one candidate needs more."""
+    return sum(8 * length * rows for length, rows in _pools(bars))
+
+
+def _pools(bars: int) -> list[tuple[int, int]]:
+    """The length, in whole cache lines, and the number of the rows; and of the rows of checkpoints."""
+    full, thin = (bars + 7) & -8, (smoothing.HEADER + bars // smoothing.STRIDE + 8) & -8
+    return [
+        (full, min(CACHE_ROWS, 3 * CACHE_BYTES // 4 // (8 * full))),
+        (thin, min(4 * CACHE_ROWS, CACHE_BYTES // 4 // (8 * thin))),
+    ]
+
+
 class CpuBackend:
-    max_candidates = 16
+    max_candidates = 128
 
     def __init__(self, columns: Mapping[str, Floats]) -> None:
         self._columns = {name: np.ascontiguousarray(values, dtype=np.float64) for name, values in columns.items()}
+        self._addresses = {name: int(values.ctypes.data) for name, values in self._columns.items()}
         (self.bars,) = {len(values) for values in self._columns.values()}
-        self._row_length = (self.bars + 7) & -8  # whole cache lines
-        self.max_rows = min(CACHE_ROWS, CACHE_BYTES // (8 * self._row_length))
+        self._pools = _pools(self.bars)
+        self.max_rows, self.max_thin_rows = (rows for _, rows in self._pools)
         self._slabs: list[Floats] = []
-        self._registers = np.empty(0)
+        self._registers, self._first_register = np.empty(0), 0
 
     def column(self, name: str) -> int:
-        return int(self._columns[name].ctypes.data)
+        return self._addresses[name]
 
-    def allocate(self, rows: int) -> list[int]:
-        rows = max(rows, min(self.max_rows, _SLAB_BYTES // (8 * self._row_length)))
-        self._slabs.append(np.empty(rows * self._row_length + 8))
+    def allocate(self, rows: int, thin: bool) -> list[int]:
+        length, most = self._pools[thin]
+        rows = max(rows, min(most, _SLAB_BYTES // (8 * length)))
+        self._slabs.append(np.empty(rows * length + 8))
         first = _aligned(self._slabs[-1])
-        return [first + 8 * self._row_length * row for row in range(rows)]
+        return list(range(first + 8 * length * (rows - 1), first - 1, -8 * length))
 
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
         if stored.formula:
-            formulas.fill_rows(self._work((stored.formula,), addresses, constants)._replace(bars=bars), stored.slot)
-        elif stored.op == "smooth":
-            (source,), (length, weight) = stored.sources, stored.columns
-            jobs = np.minimum(np.arange(len(addresses) + -len(addresses) % scans.LANES), len(addresses) - 1)
-            ends = addresses[jobs, source], addresses[jobs, stored.slot]
-            scans.fill_smooth(*ends, constants[jobs, length], constants[jobs, weight], np.empty(len(jobs)), bars)
+            no_bits, targets = np.empty((len(addresses), 1, 0), dtype=np.uint64), addresses[:, stored.slot].copy()
+            marking.read_all(self._machine((stored.formula,)), addresses, constants, no_bits, 0, targets, bars)
+        elif stored.op in ("smooth", CHECKPOINTS):
+            thin = stored.op == CHECKPOINTS
+            kernel, lanes = (smoothing.fill_checkpoints, WIDTH) if thin else (smoothing.fill_smooth, smoothing.LANES)
+            jobs = np.minimum(np.arange(len(addresses) + -len(addresses) % lanes), len(addresses) - 1)
+            rows, numbers = addresses[jobs][:, stored.slots[1:]], constants[jobs][:, stored.columns]
+            kernel(np.ascontiguousarray(rows.T), np.ascontiguousarray(numbers.T), bars, np.empty((2, len(jobs))))
         else:
-            kinds, kernel = next((kinds, kernel) for kinds, kernel in _SCANS if stored.op in kinds)
+            kinds, scan = next((kinds, scan) for kinds, scan in _SCANS if stored.op in kinds)
             rows = np.ascontiguousarray(addresses[:, stored.slots])
-            kernel(kinds.index(stored.op), rows, np.ascontiguousarray(constants[:, stored.columns]), bars)
+            scan(kinds.index(stored.op), rows, np.ascontiguousarray(constants[:, stored.columns]), bars)
 
     def read(self, address: int, bars: int) -> Floats:
         return np.asarray((ctypes.c_double * bars).from_address(address), dtype=np.float64)
@@ -56,28 +77,32 @@ class CpuBackend:
         self.read(address, len(values))[:] = values
 
     def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> Selection:
-        bits = np.zeros((len(program.queries), len(addresses), (self.bars + 63) // 64), dtype=np.uint64)
-        for index, (terms, _) in enumerate(program.queries):
-            earlier = [query.terms for query in program.queries].index(terms)
-            if earlier < index:  # one side's exit is often the other's entry
-                bits[index] = bits[earlier]
-            elif terms:
-                orders = np.zeros((len(addresses), len(terms)), dtype=np.int64)
-                formulas.mark_bars(self._work(terms, addresses, constants), start, bits[index], orders)
-        sizes = np.bitwise_count(bits).sum(axis=2, dtype=np.int64) * [[len(query.values)] for query in program.queries]
+        terms, queries, repeats = _conditions(program)
+        bits = np.zeros((len(addresses), len(program.queries), (self.bars + 63) // 64), dtype=np.uint64)
+        if terms:
+            plans = np.empty((len(addresses), len(terms), 3), dtype=np.int64)
+            marking.mark_bars(self._machine(terms), addresses, constants, queries, start, self.bars, bits, plans)
+        for query, earlier in repeats:
+            bits[:, query] = bits[:, earlier]
+        sizes = np.zeros(bits.shape[:2], dtype=np.int64)
+        valued = [(index, query.values) for index, query in enumerate(program.queries) if query.values]
+        for index, formulas in valued:
+            sizes[:, index] = np.bitwise_count(bits[:, index]).sum(axis=1, dtype=np.int64) * len(formulas)
         starts = sizes.cumsum().reshape(sizes.shape) - sizes
         values = np.empty(sizes.sum())
-        for index, query in enumerate(program.queries):
-            if query.values:
-                formulas.read_values(self._work(query.values, addresses, constants), bits[index], starts[index], values)
-        return Selection(bits.transpose(1, 0, 2).copy(), starts.T.copy(), values)
+        for index, formulas in valued:
+            targets = values.ctypes.data + 8 * starts[:, index]
+            marking.read_all(self._machine(formulas), addresses, constants, bits, index, targets, self.bars)
+        return Selection(bits, starts, values)
 
-    def _work(self, parts: tuple[Formula, ...], addresses: Ints, constants: Floats) -> formulas.Work:
-        code, bounds = _assemble(parts)
-        if len(self._registers) < len(code) * formulas.TILE + 8:
-            self._registers = np.empty(len(code) * formulas.TILE + 8)
-        scratch = np.zeros(formulas.TILE + len(code), dtype=np.int64)
-        return formulas.Work(code, bounds, addresses, constants, self.bars, _aligned(self._registers), scratch)
+    def _machine(self, formulas: tuple[Formula, ...]) -> Machine:
+        code, steps, table = assemble(formulas)
+        if len(self._registers) < (len(code) + 1) * TILE + 8:
+            self._registers = np.empty((len(code) + 1) * TILE + 8)
+            self._first_register = _aligned(self._registers)
+        self.read(self._first_register + 8 * TILE * len(code), TILE)[:] = 1.0
+        results, tiles = np.zeros((2, len(code)), dtype=np.int64)
+        return Machine(code, steps, table, self._first_register, results, tiles, np.empty(TILE, dtype=np.int64))
 
 
 def _aligned(array: Floats) -> int:
@@ -85,16 +110,16 @@ def _aligned(array: Floats) -> int:
     return int(array.ctypes.data + 63) & -64
 
 
-@lru_cache(maxsize=1024)
-def _assemble(parts: tuple[Formula, ...]) -> tuple[Ints, Ints]:
-    """The formulas' lines as one table of numbers, and where each formula starts and stops in it."""
-    lines: list[list[int]] = []
-    bounds = []
-    for formula in parts:
-        first = len(lines)
-        for op, args in formula:
-            number = formulas.OPERATORS.index(op)
-            operands = [arg + first for arg in args] if number >= formulas.ADD else list(args)
-            lines.append([number, *operands, *operands[-1:] * (4 - len(operands))])  # spare arguments stay in bounds
-        bounds.append((first, len(lines)))
-    return np.array(lines, dtype=np.int64), np.array(bounds, dtype=np.int64)
+@lru_cache(maxsize=256)
+def _conditions(program: Program) -> tuple[tuple[Formula, ...], Ints, list[tuple[int, int]]]:
+    """All the terms; the `queries` of `mark_bars`; and (query, earlier one) where a condition repeats."""
+    conditions = [query.terms for query in program.queries]
+    terms: list[Formula] = []
+    queries, repeats = [], []
+    for index, condition in enumerate(conditions):
+        if (earlier := conditions.index(condition)) == index and condition:
+            queries.append((index, len(terms), len(terms) + len(condition)))
+            terms += condition
+        elif condition:  # one side's exit is often the other's entry
+            repeats.append((index, earlier))
+    return tuple(terms), np.array(queries, dtype=np.int64), repeats

@@ -20,6 +20,8 @@ _WARP = 32  # a kernel with a thread for each job has few threads, and small blo
 class GpuBackend:
     """Keeps the bars on the card, and sizes its cache and its batches to stay within `budget` more bytes."""
 
+    max_thin_rows = 0
+
     def __init__(self, gpu: Gpu, columns: Mapping[str, Floats], budget: int) -> None:
         self._gpu = gpu
         (self.bars,) = {len(values) for values in columns.values()}
@@ -35,7 +37,7 @@ class GpuBackend:
     def column(self, name: str) -> int:
         return int(self.columns[name].data.ptr)
 
-    def allocate(self, rows: int) -> list[int]:
+    def allocate(self, rows: int, thin: bool) -> list[int]:
         held = sum(slab.shape[0] for slab in self._slabs)
         rows = max(rows, min(held, self.max_rows - held, _SLAB_BYTES // (8 * self._row_length)))
         self._slabs.append(self._gpu.empty((rows, self._row_length)))

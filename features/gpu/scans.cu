@@ -1,4 +1,4 @@
-// Kernels that must walk in order. The first four do what features/cpu/scans.py does, in the same order of arithmetic.
+// Kernels that must walk in order. The first four do what features/cpu/ does, in the same order of arithmetic.
 // A thread uses every byte of each cache line that it walks through.
 
 // One cache line. Rows are aligned and padded to whole lines.

@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from features.batch import TABLES
-from features.cpu import formulas, scans
+from features.cpu import operators, scans, windows
 from features.gpu.translate import Translator
 from features.program import TABLE_ROWS, CompiledQuery, Formula, Instruction
 
@@ -115,7 +115,7 @@ def _with_helpers(source: str, *helpers: Callable[..., Any]) -> str:
 
 @cache
 def _formula_header() -> str:
-    helpers = (formulas._larger, formulas._smaller, formulas._truth, formulas._join, formulas._log_of_parts)
+    helpers = (operators.larger, operators.smaller, operators.truth, operators.log_of_parts, windows.join)
     return _with_helpers(read_source("formulas.cuh"), *helpers)
 
 
@@ -169,7 +169,7 @@ class _Writer:
         if op in TABLES:
             source, length = f"rows[{self.rows(args[0])}]", self._constant(args[1])
             tables = f"rows + {self.rows(args[2], TABLE_ROWS)}, rows + {self.rows(args[-1], TABLE_ROWS)}"
-            return f"window({formulas.OPERATORS.index(op)} /* {op} */, {source}, {length}, {tables}, bar)"
+            return f"window({operators.OPERATORS.index(op)} /* {op} */, {source}, {length}, {tables}, bar)"
         return _POINTWISE[op].format(*(f"v{arg}" for arg in args))
 
 

@@ -96,7 +96,7 @@ def test_folds_that_are_over_are_unmapped_and_closed(new_children):
 
 
 def test_the_caches_of_a_process_share_one_bound(monkeypatch):
-    bound = int(3.5 * backend.CACHE_ROWS * 8 * 400)
+    bound = int(3.5 * backend.cache_bytes(400))
     monkeypatch.setattr(simulators, "CACHE_BYTES", bound)
     tests, kept = markets(6), simulators.CpuSimulators()
     held, hits = [], 0

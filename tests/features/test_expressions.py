@@ -6,7 +6,10 @@ import pytest
 
 import features
 from backtest import InputError
+from features.batch import group_by_shape
 from features.cpu import backend
+from features.evaluator import Evaluator
+from features.program import CHECKPOINTS, compile_program
 from tests.support.bars import random_bars, with_holes
 from tests.support.reference_features import bars_of
 from tests.support.strategies import STEPWISE, RandomExpressions, compute
@@ -85,3 +88,19 @@ def test_augmented_assignment_leaves_the_original_alone():
 def test_an_absurd_expression_is_refused():
     with pytest.raises(InputError, match="the limit is 5,000"):
         compute(random_bars(1, 9), lambda f, b: sum([b.close] * 100_000))
+
+
+@pytest.mark.parametrize("count", [1, 8, 9, 64, 517, 1_030])
+@pytest.mark.parametrize("share", [0.03, 0.9])
+def test_averages_replayed_from_checkpoints_have_the_bits_of_whole_rows(count, share):
+    frame = with_holes(random_bars(count, count), count, 0.04)
+    columns = {name: values.to_numpy() for name, values in frame.items()}
+    bars, windows = features.Bars(columns, None), [*range(2, 37), 64, 500, 10**9]
+    queries = [[(bars.volume < 100 * share, features.ema(bars.close, n))] for n in windows]
+    (batch,) = group_by_shape(queries)
+    assert CHECKPOINTS in [stored.op for stored in compile_program(batch.shape, True, True).stored]
+
+    wanted = frame.volume < 100 * share
+    whole = features.build_features(frame, lambda b: {n: features.ema(b.close, n) for n in windows})[wanted]
+    for members, selection in Evaluator(backend.CpuBackend(columns)).select(queries):
+        np.testing.assert_array_equal(selection.values.reshape(len(members), len(whole)), whole.T.iloc[members])

@@ -10,7 +10,7 @@ from backtest.simulation.gpu import trade_source
 from backtest.simulation.signals import Questions
 from backtest.strategy.loading import builtin_names
 from features.batch import group_by_shape
-from features.cpu.formulas import OPERATORS
+from features.cpu.operators import OPERATORS
 from features.gpu.parity import every_operator
 from features.gpu.runtime import OPTIONS
 from features.gpu.sources import fill_source, scan_source, select_source

@@ -1,0 +1,41 @@
+"""Turns formulas into the tables of numbers that a `Machine` runs."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from features.backend import Ints
+from features.cpu.operators import ADD, OPERATORS, REPLAY
+from features.program import Formula
+
+_NUMBERS = {op: number for number, op in enumerate(OPERATORS)} | {"replay": REPLAY}
+# Rough tenths of a processor cycle for a consecutive bar, and for a picked one.
+_COSTS = {
+    "constant": (0, 0),
+    **dict.fromkeys(("load", "shift"), (2, 25)),
+    **dict.fromkeys(("divide", "sqrt"), (15, 15)),
+    **dict.fromkeys(("sum", "offsets", "comoment", "highest", "lowest"), (8, 120)),
+    **dict.fromkeys(("std", "zscore"), (35, 300)),
+    "sma": (15, 160),
+    "log": (60, 60),
+    "replay": (50, 450),
+}
+_USUAL_COST = 4, 4
+_PICKING_COST = 0, 90
+
+
+@lru_cache(maxsize=1024)
+def assemble(formulas: tuple[Formula, ...]) -> tuple[Ints, Ints, Ints]:
+    """The machine's `code`, `steps` and `formulas`."""
+    lines: dict[tuple[int, ...], int] = {}
+    steps: list[int] = []
+    table = []
+    for formula in formulas:
+        first = len(steps)
+        for op, args in formula:
+            operands = [steps[first + arg] for arg in args] if _NUMBERS[op] >= ADD else list(args)
+            line = (_NUMBERS[op], *operands, *operands[-1:] * (4 - len(operands)))  # spare arguments stay in bounds
+            steps.append(lines.setdefault(line, len(lines)))
+        costs = [_PICKING_COST, *(_COSTS.get(op, _USUAL_COST) for op, _ in formula)]
+        table.append((first, len(steps), *map(sum, zip(*costs, strict=True))))
+    return np.array(list(lines), dtype=np.int64), np.array(steps, dtype=np.int64), np.array(table, dtype=np.int64)

@@ -1,0 +1,102 @@
+"""Rolling windows, read from the tables that `scans` describes. A line is (operator, source, length, two tables)."""
+
+import math
+
+import numpy as np
+
+from features.backend import Ints
+from features.cpu.operators import COMOMENT, HIGHEST, SMA, STD, SUM, ZSCORE, larger, smaller
+from features.jit import floats_at, helper
+
+
+@helper
+def _mean(anchor: float, total: float, length: float) -> float:
+    # Exact for a constant window, and correctly rounded for whole numbers, so that ties compare as ties.
+    return anchor if total == 0.0 else (anchor * length + total) / length
+
+
+@helper
+def _spread(total: float, squares: float, length: float) -> float:
+    """The standard deviation times the length."""
+    return math.sqrt(larger(length * squares - total * total, 0.0))
+
+
+@helper
+def _zscore(distance: float, total: float, squares: float, length: float) -> float:
+    spread = _spread(total, squares, length)
+    return (length * distance - total) / (spread if spread != 0.0 else np.nan)
+
+
+@helper
+def join(op: int, value: float, anchor: float, a: float, b: float, a2: float, b2: float, length: float) -> float:
+    """A window's value from its two halves in the first table (a, b) and the second (a2, b2). See `scans`."""
+    if op == SMA:
+        return _mean(anchor, a + b, length)
+    if op <= COMOMENT:
+        return anchor * length + (a + b) if op == SUM else a + b
+    if op == STD:
+        return _spread(a + b, a2 + b2, length) / length
+    if op == ZSCORE:
+        return _zscore(value - anchor, a + b, a2 + b2, length)
+    return larger(a, b) if op == HIGHEST else smaller(a, b)
+
+
+@helper
+def _block(length: int) -> int:
+    block = 1
+    while 2 * block <= length:
+        block *= 2
+    return block
+
+
+@helper
+def window_at(line: Ints, rows: Ints, length: int, target: int, picked: Ints, count: int) -> None:
+    op, table, second, block = line[0], line[3], line[4], _block(length)
+    out, x = floats_at(target), floats_at(rows[line[1]])
+    ahead, ahead2 = floats_at(rows[table]), floats_at(rows[second])
+    for i in range(count):
+        bar = picked[i]
+        oldest, anchor = bar - length + 1, bar & -block
+        if oldest < 0:
+            out[i] = np.nan
+        else:
+            back = 1 + (anchor - oldest >= block)
+            behind, behind2 = floats_at(rows[table + back])[oldest], floats_at(rows[second + back])[oldest]
+            out[i] = join(op, x[bar], x[anchor], behind, ahead[bar], behind2, ahead2[bar], float(length))
+
+
+@helper
+def window_from(line: Ints, rows: Ints, length: int, target: int, first: int, count: int) -> None:
+    """`window_at` for consecutive bars, in stretches that share an anchor and table rows, and so vectorize."""
+    op, table, second, block, size = line[0], line[3], line[4], _block(length), float(length)
+    bar = min(max(first, length - 1), first + count)
+    for i in range(bar - first):
+        floats_at(target)[i] = np.nan
+    while bar < first + count:
+        oldest, anchor = bar - length + 1, bar & -block
+        beyond_near = anchor - oldest - block + 1
+        back = 2 if beyond_near > 0 else 1
+        stretch = min(first + count - bar, beyond_near if beyond_near > 0 else anchor + block - bar)
+        out, x = floats_at(target + 8 * (bar - first)), floats_at(rows[line[1]] + 8 * bar)
+        a, b = floats_at(rows[table + back] + 8 * oldest), floats_at(rows[table] + 8 * bar)
+        a2, b2 = floats_at(rows[second + back] + 8 * oldest), floats_at(rows[second] + 8 * bar)
+        origin = x[anchor - bar]
+        if op == SMA:
+            for i in range(stretch):
+                out[i] = _mean(origin, a[i] + b[i], size)
+        elif op <= COMOMENT:
+            for i in range(stretch):
+                out[i] = origin * size + (a[i] + b[i]) if op == SUM else a[i] + b[i]
+        elif op == STD:
+            for i in range(stretch):
+                out[i] = _spread(a[i] + b[i], a2[i] + b2[i], size) / size
+        elif op == ZSCORE:
+            for i in range(stretch):
+                out[i] = _zscore(x[i] - origin, a[i] + b[i], a2[i] + b2[i], size)
+        elif op == HIGHEST:
+            for i in range(stretch):
+                out[i] = larger(a[i], b[i])
+        else:
+            for i in range(stretch):
+                out[i] = smaller(a[i], b[i])
+        bar += stretch
