@@ -157,7 +157,7 @@ def _on_shared_span(tests: Mapping[str, Backtest]) -> dict[str, Backtest]:
         ends[name] = times[after] - tick if after < len(times) else times[-1]
     late, early = max(starts, key=starts.__getitem__), min(ends, key=ends.__getitem__)
     start, end = _text(_span_times(tests[late])[0]), _text(tests[early]._times[-1])
-    limits = f"{late} starts at {start} and {early} ends at {end} UTC"
+    limits = f"{late} starts at {start} and {'' if early == late else early + ' '}ends at {end} UTC"
     spans = {name: _positions(test, starts[late], ends[early]) for name, test in tests.items()}
     strategy, narrowed, losses = next(iter(tests.values()))._job.strategy, {}, []
     for name, (first, last) in spans.items():

@@ -25,7 +25,7 @@ def printed(request):
 
 def test_an_old_store_opens_and_reading_leaves_it_as_it_was(printed, run, run_json):
     before = STORE.read_bytes()
-    assert [each["status"] for each in run_json("runs list")["runs"]] == ["unfinished", "finished", "finished"]
+    assert [each["status"] for each in run_json("runs list")["runs"]] == ["unfinished", *["finished"] * 3]
     for summary in (printed["optimize"], printed["walk-forward"]):
         assert run_json(f"runs show {summary['run']}").items() >= answer(summary).items()
         assert "Verdict" in run(f"runs show {summary['run']}").stdout
@@ -40,11 +40,25 @@ def test_an_old_store_opens_and_reading_leaves_it_as_it_was(printed, run, run_js
 
 def test_its_runs_resume_and_replay(printed, run_json):
     finished, best = run_json("optimize --resume last"), printed["optimize"]["best"]
-    assert (finished["evaluations"], finished["looks"]["runs"]) == (printed["optimize"]["evaluations"], 3)
+    assert (finished["evaluations"], finished["looks"]["runs"]) == (printed["optimize"]["evaluations"], 4)
     assert finished["best"]["params"] == pytest.approx(best["params"])
     assert run_json(f"backtest --run {printed['optimize']['run']}")["metrics"] == pytest.approx(best["metrics"])
     walked = printed["walk-forward"]
     assert run_json(f"walk-forward --resume {walked['run']} --generations 3")["evaluations"] > walked["evaluations"]
+
+
+def test_its_run_on_several_markets_opens_replays_and_resumes(printed, run_json):
+    summary = printed["markets"]
+    assert run_json(f"runs show {summary['run']}").items() >= answer(summary).items()
+    stored, replayed = Store(STORE).run(summary["run"]), run_json(f"backtest --run {summary['run']}")
+    for name, own in summary["markets"].items():
+        unseen = stored.result("holdout", market=name)
+        assert unseen.equity.iloc[-1] == own["holdout"]["metrics"]["final_equity"]
+        assert unseen.plots.fast.notna().all()
+        assert replayed["markets"][name]["metrics"] == pytest.approx(own["best"]["metrics"])
+    assert set(stored.result("holdout").trades.market) == {"bars", "weekdays"}
+    assert (stored.bars("weekdays").funding == 0.0001).all()
+    assert run_json(f"optimize --resume {summary['run']} --generations 3")["evaluations"] > summary["evaluations"]
 
 
 def execute(statement):
