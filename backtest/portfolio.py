@@ -85,7 +85,8 @@ def on_clock(own: pd.Index, clock: pd.Index) -> np.ndarray:
 
 def mean_curve(curves: Iterable[tuple[Floats, np.ndarray]], shares: int) -> Floats:
     """Each curve comes with its `on_clock` positions. A closed market keeps its last value."""
-    return reduce(np.add, (values[positions] for values, positions in curves)) / shares
+    total: Floats = reduce(np.add, (values[positions] for values, positions in curves))
+    return total / shares
 
 
 def curve_tally(equity: Floats) -> Floats:
