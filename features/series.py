@@ -176,7 +176,8 @@ class Bars:
         key = str(name).strip().lower()
         if key == TIME or key not in self._columns:
             known = [each for each in self._columns if each != TIME]
-            raise InputError(f"The bars have no {name!r} column, only: {', '.join(known)}.{near_matches(key, known)}")
+            hint = near_matches(key, known) or " `evoback data FILE` shows which of a file's columns are kept."
+            raise InputError(f"The bars have no {name!r} column, only: {', '.join(known)}.{hint}")
         return self._columns[key]
 
     def __contains__(self, name: str) -> bool:

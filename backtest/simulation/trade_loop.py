@@ -4,10 +4,6 @@ A short is a long in a mirror: `sign` is -1 for it, and levels are compared as `
 The GPU runs this same code, so `_trade` and its helpers keep to the Python that `features.gpu.translate` takes.
 """
 
-import inspect
-import zlib
-from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -230,19 +226,10 @@ def _trade(
     tally[SQUARED_RETURNS], tally[SQUARED_LOSSES] = curve.squared_returns, curve.squared_losses
 
 
-def _compile(callees: int) -> Callable[..., None]:
-    """Numba's cache misses edits to other files, but not a change in a closure: `callees` is a checksum of those."""
-
-    @kernel
-    def trade_all(
-        market: Market, bits: Bits, starts: Ints, levels: Floats, sides: Floats, out: Floats, log: Floats, curve: Floats
-    ) -> None:
-        """Adds each candidate's tally to its row of `out`. `log` and `curve`, unless empty, record a single one."""
-        _ = callees
-        for each in range(len(sides)):
-            _trade(market, bits[each], starts[each], levels, sides[each], out[each], log, curve)
-
-    return trade_all
-
-
-trade_all = _compile(zlib.crc32(b"".join(Path(inspect.getfile(each)).read_bytes() for each in (mark, level, is_set))))
+@kernel
+def trade_all(
+    market: Market, bits: Bits, starts: Ints, levels: Floats, sides: Floats, out: Floats, log: Floats, equity: Floats
+) -> None:
+    """Adds each candidate's tally to its row of `out`. `log` and `equity`, unless empty, record a single one."""
+    for each in range(len(sides)):
+        _trade(market, bits[each], starts[each], levels, sides[each], out[each], log, equity)
