@@ -7,7 +7,7 @@ INSTALLED = .venv/.installed
 # The tests start many interpreters, which would each compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install
+.PHONY: demo test lint benchmark install
 
 demo: $(INSTALLED)
 	.venv/bin/python cli.py backtest --from 2024-12-01 --to 2025-01-15
@@ -22,6 +22,12 @@ lint: $(INSTALLED)
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# make benchmark FILE=bars.csv OPTIONS="--workloads ema_cross"
+benchmark: $(INSTALLED)
+	@test -n "$(FILE)" || { echo "Name a file of bars: make benchmark FILE=bars.csv"; exit 1; }
+	VIRTUAL_ENV="$(CURDIR)/.venv" $(POETRY) install --no-interaction --with peers
+	.venv/bin/python -m benchmarks.throughput "$(FILE)" $(OPTIONS)
 
 install: $(INSTALLED)
 

@@ -1,73 +1,59 @@
-"""Times `run_many` on one core beside the baseline, once both have been shown to make the same trades.
+"""Times `run_many` on one core beside a hand-written baseline and other backtesters. A missed target exits with 1.
 
-python -m benchmarks.throughput BARS.csv
+make benchmark FILE=BARS.csv
+python -m benchmarks.throughput BARS.csv --peers baseline
 """
 
 import argparse
-import math
+import importlib.util
 import os
 import sys
-import time
-from collections.abc import Callable
+import tempfile
 
-import numpy as np
-import pandas as pd
+from benchmarks.figures import positive, seconds
 
-from backtest import Backtest, Engine, load_bars
-from backtest.diagnosis.timing import random_candidates
-from backtest.strategy.base import Params
-from benchmarks.baseline import Baseline
+__all__ = ["main", "seconds"]
 
-TARGET = 2.0
-
-
-def check_same_trades(test: Backtest, baseline: Baseline, times: pd.Index, candidates: list[Params]) -> int:
-    """Exits unless both sides agree on every trade, and `run_many` on the metrics. Returns the number of trades."""
-    table = test.run_many(candidates)
-    annual = math.sqrt((len(times) - 1) / test._years)
-    for params, row in zip(candidates, table.to_dict("records"), strict=True):
-        theirs, sharpe, drawdown = baseline.run(params)
-        trades = test.run(params).trades
-        entries, exits = (times.get_indexer(pd.Index(trades[name])) for name in ("entry_time", "exit_time"))
-        ours = np.column_stack([entries, exits, trades["pnl"].to_numpy()])
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=0, atol=1e-6):
-            sys.exit(f"The trades differ for {params}")
-        expected = [len(theirs), sharpe * annual, drawdown]
-        if not np.allclose([row["trades"], row["sharpe"], row["max_drawdown"]], expected, atol=1e-9, equal_nan=True):
-            sys.exit(f"The metrics differ for {params}")
-    return int(table["trades"].sum())
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+WORKLOADS = ("seller_exhaustion", "ema_cross", "bollinger_reversion")
+PEERS = {  # its class, and the module that must be installed for it
+    "baseline": ("benchmarks.baseline:Baseline", "talib"),
+    "raptorbt": ("benchmarks.peers.raptor:Raptor", "raptorbt"),
+    "vectorbt-numba": ("benchmarks.peers.vector:VectorNumba", "vectorbt"),
+    "vectorbt-rust": ("benchmarks.peers.vector:VectorRust", "vectorbt_rust"),
+    "backtesting.py": ("benchmarks.peers.backtesting_py:BacktestingPy", "backtesting"),
+}
+_THREADS = ("RAYON_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", help="bars, as load_bars reads them")
-    parser.add_argument("--candidates", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("file", help="bars with volume, as load_bars reads them")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="the baseline always runs")
+    parser.add_argument("--candidates", type=positive, default=256, help="in a round; slow peers take fewer")
+    parser.add_argument("--rounds", type=positive, default=7)
+    parser.add_argument("--keep-compiled", action="store_true", help="use the machine code of earlier runs")
     options = parser.parse_args()
+    peers = {name: PEERS[name] for name in ("baseline", *options.peers)}
+    if missing := [module for _, module in peers.values() if importlib.util.find_spec(module) is None]:
+        parser.error(f"not installed: {', '.join(missing)}. Run `make benchmark FILE=...`, or give --peers baseline.")
+
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.environ.update(dict.fromkeys(_THREADS, "1"), TQDM_DISABLE="1")
+    with tempfile.TemporaryDirectory() as empty:
+        if not options.keep_compiled:
+            os.environ["NUMBA_CACHE_DIR"] = empty
+        # Libraries read these settings as they are imported.
+        from backtest import InputError
+        from benchmarks.contest import compare
 
-    bars = load_bars(options.file)
-    test, baseline = Backtest("seller_exhaustion", bars), Baseline(bars)
-    candidates = random_candidates(test._job, options.candidates, seed=0)
-    trades = check_same_trades(test, baseline, bars.index, candidates)
-    print(f"{len(bars):,} bars, {len(candidates)} random candidates: both sides make the same {trades:,} trades")
-
-    ours, theirs = [], []
-    for _ in range(options.rounds):  # a new engine each time, so every cache of series starts empty
-        ours.append(seconds(lambda: test.run_many(candidates, engine=Engine(workers=1, device="cpu"))))
-        theirs.append(seconds(lambda: [baseline.run(params)[1:] for params in candidates]))
-    for name, times in (("baseline", theirs), ("run_many", ours)):
-        print(f"{name}: {min(times) * 1e9 / len(bars) / len(candidates):5.2f} ns a bar a candidate")
-    ratio = min(theirs) / min(ours)
-    print(f"run_many runs at {ratio:.1f} times the baseline's speed (best of {options.rounds}; target {TARGET:g})")
-    sys.exit(0 if ratio >= TARGET else 1)
+        classes = {name: path for name, (path, _) in peers.items()}
+        try:
+            met = compare(options.file, options.workloads, classes, options.candidates, options.rounds)
+        except InputError as error:
+            parser.error(str(error))
+    sys.exit(0 if met else 1)
 
 
 if __name__ == "__main__":
