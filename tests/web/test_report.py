@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from playwright.sync_api import expect
+from plotly.graph_objects import Figure
 
 from backtest import Backtest, Engine, load_bars
 from backtest.runs.optimization import Optimization
@@ -28,7 +29,10 @@ def repeat_command(file):
 
 
 def figures(file):
-    return [json.loads(each) for each in re.findall(r'type="application/json">(.*?)</script>', file.read_text())]
+    found = [json.loads(each) for each in re.findall(r'type="application/json">(.*?)</script>', file.read_text())]
+    for each in found:
+        Figure(each["data"], each["layout"])  # it refuses what Plotly does not know, which the charts do not check
+    return found
 
 
 def test_it_opens_offline_with_the_verdict_first_and_users_text_as_text(command, folder, open_tab):

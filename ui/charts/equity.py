@@ -36,7 +36,7 @@ def drawdown_chart(equity: pd.Series) -> Figure:
     return style.figure(
         [style.line(fall, "Drawdown", RED, width=1, **area)],
         height=190,
-        margin={"l": 8, "r": 8, "t": 8, "b": 8},
+        margin=style.MARGIN | {"t": 8},
         xaxis=style.time_axis(),
         yaxis=style.axis(tickformat=".1~%", title=style.title("Below the peak"), rangemode="tozero"),
         hovermode="x unified",

@@ -35,7 +35,7 @@ def price_chart(
     layout: dict[str, Any] = {
         "xaxis": style.time_axis(
             rangeslider={"visible": False},
-            range=clock(pd.Index([bars.index[0] - margin, bars.index[-1] + margin])),
+            range=clock(pd.Index([bars.index[0] - margin, bars.index[-1] + margin])).tolist(),
             rangebreaks=[] if trades is None else [{"bounds": each} for each in _closed_times(bars)],
             anchor="y2" if has_panel else "y",
         ),
@@ -45,7 +45,7 @@ def price_chart(
     if has_panel:
         layout["yaxis2"] = style.axis(domain=[0, 0.23])
     if trades is not None and chosen is not None:
-        start, end = clock(pd.Index([trades[name].iloc[chosen] for name in ("entry_time", "exit_time")]))
+        start, end = clock(pd.Index([trades[name].iloc[chosen] for name in ("entry_time", "exit_time")])).tolist()
         shade = {"fillcolor": faint(BLUE, 0.1), "line": {"color": faint(BLUE, 0.3), "width": 1}, "layer": "below"}
         layout["shapes"] = [{"type": "rect", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1, **shade}]
     return style.figure([_candles(merged, muted=bool(marks)), *series, *marks], height=height, **layout)
@@ -88,7 +88,7 @@ def _closed_times(bars: pd.DataFrame) -> list[list[str]]:
     gaps = np.flatnonzero(steps - step >= step * bars_per_candle(len(bars)))
     if len(gaps) > _MOST_BREAKS:  # so many are each too narrow to matter, and slow to draw
         return []
-    return [list(ends) for ends in zip(clock(times[gaps] + step), clock(times[gaps + 1]), strict=True)]
+    return list(np.column_stack([clock(times[gaps] + step), clock(times[gaps + 1])]).tolist())
 
 
 def _series(plots: pd.DataFrame, close: pd.Series) -> Iterator[Trace]:
@@ -153,7 +153,7 @@ def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
 
 def _level(trades: pd.DataFrame, level: str, colour: str, width: float) -> Trace:
     """A stroke for each trade, with a tick at both ends so that one within a single bar shows too."""
-    ends = zip(clock(trades["entry_time"]), clock(trades["exit_time"]), strict=True)
+    ends = zip(clock(trades["entry_time"]).tolist(), clock(trades["exit_time"]).tolist(), strict=True)
     return {
         "type": "scatter",
         "mode": "lines+markers",

@@ -15,6 +15,7 @@ from ui.labels import METRICS, metric_label
 History = Sequence[Mapping[str, float]]
 
 _MOST_DOTS, _PANELS_ACROSS = 600, 4
+_PANEL_AXIS = {"automargin": False, "fixedrange": True}  # each Step draws them all afresh, so they are kept plain
 _FEW_GENERATIONS = 30  # up to here, each gets a dot
 
 
@@ -41,27 +42,18 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
     """A panel for each of these columns. Candidates without a score are left out."""
     scored = candidates[np.isfinite(candidates["fitness"])]
     scored = scored.iloc[extremes(scored["fitness"].to_numpy(), _MOST_DOTS)]
-    score, is_best = natural(scored["fitness"], goal).to_numpy(), scored["fitness"] == scored["fitness"].max()
+    score, best = natural(scored["fitness"], goal).to_numpy(), [int(scored["fitness"].argmax())]
     across = min(_PANELS_ACROSS, len(names))
     rows = -(-len(names) // across)
-    marker = {
-        "color": is_best.to_numpy(dtype=np.float64),
-        "colorscale": [[0, faint(BLUE, 0.45)], [1, AMBER]],
-        "cmin": 0,
-        "cmax": 1,
-        "size": np.where(is_best, 9, 5),
-        "line": {"width": 0},
-        "opacity": 1,
-    }
+    markers = {"color": faint(BLUE, 0.45), "size": 5}, {"color": AMBER, "size": 9}
     traces, layout = [], dict[str, Any]()
     for at, name in enumerate(names):
         (row, column), values = divmod(at, across), scored[name]
         x, y = _number(at), _number(row)
         is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-        traces.append(
-            _dots(values.to_numpy() if is_number else [style.plain(each) for each in values], score, name, marker)
-            | {"xaxis": f"x{x}", "yaxis": f"y{y}"}
-        )
+        spots = values.to_numpy() if is_number else np.array([style.plain(each) for each in values])
+        for members, marker in zip((slice(None), best), markers, strict=True):
+            traces.append(_dots(spots[members], score[members], name, marker) | {"xaxis": f"x{x}", "yaxis": f"y{y}"})
         layout[f"xaxis{x}"] = style.axis(
             domain=[column / across + 0.012, (column + 1) / across - 0.012],
             anchor=f"y{y}",
@@ -71,12 +63,13 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
             showline=True,
             linecolor=faint(GREY, 0.5),
             nticks=5,
-            automargin=False,
+            tickangle=0 if is_number else "auto",
+            **_PANEL_AXIS,
         )
         if not column:
             place = [(rows - row - 1 + 0.32) / rows, (rows - row) / rows]
-            layout[f"yaxis{y}"] = _metric_axis(goal, domain=place, anchor=f"x{x}", nticks=4, automargin=False)
-    margin = {"l": 64, "r": 8, "t": 8, "b": 0}
+            layout[f"yaxis{y}"] = _metric_axis(goal, domain=place, anchor=f"x{x}", nticks=4, **_PANEL_AXIS)
+    margin = style.MARGIN | {"t": 8, "b": 0}
     return style.figure(traces, height=175 * rows, showlegend=False, margin=margin, **layout)
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+from numpy.typing import NDArray
 
 Figure: TypeAlias = go.Figure
 Trace = dict[str, Any]
@@ -16,6 +17,8 @@ BLUE, GREEN, RED, AMBER, GREY = "#3b82f6", "#16a37f", "#e5484d", "#d9930d", "#8b
 SERIES = (AMBER, "#9b7bea", "#18a9c9", "#d668b0", "#8aa82a", "#b98562")
 GRID = "rgba(139,147,161,0.18)"
 CONFIG = {"displaylogo": False, "responsive": True, "modeBarButtons": [["zoom2d", "pan2d", "resetScale2d", "toImage"]]}
+MARGIN = {"l": 76, "r": 8, "t": 34, "b": 48}
+"""Room for the usual labels. So charts line up, and Plotly need not draw them again to make room."""
 
 _CLEAR = "rgba(0,0,0,0)"
 _LOG_SCALE_RATIO = 20
@@ -25,21 +28,22 @@ def figure(traces: Iterable[Trace], *, height: int, **layout: Any) -> Figure:
     base = {
         "template": {"layout": {}},
         "height": height,
-        "margin": {"l": 8, "r": 8, "t": 34, "b": 8},
+        "margin": MARGIN,
         "paper_bgcolor": _CLEAR,
         "plot_bgcolor": _CLEAR,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "bgcolor": _CLEAR},
         "modebar": {"bgcolor": _CLEAR, "color": GREY, "activecolor": BLUE},
     }
-    return Figure({"data": list(traces), "layout": base | layout})
+    return Figure({"data": list(traces), "layout": base | layout}, _validate=False)  # the tests validate; it is slow
 
 
 def axis(**options: Any) -> dict[str, Any]:
-    return {"gridcolor": GRID, "zeroline": False, "automargin": True, "tickfont": {"size": 12}} | options
+    ticks = {"tickfont": {"size": 12}, "ticklabeloverflow": "allow"}  # measuring every label is slow
+    return {"gridcolor": GRID, "zeroline": False, "automargin": True, **ticks} | options
 
 
 def time_axis(**options: Any) -> dict[str, Any]:
-    return axis(type="date", showgrid=False, hoverformat="%Y-%m-%d %H:%M", **options)
+    return axis(type="date", showgrid=False, hoverformat="%Y-%m-%d %H:%M", ticklabeloverflow="hide past div", **options)
 
 
 def value_axis(low: float, high: float, unit: str, **options: Any) -> dict[str, Any]:
@@ -51,7 +55,7 @@ def value_axis(low: float, high: float, unit: str, **options: Any) -> dict[str, 
 
 
 def title(text: str) -> Mapping[str, Any]:
-    return {"text": plain(text), "font": {"size": 12}, "standoff": 16}
+    return {"text": plain(text), "font": {"size": 12}, "standoff": 10}
 
 
 def plain(text: object) -> str:
@@ -59,9 +63,9 @@ def plain(text: object) -> str:
     return html.escape(str(text), quote=False).replace("%{", "%&#123;").encode(errors="replace").decode()
 
 
-def clock(times: pd.Index | pd.Series) -> list[str]:
+def clock(times: pd.Index | pd.Series) -> NDArray[np.str_]:
     """UTC as text. Plotly would move numbers into the browser's zone."""
-    return list(np.datetime_as_string(pd.DatetimeIndex(times).tz_localize(None).to_numpy(), unit="ms").tolist())
+    return np.datetime_as_string(pd.DatetimeIndex(times).tz_localize(None).to_numpy(), unit="ms")
 
 
 def line(series: pd.Series, name: str, colour: str, *, width: float = 1.5, **options: Any) -> Trace:

@@ -17,7 +17,7 @@ _PAGES = {
     "device": (device.page, "memory"),
 }
 _STYLE = """
-.st-key-address, :has(> .st-key-address) { display: none; }
+.st-key-address, [data-testid="stLayoutWrapper"]:has(> .st-key-address) { display: none; }
 .st-key-anchored { padding-top: 2.2rem; }
 [data-testid="stMainBlockContainer"] { max-width: 84rem; padding: 4.5rem 2.5rem 4rem; }
 """

@@ -25,15 +25,15 @@ PICKED = "picked"
 
 def market() -> Market:
     file = state.settings().get("file") or None
-    options: dict[str, Any] = {name: _text(f"read/{file}/{name}") for name in READING}
-    options |= {"adjust": state.settings().get(f"read/{file}/adjust"), "timeframe": _text("timeframe")}
+    options: dict[str, Any] = {name: state.text(f"read/{file}/{name}") for name in READING}
+    options |= {"adjust": state.settings().get(f"read/{file}/adjust"), "timeframe": state.text("timeframe")}
     return Market(file, {name: value for name, value in options.items() if value})
 
 
 def terms() -> Terms:
     money = {name: state.settings().get(name, default) for name, default in MONEY.items()}
-    cash, holding = money.pop("cash"), {name: number_or_text(text) for name in HOLDING if (text := _text(name))}
-    return Terms(_text("from"), _text("to"), money | holding, cash)
+    cash, holding = money.pop("cash"), {name: number_or_text(text) for name in HOLDING if (text := state.text(name))}
+    return Terms(state.text("from"), state.text("to"), money | holding, cash)
 
 
 def number_or_text(text: str) -> int | float | str:
@@ -69,7 +69,9 @@ def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> 
             key, label, spec = _key(owner, name, parameter), show.name_label(name), parameter._describe()
             default = _as_field(parameter, parameter.default)
             if isinstance(parameter, Choice):
-                params[name] = json.loads(state.choose(label, key, option_fields(parameter), default, text=option_text))
+                params[name] = json.loads(
+                    state.choose(label, key, option_fields(parameter), default, words=option_text)
+                )
                 continue
             hint = f"A search covers {spec['low']} to {spec['high']}."
             if isinstance(parameter, Int | Float):
@@ -118,7 +120,3 @@ def _as_field(parameter: Parameter[Any], value: Value) -> Any:
     if isinstance(parameter, Choice):
         return json.dumps(value)
     return value if isinstance(parameter, Int | Float) else str(value)
-
-
-def _text(name: str) -> str | None:
-    return (state.settings().get(name) or "").strip() or None

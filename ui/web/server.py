@@ -23,6 +23,7 @@ _OPTIONS = {
     "server.fileWatcherType": "none",
     "server.enableAgentApi": False,
     "server.maxUploadSize": 1024,  # megabytes
+    "runner.postScriptGC": False,  # a full collection after each click holds up the end of the page
     "logger.hideWelcomeMessage": True,  # printing it can look up this machine's outside address
     "logger.enableRich": False,
     "global.disableWidgetStateDuplicationWarning": True,  # `state.field` sets both on purpose

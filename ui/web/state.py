@@ -55,6 +55,11 @@ def settings() -> Settings:
     return values
 
 
+def text(name: str) -> str | None:
+    """What a box holds, unless it is blank."""
+    return (settings().get(name) or "").strip() or None
+
+
 def forget(prefix: str) -> None:
     for name in [name for name in settings() if name.startswith(prefix)]:
         del settings()[name]
@@ -69,13 +74,13 @@ def field(name: str, default: object, *, argument: str = "value") -> dict[str, A
 
 
 def choose(
-    label: str, name: str, options: Sequence[str], default: str, *, text: Callable[[str], str] = str, **more: Any
+    label: str, name: str, options: Sequence[str], default: str, *, words: Callable[[str], str] = str, **more: Any
 ) -> str:
     """A choice that is no longer on offer stays chosen, so that it is refused and not silently replaced."""
     chosen = settings().get(name, default)
     offered = [*options, *[chosen] * (chosen not in options)]
     tie: dict[str, Any] = field(name, default, argument="index") | {"index": offered.index(chosen)}
-    return str(st.selectbox(label, offered, format_func=text, **tie, **more))
+    return str(st.selectbox(label, offered, format_func=words, **tie, **more))
 
 
 def go_to(page: str, order: str | None = None) -> None:

@@ -54,7 +54,9 @@ def _backtest_own() -> None:
 
 
 def _source() -> None:
-    state.choose("Bars", "file", ["", *data_files()], "", text=lambda name: file_label(name) if name else "Demo market")
+    state.choose(
+        "Bars", "file", ["", *data_files()], "", words=lambda name: file_label(name) if name else "Demo market"
+    )
     key = f"upload-{st.session_state.setdefault('uploads', 0)}"
     st.file_uploader("Or upload a file", DATA_SUFFIXES, key=key, on_change=_keep_upload, args=(key,))
 

@@ -28,8 +28,11 @@ def page(bench: Workbench) -> None:
     with messages, show.plain_errors():  # the run carries on, whatever is wrong with the next one's settings
         name, strategy = controls.strategy_name(), controls.strategy(bench.places)
         is_blank = "run" not in state.settings() and not st.session_state.get("order")
-        with space, st.expander("Ranges and pins", expanded=is_blank):
-            search |= search_form.space_settings(name, strategy)
+        ranges = space.expander("Ranges and pins", expanded=is_blank, key="ranges", on_change="rerun")
+        if ranges.open:  # its many boxes would slow every Step
+            with ranges:
+                search_form.space_controls(name, strategy)
+        search |= search_form.space_settings(name, strategy)
         draft = Recipe(controls.market(), controls.terms(), bench.places.strategy(name), search, split)
         recipe, fingerprint = draft, search_form.fingerprint(draft, strategy)
 
@@ -123,4 +126,4 @@ def _buttons(run: StoredRun | None, standing: live.Standing | None, *, can_start
 
 
 def _ask(order: str) -> None:
-    st.session_state["order"] = order
+    st.session_state["order"], st.session_state["ranges"] = order, False

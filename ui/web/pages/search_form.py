@@ -11,7 +11,6 @@ from backtest import Choice, Strategy
 from backtest.execution.engine import MAX_WORKERS, usable_cores
 from backtest.runs.sources import source_of
 from backtest.strategy.base import parameters_of
-from backtest.strategy.parameters import Parameter
 from ui.labels import METRICS, metric_label
 from ui.web import controls, loading, show, state
 from ui.web.loading import Defaults
@@ -72,9 +71,8 @@ def machine_settings(defaults: Defaults) -> dict[str, Any]:
     return {"workers": workers, "device": device}
 
 
-def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
-    """A row of controls for each parameter. Returns the `pins` and `ranges`."""
-    pins, ranges = {}, {}
+def space_controls(owner: str, strategy: type[Strategy]) -> None:
+    """A row for each parameter."""
     show.aside(
         "An empty box keeps the strategy's own bound. A pin holds a parameter still. Windows take bars or durations."
     )
@@ -85,21 +83,31 @@ def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
                 key, label = f"space/{owner}/{name}", show.name_label(name)
                 if isinstance(parameter, Choice):
                     options = ["", *controls.option_fields(parameter)]
-                    pinned = state.choose(
-                        f"Pin {label}", f"{key}/option", options, "", text=_pin_text, label_visibility="collapsed"
+                    state.choose(
+                        f"Pin {label}", f"{key}/option", options, "", words=_pin_text, label_visibility="collapsed"
                     )
-                    if pinned:
-                        pins[name] = json.loads(pinned)
                     continue
                 spec = parameter._describe()
-                low, high = (
-                    _box(parameter, f"{label} {end}", f"{key}/{end}", f"{word} {spec[end]}")
-                    for end, word in (("low", "from"), ("high", "to"))
-                )
-                if (pin := _box(parameter, f"Pin {label}", f"{key}/pin", "pin")) is not None:
-                    pins[name] = pin
-                if low is not None or high is not None:
-                    ranges[name] = [spec["low"] if low is None else low, spec["high"] if high is None else high]
+                _box(f"{label} low", f"{key}/low", f"from {spec['low']}")
+                _box(f"{label} high", f"{key}/high", f"to {spec['high']}")
+                _box(f"Pin {label}", f"{key}/pin", "pin")
+
+
+def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
+    """The `pins` and `ranges` of `space_controls`, whether or not those are drawn."""
+    pins, ranges = {}, {}
+    for name, parameter in parameters_of(strategy).items():
+        key = f"space/{owner}/{name}"
+        if isinstance(parameter, Choice):
+            if option := state.text(f"{key}/option"):
+                pins[name] = json.loads(option)
+            continue
+        texts = {box: state.text(f"{key}/{box}") for box in ("low", "high", "pin")}
+        given = {box: parameter._parse(text) for box, text in texts.items() if text}
+        if "pin" in given:
+            pins[name] = given.pop("pin")
+        if given:
+            ranges[name] = [(parameter._describe() | given)[end] for end in ("low", "high")]
     return {"pins": pins, "ranges": ranges}
 
 
@@ -132,9 +140,8 @@ def _optional(label: str, name: str, empty: str) -> Any:
     return controls.number_or_text(text) if text else None
 
 
-def _box(parameter: Parameter[Any], label: str, key: str, empty: str) -> object:
-    text = (st.text_input(label, placeholder=empty, label_visibility="collapsed", **state.field(key, "")) or "").strip()
-    return parameter._parse(text) if text else None
+def _box(label: str, key: str, empty: str) -> None:
+    st.text_input(label, placeholder=empty, label_visibility="collapsed", **state.field(key, ""))
 
 
 def _pin_text(field: str) -> str:
