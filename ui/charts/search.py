@@ -58,12 +58,12 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
             domain=[column / across + 0.012, (column + 1) / across - 0.012],
             anchor=f"y{y}",
             type="linear" if is_number else "category",
-            title={**style.title(name), "standoff": 4},
+            title={**style.title(name), "standoff": 10},
             showgrid=False,
             showline=True,
             linecolor=faint(GREY, 0.5),
             nticks=5,
-            tickangle=0 if is_number else "auto",
+            tickangle=0 if is_number else None,
             **_PANEL_AXIS,
         )
         if not column:

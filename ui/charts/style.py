@@ -17,7 +17,7 @@ BLUE, GREEN, RED, AMBER, GREY = "#3b82f6", "#16a37f", "#e5484d", "#d9930d", "#8b
 SERIES = (AMBER, "#9b7bea", "#18a9c9", "#d668b0", "#8aa82a", "#b98562")
 GRID = "rgba(139,147,161,0.18)"
 CONFIG = {"displaylogo": False, "responsive": True, "modeBarButtons": [["zoom2d", "pan2d", "resetScale2d", "toImage"]]}
-MARGIN = {"l": 76, "r": 8, "t": 34, "b": 48}
+MARGIN = {"l": 82, "r": 8, "t": 34, "b": 52}
 """Room for the usual labels. So charts line up, and Plotly need not draw them again to make room."""
 
 _CLEAR = "rgba(0,0,0,0)"
@@ -55,7 +55,7 @@ def value_axis(low: float, high: float, unit: str, **options: Any) -> dict[str, 
 
 
 def title(text: str) -> Mapping[str, Any]:
-    return {"text": plain(text), "font": {"size": 12}, "standoff": 10}
+    return {"text": plain(text), "font": {"size": 12}, "standoff": 16}
 
 
 def plain(text: object) -> str:

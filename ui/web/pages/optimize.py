@@ -126,4 +126,6 @@ def _buttons(run: StoredRun | None, standing: live.Standing | None, *, can_start
 
 
 def _ask(order: str) -> None:
-    st.session_state["order"], st.session_state["ranges"] = order, False
+    st.session_state["order"] = order
+    if order in ("initialize", "start"):
+        st.session_state["ranges"] = False  # makes room for the population
