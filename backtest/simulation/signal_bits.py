@@ -28,6 +28,17 @@ def next_signal(bits: Bits, bar: int, last: int) -> int:
 
 
 @helper
+def next_set(bits: Bits, query: int, bar: int, stop: int) -> int:
+    """The first bar from `bar` on at which a query is true; `stop` if there is none before that."""
+    while bar < stop:
+        rest = bits[query, bar >> 6] >> np.uint64(bar & 63)
+        if rest:
+            return min(bar + lowest_bit(rest), stop)
+        bar = (bar | 63) + 1
+    return stop
+
+
+@helper
 def count_signals(bits: Bits, query: int, start: int, stop: int) -> int:
     """How many bits of a query are set from bar `start` up to, but without, bar `stop`."""
     count = 0

@@ -76,12 +76,15 @@ class Simulator:
 
 
 class _EveryKernel(Strategy):
+    window: int
+
     def rules(self, bars: f.Bars) -> Rules:
-        return Rules(long=Side(f.sma(bars.close, 2) > 0.0, stop=Level.distance(f.atr(bars, 2))))
+        entry = (f.cci(bars, 2) > f.obv(bars)) & (f.ema(bars.close, 2) > 0.0)
+        return Rules(long=Side(entry, stop=Level.distance(f.atr(bars, self.window))))
 
 
 @cache
 def load_kernels() -> None:
     """Compiles the kernels, or reads them from disk, so that workers started later need not each do it."""
-    columns = {name: np.ones(4) for name in ("open", "high", "low", "close")}
-    Simulator(Job(_EveryKernel, columns, 0, 1, Costs(), 1.0)).tally([{}])
+    columns = {name: np.ones(4) for name in ("open", "high", "low", "close", "volume")}
+    Simulator(Job(_EveryKernel, columns, 0, 1, Costs(), 1.0)).tally([{"window": bars} for bars in range(2, 6)])

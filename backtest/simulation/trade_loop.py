@@ -4,7 +4,6 @@ A short is a long in a mirror: `sign` is -1 for it, and levels are compared as `
 The GPU runs this same code, so `_trade` and its helpers keep to the Python that `features.gpu.translate` takes.
 """
 
-
 import numpy as np
 
 from backtest.simulation.curve import Curve, mark
@@ -17,6 +16,7 @@ from backtest.simulation.signal_bits import (
     Bits,
     count_signals,
     is_set,
+    next_set,
     next_signal,
 )
 from features.backend import Floats, Ints
@@ -44,6 +44,7 @@ SIGNAL_BAR, ORIGIN = range(12, 14)  # ORIGIN: the price from which the levels we
 ENTERED_INSIDE = 14  # 1 if the entry was filled inside its bar, 0 if at the open
 LAST_STOP, LAST_TRAIL, WIPE_OUT = range(15, LOG_SIZE)  # as they stood on the exit's bar; infinite where there is none
 
+_COAST_BARS = 1024  # how far ahead an exit signal is looked for, when a level may well come first
 _DUST = 1e-200  # equity below this is none: sums of money would lose their digits, and returns with them
 
 
@@ -66,12 +67,35 @@ def _wait(market: Market, bits: Bits, exits: int, bar: int, end: int, sign: floa
 
 
 @helper
+def _coast(
+    market: Market,
+    curve: Curve,
+    bits: Bits,
+    exits: int,
+    latest: int,
+    below: float,
+    above: float,
+    funds: float,
+    held: float,
+    entry_price: float,
+) -> Curve:
+    """A short cut through the holding loop: marks the next bars, before `latest`, while nothing else happens."""
+    start = max(curve.bar + 1, 0)  # tells the compiler that no index counts from the end
+    for bar in range(start, next_set(bits, exits, start, min(latest, start + _COAST_BARS))):
+        marked = funds + held * (market.close[bar] - entry_price)
+        if market.low[bar] <= below or market.high[bar] >= above or marked <= 0.0:
+            break
+        curve = mark(curve, bar, marked)
+    return curve
+
+
+@helper
 def _trade(
     market: Market, bits: Bits, starts: Ints, levels: Floats, sides: Floats, tally: Floats, log: Floats, equity: Floats
 ) -> None:
     """Simulates one candidate into its zeroed `tally`. `log` and `equity` are filled unless they are empty."""
     last, cash, recording, carries = market.last, market.cash, len(equity) > 0, len(market.time) > 0
-    curve = Curve(market.first, cash, cash, 1.0, 0.0, 0.0, 0.0)
+    curve = Curve(market.first, cash, cash, cash, 1.0, 0.0, 0.0, 0.0)
     counted, longs_before, shorts_before = market.first, 0, 0  # entry signals before the bar `counted`
     bar = market.first  # the first bar whose signal can still be acted on
     while cash > 0.0:
@@ -157,6 +181,9 @@ def _trade(
             elif worst <= floor and close > floor and best < target:
                 tally[AMBIGUOUS] += 1.0
         has_upkeep = carries or arm < np.inf
+        can_coast = not (has_upkeep or has_trail > 0 or recording)
+        below, above = (guard, target) if is_long else (-target, -guard)
+        latest = min(deadline - 1, last) if deadline > entry else last
 
         while True:
             floor = max(guard, trail)
@@ -187,10 +214,13 @@ def _trade(
                 guard = max(stop, wipe_out)
             told_to_leave = is_set(bits, exits, bar)
             bar += 1
-            open_ = sign * market.open[bar]
             if told_to_leave or bar == deadline:  # rule 2
-                reason, price = SIGNAL if told_to_leave else TIME, open_
+                reason, price = SIGNAL if told_to_leave else TIME, sign * market.open[bar]
                 break
+            if can_coast:
+                curve = _coast(market, curve, bits, exits, latest, below, above, funds, sign * quantity, entry_price)
+                bar = curve.bar + 1
+            open_ = sign * market.open[bar]
             worst = market.low[bar] if is_long else -market.high[bar]
             best = market.high[bar] if is_long else -market.low[bar]
 
@@ -222,7 +252,11 @@ def _trade(
         for flat in range(curve.bar + 1, last + 1):
             equity[flat] = cash
     curve = mark(curve, last, cash)
-    tally[EQUITY], tally[DRAWDOWN], tally[RETURNS] = cash, 1.0 - curve.trough, curve.returns
+    tally[EQUITY], tally[DRAWDOWN], tally[RETURNS] = (
+        cash,
+        1.0 - min(curve.trough, curve.low / curve.peak),
+        curve.returns,
+    )
     tally[SQUARED_RETURNS], tally[SQUARED_LOSSES] = curve.squared_returns, curve.squared_losses
 
 

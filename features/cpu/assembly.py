@@ -14,9 +14,9 @@ _COSTS = {
     "constant": (0, 0),
     **dict.fromkeys(("load", "shift"), (2, 25)),
     **dict.fromkeys(("divide", "sqrt"), (15, 15)),
-    **dict.fromkeys(("sum", "offsets", "comoment", "highest", "lowest"), (8, 120)),
-    **dict.fromkeys(("std", "zscore"), (35, 300)),
-    "sma": (15, 160),
+    **dict.fromkeys(("sum", "offsets", "comoment", "highest", "lowest"), (8, 250)),
+    **dict.fromkeys(("std", "zscore"), (25, 700)),
+    "sma": (15, 300),
     "log": (60, 60),
     "replay": (50, 450),
 }

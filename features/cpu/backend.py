@@ -16,6 +16,7 @@ from features.program import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, F
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
 _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
+_ONES_AND_ZEROS = np.repeat([1.0, 0.0], TILE)
 _SCANS = (TABLE_KINDS, scans.fill_tables), (RECURRENCES, scans.fill_recurrences), (LOOKBACKS, scans.fill_lookbacks)
 
 
@@ -97,10 +98,10 @@ class CpuBackend:
 
     def _machine(self, formulas: tuple[Formula, ...]) -> Machine:
         code, steps, table = assemble(formulas)
-        if len(self._registers) < (len(code) + 1) * TILE + 8:
-            self._registers = np.empty((len(code) + 1) * TILE + 8)
+        if len(self._registers) < (len(code) + 2) * TILE + 8:
+            self._registers = np.empty((len(code) + 2) * TILE + 8)
             self._first_register = _aligned(self._registers)
-        self.read(self._first_register + 8 * TILE * len(code), TILE)[:] = 1.0
+        self.read(self._first_register + 8 * TILE * len(code), 2 * TILE)[:] = _ONES_AND_ZEROS
         results, tiles = np.zeros((2, len(code)), dtype=np.int64)
         return Machine(code, steps, table, self._first_register, results, tiles, np.empty(TILE, dtype=np.int64))
 

@@ -30,7 +30,7 @@ class Machine(NamedTuple):
     formulas: Ints
     """[formula, (its first step, the step after its last, cost a consecutive bar, cost a picked bar)]"""
     registers: int
-    """The address of TILE floats for each line, and then of TILE ones."""
+    """The address of TILE floats for each line, then of TILE ones, and then of TILE zeros."""
     results: Ints
     """The address of each line's values: its register, or a stored row."""
     tiles: Ints

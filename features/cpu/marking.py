@@ -8,11 +8,12 @@ import numpy as np
 
 from features.backend import Floats, Ints
 from features.cpu.formulas import PICKED, TILE, Bits, Machine, begin, pick, read_values, run
-from features.cpu.operators import LESS, LESS_EQUAL
+from features.cpu.operators import CONSTANT, LESS, LESS_EQUAL, ZSCORE
 from features.cpu.vectors import equal_at, less_at, less_equal_at
+from features.cpu.windows import zscore_less
 from features.jit import count_bits, floats_at, helper, kernel
 
-SEGMENT = 8 * TILE
+SEGMENT = 4 * TILE
 SAMPLE = 64  # bars, a word's worth
 
 # A candidate's plan has these for each term, in the order in which they are run.
@@ -47,12 +48,20 @@ def _plan(machine: Machine, rows: Ints, constants: Floats, start: int, stop: int
 @helper
 def _test_tile(machine: Machine, rows: Ints, constants: Floats, term: int, bits: Bits, first: int, count: int) -> None:
     """Clears the bits of a tile of consecutive bars at which a term is not true."""
-    start, stop = machine.formulas[term, 0], machine.formulas[term, 1]
-    line, word = machine.code[machine.steps[stop - 1]], first >> 6
-    op = line[0] if count == TILE else PICKED  # a stored row ends with the last bar, so whole words cannot be read
-    compares = op in (LESS, LESS_EQUAL)
-    a, b = run(machine, rows, constants, start, stop - compares, first, count), machine.registers
-    a, b = (machine.results[line[1]], machine.results[line[2]]) if compares else (a, b + 8 * TILE * len(machine.code))
+    start, stop, code = machine.formulas[term, 0], machine.formulas[term, 1], machine.code
+    last, word, ones = machine.steps[stop - 1], first >> 6, machine.registers + 8 * TILE * len(code)
+    op, left, right = code[last, 0], code[last, 1], code[last, 2]
+    compares = (op in (LESS, LESS_EQUAL)) & (count == TILE)  # a stored row may end within a word
+    a, b = 0, ones
+    if compares and min(code[left, 0], code[right, 0]) == CONSTANT and max(code[left, 0], code[right, 0]) == ZSCORE:
+        line, level = (code[left], code[right, 1]) if code[left, 0] == ZSCORE else (code[right], code[left, 1])
+        signs, zeros = machine.registers + 8 * TILE * last, ones + 8 * TILE
+        machine.tiles[last] = PICKED
+        if zscore_less(line, rows, int(constants[line[2]]), constants[level], signs, first, count):
+            a, b = (signs, zeros) if code[left, 0] == ZSCORE else (zeros, signs)
+    if not a:
+        a = run(machine, rows, constants, start, stop - compares, first, count)
+        a, b = (machine.results[left], machine.results[right]) if compares else (a, b)
     if count < TILE:
         for i in range(count):
             bits[word + (i >> 6)] &= ~(np.uint64(floats_at(a)[i] != 1.0) << np.uint64(i & 63))

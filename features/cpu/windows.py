@@ -66,21 +66,34 @@ def window_at(line: Ints, rows: Ints, length: int, target: int, picked: Ints, co
 
 
 @helper
+def _stretch(line: Ints, rows: Ints, length: int, bar: int) -> tuple[int, float, int, int, int, int, int]:
+    """How many bars from this one on share its anchor and table rows; the anchor's value; and where to read for it."""
+    table, second, block = line[3], line[4], _block(length)
+    oldest, anchor = bar - length + 1, bar & -block
+    beyond_near = anchor - oldest - block + 1
+    back = 2 if beyond_near > 0 else 1
+    return (
+        beyond_near if beyond_near > 0 else anchor + block - bar,
+        floats_at(rows[line[1]])[anchor],
+        rows[line[1]] + 8 * bar,
+        rows[table + back] + 8 * oldest,
+        rows[table] + 8 * bar,
+        rows[second + back] + 8 * oldest,
+        rows[second] + 8 * bar,
+    )
+
+
+@helper
 def window_from(line: Ints, rows: Ints, length: int, target: int, first: int, count: int) -> None:
-    """`window_at` for consecutive bars, in stretches that share an anchor and table rows, and so vectorize."""
-    op, table, second, block, size = line[0], line[3], line[4], _block(length), float(length)
+    """`window_at` for consecutive bars, a stretch at a time so that the loops vectorize."""
+    op, size = line[0], float(length)
     bar = min(max(first, length - 1), first + count)
     for i in range(bar - first):
         floats_at(target)[i] = np.nan
     while bar < first + count:
-        oldest, anchor = bar - length + 1, bar & -block
-        beyond_near = anchor - oldest - block + 1
-        back = 2 if beyond_near > 0 else 1
-        stretch = min(first + count - bar, beyond_near if beyond_near > 0 else anchor + block - bar)
-        out, x = floats_at(target + 8 * (bar - first)), floats_at(rows[line[1]] + 8 * bar)
-        a, b = floats_at(rows[table + back] + 8 * oldest), floats_at(rows[table] + 8 * bar)
-        a2, b2 = floats_at(rows[second + back] + 8 * oldest), floats_at(rows[second] + 8 * bar)
-        origin = x[anchor - bar]
+        stretch, origin, values, behind, ahead, behind2, ahead2 = _stretch(line, rows, length, bar)
+        stretch, out, x = min(stretch, first + count - bar), floats_at(target + 8 * (bar - first)), floats_at(values)
+        a, b, a2, b2 = floats_at(behind), floats_at(ahead), floats_at(behind2), floats_at(ahead2)
         if op == SMA:
             for i in range(stretch):
                 out[i] = _mean(origin, a[i] + b[i], size)
@@ -100,3 +113,24 @@ def window_from(line: Ints, rows: Ints, length: int, target: int, first: int, co
             for i in range(stretch):
                 out[i] = smaller(a[i], b[i])
         bar += stretch
+
+
+@helper
+def zscore_less(line: Ints, rows: Ints, length: int, level: float, target: int, first: int, count: int) -> bool:
+    """Writes numbers with the sign of `zscore - level`, found without a root or a division by comparing signed squares.
+
+    Returns False if a value is missing, or so near to the level that rounding could decide.
+    """
+    size, square, margin = float(length), level * abs(level), level * level * 1e-12 + 1e-100
+    bar, doubts = first, int(first < length - 1)
+    while bar < first + count and not doubts:
+        stretch, origin, values, behind, ahead, behind2, ahead2 = _stretch(line, rows, length, bar)
+        stretch, out, x = min(stretch, first + count - bar), floats_at(target + 8 * (bar - first)), floats_at(values)
+        a, b, a2, b2 = floats_at(behind), floats_at(ahead), floats_at(behind2), floats_at(ahead2)
+        for i in range(stretch):
+            total = a[i] + b[i]
+            top, variance = size * (x[i] - origin) - total, size * (a2[i] + b2[i]) - total * total
+            out[i] = difference = top * abs(top) - square * variance
+            doubts += not ((abs(difference) > margin * variance) & (variance > 1e-150))
+        bar += stretch
+    return not doubts
