@@ -4,12 +4,13 @@ import inspect
 import warnings
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -20,20 +21,34 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 
 def kernel(function: _Function) -> _Function:
-    """Compiles a function that Python calls, and keeps the machine code on disk.
+    """Compiles a function that Python calls, when it first does, and keeps the machine code on disk."""
+    return cast(_Function, _cached(partial(numba.njit, **_OPTIONS), function))
 
-    Numba's cache misses an edit to a callee in another file. So a kernel's callees stay in its folder, or in this file,
-    and the name under which it is cached holds a checksum of those.
+
+def routine(function: Callable[..., int]) -> Callable[[], int]:
+    """For a large function of ints that several kernels use. Returns what gives its address, for `call_at`.
+
+    A `helper` is optimized again with every function that leads to it, which takes seconds; this is compiled once.
     """
-    function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent):08x}"
+    signature = types.int64(*[types.int64] * len(inspect.signature(function).parameters))
+    compiled = cache(lambda: _cached(partial(numba.cfunc, signature, error_model="numpy", _nrt=False), function))
+    return lambda: int(compiled().address)
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """Numba's cache misses an edit to a callee in another file.
+
+    So callees stay in their kernel's folder, or in this file, and the name that is cached holds a checksum of those.
+    """
+    function.__qualname__ = f"{function.__name__}_{_checksum(Path(inspect.getfile(function)).parent):08x}"
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return compiler(cache=True)(function)
     except RuntimeError:  # Numba found no folder that it may write to
         warnings.warn(
             "No writable folder for compiled code, so every run compiles afresh. Set NUMBA_CACHE_DIR to one.",
             stacklevel=1,
         )
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
+        return compiler()(function)
 
 
 @cache
@@ -46,18 +61,31 @@ def helper(function: _Function) -> _Function:
     return cast(_Function, register_jitable(**_OPTIONS)(function))
 
 
-def _float_pointer(context: Any, address: Any) -> Any:
-    """An integer address as a pointer to float64, which can be indexed from 0 and is not bounds-checked."""
-    pointer = types.CPointer(types.float64)
+def _pointer_to(kind: Any) -> Any:
+    """An integer address as a pointer, which can be indexed from 0 and is not bounds-checked."""
+    pointer = types.CPointer(kind)
+
+    def typed(context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+        return pointer(types.int64), generate
+
+    return intrinsic(typed)
+
+
+def _call(context: Any, address: Any, ints: Any) -> Any:
+    """Calls a `routine` with a tuple of ints."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(pointer))
+        kind = ir.FunctionType(args[0].type, [args[0].type] * len(ints))
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), cgutils.unpack_tuple(builder, args[1]))
 
-    return pointer(types.int64), generate
+    return types.int64(types.int64, types.UniTuple(types.int64, len(ints))), generate
 
 
 def _lowest_bit(context: Any, word: Any) -> Any:
-    """The position of the lowest set bit of a uint64 that has one."""
+    """The position of the lowest set bit of a uint64; 64 if it has none."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], context.get_constant(types.boolean, False))
@@ -88,6 +116,9 @@ def _reinterpret(source: Any, target: Any) -> Any:
 
 bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
 float_of: Callable[[int], float] = _reinterpret(types.int64, types.float64)
-floats_at: Callable[[Any], Any] = intrinsic(_float_pointer)
+floats_at: Callable[[Any], Any] = _pointer_to(types.float64)
+ints_at: Callable[[Any], Any] = _pointer_to(types.int64)
+words_at: Callable[[Any], Any] = _pointer_to(types.uint64)
+call_at: Callable[[int, tuple[int, ...]], int] = intrinsic(_call)
 lowest_bit: Callable[[Any], int] = intrinsic(_lowest_bit)
 count_bits: Callable[[Any], int] = intrinsic(_count_bits)

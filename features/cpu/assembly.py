@@ -26,7 +26,7 @@ _PICKING_COST = 0, 90
 
 @lru_cache(maxsize=1024)
 def assemble(formulas: tuple[Formula, ...]) -> tuple[Ints, Ints, Ints]:
-    """The machine's `code`, `steps` and `formulas`."""
+    """The machine's `code`, `steps` and `formulas`. Running the code writes to it, so each backend takes a copy."""
     lines: dict[tuple[int, ...], int] = {}
     steps: list[int] = []
     table = []
@@ -38,4 +38,8 @@ def assemble(formulas: tuple[Formula, ...]) -> tuple[Ints, Ints, Ints]:
             steps.append(lines.setdefault(line, len(lines)))
         costs = [_PICKING_COST, *(_COSTS.get(op, _USUAL_COST) for op, _ in formula)]
         table.append((first, len(steps), *map(sum, zip(*costs, strict=True))))
-    return np.array(list(lines), dtype=np.int64), np.array(steps, dtype=np.int64), np.array(table, dtype=np.int64)
+    return (
+        np.array([(*line, 0, 0) for line in lines], dtype=np.int64),
+        np.array(steps, dtype=np.int64),
+        np.array(table, dtype=np.int64),
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from features.backend import Floats, Ints, Selection
 from features.cpu import marking, scans, smoothing
 from features.cpu.assembly import assemble
-from features.cpu.formulas import TILE, Machine
+from features.cpu.formulas import TILE, Machine, run_steps
 from features.cpu.vectors import WIDTH
 from features.program import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
 
@@ -44,7 +44,8 @@ class CpuBackend:
         self._pools = _pools(self.bars)
         self.max_rows, self.max_thin_rows = (rows for _, rows in self._pools)
         self._slabs: list[Floats] = []
-        self._registers, self._first_register = np.empty(0), 0
+        self._registers = np.empty(0)
+        self._tables: tuple[Ints, ...] = ()  # kept alive for the machine in use
 
     def column(self, name: str) -> int:
         return self._addresses[name]
@@ -58,8 +59,9 @@ class CpuBackend:
 
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
         if stored.formula:
-            no_bits, targets = np.empty((len(addresses), 1, 0), dtype=np.uint64), addresses[:, stored.slot].copy()
-            marking.read_all(self._machine((stored.formula,)), addresses, constants, no_bits, 0, targets, bars)
+            places = np.zeros((len(addresses), 2), dtype=np.int64)
+            places[:, 1] = addresses[:, stored.slot]
+            marking.read_values(self._machine((stored.formula,)), addresses, constants, places, 1, bars)
         elif stored.op in ("smooth", CHECKPOINTS):
             thin = stored.op == CHECKPOINTS
             kernel, lanes = (smoothing.fill_checkpoints, WIDTH) if thin else (smoothing.fill_smooth, smoothing.LANES)
@@ -92,18 +94,22 @@ class CpuBackend:
         starts = sizes.cumsum().reshape(sizes.shape) - sizes
         values = np.empty(sizes.sum())
         for index, formulas in valued:
-            targets = values.ctypes.data + 8 * starts[:, index]
-            marking.read_all(self._machine(formulas), addresses, constants, bits, index, targets, self.bars)
+            strips = bits[0, index].ctypes.data + bits.strides[0] * np.arange(len(bits))
+            places = np.column_stack([strips, values.ctypes.data + 8 * starts[:, index]])
+            marking.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self.bars)
         return Selection(bits, starts, values)
 
     def _machine(self, formulas: tuple[Formula, ...]) -> Machine:
+        """Valid until the next call."""
         code, steps, table = assemble(formulas)
-        if len(self._registers) < (len(code) + 2) * TILE + 8:
-            self._registers = np.empty((len(code) + 2) * TILE + 8)
-            self._first_register = _aligned(self._registers)
-        self.read(self._first_register + 8 * TILE * len(code), 2 * TILE)[:] = _ONES_AND_ZEROS
-        results, tiles = np.zeros((2, len(code)), dtype=np.int64)
-        return Machine(code, steps, table, self._first_register, results, tiles, np.empty(TILE, dtype=np.int64))
+        if len(self._registers) < (len(code) + 3) * TILE + 8:
+            self._registers = np.empty((len(code) + 3) * TILE + 8)
+        registers, self._tables = _aligned(self._registers), (code.copy(), steps, table)
+        self.write(registers + 8 * TILE * len(code), _ONES_AND_ZEROS)
+        code_at, steps_at, table_at = (each.ctypes.data for each in self._tables)
+        return Machine(
+            run_steps(), code_at, steps_at, table_at, registers, registers + 8 * TILE * (len(code) + 2), len(code)
+        )
 
 
 def _aligned(array: Floats) -> int:

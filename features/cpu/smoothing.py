@@ -4,6 +4,8 @@ An average that is wanted at few bars is kept as *checkpoints*: the bar of its f
 state before every STRIDE-th bar. The steps from there to a wanted bar are replayed, which gives the same bits.
 """
 
+from typing import Any
+
 import numpy as np
 
 from features.backend import Floats, Ints
@@ -123,7 +125,7 @@ def fill_checkpoints(rows: Ints, constants: Floats, bars: int, scratch: Floats) 
 
 
 @helper
-def replay_at(row: int, source: int, weight: float, target: int, picked: Ints, first: int, count: int) -> None:
+def replay_at(row: int, source: int, weight: float, target: int, picked: Any, first: int, count: int) -> None:
     """Writes an average's value at `count` bars from `first` on, or at the picked ones if `first` is negative."""
     out, checkpoints, x = floats_at(target), floats_at(row), floats_at(source)
     ready, done, state = int(checkpoints[0]), 0, np.nan

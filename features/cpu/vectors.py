@@ -10,7 +10,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 16  # enough independent floats to fill the time for which each waits on its last step
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_WORD = ir.VectorType(ir.DoubleType(), 64)
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -59,8 +59,13 @@ def _comparison(symbol: str) -> Any:
 
     def typed(context: Any, first: Any, second: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            holds = builder.fcmp_ordered(symbol, *(_read(builder, arg, _WORD) for arg in args))
-            return builder.bitcast(holds, ir.IntType(64))
+            word = args[0].type
+            bits = word(0)
+            for bit in range(0, 64, 4):  # wider comparisons are packed with slow shuffles
+                a, b = (_read(builder, builder.add(arg, word(8 * bit)), _FOUR) for arg in args)
+                holds = builder.bitcast(builder.fcmp_ordered(symbol, a, b), ir.IntType(4))
+                bits = builder.or_(bits, builder.shl(builder.zext(holds, word), word(bit)))
+            return bits
 
         return types.uint64(types.int64, types.int64), generate
 
@@ -71,4 +76,4 @@ for _each in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fm
     _define(*_each)
 load: Callable[[Any], Any] = intrinsic(_load)
 store: Callable[[Any, Any], None] = intrinsic(_store)
-less_at, less_equal_at, equal_at = map(_comparison, ("<", "<=", "=="))
+less_at, less_equal_at = _comparison("<"), _comparison("<=")

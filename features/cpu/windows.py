@@ -1,10 +1,10 @@
 """Rolling windows, read from the tables that `scans` describes. A line is (operator, source, length, two tables)."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from features.backend import Ints
 from features.cpu.operators import COMOMENT, HIGHEST, SMA, STD, SUM, ZSCORE, larger, smaller
 from features.jit import floats_at, helper
 
@@ -50,7 +50,7 @@ def _block(length: int) -> int:
 
 
 @helper
-def window_at(line: Ints, rows: Ints, length: int, target: int, picked: Ints, count: int) -> None:
+def window_at(line: Any, rows: Any, length: int, target: int, picked: Any, count: int) -> None:
     op, table, second, block = line[0], line[3], line[4], _block(length)
     out, x = floats_at(target), floats_at(rows[line[1]])
     ahead, ahead2 = floats_at(rows[table]), floats_at(rows[second])
@@ -66,7 +66,7 @@ def window_at(line: Ints, rows: Ints, length: int, target: int, picked: Ints, co
 
 
 @helper
-def _stretch(line: Ints, rows: Ints, length: int, bar: int) -> tuple[int, float, int, int, int, int, int]:
+def _stretch(line: Any, rows: Any, length: int, bar: int) -> tuple[int, float, int, int, int, int, int]:
     """How many bars from this one on share its anchor and table rows; the anchor's value; and where to read for it."""
     table, second, block = line[3], line[4], _block(length)
     oldest, anchor = bar - length + 1, bar & -block
@@ -84,7 +84,7 @@ def _stretch(line: Ints, rows: Ints, length: int, bar: int) -> tuple[int, float,
 
 
 @helper
-def window_from(line: Ints, rows: Ints, length: int, target: int, first: int, count: int) -> None:
+def window_from(line: Any, rows: Any, length: int, target: int, first: int, count: int) -> None:
     """`window_at` for consecutive bars, a stretch at a time so that the loops vectorize."""
     op, size = line[0], float(length)
     bar = min(max(first, length - 1), first + count)
@@ -116,7 +116,7 @@ def window_from(line: Ints, rows: Ints, length: int, target: int, first: int, co
 
 
 @helper
-def zscore_less(line: Ints, rows: Ints, length: int, level: float, target: int, first: int, count: int) -> bool:
+def zscore_less(line: Any, rows: Any, length: int, level: float, target: int, first: int, count: int) -> bool:
     """Writes numbers with the sign of `zscore - level`, found without a root or a division by comparing signed squares.
 
     Returns False if a value is missing, or so near to the level that rounding could decide.
