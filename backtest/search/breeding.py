@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 from deap.tools import crossover, mutation, selection
 
 from backtest.search.genes import Genome, Options, Values
@@ -18,15 +19,14 @@ _GENES_MUTATED = 1.5  # in a child, on average
 _NUDGES = 6  # further mutations of a child that was tried before, until a random one takes its place
 
 
-def _with_own_random(module: ModuleType, rng: random.Random, *names: str) -> Any:
-    """The first of these DEAP functions, drawing from `rng`; the others are those that it calls.
+def _with_own_random(module: ModuleType, rng: random.Random, name: str) -> Any:
+    """One of DEAP's functions, drawing from `rng`.
 
     DEAP draws from the global `random`, where the caller's code, or another search, would change our results.
     """
-    scope: dict[str, Any] = vars(module) | {"random": rng}
-    for name in names:
-        scope[name] = FunctionType(scope[name].__code__, scope, name, scope[name].__defaults__)
-    return scope[names[0]]
+    quicker = {"selRandom": lambda entrants, count: rng.choices(entrants, k=count), "Sequence": list}
+    scope: dict[str, Any] = vars(module) | {"random": rng} | quicker
+    return FunctionType(scope[name].__code__, scope, name, scope[name].__defaults__)
 
 
 class Breeder:
@@ -36,7 +36,9 @@ class Breeder:
         self._genome, self._tried, self._rng = genome, tried, rng
         self._made: dict[Values, Individual] = {}
         self._choices = [at for at, gene in enumerate(genome.genes.values()) if isinstance(gene, Options)]
-        self._select = _with_own_random(selection, rng, "selTournament", "selRandom")
+        self._chance = min(0.5, _GENES_MUTATED / max(len(genome.genes), 1))
+        self._lows, self._highs = [0.0] * len(genome.genes), [1.0] * len(genome.genes)
+        self._select = _with_own_random(selection, rng, "selTournament")
         self._cross = _with_own_random(crossover, rng, "cxSimulatedBinaryBounded")
         self._polynomial = _with_own_random(mutation, rng, "mutPolynomialBounded")
 
@@ -53,18 +55,21 @@ class Breeder:
         """`count` new individuals, or all that are left. `ranked` has the best first."""
         # A tournament keeps the largest entrant, so the entrants are ranks counted down from 0.
         winners = self._select(range(0, -len(ranked), -1), count + count % 2, _TOURNAMENT, fit_attr="real")
-        broods = [list(ranked[-winner]._genes) for winner in winners]
+        broods: list[list[float]] = np.array([ranked[-winner]._genes for winner in winners]).tolist()
         for one, other in zip(broods[::2], broods[1::2], strict=True):
             if self._rng.random() < _CROSSOVER_RATE:
-                self._cross(one, other, _CROSSOVER_SPREAD, 0.0, 1.0)
-        for genes in broods[:count]:
-            if not any(self._keep_if_new(self._mutate(genes)) for _ in range(1 + _NUDGES)):
+                self._cross(one, other, _CROSSOVER_SPREAD, self._lows, self._highs)
+        rows = np.array(list(map(self._mutate, broods[:count])))
+        for genes, row, values in zip(broods, rows, self._genome.decode_all(rows), strict=False):
+            if values not in self._tried and values not in self._made:
+                self._made[values] = Individual(self._genome, row, values)
+            elif not any(self._keep_if_new(self._mutate(genes)) for _ in range(_NUDGES)):
                 self._add_random()
         return list(self._made.values())
 
     def _mutate(self, genes: list[float]) -> list[float]:
-        chance = min(0.5, _GENES_MUTATED / max(len(genes), 1))
-        self._polynomial(genes, self._rng.choice(_MUTATION_SPREADS), 0.0, 1.0, chance)
+        chance, spread = self._chance, _MUTATION_SPREADS[int(self._rng.random() * len(_MUTATION_SPREADS))]
+        self._polynomial(genes, spread, self._lows, self._highs, chance)
         for at in self._choices:  # options need have no order, so any may follow any
             if self._rng.random() < chance / 2:
                 genes[at] = self._rng.random()

@@ -71,8 +71,8 @@ class Evolution:
     def step(self, engine: Engine, start: Values | None = None) -> None:
         """One generation. If it fails or is interrupted while simulating, nothing has changed."""
         newcomers = self.newcomers(start)
-        measured = self.markets.measure([each.params for each in newcomers], engine)
         values = [each._values for each in newcomers]
+        measured = self.markets.measure(list(map(self.genome.params, values)), engine)
         block = Block(to_numbers(self.columns, values), *self.scoring.assess(measured))
         rows = zip(newcomers, block.metrics, block.misses.tolist(), block.scores.tolist(), strict=True)
         for trial, (individual, row, miss, scores) in enumerate(rows, len(self._tried)):
@@ -116,6 +116,6 @@ class Evolution:
             "evaluations": self.evaluations + simulated,
             "best": self.front[0]._scores[0] if self.front else -math.inf,
             "median": statistics.median(fitness) if fitness else -math.inf,
-            "qualified": sum(each.qualified for each in self.individuals),
+            "qualified": [each._miss for each in self.individuals].count(0),
             "diversity": float(spread.mean()) * math.sqrt(12) if len(spread) else 0.0,  # 1 for genes drawn at random
         }

@@ -8,9 +8,12 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Protocol
 
+import numpy as np
+
 from backtest.errors import InputError, unknown
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of
 from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window
+from features.backend import Floats
 from features.durations import SECOND, format_duration, parse_duration, to_bars
 
 Values = tuple[Value, ...]
@@ -99,6 +102,11 @@ class Genome:
     def decode(self, genes: Sequence[float]) -> Values:
         return tuple([decode(gene) for decode, gene in zip(self._decoders, genes, strict=True)])
 
+    def decode_all(self, rows: Floats) -> list[Values]:
+        """`decode` for each row, far faster."""
+        columns = [_decode_column(gene, column) for gene, column in zip(self.genes.values(), rows.T, strict=True)]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(rows)
+
     def encode(self, values: Values) -> list[float]:
         return [gene.encode(value) for gene, value in zip(self.genes.values(), values, strict=True)]
 
@@ -113,6 +121,18 @@ class Genome:
         params = self._template.copy()
         params.update(zip(self.genes, values, strict=True))
         return params
+
+
+def _decode_column(gene: Gene, column: Floats) -> list[Any]:
+    """Powers and rounding are left to Python, whose results do not depend on the processor."""
+    found: list[Any]
+    if isinstance(gene, Continuous) and not gene.log:
+        found = (gene.low + (gene.high - gene.low) * column).clip(gene.low, gene.high).tolist()
+    elif isinstance(gene, Grid) and not (gene.log or gene.decimals) and abs(gene.low) + gene.count * gene.step < 2**53:
+        found = (gene.low + np.minimum((column * gene.count).astype(np.int64), gene.count - 1) * gene.step).tolist()
+    else:
+        found = list(map(gene.decode, column.tolist()))
+    return found
 
 
 class SearchSpace:

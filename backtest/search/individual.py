@@ -10,13 +10,13 @@ from features.backend import Floats
 
 
 class Individual:
-    __slots__ = ("_genes", "_genome", "_metrics", "_miss", "_scores", "_trial", "_values", "fitness")
+    __slots__ = ("_competes", "_genes", "_genome", "_metrics", "_miss", "_scores", "_trial", "_values", "fitness")
 
-    def __init__(self, genome: Genome, genes: Sequence[float], values: Values) -> None:
+    def __init__(self, genome: Genome, genes: Sequence[float] | Floats, values: Values) -> None:
         self._genome, self._genes, self._values = genome, genes, values
         self._trial = -1
         self._metrics: Floats | None = None
-        self._miss = math.inf
+        self._miss, self._competes = math.inf, False
         self._scores: tuple[float, ...] = ()
         self.fitness: float | None = None
         """The first objective, signed so that higher is better. None until scored; minus infinity if the individual
@@ -40,10 +40,7 @@ class Individual:
         return f"Individual(fitness={self.fitness}, params={self.params})"
 
     def _score(self, trial: int, metrics: Floats, miss: float, scores: list[float]) -> None:
-        self._trial, self._metrics, self._miss = trial, metrics, miss
-        self._scores = tuple([score if score == score else -math.inf for score in scores])
-        self.fitness = self._scores[0] if self._competes else -math.inf
-
-    @property
-    def _competes(self) -> bool:
-        return self._miss == 0 and -math.inf not in self._scores
+        scores = [score if score == score else -math.inf for score in scores]
+        self._trial, self._metrics, self._miss, self._scores = trial, metrics, miss, tuple(scores)
+        self._competes = miss == 0 and -math.inf not in scores
+        self.fitness = scores[0] if self._competes else -math.inf

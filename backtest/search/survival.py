@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
-import moocore
 import numpy as np
 from deap import base
 from deap.tools import emo
+from numpy.typing import NDArray
 
 from backtest.search.individual import Individual
+from features.backend import Floats
+from features.jit import kernel
 
 _GROUP = 256  # individuals compared with each other, so that the work grows only in proportion to the population
 _NICHE_PLACES = 4
@@ -20,7 +23,8 @@ _RESOLUTION = 4096  # genes are compared as whole numbers, which every machine a
 
 def rank(individuals: Sequence[Individual]) -> list[Individual]:
     """Best first. Those that miss a limit come last, by how far they miss; of equals, the older leads."""
-    ordered = sorted(individuals, key=lambda each: (each._miss, not each._competes, -each._scores[0], each._trial))
+    keys = np.array([(each._trial, -each._scores[0], not each._competes, each._miss) for each in individuals])
+    ordered = [individuals[at] for at in np.lexsort(keys.reshape(-1, 4).T).tolist()]
     competing = [each for each in ordered if each._competes]
     if len(competing) < 2:
         return ordered
@@ -33,21 +37,26 @@ def _by_niche(ordered: list[Individual]) -> list[Individual]:
 
     Without this a population soon fills with variants of its first lucky find, and stops looking elsewhere.
     """
-    groups = math.ceil(len(ordered) / _GROUP)
     genes = np.rint(np.array([each._genes for each in ordered]) * _RESOLUTION)
+    fitness = np.array([each.fitness for each in ordered])
+    crowded = np.r_[False, fitness[1:] == fitness[:-1]]
     reach = genes.shape[1] * (_NICHE_RADIUS * _RESOLUTION) ** 2
-    crowded = [at > 0 and each.fitness == ordered[at - 1].fitness for at, each in enumerate(ordered)]
-    for group in range(groups):
-        own = genes[group::groups]
-        squares = (own * own).sum(axis=1)
-        near = squares[:, None] + squares - 2 * np.einsum("ik,jk->ij", own, own) < reach
-        better_nearby = np.zeros(len(own), dtype=np.int64)
-        for member, at in enumerate(range(group, len(ordered), groups)):
-            if crowded[at] or better_nearby[member] >= _NICHE_PLACES:
-                crowded[at] = True
-            else:
-                better_nearby += near[member]
-    return [ordered[at] for at in sorted(range(len(ordered)), key=crowded.__getitem__)]
+    _mark_crowded(genes, reach, math.ceil(len(ordered) / _GROUP), crowded)
+    return [ordered[at] for at in np.argsort(crowded, kind="stable").tolist()]
+
+
+@kernel
+def _mark_crowded(genes: Floats, reach: float, groups: int, crowded: NDArray[np.bool_]) -> None:
+    for at in range(len(genes)):
+        better_nearby, other = 0, at % groups
+        while other < at and not crowded[at]:
+            if not crowded[other]:
+                distance = 0.0
+                for gene in range(genes.shape[1]):
+                    distance += (genes[at, gene] - genes[other, gene]) ** 2
+                better_nearby += distance < reach
+                crowded[at] = better_nearby >= _NICHE_PLACES
+            other += groups
 
 
 def _by_front(individuals: list[Individual]) -> list[Individual]:
@@ -63,12 +72,15 @@ def _by_front(individuals: list[Individual]) -> list[Individual]:
 
 def pareto_front(individuals: Sequence[Individual]) -> list[Individual]:
     """Those within the limits that no other matches on every objective and beats on one. Of equals, the oldest."""
-    oldest = {each._scores: each for each in sorted(individuals, key=lambda each: -each._trial) if each._competes}
+    newest_first = sorted(individuals, key=attrgetter("_trial"), reverse=True)
+    oldest = {each._scores: each for each in newest_first if each._competes}
     if not oldest:
         return []
+    if len(best := max(oldest)) == 1:
+        return [oldest[best]]
     scores = sorted(oldest, reverse=True)
-    if len(scores[0]) == 1:
-        return [oldest[scores[0]]]
+    import moocore  # slow to import, and only several objectives need it
+
     kept = moocore.is_nondominated(np.array(scores), maximise=True)
     return [oldest[each] for each, keep in zip(scores, kept, strict=True) if keep]
 

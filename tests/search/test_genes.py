@@ -79,3 +79,20 @@ def test_pins_and_ranges_may_leave_the_declared_range():
 def test_bad_pins_and_ranges(parameter, changes, message):
     with pytest.raises(InputError, match=message):
         space_of(parameter, **changes).on(HOUR)
+
+
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        Int(-7, 90, step=3),
+        Int(0, 2**60),
+        Int(1, 99, log=True),
+        Float(-1, 2.5),
+        Float(0, 1, step=0.1),
+        Float(1, 9, step=2),
+    ],
+)
+def test_decoding_many_at_once_gives_the_same_values(parameter):
+    genome = SearchSpace(strategy_of(None, x=parameter, y=Choice(["a", None]))).on(None)
+    rows = np.r_[np.random.RandomState(0).random_sample((200, 2)), [[0, 0], [1, 1]]]
+    assert repr(genome.decode_all(rows)) == repr([genome.decode(row) for row in rows.tolist()])
