@@ -11,7 +11,6 @@ from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
 from features.cpu.backend import CACHE_BYTES, cache_bytes
-from features.evaluator import Evaluator
 from features.gpu.runtime import Gpu
 
 _S = TypeVar("_S", bound=Simulator)
@@ -72,28 +71,13 @@ class CardSimulators(Simulators[HybridSimulator]):
 
     def _make_room(self, active: HybridSimulator, waiting: list[HybridSimulator]) -> None:
         """Caches go first. Bars go only if they alone are too much."""
-        usable = self._gpu.free_bytes() + sum(map(_bytes_on_card, [active, *waiting]))
+        evaluators = [simulator._features for simulator in waiting]
+        usable = self._gpu.free_bytes() + sum(each.bytes_on_card() for each in [active._features, *evaluators])
         room = _WAITING_SHARE * min(usable, self._allowance or usable)
-        for give_way in (_drop_cache, HybridSimulator.close):
-            for simulator in waiting:
-                if sum(map(_bytes_on_card, waiting)) > room:
-                    give_way(simulator)
+        for give_way in [*(each.drop_cache for each in evaluators), *(simulator.close for simulator in waiting)]:
+            if sum(each.bytes_on_card() for each in evaluators) > room:
+                give_way()
 
 
 def _largest_cache(simulator: Simulator) -> int:
     return cache_bytes(simulator.job.bars)
-
-
-def _bytes_on_card(simulator: HybridSimulator) -> int:
-    if parts := simulator._features._parts:
-        return 8 * simulator.job.bars * (len(parts[0].columns) + sum(slab.shape[0] for slab in parts[0]._slabs))
-    return 0
-
-
-def _drop_cache(simulator: HybridSimulator) -> None:
-    features = simulator._features
-    if features._parts:
-        backend = features._parts[0]
-        features._parts = backend, Evaluator(backend)  # first, so that nothing holds an address of the old rows
-        backend._slabs.clear()
-        features.gpu.release()

@@ -43,6 +43,13 @@ class GpuBackend:
         self._slabs.append(self._gpu.empty((rows, self._row_length)))
         return [self._slabs[-1].data.ptr + 8 * self._row_length * row for row in range(rows)]
 
+    def free_rows(self) -> None:
+        """Every address that `allocate` has given becomes invalid."""
+        self._slabs.clear()
+
+    def bytes_held(self) -> int:
+        return 8 * self._row_length * (len(self.columns) + sum(slab.shape[0] for slab in self._slabs))
+
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
         gpu, jobs, op = self._gpu, len(addresses), stored.op
         if stored.formula:

@@ -60,6 +60,18 @@ class GpuEvaluator:
                 raise
         return np.hstack([self.compute(series[: len(series) // 2]), self.compute(series[len(series) // 2 :])])
 
+    def bytes_on_card(self) -> int:
+        """Those of the bars and of the cache."""
+        return self._parts[0].bytes_held() if self._parts else 0
+
+    def drop_cache(self) -> None:
+        """Frees the computed series, and leaves the bars on the card."""
+        if self._parts:
+            backend = self._parts[0]
+            self._parts = backend, Evaluator(backend)  # first, so that nothing holds an address of the old rows
+            backend.free_rows()
+            self.gpu.release()
+
     def close(self) -> None:
         """Frees the card's memory. The next call puts the bars there again."""
         self._parts = self._budget = None
