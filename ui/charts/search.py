@@ -42,7 +42,7 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
     """A panel for each of these columns. Candidates without a score are left out."""
     scored = candidates[np.isfinite(candidates["fitness"])]
     scored = scored.iloc[extremes(scored["fitness"].to_numpy(), _MOST_DOTS)]
-    score, best = natural(scored["fitness"], goal).to_numpy(), [int(scored["fitness"].argmax())]
+    score, best = natural(scored["fitness"], goal).to_numpy(), int(scored["fitness"].argmax())
     across = min(_PANELS_ACROSS, len(names))
     rows = -(-len(names) // across)
     markers = {"color": faint(BLUE, 0.45), "size": 5}, {"color": AMBER, "size": 9}
@@ -52,7 +52,7 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
         x, y = _number(at), _number(row)
         is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
         spots = values.to_numpy() if is_number else np.array([style.plain(each) for each in values])
-        for members, marker in zip((slice(None), best), markers, strict=True):
+        for members, marker in zip((slice(None), slice(best, best + 1)), markers, strict=True):
             traces.append(_dots(spots[members], score[members], name, marker) | {"xaxis": f"x{x}", "yaxis": f"y{y}"})
         layout[f"xaxis{x}"] = style.axis(
             domain=[column / across + 0.012, (column + 1) / across - 0.012],
