@@ -15,7 +15,7 @@ import pandas as pd
 from backtest import Backtest, Engine, load_bars, optimize
 from backtest.runs.resuming import reopen
 from backtest.runs.store.reading import Store
-from benchmarks.throughput import seconds
+from benchmarks.figures import seconds
 
 MOST_OVERHEAD, MOST_SECONDS_TO_OPEN = 0.15, 2.0
 _LARGE_POPULATION, _BARS_OF_THE_LARGE_RUN = 10_000, 2_000

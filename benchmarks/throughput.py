@@ -10,9 +10,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks.figures import positive, seconds
-
-__all__ = ["main", "seconds"]
+from benchmarks.figures import positive
 
 WORKLOADS = ("seller_exhaustion", "ema_cross", "bollinger_reversion")
 PEERS = {  # its class, and the module that must be installed for it

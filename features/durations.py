@@ -14,6 +14,7 @@ from features.errors import InputError
 WindowLike = int | str | timedelta
 
 MAX_WINDOW = 1_000_000_000
+MAX_DAYS = 100_000  # in nanoseconds, that still fits 64 bits
 SECOND = 10**9
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 # A capital M is left out: it means months as often as minutes.
@@ -32,6 +33,8 @@ def parse_duration(value: str | timedelta) -> int:
         raise InputError(f"{value!r} is neither a number of bars nor a duration such as '15m', '12h', '2d' or '1w'.")
     if length <= 0:
         raise InputError(f"A duration must be longer than zero, not {value!r}.")
+    if length > MAX_DAYS * _SECONDS["d"] * SECOND:
+        raise InputError(f"A duration may be at most {MAX_DAYS:,} days, not {value!r:.60}.")
     return length
 
 
@@ -41,7 +44,7 @@ def format_duration(length: int) -> str:
         count, rest = divmod(length, _SECONDS[unit] * SECOND)
         if count and not rest:
             return f"{count}{unit}"
-    return f"{length / SECOND:.9f}".rstrip("0") + "s"
+    return f"{length // SECOND}.{length % SECOND:09}".rstrip("0").rstrip(".") + "s"
 
 
 def to_bars(window: object, timeframe: int | None) -> int:

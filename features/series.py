@@ -18,6 +18,15 @@ Operand: TypeAlias = "Series | float"
 COLUMN = "column:"
 TIME = "@time"
 """The column with each bar's start, in microseconds since 1970, which a float holds exactly."""
+MAX_OPERATIONS = 5_000
+_MOST_BUILT = 20 * MAX_OPERATIONS  # series, whether they are used or not
+
+
+def too_many_operations(count: str) -> InputError:
+    return InputError(
+        f"These series take {count} operations, and the limit is {MAX_OPERATIONS:,}. Replace a long loop with a window "
+        "such as f.sum(), or with your own @f.indicator."
+    )
 
 
 def as_operand(value: object) -> Operand:
@@ -103,6 +112,9 @@ class Series:
     __array_ufunc__ = None  # makes `np.float64(2) * series` call our __rmul__
 
     def __init__(self, op: str, args: tuple[Operand, ...], bars: Bars, is_condition: bool = False) -> None:
+        bars._room -= 1
+        if bars._room < 0:  # stops an absurd loop long before it fills the memory
+            raise too_many_operations(f"over {_MOST_BUILT:,}")
         self._op = op
         self._args = args
         self._bars = bars
@@ -165,6 +177,7 @@ class Bars:
     """The `bars` of a strategy's `rules`: open, high, low, close, volume and `bars["any other column"]` as series."""
 
     def __init__(self, columns: Collection[str], timeframe: int | None) -> None:
+        self._room = _MOST_BUILT
         self._columns = {name: Series(COLUMN + name, (), self) for name in columns}
         self._timeframe, self._base = timeframe, self
         self._latest: Series | None = None
@@ -211,6 +224,12 @@ class Bars:
             how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
             longer._columns[name] = Series(joining_op(periods, how), (times, column), longer)
         return longer
+
+    def _start_again(self) -> None:
+        """Before these bars serve another candidate."""
+        self._room = _MOST_BUILT
+        for longer in self._longer.values():
+            longer._room = _MOST_BUILT
 
     def _times(self) -> Series:
         if TIME not in self._columns:

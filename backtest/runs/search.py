@@ -16,6 +16,8 @@ from backtest.search.scoring import Objective, Scoring
 from backtest.search.trials import Block, Checkpoint
 from backtest.strategy.base import Strategy
 
+MAX_GENERATIONS = 1_000_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
@@ -32,9 +34,9 @@ class SearchSettings:
     time_limit: float | None = None
 
     def __post_init__(self) -> None:
-        whole_number(self.generations, "generations", least=1)
+        whole_number(self.generations, "generations", least=1, most=MAX_GENERATIONS)
         if self.patience is not None:
-            whole_number(self.patience, "patience", least=1)
+            whole_number(self.patience, "patience", least=1, most=MAX_GENERATIONS)
         if self.time_limit is not None and finite_number(self.time_limit, "time_limit") <= 0:
             raise InputError(f"time_limit must be above zero seconds, not {self.time_limit!r}.")
 

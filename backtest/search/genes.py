@@ -128,7 +128,7 @@ def _decode_column(gene: Gene, column: Floats) -> list[Any]:
     found: list[Any]
     if isinstance(gene, Continuous) and not gene.log:
         found = (gene.low + (gene.high - gene.low) * column).clip(gene.low, gene.high).tolist()
-    elif isinstance(gene, Grid) and not (gene.log or gene.decimals) and abs(gene.low) + gene.count * gene.step < 2**53:
+    elif isinstance(gene, Grid) and not (gene.log or gene.decimals) and gene.count < 2**53:
         found = (gene.low + np.minimum((column * gene.count).astype(np.int64), gene.count - 1) * gene.step).tolist()
     else:
         found = list(map(gene.decode, column.tolist()))

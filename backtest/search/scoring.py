@@ -38,7 +38,9 @@ class Scoring:
             raise InputError(f"max_drawdown is a fraction above 0 and up to 1 (0.25 is 25%), not {max_drawdown!r}.")
         if not (isinstance(combine, str) and combine in COMBINATIONS):
             raise InputError(f"combine is 'mean' or 'worst', not {combine!r}.")
-        return cls(_goals(objective), whole_number(min_trades, "min_trades", least=0), max_drawdown, combine)
+        return cls(
+            _goals(objective), whole_number(min_trades, "min_trades", least=0, most=10**9), max_drawdown, combine
+        )
 
     @property
     def names(self) -> list[str]:

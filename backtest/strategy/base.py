@@ -68,6 +68,7 @@ def default_params(parameters: Mapping[str, Parameter[object]], timeframe: int |
 
 def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: int) -> Rules:
     """Calls the trader's `rules`, and returns them with their durations in bars."""
+    bars._start_again()
     try:
         instance = strategy()
         instance.__dict__.update(params)

@@ -11,6 +11,7 @@ from features.durations import WindowLike, format_duration, parse_duration, to_b
 
 Value = int | float | str | bool | None
 _Value = TypeVar("_Value")
+MAX_INT = 10**15  # trials are kept as floats, which hold these exactly
 
 
 class Parameter(ABC, Generic[_Value]):
@@ -67,7 +68,8 @@ class Int(Range[int]):
     """A whole number from `low` to `high`. `log=True` searches small and large magnitudes alike."""
 
     def __init__(self, low: int, high: int, *, default: int | None = None, step: int = 1, log: bool = False) -> None:
-        self.low, self.high = whole_number(low, "The low bound"), whole_number(high, "The high bound")
+        self.low = whole_number(low, "The low bound", least=-MAX_INT, most=MAX_INT)
+        self.high = whole_number(high, "The high bound", least=-MAX_INT, most=MAX_INT)
         self.step, self.log = whole_number(step, "The step", least=1), log
         self.default = whole_number(_middle(low, high, step, log) if default is None else default, "The default")
         self._require_order(self.low, self.default, self.high)
@@ -87,6 +89,8 @@ class Float(Range[float]):
     ) -> None:
         self.low, self.high = finite_number(low, "The low bound"), finite_number(high, "The high bound")
         self.step, self.log = None if step is None else finite_number(step, "The step"), log
+        if math.isinf(self.high - self.low):
+            raise InputError(f"The range from {low!r} to {high!r} is too wide to search.")
         if self.step is not None and self.step <= 0:
             raise InputError(f"The step must be above zero, not {step!r}.")
         middle = min(max(float(f"{_middle(low, high, step, log):.12g}"), low), high)

@@ -85,9 +85,10 @@ def test_augmented_assignment_leaves_the_original_alone():
     assert table.to_dict("list") == {"before": [2, 4], "after": [3, 5]}
 
 
-def test_an_absurd_expression_is_refused():
+@pytest.mark.parametrize("count", [6_000, 10**12])
+def test_an_absurd_expression_is_refused(count):
     with pytest.raises(InputError, match="the limit is 5,000"):
-        compute(random_bars(1, 9), lambda f, b: sum([b.close] * 100_000))
+        compute(random_bars(1, 9), lambda f, b: sum(b.close for _ in range(count)))
 
 
 @pytest.mark.parametrize("count", [1, 8, 9, 64, 517, 1_030])
@@ -104,3 +105,25 @@ def test_averages_replayed_from_checkpoints_have_the_bits_of_whole_rows(count, s
     whole = features.build_features(frame, lambda b: {n: features.ema(b.close, n) for n in windows})[wanted]
     for members, selection in Evaluator(backend.CpuBackend(columns)).select(queries):
         np.testing.assert_array_equal(selection.values.reshape(len(members), len(whole)), whole.T.iloc[members])
+
+
+def test_candidates_that_look_alike_keep_their_own_shapes():
+    """Each follows a run of one shape, which is then read by the short cut."""
+    columns = {name: values.to_numpy() for name, values in random_bars(0, 9).items()}
+    b = features.Bars(columns, None)
+    shared = b.close * 2.0
+    usual = (1.0, (shared + 1.0) - shared)
+    others = [
+        (1.0, (shared + 1.0) - b.close * 3.0),
+        (1.0, (shared + b.open) - shared),
+        (1.0, (shared + 1.0) - 2.0),
+        (1.0, (shared - 1.0) - shared),
+        (1.0, (1.0 + shared) - (shared * 1.0)),
+        (1.0, ((other := b.open * 2.0) + b.low) - other),
+        (1.0, b.close),
+    ]
+    queries = [[each] for other in others for each in (*[usual] * 4, other)]
+    evaluator = Evaluator(backend.CpuBackend(columns))
+    for members, selection in evaluator.select(queries):
+        for member, values in zip(members, selection.values.reshape(len(members), 9), strict=True):
+            np.testing.assert_array_equal(values, evaluator.compute(queries[member][0][1:])[:, 0])

@@ -85,7 +85,7 @@ def test_bad_pins_and_ranges(parameter, changes, message):
     "parameter",
     [
         Int(-7, 90, step=3),
-        Int(0, 2**60),
+        Int(0, 10**15),
         Int(1, 99, log=True),
         Float(-1, 2.5),
         Float(0, 1, step=0.1),
