@@ -28,9 +28,11 @@ METRICS = {
     "win_rate": Metric("Win rate", ".1%", "The share of trades that made money."),
     "expectancy": Metric("Mean trade", "+.3%", "The average return of a trade, after costs."),
     "profit_factor": Metric("Profit factor", ",.2f", "Money won over money lost; 1 breaks even."),
-    "fees": Metric("Fees", ",.2f", "Fees, funding and interest, in money. Slippage is in the prices."),
+    "fees": Metric("Fees", ",.2f", "Fees, funding and interest paid, less funding received. Slippage is in prices."),
     "exposure": Metric("Time in the market", ".1%", "The share of bars with a position open."),
-    "ambiguous_bars": Metric("Ambiguous bars", ",.0f", "Bars that touched both stop and target; the stop won."),
+    "ambiguous_bars": Metric(
+        "Ambiguous bars", ",.0f", "Bars that leave open whether entry, stop or target came first; the worse counted."
+    ),
 }
 VERDICTS = {"edge": "Edge", "inconclusive": "Inconclusive", "no_edge": "No edge"}
 STOPS = {

@@ -78,7 +78,8 @@ class GpuSimulator(HybridSimulator):
         prices = [self._features.column(name) for name in ("open", "high", "low", "close")]
         carry = gpu.upload(market.time), gpu.upload(market.funding)
         span = int(market.first), int(market.last)
-        terms = *carry, *span, float(market.cash), market.fee, market.slippage, market.borrow, market.timeframe
+        costs = market.fee, market.slippage, market.borrow, market.timeframe, market.surcharge
+        terms = *carry, *span, float(market.cash), *costs
         inputs = selection.bits, selection.starts, selection.values, gpu.upload(signals.sides)
         outputs = gpu.upload(np.zeros((count, TALLY_SIZE))), gpu.empty((log_rows, LOG_SIZE)), gpu.empty((equity_bars,))
         lengths = selection.values.shape[0], signals.sides.shape[2], log_rows, equity_bars, len(market.time)

@@ -64,6 +64,8 @@ class Job:
     timeframe: int
     costs: Costs
     cash: float
+    surcharge: float = 1.0
+    """Multiplies the funding that is paid. A higher rate would not do for that, since the other side receives it."""
 
     def __post_init__(self) -> None:
         if isinstance(self.costs.funding, str) and self.columns:  # on its way to a worker, a job has no columns
@@ -81,7 +83,8 @@ def market_of(job: Job) -> Market:
         time, funding = job.columns[TIME], _funding_rates(job) / (parse_duration(costs.funding_period) / 1000)
     open_, high, low, close = (job.columns[name] for name in ("open", "high", "low", "close"))
     terms = job.cash, costs.fee_bps / 10_000, costs.slippage_bps / 10_000, costs.borrow_rate / _YEAR
-    return Market(open_, high, low, close, time, funding, job.first, job.bars - 1, *terms, job.timeframe / 1000)
+    span = job.first, job.bars - 1
+    return Market(open_, high, low, close, time, funding, *span, *terms, job.timeframe / 1000, job.surcharge)
 
 
 def _funding_rates(job: Job) -> Floats:

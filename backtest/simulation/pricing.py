@@ -27,6 +27,8 @@ class Market(NamedTuple):
     slippage: float
     borrow: float
     timeframe: float
+    surcharge: float
+    """1 or more. It multiplies funding that is paid, and not funding that is received."""
 
 
 @helper
@@ -60,4 +62,5 @@ def loss_at(stop: float, entry_price: float, sign: float, fee: float, slippage: 
 def carry_rate(market: Market, bar: int, sign: float, quantity: float, loan: float) -> float:
     """Rule 16: what a position pays for each microsecond from this bar's open on. `loan` is a long's."""
     value = quantity * abs(float(market.open[bar]))
-    return sign * value * float(market.funding[bar]) + (loan if sign > 0.0 else value) * market.borrow
+    funding = sign * value * float(market.funding[bar])
+    return max(funding, funding * market.surcharge) + (loan if sign > 0.0 else value) * market.borrow

@@ -65,7 +65,8 @@ def examine_search(evolution: Evolution, winner: Result, engine: Engine) -> Evid
 def at_doubled_costs(test: Backtest) -> Backtest:
     costs, other = test._job.costs, test._between(test._job.first, test._job.bars - 1)
     fee, slippage = (min(2 * each, 9_999.0) for each in (costs.fee_bps, costs.slippage_bps))  # 10,000 is all of it
-    other._job = replace(other._job, costs=replace(costs, fee_bps=fee, slippage_bps=slippage))
+    doubled = replace(costs, fee_bps=fee, slippage_bps=slippage, borrow_rate=2 * costs.borrow_rate)
+    other._job = replace(other._job, costs=doubled, surcharge=2.0)
     return other
 
 

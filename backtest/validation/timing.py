@@ -38,6 +38,8 @@ class Timing(NamedTuple):
     """The chance of so large a lead without an edge."""
     gain: float
     """The mean return of a trade before costs, less that of a randomly timed one."""
+    holding: float = 0.0
+    """The mean share of its value that a trade paid in funding and interest; negative if more was received."""
 
 
 class Calendar:
@@ -76,23 +78,25 @@ def compare_with_random_timing(markets: Markets, legs: Legs, rng: np.random.Gene
     calendar, jobs = Calendar(markets), [test._job for test in markets.tests]
     own_legs = [legs_in(markets, test, legs) for test in markets.tests]
 
-    def trade(jobs: Sequence[Job]) -> tuple[int, Floats]:
+    def trade(jobs: Sequence[Job]) -> tuple[list[Floats], Floats]:
         logs = list(map(_trade, jobs, own_legs))
-        return sum(map(len, logs)), calendar.spread_out(list(map(_leads, jobs, logs)))
+        return logs, calendar.spread_out(list(map(_leads, jobs, logs)))
 
-    trades, leads = trade(jobs)
+    logs, leads = trade(jobs)
+    trades = sum(map(len, logs))
     if not trades:
         return None
     by_luck = []
     for _ in range(SHUFFLES):
-        other_trades, other_leads = trade(list(map(shuffled, jobs, calendar.shuffle(rng))))
-        if other_trades:
+        other_logs, other_leads = trade(list(map(shuffled, jobs, calendar.shuffle(rng))))
+        if any(map(len, other_logs)):
             by_luck.append(_in_errors(other_leads))
     # Shuffling also evens out volatility, which may change how a strategy trades. So it only ever raises the bar.
     head_start, spread = (max(fmean(by_luck), 0.0), max(pstdev(by_luck), 1.0)) if by_luck else (0.0, 1.0)
     lead = float(leads.sum())
     errors = _in_errors(leads, _lagged_covariance(leads) if lead > 0 else 0.0)
-    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades)
+    holding = sum(map(_holding, jobs, logs))
+    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades, holding / trades)
 
 
 def shuffled(job: Job, order: Ints) -> Job:
@@ -117,6 +121,15 @@ def _trade(job: Job, legs: Legs) -> Floats:
         columns = {name: values[: span.last + 1] for name, values in job.columns.items()}
         logs.append(Simulator(replace(job, columns=columns, first=span.first)).record(params).log)
     return np.concatenate(logs)
+
+
+def _holding(job: Job, log: Floats) -> float:
+    """The trades' funding and interest, each as a share of its value: what prices and fees leave of its return."""
+    if not (job.costs.funding or job.costs.borrow_rate):
+        return 0.0  # exactly, without the rounding of that difference
+    entries, exits = log[:, loop.ENTRY_PRICE], log[:, loop.EXIT_PRICE]
+    without = log[:, loop.SIGN] * (exits - entries) - (entries + np.abs(exits)) * job.costs.fee_bps / 10_000
+    return float((without / entries - log[:, loop.RETURN]).sum())
 
 
 def _leads(job: Job, log: Floats) -> Floats:

@@ -49,7 +49,8 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
             f"The portfolio made money on {len(markets) - len(losers) or 'none'} of its {len(markets)} markets"
             + (f", and not on {', '.join(losers)}." if 0 < len(losers) < len(markets) else ".")
         )
-    round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000
+    holding = max(timing.holding, 0.0)  # funding received is no part of the timing, so it does not lower the bar
+    round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000 + holding
     is_skilled = timing.p_value <= EDGE_LEVEL
     if profit <= 0:
         label = NO_EDGE
@@ -61,7 +62,7 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
     elif timing.gain <= round_trip:
         label = INCONCLUSIVE
         why = (
-            f"But a trade costs {round_trip:.3%}, so "
+            f"But a trade costs {round_trip:.3%}{' with funding and interest' if holding else ''}, so "
             "the profit needed the market's help. Lower costs, or more unseen bars, would settle it."
         )
     else:

@@ -35,6 +35,7 @@ from tests.execution.support import (
 from tests.gpu.support import using_stand_in
 from tests.store.common import SEARCH, STORE, answer, generations_stored, write_inputs
 from tests.support.bars import random_bars
+from tests.support.mixed import assert_finds_what_one_process_does
 
 BARS = random_bars(0, 20_000, price=1000)
 
@@ -110,6 +111,11 @@ def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(cluster, mo
 
 
 @needs_proc
+def test_a_search_on_several_markets(cluster):
+    with Engine(cluster=cluster.address, device="cpu") as engine:
+        assert_finds_what_one_process_does(engine)
+
+
 def test_a_worker_keeps_no_pool_for_an_engine_that_is_closed_or_silent(cluster):
     worker = cluster.worker
     wait_until(lambda: not children(worker.pid), "earlier tests' pools have ended")

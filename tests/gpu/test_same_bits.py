@@ -1,6 +1,7 @@
 """The CPU, the hybrid mode and two GPU workers agree to the last bit, at sizes that are no multiple of a block."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from features.gpu.parity import every_operator, same_bits
 from features.gpu.survey import survey_cards
 from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import candles, random_bars, with_holes
+from tests.support.mixed import assert_finds_what_one_process_does
 from tests.support.strategies import RandomExpressions, random_strategy, strategy_of
 
 pytestmark = pytest.mark.usefixtures("lasting_card")
@@ -70,6 +72,17 @@ def test_random_strategies(engines, seed, orders):
     variants = ([each | {"variant": variant} for each in candidates] for variant in range(3))
     candidates = max(variants, key=lambda each: on_cpu(test, each)["trades"].sum())
     assert assert_all_agree(engines, test, candidates)["trades"].sum() > 0
+
+
+def test_a_search_on_several_markets(engines):
+    for engine in engines:
+        assert_finds_what_one_process_does(engine)
+
+
+def test_a_surcharge_on_funding(engines):
+    job = order_job(1_301)
+    dear = assert_same_records(engines, replace(job, surcharge=2.0), SAMPLE_CANDIDATES[0])
+    assert not same_bits(dear.equity, Simulator(job).record(SAMPLE_CANDIDATES[0]).equity)
 
 
 def test_shapes_that_depend_on_the_parameters_and_candidates_that_are_left_out(engines):

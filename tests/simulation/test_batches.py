@@ -83,3 +83,20 @@ def test_a_candidate_whose_require_is_false_is_a_row_of_nan_in_its_place():
     assert np.isnan(table.iloc[[0, 2, 4]]).all(axis=None)
     assert_same_bits(table.iloc[[1, 3]].reset_index(drop=True), alone(test, candidates[1::2]))
     assert np.isnan(test.run_many(candidates[::2])).all(axis=None)
+
+
+@pytest.mark.parametrize("side", ["long", "short"])
+@pytest.mark.parametrize("leverage", [1, 40])
+def test_coasting_through_long_trades_changes_nothing(side, leverage):
+    """A single run records every bar, and so never coasts. On this tick, levels are often touched exactly."""
+
+    def define(kit, b, hold, room, rare):
+        levels = {"stop": kit.Level.distance(room), "target": kit.Level.distance(room + 1)}
+        trade = kit.Side(b.volume < 30, exit=b.close == rare, max_hold=hold, leverage=leverage, **levels)
+        return kit.Rules(**{side: trade})
+
+    strategy = strategy_of(define, hold=Int(1, 9_000), room=Int(1, 400), rare=Int(0, 999))
+    test = Backtest(strategy, random_bars(5, 4_096, price=500, tick=1.0))
+    grid = itertools.product([1, 2, 3, 64, 1_025, 1_026, 1_027, 9_000], [4, 15, 400], [0, 500])
+    candidates = [dict(zip(("hold", "room", "rare"), each, strict=True)) for each in grid]
+    assert_same_bits(test.run_many(candidates), alone(test, candidates))

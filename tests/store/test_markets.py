@@ -43,6 +43,12 @@ def test_a_run_is_extended_shown_and_replayed_with_its_files_gone(run, run_json,
     assert exported["markets"]["weekdays"]["metrics"] == replayed["markets"]["weekdays"]["metrics"]
 
 
+def test_a_search_writes_its_report_and_a_backtest_names_the_command_for_it(run):
+    run(f"optimize {BOTH} --generations 1 --report run.html")
+    assert "weekdays" in Path("run.html").read_text(encoding="utf-8")
+    assert "use `report ID`" in run("backtest --run last --report other.html", 2).stderr
+
+
 def test_the_store_gives_back_each_market_and_the_portfolio(engine, run, run_json):
     frames, costs = {"A": BARS.assign(funding=0.001), "W": WEEKDAYS}, {"A": Costs(fee_bps=1), "W": Costs(fee_bps=9)}
     tests = {name: Backtest("mine.py", frames[name], costs=costs[name], end="2024-02-29") for name in frames}

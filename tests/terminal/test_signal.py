@@ -56,6 +56,10 @@ def test_new_overwrites_nothing_and_explains_bad_names(run):
     assert [each.read_text() for each in Path().glob("*.py")] == ["precious"]
 
 
+def test_signal_refuses_a_second_file(run):
+    assert "Run it once for each" in run(f"{SIGNAL} --data other.csv", 2).stderr
+
+
 def test_the_signal_follows_the_winner_through_a_trade(run, run_json, searched):
     trade = run_json("backtest --run last --data bars.csv")["trades"][-2]
     before = f"{pd.Timestamp(trade['entry_time']) - timedelta(hours=1):%Y-%m-%dT%H:%M}"

@@ -7,11 +7,12 @@ import pytest
 import features as f
 from backtest import Backtest, Costs, Engine, Level, Rules, Side, Strategy, optimize
 from backtest.markets import Markets
-from backtest.validation.evidence import judge_unseen
-from backtest.validation.timing import Timing, shuffled
+from backtest.validation.evidence import at_doubled_costs, judge_unseen
+from backtest.validation.splits import Span
+from backtest.validation.timing import Timing, compare_with_random_timing, shuffled
 from backtest.validation.verdict import judge
 from benchmarks import markets
-from tests.support.bars import PRICES, random_bars
+from tests.support.bars import PRICES, candles, random_bars
 
 FREE = Costs(fee_bps=0, slippage_bps=0)
 
@@ -34,6 +35,8 @@ def judged(rules, bars, seed=0):
         (20, 0.9, Timing(0.3, 0.01), "no_edge", "market's own direction"),
         (20, -0.1, Timing(0.001, 0.01), "no_edge", "still lost money"),
         (20, 0.1, Timing(0.001, 0.0019), "inconclusive", "a trade costs 0.200%"),
+        (20, 0.1, Timing(0.001, 0.0029, 0.001), "inconclusive", "a trade costs 0.300% with funding and interest"),
+        (20, 0.1, Timing(0.001, 0.0019, -0.001), "inconclusive", "a trade costs 0.200%, so"),
     ],
 )
 def test_the_rule(trades, profit, timing, label, words):
@@ -73,6 +76,30 @@ def test_the_move_that_fills_an_order_is_no_part_of_its_lead(order, monkeypatch)
     moves = (bars.close / bars.open - 1).shift(-1)
     assert timing["gain_per_trade"] == pytest.approx(moves[result.trades.entry_time].mean() - moves.mean(), abs=2e-5)
     assert 0.01 < timing["p_value"] < 0.99
+
+
+def held_for_a_day(side, rate):
+    """Twice, at a price that never moves, with interest of 0.1% a day."""
+    bars = candles([100.0] * 12, volume=[1, 0, 0, 0, 0, 0] * 2, freq="8h")
+    strategy = type("Fixed", (Strategy,), {"rules": lambda _, b: Rules(**{side: Side(b.volume > 0, max_hold=3)})})
+    return Backtest(strategy, bars, costs=Costs(fee_bps=10, slippage_bps=0, funding=rate, borrow_rate=0.36525))
+
+
+@pytest.mark.parametrize(
+    ("side", "rate", "holding", "doubled"),
+    [
+        ("long", 0.002, 0.006, 0.012),
+        ("long", -0.002, -0.006, -0.006),
+        ("short", 0.002, -0.006 + 0.001, -0.006 + 0.002),
+        ("short", -0.002, 0.006 + 0.001, 0.012 + 0.002),
+    ],
+)
+def test_holding_costs_are_measured_and_only_those_paid_are_doubled(side, rate, holding, doubled, monkeypatch):
+    monkeypatch.setattr("backtest.validation.timing.SHUFFLES", 0)
+    test = held_for_a_day(side, rate)
+    timing = compare_with_random_timing(Markets.of(test), [(Span(0, 11), {})], np.random.default_rng(0))
+    assert timing.holding == pytest.approx(holding)
+    assert at_doubled_costs(test).run().trades["return"].tolist() == pytest.approx([-0.004 - doubled] * 2)
 
 
 def only_in_wild_hours(b):

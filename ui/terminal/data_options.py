@@ -27,7 +27,11 @@ class ReadFlags:
         str | None, _flag("The zone of times that state none, such as America/New_York.", "ZONE", default="UTC")
     ] = None
     columns: Annotated[
-        str | None, _flag("Which is which: time,open,high,low,close,volume in order, or close=Last.", "NAMES")
+        str | None,
+        _flag(
+            "Which is which: time,open,high,low,close,volume in order, or close=Last. oi=OPENINT keeps an extra one.",
+            "NAMES",
+        ),
     ] = None
     date_format: Annotated[str | None, _flag("How dates are written, such as '%d/%m/%Y'.", "FORMAT")] = None
     decimal: Annotated[str | None, _flag("The decimal mark: '.' or ','.", "MARK")] = None

@@ -12,7 +12,11 @@ from ui.terminal.engine_options import Device, EngineOptions
 from ui.terminal.market_options import MarketOptions
 from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, as_flags, given, option, parse_params
 from ui.terminal.report import ReportFile, strategy_file, write_report
-from ui.terminal.run_search import NO_REPORT_OF_SEVERAL
+
+NO_REPORT_OF_SEVERAL = (
+    "A backtest's report shows one market. Give one --data, or leave out --report: --json has the results of each. "
+    "For a stored run on several markets, use `report ID`."
+)
 
 
 def backtest(

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 _LENGTH = "Bars, or a duration such as 180d, in each"
 _HOLDOUT = 0.2
-NO_REPORT_OF_SEVERAL = "The HTML report shows one market. Leave out --report; --json has the results of each."
 
 
 @dataclass(frozen=True)
@@ -118,14 +117,11 @@ def _run(request: _Request, begin: _Begin, machine: EngineOptions, as_json: bool
 
 
 def _check_report(request: _Request, report: Path) -> None:
-    from backtest import InputError
     from backtest.runs.store.reading import Store
     from ui.terminal.files import check_output
 
     keep = request.keep
     run = None if keep.resume is None else Store(keep.store).run(keep.resume)
-    if run.markets if run else request.source.names:
-        raise InputError(NO_REPORT_OF_SEVERAL)
     inputs = [*request.source.files, strategy_file(request.setup.strategy_name), keep.store.expanduser()]
     check_output(report, [*inputs, *inputs_of(run), *run.files] if run else inputs)
 

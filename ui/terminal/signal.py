@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def signal(
     run: Annotated[str, option("Store", "The stored run whose winner to follow: its ID, or last.", metavar="ID")],
-    data: Annotated[Path, option("Data", "The latest bars, with enough history before them.", metavar="FILE")],
+    data: Annotated[list[Path], option("Data", "One market's latest bars, with enough history.", metavar="FILE")],
     flags: ReadFlags,
     start: Annotated[
         str | None,
@@ -40,7 +40,7 @@ def signal(
     as_json: Json = False,
 ) -> None:
     """Show the position that a run's winner holds, and its order for the next open. No order is placed."""
-    from backtest import Backtest, load_strategy
+    from backtest import Backtest, InputError, load_strategy
     from backtest.runs.exporting import winner_record
     from backtest.runs.resuming import stored_costs, stored_strategy
     from backtest.runs.store.reading import Store
@@ -49,6 +49,9 @@ def signal(
     from ui.terminal import printing
     from ui.terminal.signal_text import signal_lines
 
+    file, *others = data  # a list, since a single option would silently keep the last
+    if others:
+        raise InputError(f"signal follows one market, and --data was given {len(data)} times. Run it once for each.")
     stored = Store(store).run(run)
     winner, warnings = winner_record(stored), list[str]()
     with redirect_stdout(sys.stderr):  # what a strategy prints must not land among the results
@@ -56,8 +59,8 @@ def signal(
         tell(f"Following the {'last fold' if stored.folds > 1 else 'run'}'s winner from {stored.id}, with {origin}.")
         if strategy is not None and stored.strategy.changes_in(rules):
             warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
-        bars = _read(stored, DataOptions(data=data, **given(flags)), warnings)
-        costs = stored_costs(stored, data.stem if data.stem in stored.markets else None)
+        bars = _read(stored, DataOptions(data=file, **given(flags)), warnings)
+        costs = stored_costs(stored, file.stem if file.stem in stored.markets else None)
         test = Backtest(rules, bars, costs=costs, cash=stored.settings["cash"], start=start, end=end)
         if test._job.timeframe != stored.data["timeframe"]:
             raise _other_timeframe(stored, test._job.timeframe)

@@ -111,7 +111,11 @@ def _reading_options(file: str) -> None:
     boxes = {
         "tz": ("Zone", "UTC", "The zone of times that state none, such as America/New_York."),
         "date_format": ("Date format", "detected", "Such as `%d/%m/%Y`."),
-        "columns": ("Columns", "detected", "`time,open,high,low,close,volume` in order, or such as `close=Last`."),
+        "columns": (
+            "Columns",
+            "detected",
+            "`time,open,high,low,close,volume` in order, or such as `close=Last`. `oi=OPENINT` keeps an extra one.",
+        ),
         "decimal": ("Decimal mark", "detected", "A point or a comma."),
     }
     with st.expander("How to read the file"):
