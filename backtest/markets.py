@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from backtest.strategy.base import Params
 from features.backend import Floats
 from features.durations import format_duration
 
+_T = TypeVar("_T")
 _MOST_ASKEW = 0.1  # the share of a market's bars that may overlap another's without coinciding
 _WORTH_A_WARNING = 0.01  # the share of a market's span that is not traded
 
@@ -89,10 +90,21 @@ class Markets:
 
     def measure(self, candidates: Sequence[Params], engine: Engine) -> list[Floats]:
         """[candidate, metric] on each market."""
-        return [test._measure(candidates, engine) for test in self.tests]
+        return self._on_each(lambda test: test._measure(candidates, engine))
 
     def run(self, params: Mapping[str, object], engine: Engine | None = None) -> Result:
-        return self.join([test._run_on(engine, params) if engine else test.run(params) for test in self.tests])
+        return self.join(self._on_each(lambda test: test._run_on(engine, params) if engine else test.run(params)))
+
+    def _on_each(self, work: Callable[[Backtest], _T]) -> list[_T]:
+        done: list[_T] = []
+        try:
+            for test in self.tests:
+                done.append(work(test))
+        except InputError as error:
+            if self.names:  # it may lack a column that the others have
+                error.add_note(f"This was on the market {self.names[len(done)]}.")
+            raise
+        return done
 
     def join(self, results: Sequence[Result | None]) -> Result:
         """One from each market's. None stands for a market that was ruined earlier; not all may be."""

@@ -4,6 +4,8 @@ import functools
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from features.backend import Floats
+from features.durations import refuse_miscounted
 from features.errors import InputError
 from features.host import HostOp
 from features.series import TIME, Bars, Series, together
@@ -22,6 +25,7 @@ _ALWAYS_CHECKED = 4  # calls in each process; after those, only a candidate that
 _SHORTEST = 256  # bars, so that a function need not cope with fewer than its own fixed windows
 _CUTS = 12  # of each kind
 _TOLERANCE = 1e-9  # NumPy may sum an array of another length in another order
+_IS_CHECKING = ContextVar("is_checking", default=True)
 
 
 def indicator(function: Callable[..., Any]) -> Callable[..., Series]:
@@ -32,6 +36,16 @@ def indicator(function: Callable[..., Any]) -> Callable[..., Series]:
     if not callable(function):
         raise InputError(f"Write @f.indicator above a function, without parentheses. It was given {function!r:.60}.")
     return functools.update_wrapper(_Indicator(function), function, updated=())
+
+
+@contextmanager
+def already_checked() -> Iterator[None]:
+    """Skips the check, which costs dozens of calls, for arguments that have passed it on the real bars."""
+    token = _IS_CHECKING.set(False)
+    try:
+        yield
+    finally:
+        _IS_CHECKING.reset(token)
 
 
 class _Indicator:
@@ -52,6 +66,8 @@ class _Indicator:
             call = _Call(self._function, pattern)
             self._ops[pattern] = HostOp(f"indicator {self._identity} {len(self._ops)}", call.run, check=call.check)
         bars, inputs = together(*series)
+        for _, arg in given:
+            refuse_miscounted(arg, bars._timeframe)
         numbers = [float(arg) for _, arg in given if isinstance(arg, Real) and not isinstance(arg, bool)]
         times = bars._columns.get(TIME, bars._position() * np.nan)
         return Series(self._ops[pattern], (times, *inputs, *numbers), bars)
@@ -100,6 +116,8 @@ class _Call:
         return values.astype(np.float64)
 
     def check(self, values: Floats, times: Floats, *inputs: Any, alone: bool) -> None:
+        if not _IS_CHECKING.get():
+            return
         self._checks += 1
         if self._checks > _ALWAYS_CHECKED and not alone:
             return

@@ -47,10 +47,33 @@ def format_duration(length: int) -> str:
     return f"{length // SECOND}.{length % SECOND:09}".rstrip("0").rstrip(".") + "s"
 
 
+class Counted(int):
+    """A parameter that was declared as a duration, as a number of the data's bars. It is no window on longer ones."""
+
+    name: str
+    timeframe: int
+
+    @classmethod
+    def of(cls, bars: int, name: str, timeframe: int) -> "Counted":
+        counted = cls(bars)
+        counted.name, counted.timeframe = name, timeframe
+        return counted
+
+
+def refuse_miscounted(window: object, timeframe: int | None) -> None:
+    if type(window) is Counted and timeframe not in (None, window.timeframe):
+        ours, theirs = format_duration(window.timeframe), format_duration(timeframe or 0)
+        raise InputError(
+            f"The parameter {window.name!r} is declared as a duration, which became {int(window):,} bars of {ours}, "
+            f"and here it would count bars of {theirs}. For longer bars, declare it in bars, as in Window(10, 50)."
+        )
+
+
 def to_bars(window: object, timeframe: int | None) -> int:
     """A window as a number of bars. A duration becomes the nearest whole number, at least 1; a half rounds up."""
     if type(window) is int and 1 <= window <= MAX_WINDOW:
         return window
+    refuse_miscounted(window, timeframe)
     if isinstance(window, str | timedelta):
         length = parse_duration(window)
         if timeframe is None:

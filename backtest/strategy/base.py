@@ -12,9 +12,9 @@ from types import CodeType
 from typing import Any
 
 from backtest.errors import InputError, unknown
-from backtest.strategy.parameters import Parameter, Value
+from backtest.strategy.parameters import Parameter, Value, Window
 from backtest.strategy.rules import Rules, Side
-from features.durations import to_bars
+from features.durations import Counted, to_bars
 from features.series import Bars
 
 Params = dict[str, Value]
@@ -70,8 +70,9 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
     """Calls the trader's `rules`, and returns them with their durations in bars."""
     bars._start_again()
     try:
-        instance = strategy()
-        instance.__dict__.update(params)
+        # Only a strategy that is known to use longer bars pays for marking its durations.
+        instance, resamples = strategy(), bool(bars._longer)
+        instance.__dict__.update(_with_durations_marked(strategy, params, timeframe) if resamples else params)
         rules = instance.rules(bars)
         if type(rules) is not Rules:
             raise InputError(f"rules() must return Rules(long=Side(...)), not {rules!r}.")
@@ -80,9 +81,20 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
         fault = describe_fault(error, file_of(strategy.rules))
         values = ", ".join(f"{name}={value!r}" for name, value in params.items()) or "none"
         raise InputError(f"The strategy {strategy.__name__} failed{fault}\nParameters: {values}") from error
+    if bars._longer and not resamples:
+        return rules_for(strategy, params, bars, timeframe)
     if long is rules._long and short is rules._short:
         return rules
     return Rules(long=long, short=short, require=rules._require, plot=rules._plot)
+
+
+def _with_durations_marked(strategy: type[Strategy], params: Params, timeframe: int) -> Params:
+    marked = dict(params)
+    for name, parameter in parameters_of(strategy).items():
+        is_duration = isinstance(parameter, Window) and str in (type(parameter.low), type(parameter.high))
+        if is_duration and isinstance(bars := params.get(name), int):
+            marked[name] = Counted.of(bars, name, timeframe)
+    return marked
 
 
 def _in_bars(side: Side | None, timeframe: int) -> Side | None:

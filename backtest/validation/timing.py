@@ -26,6 +26,7 @@ from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
 from backtest.validation.splits import Legs, legs_in
 from features.backend import Floats, Ints
+from features.custom import already_checked
 from features.series import TIME
 
 SHUFFLES = 100
@@ -88,7 +89,8 @@ def compare_with_random_timing(markets: Markets, legs: Legs, rng: np.random.Gene
         return None
     by_luck = []
     for _ in range(SHUFFLES):
-        other_logs, other_leads = trade(list(map(shuffled, jobs, calendar.shuffle(rng))))
+        with already_checked():
+            other_logs, other_leads = trade(list(map(shuffled, jobs, calendar.shuffle(rng))))
         if any(map(len, other_logs)):
             by_luck.append(_in_errors(other_leads))
     # Shuffling also evens out volatility, which may change how a strategy trades. So it only ever raises the bar.

@@ -6,7 +6,7 @@ import pytest
 import talib
 
 import features as f
-from backtest import Backtest, InputError, Rules, Side
+from backtest import Backtest, InputError, Rules, Side, Window
 from tests.support.bars import candles, random_bars
 from tests.support.strategies import compute, strategy_of
 
@@ -114,3 +114,17 @@ def test_a_mistake_is_explained(mistake, message):
 def test_bars_without_times_say_so():
     with pytest.raises(InputError, match="DatetimeIndex"):
         compute(market().reset_index(drop=True), lambda f, b: f.vwap(b))
+
+
+@pytest.mark.parametrize("average", [f.ema, f.sma, f.indicator(lambda values, window: values + window / 48)])
+def test_a_parameter_declared_as_a_duration_is_no_window_on_longer_bars(average):
+    def run(window, timeframe):
+        def define(kit, bars, n):
+            rising = average(bars.resample(timeframe).close, n) > bars.resample("1d").close
+            return Rules(long=Side(rising, max_hold=n, cooldown=n))
+
+        return Backtest(strategy_of(define, n=window), market()).run().metrics
+
+    with pytest.raises(InputError, match=r"'n' is declared as a duration, which became 48 bars of 1h, .* bars of 4h"):
+        run(Window("1d", "3d"), "4h")
+    assert run(Window("1d", "3d"), "1h") == run(Window(24, 72), "1h") != run(Window(24, 72), "4h")

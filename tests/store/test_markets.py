@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 from backtest import Backtest, Costs, InputError, optimize
+from backtest.markets import Markets
 from backtest.runs.store.reading import Store
 from tests.store.common import BARS, SEARCH, STORE, WEEKDAYS, answer
+from tests.support.strategies import strategy_of
 from ui.terminal.market_options import MarketOptions
 
 BOTH = f"{SEARCH} --data weekdays.csv"
@@ -47,6 +49,13 @@ def test_a_search_writes_its_report_and_a_backtest_names_the_command_for_it(run)
     run(f"optimize {BOTH} --generations 1 --report run.html")
     assert "weekdays" in Path("run.html").read_text(encoding="utf-8")
     assert "use `report ID`" in run("backtest --run last --report other.html", 2).stderr
+
+
+def test_an_error_names_the_market_that_lacks_a_column():
+    strategy = strategy_of(lambda kit, bars: kit.Rules(long=kit.Side(bars["funding"] > 0)))
+    tests = {"A": Backtest(strategy, WEEKDAYS.assign(funding=0.001)), "W": Backtest(strategy, WEEKDAYS)}
+    with pytest.raises(InputError, match="This was on the market W"):
+        Markets.of(tests).run({})
 
 
 def test_the_store_gives_back_each_market_and_the_portfolio(engine, run, run_json):

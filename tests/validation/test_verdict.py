@@ -78,6 +78,19 @@ def test_the_move_that_fills_an_order_is_no_part_of_its_lead(order, monkeypatch)
     assert 0.01 < timing["p_value"] < 0.99
 
 
+def test_an_own_indicator_is_checked_on_the_real_bars_and_not_on_each_shuffle(monkeypatch):
+    calls, bars = [], markets.without_edge("flat", 600, 1)
+    same = f.indicator(lambda values: calls.append(1) or values)
+
+    def count(shuffles):
+        monkeypatch.setattr("backtest.validation.timing.SHUFFLES", shuffles)
+        calls.clear()
+        judged(lambda b: Rules(long=Side(same(b.close) > b.open, max_hold=2)), bars)
+        return len(calls)
+
+    assert count(7) - 7 == count(0) > 20
+
+
 def held_for_a_day(side, rate):
     """Twice, at a price that never moves, with interest of 0.1% a day."""
     bars = candles([100.0] * 12, volume=[1, 0, 0, 0, 0, 0] * 2, freq="8h")

@@ -39,7 +39,8 @@ def _rows(rows: Iterator[tuple[str, str]] | tuple[()]) -> Iterator[tuple[str, No
 
 def _holding(position: Facts) -> Iterator[tuple[str, str]]:
     for role, label in (_LEVELS | {"ruin": "Ruin"}).items():
-        if position[role] is not None:
+        # A long that has borrowed nothing is ruined only below a price of zero.
+        if position[role] is not None and (role != "ruin" or position[role] > 0):
             yield label, _price(position[role]) + _meaning(role)
     if position["bars_left"] is not None:
         yield "Time", f"close at the open after {_bars(position['bars_left'])}"
