@@ -33,9 +33,11 @@ def test_a_compared_zscore_agrees_at_ties_and_extremes(name, window):
     bars = f.Bars(["close"], None)
     for compare in (operator.lt, operator.le, operator.gt, operator.ge):
         queries = [[(compare(f.zscore(bars.close, window), float(level)),)] for level in levels]
+        queries.append([(compare(f.zscore(bars.close, window + 1), 0.0),)])  # one that all share would be stored
+        found = np.empty((len(queries), BARS))
         for members, selection in Evaluator(CpuBackend({"close": close})).select(queries):
-            found = np.unpackbits(selection.bits[:, 0].view(np.uint8), axis=1, count=BARS, bitorder="little")
-            np.testing.assert_array_equal(found, compare(scores, np.array(levels)[members, None]))
+            found[members] = np.unpackbits(selection.bits[:, 0].view(np.uint8), axis=1, count=BARS, bitorder="little")
+        np.testing.assert_array_equal(found[:-1], compare(scores, np.array(levels)[:, None]))
 
 
 def test_a_borrowed_register_is_not_read_by_another_condition():

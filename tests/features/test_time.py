@@ -116,7 +116,7 @@ def test_bars_without_times_say_so():
         compute(market().reset_index(drop=True), lambda f, b: f.vwap(b))
 
 
-@pytest.mark.parametrize("average", [f.ema, f.sma, f.indicator(lambda values, window: values + window / 48)])
+@pytest.mark.parametrize("average", [f.ema, f.sma, f.indicator(lambda values, window: values - window / 48)])
 def test_a_parameter_declared_as_a_duration_is_no_window_on_longer_bars(average):
     def run(window, timeframe):
         def define(kit, bars, n):
