@@ -128,13 +128,22 @@ def fill_checkpoints(rows: Ints, constants: Floats, bars: int, scratch: Floats) 
 def replay_at(row: int, source: int, weight: float, target: int, picked: Any, first: int, count: int) -> None:
     """Writes an average's value at `count` bars from `first` on, or at the picked ones if `first` is negative."""
     out, checkpoints, x = floats_at(target), floats_at(row), floats_at(source)
-    ready, done, state = int(checkpoints[0]), 0, np.nan
+    if first >= 0:
+        for i in range(count):
+            picked[i] = first + i
+    # All bars take each step together, and a bar that has arrived stands still: there is no branch to guess wrong.
     for i in range(count):
-        bar = picked[i] if first < 0 else first + i
+        out[i] = checkpoints[HEADER + picked[i] // STRIDE]
+    for step in range(STRIDE):
+        for i in range(count):
+            bar = picked[i]
+            at = (bar & -STRIDE) + step
+            moved = (x[min(at, bar)] - out[i]) * weight + out[i]
+            out[i] = moved if at <= bar else out[i]
+    ready = int(checkpoints[0])
+    for i in range(count):
+        bar = picked[i]
         start = bar & -STRIDE
-        if start <= ready:
-            done, state = ready + 1, checkpoints[1]
-        elif not start < done <= bar:
-            done, state = start, checkpoints[HEADER + bar // STRIDE]
-        done, state = bar + 1, _replay(source, done, bar + 1, state, weight)
-        out[i] = state if bar >= ready and abs(x[bar]) < np.inf else np.nan
+        if start <= ready or not abs(out[i]) < np.inf:  # in the warm-up, or after a gap
+            start, state = (ready + 1, checkpoints[1]) if start <= ready else (start, checkpoints[HEADER + bar // STRIDE])
+            out[i] = _replay(source, start, bar + 1, state, weight) if bar >= ready and abs(x[bar]) < np.inf else np.nan

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 16  # enough independent floats to fill the time for which each waits on its last step
+WIDTH = 32  # enough independent floats to fill the time for which each waits on its last step
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FOUR = ir.VectorType(ir.DoubleType(), 4)
 
