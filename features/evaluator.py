@@ -7,6 +7,7 @@
 """
 
 from bisect import bisect
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from operator import gt, le
 from typing import Generic
@@ -28,6 +29,7 @@ class Evaluator(Generic[Answers]):
     def __init__(self, backend: Backend[Answers]) -> None:
         self._backend = backend
         self._caches = RowCache(backend, thin=False), RowCache(backend, thin=True)
+        self._seen: dict[bytes, Counter[Key]] = {}  # for each average, until it has had many windows
         self._lengths: dict[str | None, int] = {None: backend.bars}  # of each scale
 
     def select(
@@ -40,7 +42,7 @@ class Evaluator(Generic[Answers]):
     def answer(self, batch: Batch, start: int) -> Iterator[tuple[NDArray[np.intp], Answers]]:
         """`select` for candidates of one shape."""
         backend = self._backend
-        program = compile_program(batch.shape, len(batch.members) >= _WORTH_SHARING, backend.max_thin_rows > 0)
+        program = self._compile(batch)
         order = _neighbours_first(program, batch.constants)
         members, constants = batch.members[order], batch.constants[order]
         keys = [_keys(stored, constants) for stored in program.stored]
@@ -56,6 +58,17 @@ class Evaluator(Generic[Answers]):
         """Every value of each series, as [bar, series]."""
         ((_, selection),) = self.select([[(1.0, *series)]])
         return selection.values.reshape(self._backend.bars, len(series))
+
+    def _compile(self, batch: Batch) -> Program:
+        """An average that keeps coming back with the same few windows is worth its whole rows."""
+        options = batch.shape, len(batch.members) >= _WORTH_SHARING, self._backend.max_thin_rows > 0
+        few, whole = self._backend.max_rows // 4, set()
+        for stored in compile_program(*options).stored:
+            if stored.op == CHECKPOINTS and len(seen := self._seen.setdefault(stored.signature, Counter())) <= few:
+                seen.update(_keys(stored, batch.constants))
+                if len(seen) <= min(few, seen.total() // 4):
+                    whole.add(stored.signature)
+        return compile_program(*options, frozenset(whole))
 
     def _pieces(self, program: Program, keys: list[list[Key]], count: int) -> Iterator[slice]:
         """Runs of candidates whose stored rows fit the caches together, or are no more than one of them needs."""

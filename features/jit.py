@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -59,6 +59,22 @@ def _checksum(folder: Path) -> int:
 def helper(function: _Function) -> _Function:
     """Compiles a function that only kernels call."""
     return cast(_Function, register_jitable(**_OPTIONS)(function))
+
+
+def hot_helper(function: _Function) -> _Function:
+    """A `helper` with a hot loop. It is never merged into its caller, whose variables would crowd out its registers."""
+
+    def keep_apart(context: Any) -> Any:
+        return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")
+
+    mark, body = intrinsic(keep_apart), numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+    def call(*args: Any) -> Any:
+        mark()
+        return body(*args)
+
+    overload(function, jit_options=_OPTIONS, strict=False)(lambda *args: call)
+    return function
 
 
 def _pointer_to(kind: Any) -> Any:

@@ -83,13 +83,18 @@ class Program:
 
 
 @lru_cache(maxsize=256)
-def compile_program(shape: Shape, share: bool, checkpoints: bool = False) -> Program:
+def compile_program(
+    shape: Shape, share: bool, checkpoints: bool = False, whole: frozenset[bytes] = frozenset()
+) -> Program:
     """`share` stores the work that all candidates have in common, which pays when there are several.
 
-    With it, `checkpoints` keeps no more than those of an average that is likely to be wanted at few bars.
+    With it, `checkpoints` keeps no more than those of an average that is likely to be wanted at few bars, unless its
+    signature is among the `whole`.
     """
     stored = _must_store(shape.steps) | (_shared_work(shape) if share else set())
-    compiler = _Compiler(shape.steps, _seldom_read(shape, stored) if share and checkpoints else set())
+    compiler = _Compiler(shape.steps)
+    if share and checkpoints:
+        compiler.thin = {index for index in _seldom_read(shape, stored) if compiler.identity(index)[0] not in whole}
     for index in sorted(stored):
         compiler.store(index)
     reads: set[int] = set()
@@ -151,7 +156,7 @@ def _seldom_read(shape: Shape, stored: set[int]) -> set[int]:
             often |= inputs
         reads.append({index} & averages if index in stored else inputs)
     for query in shape.queries:
-        terms = _Compiler(steps, set()).terms(query[:1])
+        terms = _Compiler(steps).terms(query[:1])
         if all(reads[term] or steps[term].op == "constant" for term in terms):
             often.update(*(reads[each] for each in (terms if any(reads[term] for term in terms) else query)))
     return averages - often
@@ -166,8 +171,9 @@ def _shared_work(shape: Shape) -> set[int]:
 
 
 class _Compiler:
-    def __init__(self, steps: tuple[Step, ...], thin: set[int]) -> None:
-        self.steps, self._thin = steps, thin
+    def __init__(self, steps: tuple[Step, ...]) -> None:
+        self.steps = steps
+        self.thin: set[int] = set()
         self.stored: list[Stored] = []
         self.slots = 0
         self._entry_of: dict[int, int] = {}
@@ -184,8 +190,8 @@ class _Compiler:
         rows = TABLE_ROWS if op in TABLE_KINDS else 1
         self._entry_of[index] = len(self.stored)
         inputs = tuple(sorted(reads)), sources, columns, self._scales[index], formula
-        op = CHECKPOINTS if index in self._thin else op
-        self.stored.append(Stored(op, self.slots, rows, *inputs, *self._identity(index)))
+        op = CHECKPOINTS if index in self.thin else op
+        self.stored.append(Stored(op, self.slots, rows, *inputs, *self.identity(index)))
         self.slots += rows
 
     def terms(self, conditions: Iterable[int]) -> list[int]:
@@ -207,7 +213,7 @@ class _Compiler:
 
     def _instruction(self, index: int, line_of: dict[int, int], reads: set[int]) -> Instruction:
         op, args = self.steps[index]
-        if index in self._thin:
+        if index in self.thin:
             return Instruction("replay", (self._slot(index, reads), self._slot(args[0], reads), self._column(args[2])))
         if index in self._entry_of:
             return Instruction("load", (self._slot(index, reads),))
@@ -231,7 +237,7 @@ class _Compiler:
     def _column(self, index: int) -> int:
         return self.steps[index].args[0]
 
-    def _identity(self, root: int) -> tuple[bytes, tuple[int, ...]]:
+    def identity(self, root: int) -> tuple[bytes, tuple[int, ...]]:
         """A digest of the expression without its constants, and those constants, in an order that it alone decides."""
         order, position = [root], {root: 0}
         for index in order:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from datetime import timedelta
+from functools import cached_property
 from numbers import Real
 from typing import NoReturn, TypeAlias
 
@@ -240,25 +241,22 @@ class Bars:
         """0, 1, 2 and so on."""
         return Series(POSITION, (next(iter(self._columns.values())),), self)
 
-    def _column(self, name: str) -> Series:
-        return self._columns[name] if name in self._columns else self[name]
-
-    @property
+    @cached_property
     def open(self) -> Series:
-        return self._column("open")
+        return self["open"]
 
-    @property
+    @cached_property
     def high(self) -> Series:
-        return self._column("high")
+        return self["high"]
 
-    @property
+    @cached_property
     def low(self) -> Series:
-        return self._column("low")
+        return self["low"]
 
-    @property
+    @cached_property
     def close(self) -> Series:
-        return self._column("close")
+        return self["close"]
 
-    @property
+    @cached_property
     def volume(self) -> Series:
-        return self._column("volume")
+        return self["volume"]

@@ -20,7 +20,7 @@ from backtest.simulation.signal_bits import (
     next_signal,
 )
 from features.backend import Floats, Ints
-from features.jit import helper, kernel
+from features.jit import helper, hot_helper, kernel
 
 # The settings of a side. A MAX_HOLD or RISK_SHARE of 0 is none, and MARGIN is 1 / leverage.
 STOP_KIND, TARGET_KIND, TRAIL_KIND, MAX_HOLD, SIZE = range(5)
@@ -66,7 +66,7 @@ def _wait(market: Market, bits: Bits, exits: int, bar: int, end: int, sign: floa
     return bar
 
 
-@helper
+@hot_helper
 def _coast(
     market: Market,
     curve: Curve,
@@ -80,7 +80,7 @@ def _coast(
     entry_price: float,
 ) -> Curve:
     """A short cut through the holding loop: marks the next bars, before `latest`, while nothing else happens."""
-    start = max(curve.bar + 1, 0)  # tells the compiler that no index counts from the end
+    start = curve.bar + 1
     for bar in range(start, next_set(bits, exits, start, min(latest, start + _COAST_BARS))):
         marked = funds + held * (market.close[bar] - entry_price)
         if market.low[bar] <= below or market.high[bar] >= above or marked <= 0.0:

@@ -1,6 +1,8 @@
 """The CPU's backend: owns the memory, and calls the kernels."""
 
 import ctypes
+import weakref
+from collections import deque
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -16,6 +18,7 @@ from features.program import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, F
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
 _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
+_spare_slabs: deque[Floats] = deque(maxlen=4)
 _ONES_AND_ZEROS = np.repeat([1.0, 0.0], TILE)
 _SCANS = (TABLE_KINDS, scans.fill_tables), (RECURRENCES, scans.fill_recurrences), (LOOKBACKS, scans.fill_lookbacks)
 
@@ -53,7 +56,7 @@ class CpuBackend:
     def allocate(self, rows: int, thin: bool) -> list[int]:
         length, most = self._pools[thin]
         rows = max(rows, min(most, _SLAB_BYTES // (8 * length)))
-        self._slabs.append(np.empty(rows * length + 8))
+        self._slabs.append(self._memory(rows * length + 8))
         first = _aligned(self._slabs[-1])
         return list(range(first + 8 * length * (rows - 1), first - 1, -8 * length))
 
@@ -98,6 +101,18 @@ class CpuBackend:
             places = np.column_stack([strips, values.ctypes.data + 8 * starts[:, index]])
             marking.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self.bars)
         return Selection(bits, starts, values)
+
+    def _memory(self, floats: int) -> Floats:
+        """Slabs of the usual size pass from one backend to the next, since the system clears new ones page by page."""
+        usual = _SLAB_BYTES // 8 + 8
+        if not usual // 2 < floats <= usual:
+            return np.empty(floats)
+        try:
+            slab = _spare_slabs.pop()
+        except IndexError:
+            slab = np.empty(usual)
+        weakref.finalize(self, _spare_slabs.append, slab)
+        return slab[:floats]
 
     def _machine(self, formulas: tuple[Formula, ...]) -> Machine:
         """Valid until the next call."""

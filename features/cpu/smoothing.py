@@ -10,10 +10,11 @@ import numpy as np
 
 from features.backend import Floats, Ints
 from features.cpu.vectors import WIDTH, load, store
-from features.jit import floats_at, helper, kernel
+from features.jit import bits_of, float_of, floats_at, helper, kernel
 
 LANES = 4
-STRIDE = 8
+_STRIDE_BITS = 3
+STRIDE = 1 << _STRIDE_BITS
 HEADER = 2
 
 
@@ -131,19 +132,19 @@ def replay_at(row: int, source: int, weight: float, target: int, picked: Any, fi
     if first >= 0:
         for i in range(count):
             picked[i] = first + i
-    # All bars take each step together, and a bar that has arrived stands still: there is no branch to guess wrong.
+    # All bars take each step together, and one that has arrived gets a weight of 0: no branch can be guessed wrong.
     for i in range(count):
-        out[i] = checkpoints[HEADER + picked[i] // STRIDE]
+        out[i] = checkpoints[HEADER + (picked[i] >> _STRIDE_BITS)]
     for step in range(STRIDE):
         for i in range(count):
-            bar = picked[i]
-            at = (bar & -STRIDE) + step
-            moved = (x[min(at, bar)] - out[i]) * weight + out[i]
-            out[i] = moved if at <= bar else out[i]
+            at = min((picked[i] & -STRIDE) + step, picked[i])
+            out[i] += (x[at] - out[i]) * float_of(bits_of(weight) & -int(step <= picked[i] & (STRIDE - 1)))
     ready = int(checkpoints[0])
     for i in range(count):
         bar = picked[i]
         start = bar & -STRIDE
-        if start <= ready or not abs(out[i]) < np.inf:  # in the warm-up, or after a gap
-            start, state = (ready + 1, checkpoints[1]) if start <= ready else (start, checkpoints[HEADER + bar // STRIDE])
+        if start <= ready or not 0.0 < abs(out[i]) < np.inf:  # the warm-up, a gap, or a zero with the wrong sign
+            start, state = (
+                (ready + 1, checkpoints[1]) if start <= ready else (start, checkpoints[HEADER + bar // STRIDE])
+            )
             out[i] = _replay(source, start, bar + 1, state, weight) if bar >= ready and abs(x[bar]) < np.inf else np.nan
