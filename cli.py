@@ -1,5 +1,8 @@
 """evoback's command line: `poetry run python cli.py COMMAND` in a checkout, `evoback COMMAND` once installed."""
 
+import atexit
+import gc
+
 import typer
 
 from ui.terminal import stored_runs
@@ -49,6 +52,9 @@ for group, commands in ((app, COMMANDS), (runs, RUNS_COMMANDS)):
 
 
 def main() -> None:
+    # The libraries make some 300,000 objects that last. Looking through them again and again takes tenths of a second.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     app()
 
 

@@ -20,7 +20,7 @@ from features.gpu.backend import MAX_CANDIDATES
 from features.gpu.runtime import Gpu
 
 LARGEST_CHUNK = 256
-_CHUNKS_PER_WORKER = 2  # more would balance the load better, and share less work between candidates
+_WORTH_HALVING = 128  # candidates for a worker. More chunks balance the load, but share less work between candidates
 _LARGEST_HYBRID_BATCH = 1024
 
 
@@ -67,7 +67,8 @@ class Cpu:
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         if self.pool:
-            tasks = split(_simulate(candidates), self.workers * _CHUNKS_PER_WORKER, largest=LARGEST_CHUNK)
+            each = 1 if len(candidates) < self.workers * _WORTH_HALVING else 2
+            tasks = split(_simulate(candidates), self.workers * each, largest=LARGEST_CHUNK)
             return _tally(self.pool, job, candidates, tasks)
         return self._simulators.turn(job).tally(candidates)
 

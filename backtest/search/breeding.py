@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence, Set
+from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -19,13 +20,12 @@ _GENES_MUTATED = 1.5  # in a child, on average
 _NUDGES = 6  # further mutations of a child that was tried before, until a random one takes its place
 
 
-def _with_own_random(module: ModuleType, rng: random.Random, name: str) -> Any:
+def _with_own_random(module: ModuleType, rng: random.Random, name: str, **replaced: object) -> Any:
     """One of DEAP's functions, drawing from `rng`.
 
     DEAP draws from the global `random`, where the caller's code, or another search, would change our results.
     """
-    quicker = {"selRandom": lambda entrants, count: rng.choices(entrants, k=count), "Sequence": list}
-    scope: dict[str, Any] = vars(module) | {"random": rng} | quicker
+    scope: dict[str, Any] = vars(module) | {"random": rng, "Sequence": list} | replaced  # a list is quicker to test for
     return FunctionType(scope[name].__code__, scope, name, scope[name].__defaults__)
 
 
@@ -38,7 +38,6 @@ class Breeder:
         self._choices = [at for at, gene in enumerate(genome.genes.values()) if isinstance(gene, Options)]
         self._chance = min(0.5, _GENES_MUTATED / max(len(genome.genes), 1))
         self._lows, self._highs = [0.0] * len(genome.genes), [1.0] * len(genome.genes)
-        self._select = _with_own_random(selection, rng, "selTournament")
         self._cross = _with_own_random(crossover, rng, "cxSimulatedBinaryBounded")
         self._polynomial = _with_own_random(mutation, rng, "mutPolynomialBounded")
 
@@ -54,7 +53,10 @@ class Breeder:
     def children(self, ranked: Sequence[Individual], count: int) -> list[Individual]:
         """`count` new individuals, or all that are left. `ranked` has the best first."""
         # A tournament keeps the largest entrant, so the entrants are ranks counted down from 0.
-        winners = self._select(range(0, -len(ranked), -1), count + count % 2, _TOURNAMENT, fit_attr="real")
+        parents = count + count % 2
+        entrants = iter(self._rng.choices(range(0, -len(ranked), -1), k=parents * _TOURNAMENT))
+        select = _with_own_random(selection, self._rng, "selTournament", selRandom=islice)
+        winners = select(entrants, parents, _TOURNAMENT, fit_attr="real")
         broods: list[list[float]] = np.array([ranked[-winner]._genes for winner in winners]).tolist()
         for one, other in zip(broods[::2], broods[1::2], strict=True):
             if self._rng.random() < _CROSSOVER_RATE:
