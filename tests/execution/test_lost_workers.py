@@ -118,7 +118,7 @@ def test_an_exception_arrives_with_its_traceback_and_its_candidate():
 
 def test_an_exception_that_does_not_repeat_is_still_reported(tmp_path):
     test = backtest_with(at_level(2, corrupt, once=tmp_path / "raised"))
-    with Engine(workers=2, device="cpu") as engine, pytest.raises(WorkerError, match=r"(?s)10 candidates.*ValueError"):
+    with Engine(workers=2, device="cpu") as engine, pytest.raises(WorkerError, match=r"(?s)20 candidates.*ValueError"):
         test.run_many(CANDIDATES, engine=engine)
 
 
@@ -130,7 +130,7 @@ def test_a_fault_in_the_strategy_stays_bad_input():
 @pytest.mark.parametrize("reply", [None, [], np.zeros((1, 14))], ids=["None", "empty", "one row for all"])
 def test_a_worker_cannot_return_too_little_without_an_error(reply, monkeypatch):
     monkeypatch.setattr(tasks.Simulate, "run", lambda *_: reply)
-    with Engine(workers=2, device="cpu") as engine, pytest.raises(WorkerError, match=r"returned \d results for 10"):
+    with Engine(workers=2, device="cpu") as engine, pytest.raises(WorkerError, match=r"returned \d results for 20"):
         backtest_with().run_many(CANDIDATES, engine=engine)
 
 

@@ -42,7 +42,7 @@ def test_a_card_that_computes_wrongly_fails_with_status_3(stand_in):
     result = check_device("--benchmark")
     assert result.exit_code == 3
     assert "GPU 0 (Stand-in 0): compute capability 7.5, 0.2 of 0.2 GiB free" in result.stdout
-    assert "FAILED features: These differ from the CPU's: zscore, std." in result.stdout
+    assert "FAILED features: These differ from the CPU's: zscore, std, sqrt, correlation." in result.stdout
     assert "benchmark" not in result.stdout
 
 

@@ -53,7 +53,7 @@ def test_one_backtest_on_auto_does_not_even_import_cupy(stand_in):
         ({"STAND_IN_BUSY": "0"}, 13_000, "The card is busy"),
         ({"STAND_IN_CARDS": "0"}, 13_000, "finds no card. See what `nvidia-smi` lists"),
         ({"CUDA_VISIBLE_DEVICES": "7"}, 13_000, "CUDA_VISIBLE_DEVICES is '7'. Unset it"),
-        ({"STAND_IN_FAULT": "sqrt"}, 13_000, r"same numbers as the CPU \(zscore, std\)"),
+        ({"STAND_IN_FAULT": "sqrt"}, 13_000, r"same numbers as the CPU \(zscore, std, sqrt, correlation\)"),
     ],
 )
 def test_without_a_usable_gpu_cuda_fails_and_auto_says_why(stand_in, monkeypatch, settings, driver, message):
@@ -80,7 +80,7 @@ def test_a_fused_multiply_add_fails_the_parity_check(stand_in, monkeypatch):
         "features.gpu.backend.scan_source",
         lambda: sources.scan_source().replace("(value - state) * weight + state", fused),
     )
-    with pytest.raises(DeviceError, match=r"same numbers as the CPU \(ema\)"):
+    with pytest.raises(DeviceError, match=r"same numbers as the CPU \(ema, supertrend\)"):
         average("cuda")
 
 

@@ -41,7 +41,9 @@ def test_funding_and_borrowing_reach_the_search_the_store_and_the_replay(run, ru
     test = Backtest("mine.py", load_bars("bars.csv"), costs=costs, end=best["span"]["to"])
     assert run_json("backtest --run last")["metrics"] == best["metrics"] == test.run(best["params"]).metrics
     assert run_json("backtest --run last --funding 0")["metrics"]["fees"] < best["metrics"]["fees"]
-    doubled = run_json("backtest --run last --fee-bps 10 --slippage-bps 10")["metrics"]
+    doubled = run_json("backtest --run last --fee-bps 10 --slippage-bps 10 --funding 0.002 --borrow-rate 0.1")[
+        "metrics"
+    ]
     assert summary["evidence"]["doubled_costs"]["training"] == doubled
     assert run_json(f"{line} --resume last") == summary
     assert "--funding is 0.002, but" in run("optimize --resume last --funding 0.002", 2).stderr

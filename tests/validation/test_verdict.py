@@ -167,11 +167,11 @@ def search(test, seed):
 
 def test_optimize_rarely_finds_an_edge_where_there_is_none():
     verdicts = []
-    for seed in range(48):
+    for seed in range(100):
         bars = markets.without_edge(markets.KINDS[seed % 3], 8000, seed)
         verdicts.append(search(Backtest(markets.AfterSpike, bars, costs=FREE if seed % 2 else Costs()), seed))
     assert verdicts.count("edge") <= 0.05 * len(verdicts)
-    assert verdicts.count("no_edge") >= 15
+    assert verdicts.count("no_edge") >= 32
 
 
 @pytest.mark.parametrize("edge", list(markets.EDGES))
