@@ -149,9 +149,11 @@ def cross_above(a: Operand, b: Operand) -> Series:
     a, b = as_operand(a), as_operand(b)
     if type(a) is not Series and type(b) is not Series:
         raise InputError("A cross needs at least one series, but was given only numbers.")
-    a, b = together(a, b)[1]
-    a_before, b_before = (x.shift() if isinstance(x, Series) else x for x in (a, b))
-    return _pointwise("less", b, a, condition=True) & _pointwise("less_equal", a_before, b_before, condition=True)
+    bars, (a, b) = together(a, b)
+    a_before = Series("shift", (a, 1.0), bars) if type(a) is Series else a
+    b_before = Series("shift", (b, 1.0), bars) if type(b) is Series else b
+    now, before = Series("less", (b, a), bars, True), Series("less_equal", (a_before, b_before), bars, True)
+    return Series("and", (now, before), bars, True)
 
 
 def cross_below(a: Operand, b: Operand) -> Series:

@@ -81,10 +81,10 @@ def on_base(x: Operand) -> Operand:
 
 def together(*operands: Operand) -> tuple[Bars, tuple[Operand, ...]]:
     """The bars on which operands, one or more of them series, can be combined; and the operands on those."""
-    first, *others = [x._bars for x in operands if type(x) is Series]
-    if any(bars is not first for bars in others):
-        return first._base, tuple(map(on_base, operands))
-    return first, operands
+    clocks = [x._bars for x in operands if type(x) is Series]
+    if clocks.count(clocks[0]) < len(clocks):
+        return clocks[0]._base, tuple(map(on_base, operands))
+    return clocks[0], operands
 
 
 def _binary(

@@ -80,10 +80,10 @@ def _coast(
     entry_price: float,
 ) -> Curve:
     """A short cut through the holding loop: marks the next bars, before `latest`, while nothing else happens."""
-    start = curve.bar + 1
+    start, has_levels = curve.bar + 1, below > -np.inf or above < np.inf
     for bar in range(start, next_set(bits, exits, start, min(latest, start + _COAST_BARS))):
         marked = funds + held * (market.close[bar] - entry_price)
-        if market.low[bar] <= below or market.high[bar] >= above or marked <= 0.0:
+        if marked <= 0.0 or (has_levels and (market.low[bar] <= below or market.high[bar] >= above)):
             break
         curve = mark(curve, bar, marked)
     return curve
@@ -96,7 +96,7 @@ def _trade(
     """Simulates one candidate into its zeroed `tally`. `log` and `equity` are filled unless they are empty."""
     last, cash, recording, carries = market.last, market.cash, len(equity) > 0, len(market.time) > 0
     curve = Curve(market.first, cash, cash, cash, 1.0, 0.0, 0.0, 0.0)
-    counted, longs_before, shorts_before = market.first, 0, 0  # entry signals before the bar `counted`
+    longs_before, longs_until, shorts_before, shorts_until = 0, 0, 0, 0  # the entry signals before a bar
     bar = market.first  # the first bar whose signal can still be acted on
     while cash > 0.0:
         signal = next_signal(bits, bar, last)
@@ -110,13 +110,14 @@ def _trade(
             continue  # rule 3
 
         # The order's levels and quantity.
-        longs_before += count_signals(bits, LONG_ENTRY, counted, signal)
-        shorts_before += count_signals(bits, SHORT_ENTRY, counted, signal)
-        counted = signal
         stop_kind, target_kind, trail_kind = sides[side, STOP_KIND], sides[side, TARGET_KIND], sides[side, TRAIL_KIND]
         arm_kind, order, margin = sides[side, BREAK_EVEN_KIND], sides[side, ORDER], sides[side, MARGIN]
         has_stop, has_target, has_trail = int(stop_kind > 0.0), int(target_kind > 0.0), int(trail_kind > 0.0)
         width = has_stop + has_target + has_trail + int(arm_kind > 0.0) + int(order != AT_OPEN)
+        if width > 0 and is_long:
+            longs_before, longs_until = longs_before + count_signals(bits, LONG_ENTRY, longs_until, signal), signal
+        elif width > 0:
+            shorts_before, shorts_until = shorts_before + count_signals(bits, SHORT_ENTRY, shorts_until, signal), signal
         at = starts[2 * side] + (longs_before if is_long else shorts_before) * width
         origin = market.open[bar]
         if order != AT_OPEN:  # rule 9

@@ -18,7 +18,7 @@ from features.program import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, F
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
 _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
-_spare_slabs: deque[Floats] = deque(maxlen=4)
+_spare_slabs: deque[Floats] = deque(maxlen=6)
 _ONES_AND_ZEROS = np.repeat([1.0, 0.0], TILE)
 _SCANS = (TABLE_KINDS, scans.fill_tables), (RECURRENCES, scans.fill_recurrences), (LOOKBACKS, scans.fill_lookbacks)
 
