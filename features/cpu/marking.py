@@ -36,6 +36,7 @@ Bits = NDArray[np.uint64]
 
 SEGMENT = 4 * TILE
 SAMPLE = 64  # bars, a word's worth
+PLAN_SHARERS = 4  # neighbouring candidates, since a sample's scattered bars are slow to fetch
 # A candidate's plan has these for each term, in the order in which they are run.
 TERM, IS_DENSE, SAMPLED = range(3)
 
@@ -124,7 +125,8 @@ def mark_bars(
         for i in range(SAMPLE):
             ints_at(machine.picked)[i] = start + (bars - start) * (2 * i + 1) // (2 * SAMPLE)
         for query in range(len(queries)):
-            _plan(machine, candidate, queries[query, 1], queries[query, 2], plans[each])
+            if each % PLAN_SHARERS == 0:
+                _plan(machine, candidate, queries[query, 1], queries[query, 2], plans[each])
             strip = words_at(bits[each, queries[query, 0]].ctypes.data)
             for word in range(start >> 6, words):
                 strip[word] = every
@@ -133,7 +135,7 @@ def mark_bars(
     for segment in range(start & -64, bars, SEGMENT):
         stop = min(segment + SEGMENT, bars)
         for each in range(len(rows)):
-            candidate, plan = begin(machine, rows, constants, each), plans[each]
+            candidate, plan = begin(machine, rows, constants, each), plans[each - each % PLAN_SHARERS]
             for first in range(segment, stop, TILE):
                 for query in range(len(queries)):
                     strip = words_at(bits[each, queries[query, 0]].ctypes.data)
