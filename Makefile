@@ -37,7 +37,9 @@ $(POETRY):
 	.poetry/bin/python -m pip install --quiet "poetry>=2.5,<3"
 
 # Poetry installs into whichever environment is active, so .venv is named as the active one.
+# Bytecode lets workers start quickly. ccxt's static_dependencies hold files that do not parse, and are never imported.
 $(INSTALLED): pyproject.toml poetry.lock | $(POETRY)
 	test -x .venv/bin/python || .poetry/bin/python -m venv .venv
-	VIRTUAL_ENV="$(CURDIR)/.venv" $(POETRY) install --no-interaction --compile
+	VIRTUAL_ENV="$(CURDIR)/.venv" $(POETRY) install --no-interaction
+	.venv/bin/python -m compileall -q -j 0 -x static_dependencies .venv/lib
 	touch $@
