@@ -21,6 +21,7 @@ from backtest.simulation.trade_loop import REFUSED
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of, rules_for
 from backtest.strategy.loading import StrategyLike, as_strategy
 from features.backend import Floats
+from features.clock import time_column
 from features.cpu.backend import CpuBackend
 from features.durations import commonest_gap
 from features.evaluator import Evaluator
@@ -100,7 +101,7 @@ class Backtest:
         first, last = span
         columns = {str(name): values.to_numpy()[: last + 1].copy() for name, values in bars.items()}
         self._bars, self._times = bars, pd.DatetimeIndex(bars.index)[: last + 1]
-        columns[TIME] = self._times.to_numpy("M8[us]").view(np.int64).astype(np.float64)
+        columns[TIME] = time_column(self._times)
         self._job = Job(strategy, columns, first, timeframe, costs, cash)
         self._parameters = parameters_of(strategy)
         self._defaults = default_params(self._parameters, timeframe)

@@ -31,6 +31,12 @@ def time_column(index: pd.DatetimeIndex) -> _Floats:
     return index.to_numpy("M8[us]").view(np.int64).astype(np.float64)
 
 
+def last_known(values: _Floats, firsts: _Ints) -> _Floats:
+    """The last value that is not NaN in each group, where the groups start at `firsts`. NaN if there is none."""
+    known = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), firsts)
+    return np.where(known < 0, np.nan, values[known])
+
+
 def _wall(times: _Floats, zone: ZoneInfo) -> _Ints:
     """What a clock in that zone shows."""
     moments = pd.DatetimeIndex(times.astype(np.int64).view("M8[us]"), tz="UTC")
@@ -85,7 +91,6 @@ def joining_op(periods: Periods, how: str) -> HostOp:
         if fold := {"high": np.maximum, "low": np.minimum, "volume": np.add}.get(how):
             joined: _Floats = fold.reduceat(values, firsts)
             return joined
-        known = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), firsts)
-        return np.where(known < 0, np.nan, values[known])
+        return last_known(values, firsts)
 
     return HostOp(f"{how} of {periods}", join, scale=str(periods))

@@ -63,7 +63,7 @@ class Evaluator(Generic[Answers]):
         """An average that keeps coming back with the same few windows is worth its whole rows."""
         options = batch.shape, len(batch.members) >= _WORTH_SHARING, self._backend.max_thin_rows > 0
         few, whole = self._backend.max_rows // 4, set()
-        for stored in compile_program(*options).stored:
+        for stored in compile_program(*options, frozenset()).stored:  # spelt as below, to share its cache entry
             if stored.op == CHECKPOINTS and len(seen := self._seen.setdefault(stored.signature, Counter())) <= few:
                 seen.update(_keys(stored, batch.constants))
                 if len(seen) <= min(few, seen.total() // 4):

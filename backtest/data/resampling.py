@@ -9,6 +9,7 @@ from backtest.data.bars import frame_of, times_of
 from backtest.data.table import Findings, counted, moment
 from backtest.data.zones import DAY, start_of, to_wall
 from backtest.errors import InputError
+from features.clock import last_known
 from features.durations import commonest_gap, format_duration
 
 _MONDAY = 4 * DAY  # the first of 1970
@@ -42,9 +43,7 @@ def resample(bars: pd.DataFrame, length: int, zone: tzinfo | None, source: str, 
     if "volume" in bars:
         columns["volume"] = np.add.reduceat(bars["volume"].to_numpy(), firsts)  # missing if any part of it is
     for name in bars.columns.drop(list(columns)):
-        values = bars[name].to_numpy()
-        last_known = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), firsts)
-        columns[name] = np.where(last_known < 0, np.nan, values[last_known])
+        columns[name] = last_known(bars[name].to_numpy(), firsts)
     joined = frame_of(starts, columns)
 
     overrun = wall + step - ((slots + 1) * length + origin)

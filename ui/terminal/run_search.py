@@ -123,7 +123,7 @@ def _check_report(request: _Request, report: Path) -> None:
     keep = request.keep
     run = None if keep.resume is None else Store(keep.store).run(keep.resume)
     inputs = [*request.source.files, strategy_file(request.setup.strategy_name), keep.store.expanduser()]
-    check_output(report, [*inputs, *inputs_of(run), *run.files] if run else inputs)
+    check_output(report, [*inputs, *inputs_of(run)] if run else inputs)
 
 
 def _advance(recorder: "Recorder[Any]", engine: "Engine", command: str) -> None:
