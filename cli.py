@@ -52,7 +52,7 @@ for group, commands in ((app, COMMANDS), (runs, RUNS_COMMANDS)):
 
 
 def main() -> None:
-    # The libraries make some 300,000 objects that last. Looking through them again and again takes tenths of a second.
+    # The libraries make many objects that last, which the collector need not look through again and again.
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
     app()

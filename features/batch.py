@@ -118,7 +118,7 @@ def _read_outline(outline: _Outline) -> list[tuple[int, str, list[int]]]:
 
 @lru_cache(maxsize=256)
 def _reader_of(outline: _Outline) -> Callable[[tuple[Operand, ...]], Sequence[float] | None]:
-    """What `_flatten` does for roots of this outline, written out in full, which is four times as fast.
+    """What `_flatten` does for roots of this outline, written out in full to spare the walk.
 
     The function returns their numbers, or None if they have another outline.
     """

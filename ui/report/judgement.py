@@ -64,7 +64,7 @@ def _checks(summary: Summary) -> Iterator[tuple[str, str, str]]:
     for part in ("unseen", "training"):
         if metrics := evidence["doubled_costs"].get(part):
             total, sharpe = (metric_text(name, metrics[name]) for name in ("total_return", "sharpe"))
-            yield f"Doubled costs, {part}", "The return at twice the fee and slippage.", f"{total}, Sharpe {sharpe}"
+            yield f"Doubled costs, {part}", "The return at twice every cost paid.", f"{total}, Sharpe {sharpe}"
     if deflated := evidence.get("deflated_sharpe"):
         luck = metric_text("sharpe", deflated["sharpe_by_luck"])
         meaning = f"Confidence that training beats {luck}, the best Sharpe of {deflated['trials']:,} worthless trials."
