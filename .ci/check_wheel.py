@@ -15,6 +15,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from tests.support.processes import until
 from tests.web import driver
 from ui.web.server import free_port
 from ui.web.state import encode
@@ -69,7 +70,7 @@ def use_the_workbench(evoback: str, folder: Path) -> None:
     port = free_port("127.0.0.1", 0)
     with subprocess.Popen([evoback, "ui", "--port", str(port)], cwd=folder) as server:
         try:
-            driver.until(lambda: server.poll() is not None or listens(port))
+            until(lambda: server.poll() is not None or listens(port))
             assert server.poll() is None, "The server ended."
             take_a_step(f"http://127.0.0.1:{port}")
         finally:

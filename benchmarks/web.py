@@ -12,7 +12,8 @@ import pandas as pd
 
 from backtest.data.demo import demo_bars
 from benchmarks.markets import without_edge
-from tests.web.driver import CHROMIUM, PATIENCE, Tab, chromium, serving
+from tests.support.processes import PATIENCE
+from tests.web.driver import CHROMIUM, Tab, chromium, serving
 
 STEP_TARGET, CHART_TARGET = 1.0, 3.0  # seconds
 LONG = 500_000

@@ -10,7 +10,8 @@ import pytest
 from distributed.core import Status
 
 from backtest.simulation.simulator import load_kernels
-from tests.execution.support import ROOT, wait_until
+from tests.execution.support import ROOT
+from tests.support.processes import until
 
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -22,7 +23,7 @@ class Dask:
         self._folder, self._processes = folder, []
         file = folder / "scheduler.json"
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", str(file))
-        wait_until(lambda: file.exists() and file.read_text().endswith("}"), "the scheduler listens")
+        until(lambda: file.exists() and file.read_text().endswith("}"), "the scheduler listens")
         self.address = json.loads(file.read_text())["address"]
         self.client = distributed.Client(self.address, set_as_default=False)
 
@@ -30,14 +31,14 @@ class Dask:
         """Its process, once it has joined. It imports from `path` first."""
         before = self._running()
         worker = self._start("worker", self.address, "--nthreads", "1", "--no-nanny", "--memory-limit", "0", path=path)
-        wait_until(lambda: self._running() - before, "the worker joins")
+        until(lambda: self._running() - before, "the worker joins")
         (worker.address,) = self._running() - before
         return worker
 
     def remove(self, worker):
         worker.kill()
         worker.wait()
-        wait_until(lambda: worker.address not in self.client.nthreads(), "it has left")
+        until(lambda: worker.address not in self.client.nthreads(), "it has left")
 
     def run_on_worker(self, code, worker=None):
         self.client.run(exec, code, {}, workers=[(worker or self.worker).address])
@@ -54,7 +55,7 @@ class Dask:
     def _set_status(self, status):
         address = self.worker.address
         self.client.run(lambda dask_worker: setattr(dask_worker, "status", Status[status]), workers=[address])
-        wait_until(lambda: (address in self._running()) == (status == "running"), f"the worker is {status}")
+        until(lambda: (address in self._running()) == (status == "running"), f"the worker is {status}")
 
     def _running(self):
         known = self.client.sync(self.client.scheduler.identity)["workers"]

@@ -26,16 +26,15 @@ from tests.execution.support import (
     assert_same_bits,
     at_level,
     backtest_with,
-    children,
     hang,
     needs_proc,
     on_cpu,
-    wait_until,
 )
 from tests.gpu.support import using_stand_in
 from tests.store.common import SEARCH, STORE, answer, generations_stored, write_inputs
 from tests.support.bars import random_bars
 from tests.support.mixed import assert_finds_what_one_process_does
+from tests.support.processes import children, until
 
 BARS = random_bars(0, 20_000, price=1000)
 
@@ -66,7 +65,7 @@ def test_a_run_that_loses_one_of_two_workers_ends_as_one_left_alone(cluster, tmp
     search = f"optimize {SEARCH} --generations 70 --device cpu"
     line = [sys.executable, cli.__file__, *search.split(), "--cluster", cluster.address, "--json"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as command:
-        wait_until(lambda: generations_stored() >= 5 or command.poll() is not None, "the run is under way")
+        until(lambda: generations_stored() >= 5 or command.poll() is not None, "the run is under way")
         victim.kill()
         printed, told = command.communicate()
     assert command.returncode == 0, told
@@ -101,7 +100,7 @@ def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(cluster, mo
         assert engine.workers == 0
         assert agrees(1)
         late = cluster.add_worker()
-        wait_until(lambda: agrees(2), "the late joiner works")
+        until(lambda: agrees(2), "the late joiner works")
         assert agrees(2)
         late.kill()
         assert agrees(1)
@@ -118,17 +117,17 @@ def test_a_search_on_several_markets(cluster):
 
 def test_a_worker_keeps_no_pool_for_an_engine_that_is_closed_or_silent(cluster):
     worker = cluster.worker
-    wait_until(lambda: not children(worker.pid), "earlier tests' pools have ended")
+    until(lambda: not children(worker.pid), "earlier tests' pools have ended")
     with Engine(cluster=cluster.address, device="cpu") as engine:
         assert "1 worker" in str(engine)
         assert_same_bits(TEST.run_many(CANDIDATES, engine=engine), on_cpu(TEST))
         (pool,) = children(worker.pid)
 
         cluster.run_on_worker(f"import {remote.__name__} as r; r.IDLE_SECONDS = 0")
-        wait_until(lambda: pool not in children(worker.pid), "the idle pool ends")
+        until(lambda: pool not in children(worker.pid), "the idle pool ends")
         cluster.run_on_worker(f"import {remote.__name__} as r; r.IDLE_SECONDS = 1e9")
         assert_same_bits(TEST.run_many(CANDIDATES, engine=engine), on_cpu(TEST))
-    wait_until(lambda: not children(worker.pid), "the pool ends with its engine")
+    until(lambda: not children(worker.pid), "the pool ends with its engine")
 
 
 @pytest.mark.parametrize(
@@ -152,7 +151,7 @@ def test_a_hanging_chunk_ends_when_its_client_is_interrupted(cluster, tmp_path):
     test = backtest_with(at_level(1, hang, once=hanging))
 
     def interrupt():
-        wait_until(hanging.exists, "the chunk hangs")
+        until(hanging.exists, "the chunk hangs")
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background inherits it ignored
@@ -163,7 +162,7 @@ def test_a_hanging_chunk_ends_when_its_client_is_interrupted(cluster, tmp_path):
                 test.run_many(CANDIDATES, engine=engine)
     finally:
         signal.signal(signal.SIGINT, before)
-    wait_until(lambda: not children(cluster.worker.pid), "the pool has ended, long before the timeout")
+    until(lambda: not children(cluster.worker.pid), "the pool has ended, long before the timeout")
 
 
 def test_a_worker_with_a_gpu_uses_it(cluster, tmp_path_factory):

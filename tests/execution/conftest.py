@@ -1,7 +1,7 @@
 import pytest
 
 from backtest.execution import crew
-from tests.execution.support import children
+from tests.support.processes import children
 
 
 @pytest.fixture(params=["fork", "spawn"])

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -18,32 +17,6 @@ ROOT = Path(__file__).resolve().parents[2]
 CANDIDATES = [{"level": level} for level in range(1, 41)]
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="finds processes in /proc")
-
-
-def _status(pid):
-    """The state and the parent of a process; a zombie's if it is gone."""
-    with suppress(FileNotFoundError, ProcessLookupError):
-        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
-        return state, int(parent)
-    return "Z", 0
-
-
-def children(parent=None):
-    """Zombies included."""
-    pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
-    return {pid for pid in pids if _status(pid)[1] == (parent or os.getpid())}
-
-
-def is_running(pid):
-    return _status(pid)[0] != "Z"
-
-
-def wait_until(condition, what):
-    """The limit only keeps a broken test from hanging."""
-    limit = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < limit, f"gave up waiting until {what}"
-        time.sleep(0.01)
 
 
 def backtest_with(hook=None, bars=700, *, in_parent=False):

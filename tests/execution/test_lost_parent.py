@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.execution.support import children, is_running, needs_proc, start_script, wait_until
+from tests.execution.support import needs_proc, start_script
+from tests.support.processes import children, is_running, until
 
 pytestmark = needs_proc
 
@@ -52,14 +53,14 @@ def test_no_worker_or_shared_file_outlives_the_parent(fork, sleep, run, stop, tm
     source = _SCRIPT.format(fork=fork, sleep=sleep, run=run, folder=str(busy))
     script = start_script(source, start_new_session=True, env=os.environ | {"TMPDIR": str(temporary)})
     try:
-        wait_until(lambda: len(list(busy.iterdir())) == 2 or script.poll() is not None, "both workers are busy")
+        until(lambda: len(list(busy.iterdir())) == 2 or script.poll() is not None, "both workers are busy")
         workers = children(script.pid)
         assert len(workers) == 2
         for pid in workers:
             with open(f"/proc/{pid}/maps") as maps:
                 assert "/memfd:evoback-bars (deleted)" in maps.read()  # it has no name that could be left behind
         (os.killpg if stop == signal.SIGINT else os.kill)(script.pid, stop)  # a terminal signals the whole group
-        wait_until(lambda: not any(map(is_running, workers)), "the workers are gone")
+        until(lambda: not any(map(is_running, workers)), "the workers are gone")
         assert script.communicate() == ("", "")
         assert script.returncode == (130 if stop == signal.SIGINT else -stop)
         assert list(temporary.iterdir()) == []

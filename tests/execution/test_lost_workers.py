@@ -17,11 +17,10 @@ from tests.execution.support import (
     corrupt,
     die,
     hang,
-    is_running,
     needs_proc,
     on_cpu,
-    wait_until,
 )
+from tests.support.processes import is_running, until
 
 pytestmark = [needs_proc, pytest.mark.usefixtures("new_children")]
 quietly = pytest.mark.filterwarnings("ignore:Worker .* takes its place")
@@ -74,7 +73,7 @@ def test_workers_killed_while_idle_are_no_candidates_fault(next_job, new_childre
         victims = new_children()
         for pid in victims:
             os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: not any(map(is_running, victims)), "the workers are dead")
+        until(lambda: not any(map(is_running, victims)), "the workers are dead")
         test = test if next_job == "same" else backtest_with(bars=300)
         assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
 

@@ -10,8 +10,9 @@ import features as f
 from backtest import DeviceError, Engine
 from backtest.execution import automatic, modes
 from features.gpu import advice, runtime, sources
-from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, children, needs_proc, on_cpu
+from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, needs_proc, on_cpu
 from tests.support.bars import random_bars
+from tests.support.processes import children
 
 
 def average(device):

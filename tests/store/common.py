@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import sys
-import time
 from pathlib import Path
 
 import cli
@@ -69,11 +68,3 @@ def fork_command(line, prepare=None):
     process = multiprocessing.get_context("fork").Process(target=main)
     process.start()
     return process
-
-
-def wait_until(condition):
-    """The limit only keeps a broken build from hanging."""
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.002)

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -17,7 +17,8 @@ from pandas.testing import assert_frame_equal
 import cli
 from backtest.runs.store import looks, recording
 from backtest.runs.store.reading import Store
-from tests.store.common import SEARCH, STORE, STRATEGY, answer, fork_command, generations_stored, wait_until
+from tests.store.common import SEARCH, STORE, STRATEGY, answer, fork_command, generations_stored
+from tests.support.processes import children, is_running, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, sends POSIX signals and reads /proc")
 
@@ -43,25 +44,17 @@ def killed_afterwards(line):
         yield process
     finally:
         process.kill()
-        wait_until(lambda: process.exitcode is not None)  # `join` would wait for its workers too
+        until(lambda: process.exitcode is not None)  # `join` would wait for its workers too
     assert process.exitcode == -signal.SIGKILL, Path("errors.txt").read_text()
 
 
 def wait_for_generations(more):
     target = generations_stored() + more
-    wait_until(lambda: generations_stored() >= target)
-
-
-def state_and_parent(pid):
-    with suppress(FileNotFoundError, ProcessLookupError):
-        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
-        return state, int(parent)
-    return "X", 0
+    until(lambda: generations_stored() >= target)
 
 
 def workers_of(parent):
-    found = {int(path.name): state_and_parent(path.name) for path in Path("/proc").glob("[0-9]*")}
-    return [pid for pid, (state, its_parent) in found.items() if its_parent == parent and state not in "ZX"]
+    return sorted(filter(is_running, children(parent)))
 
 
 def test_a_run_killed_at_twenty_random_moments(assert_ends_as_if_left_alone):
@@ -109,7 +102,7 @@ def test_a_run_whose_workers_are_killed(assert_ends_as_if_left_alone):
         for _ in range(20):
             wait_for_generations(2)
             time.sleep(draw.uniform(0, 0.01))
-            wait_until(lambda: workers_of(process.pid))
+            until(lambda: workers_of(process.pid))
             os.kill(draw.choice(workers_of(process.pid)), signal.SIGKILL)
         wait_for_generations(2)
     assert_ends_as_if_left_alone()
@@ -130,7 +123,7 @@ def test_the_lock_holds_against_other_processes_and_dies_with_its_own(run):
     finally:
         for pid in workers:
             os.kill(pid, signal.SIGCONT)
-    wait_until(lambda: all(state_and_parent(pid)[0] in "ZX" for pid in workers))
+    until(lambda: not any(map(is_running, workers)))
 
 
 def test_several_processes_make_and_fill_one_store_at_once(run_json):
@@ -170,9 +163,9 @@ def test_a_signal_stops_even_code_that_swallows_it():
     Path("mine.py").write_text("import contextlib, time\n" + STRATEGY.replace("bars):\n", f"bars):{stubborn}"))
     process = fork_command(f"optimize {SEARCH} --workers 1")
     try:
-        wait_until(Path("stuck").exists)
+        until(Path("stuck").exists)
         process.terminate()
-        wait_until(lambda: process.exitcode is not None)
+        until(lambda: process.exitcode is not None)
     finally:
         process.kill()
     assert process.exitcode == 130

@@ -5,30 +5,20 @@ import re
 import shutil
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
+from tests.support.processes import PATIENCE, until
+
 CLI = Path(__file__).parents[2] / "cli.py"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-PATIENCE = 120  # seconds, for a loaded machine that still has to compile
 
 _QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
-_Found = TypeVar("_Found")
-
-
-def until(condition: Callable[[], _Found | None]) -> _Found:
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"Still false after {PATIENCE} s: {condition}")
-        time.sleep(0.05)
-    return found
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ import pytest
 
 from backtest import InputError
 from backtest.runs.store.reading import Store
-from tests.web.driver import CLI, serving, until
+from tests.support.processes import is_running, until
+from tests.web.driver import CLI, serving
 from ui.web import server
 from ui.web.recipe import Market, Recipe, Terms
 from ui.web.searching.handle import Process, Searches
@@ -23,11 +24,6 @@ MACHINE = {"workers": 1, "device": "cpu"}
 def recipe(strategy="strategies/stuck.py", **search):
     terms = Terms(None, None, {}, 10_000.0)
     return Recipe(Market("bars.csv"), terms, strategy, {"population": 6, **search}, {"holdout": 0.2})
-
-
-def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return state[:1] not in ("", "Z")
 
 
 def simulating(folder):
@@ -66,7 +62,7 @@ def test_a_search_that_hangs_or_dies_loses_only_its_generation(searches, folder)
     with pytest.raises(InputError, match="still busy"):
         searches.order(run, "step", MACHINE)
     hung.stop(patience=0)
-    assert not is_alive(hung.pid)
+    assert not is_running(hung.pid)
     assert "error" not in hung.reply
 
     killed = searches.order(run, "step", MACHINE)
@@ -83,7 +79,7 @@ def test_an_idle_process_ends(folder):
     process = Process(idle_seconds=0)
     order = {"do": "initialize", "store": "runs.db", "machine": MACHINE, "recipe": asdict(recipe(population=1))}
     assert process.offer(order)
-    until(lambda: not is_alive(process.pid))
+    until(lambda: not is_running(process.pid))
     assert "at least 2" in process.reply["error"]
     assert not process.offer(order)
 
@@ -106,7 +102,7 @@ input()
         search = int(parent.stdout.readline())
         workers = until(lambda: simulating(folder) - {search})
         parent.kill()
-    until(lambda: not any(map(is_alive, {search, *workers})))
+    until(lambda: not any(map(is_running, {search, *workers})))
     assert Store("runs.db").run("last").status() == "unfinished"
 
 

@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 
 from backtest import Backtest, Costs, Engine, load_bars, optimize
 from backtest.runs.store.reading import Store
-from tests.web.driver import serving, until
+from tests.support.processes import until
+from tests.web.driver import serving
 from tests.web.samples import MARKUP, ODD_FILE
 from ui.labels import VERDICTS, metric_text
 from ui.web.state import decode, encode
