@@ -64,7 +64,7 @@ class Population:
     @property
     def individuals(self) -> list[Individual]:
         """Best first, once scored. Before that, a window declared as a duration is still a duration."""
-        return list(self._evolution.individuals) if self._evolution else self._unscored(None)
+        return self._evolution.individuals if self._evolution else self._unscored(None)
 
     @property
     def best(self) -> Individual | None:
@@ -82,11 +82,11 @@ class Population:
     def _unscored(self, timeframe: int | None) -> list[Individual]:
         genome = self._space.on(timeframe)
         drawn = first_genes(self._seed, self._size, len(genome.genes))
-        individuals = [Individual(genome, genes, genome.decode(genes)) for genes in drawn]
+        individuals = [Individual(genome, genome.decode(genes)) for genes in drawn]
         if self._start is not None:
             given = check_params(self._space.parameters, self._start, None)
             start = tuple(given.get(name, self._space.parameters[name].default) for name in genome.genes)
-            individuals[0] = Individual(genome, (), start)
+            individuals[0] = Individual(genome, start)
         return individuals
 
     def _step(self, data: pd.DataFrame | Backtest | Markets, scoring: Scoring, engine: Engine) -> Evolution:

@@ -41,7 +41,7 @@ class Optimization(Session[Run]):
             doubled["unseen"] = unseen.each(at_doubled_costs).run(best.params).metrics
         verdict = without_winner(search.scoring, [winner], on_several=bool(self.markets.names)) or verdict
         trials = trials_frame(evolution.columns, evolution.blocks)
-        front = trials.iloc[rows_of(evolution.blocks, [each._trial for each in evolution.front])]
+        front = trials.iloc[rows_of(evolution.blocks, evolution.front.trials)]
         return Run(
             verdict=verdict.label,
             reasons=verdict.reasons,

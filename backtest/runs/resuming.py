@@ -168,7 +168,7 @@ def _replays(search: Search) -> bool:
     best = evolution.individuals[:_REPLAYED]
     with Engine(workers=1, device="cpu") as engine:
         again = search.scoring.assess(search.training.measure([each.params for each in best], engine))[0]
-    return same_metrics(again, evolution.block_of(best).metrics)
+    return same_metrics(again, evolution.survivors.metrics[:_REPLAYED])
 
 
 def _drifted(run: StoredRun, how: str) -> InputError:

@@ -3,30 +3,26 @@
 import random
 from collections.abc import Sequence, Set
 from itertools import islice
-from types import FunctionType, ModuleType
-from typing import Any
+from types import FunctionType
+from typing import NamedTuple
 
 import numpy as np
-from deap.tools import crossover, mutation, selection
+from deap.tools import selection
 
 from backtest.search.genes import Genome, Options, Values
-from backtest.search.individual import Individual
+from backtest.search.variation import Variation
+from features.backend import Floats
 
 _TOURNAMENT = 4
-_CROSSOVER_RATE = 0.9
-_CROSSOVER_SPREAD = 3.0  # DEAP's eta: the lower, the further from its parents a child may fall
-_MUTATION_SPREADS = (1.0, 5.0, 20.0)  # leaps, strides and small steps
-_GENES_MUTATED = 1.5  # in a child, on average
 _NUDGES = 6  # further mutations of a child that was tried before, until a random one takes its place
 
+# DEAP's tournament, with entrants that are drawn beforehand: its own would come from the global `random`.
+_select = FunctionType(selection.selTournament.__code__, vars(selection) | {"selRandom": islice})
 
-def _with_own_random(module: ModuleType, rng: random.Random, name: str, **replaced: object) -> Any:
-    """One of DEAP's functions, drawing from `rng`.
 
-    DEAP draws from the global `random`, where the caller's code, or another search, would change our results.
-    """
-    scope: dict[str, Any] = vars(module) | {"random": rng, "Sequence": list} | replaced  # a list is quicker to test for
-    return FunctionType(scope[name].__code__, scope, name, scope[name].__defaults__)
+class Brood(NamedTuple):
+    values: list[Values]
+    genes: Floats
 
 
 class Breeder:
@@ -34,55 +30,50 @@ class Breeder:
 
     def __init__(self, genome: Genome, tried: Set[Values], rng: random.Random) -> None:
         self._genome, self._tried, self._rng = genome, tried, rng
-        self._made: dict[Values, Individual] = {}
-        self._choices = [at for at, gene in enumerate(genome.genes.values()) if isinstance(gene, Options)]
-        self._chance = min(0.5, _GENES_MUTATED / max(len(genome.genes), 1))
-        self._lows, self._highs = [0.0] * len(genome.genes), [1.0] * len(genome.genes)
-        self._cross = _with_own_random(crossover, rng, "cxSimulatedBinaryBounded")
-        self._polynomial = _with_own_random(mutation, rng, "mutPolynomialBounded")
+        self._made: dict[Values, Sequence[float] | Floats] = {}
+        choices = [at for at, gene in enumerate(genome.genes.values()) if isinstance(gene, Options)]
+        self._variation = Variation(len(genome.genes), choices, rng)
 
-    def founders(self, drawn: Sequence[list[float]], start: Values | None) -> list[Individual]:
-        """The first generation: as many distinct individuals as were drawn, or all that there are."""
+    def founders(self, drawn: Sequence[list[float]], start: Values | None) -> Brood:
+        """The first generation: as many distinct candidates as were drawn, or all that there are."""
         if start is not None:
-            self._made[start] = Individual(self._genome, self._genome.encode(start), start)
+            self._made[start] = self._genome.encode(start)
         for genes in drawn[len(self._made) :]:
             if not self._keep_if_new(genes):
                 self._add_random()
-        return list(self._made.values())
+        return self._brood()
 
-    def children(self, ranked: Sequence[Individual], count: int) -> list[Individual]:
-        """`count` new individuals, or all that are left. `ranked` has the best first."""
+    def children(self, ranked: Floats, count: int) -> Brood:
+        """`count` new candidates, or all that are left. `ranked` has the parents' genes, the best first."""
         # A tournament keeps the largest entrant, so the entrants are ranks counted down from 0.
         parents = count + count % 2
         entrants = iter(self._rng.choices(range(0, -len(ranked), -1), k=parents * _TOURNAMENT))
-        select = _with_own_random(selection, self._rng, "selTournament", selRandom=islice)
-        winners = select(entrants, parents, _TOURNAMENT, fit_attr="real")
-        broods: list[list[float]] = np.array([ranked[-winner]._genes for winner in winners]).tolist()
-        for one, other in zip(broods[::2], broods[1::2], strict=True):
-            if self._rng.random() < _CROSSOVER_RATE:
-                self._cross(one, other, _CROSSOVER_SPREAD, self._lows, self._highs)
-        rows = np.array(list(map(self._mutate, broods[:count])))
-        for genes, row, values in zip(broods, rows, self._genome.decode_all(rows), strict=False):
-            if values not in self._tried and values not in self._made:
-                self._made[values] = Individual(self._genome, row, values)
-            elif not any(self._keep_if_new(self._mutate(genes)) for _ in range(_NUDGES)):
-                self._add_random()
-        return list(self._made.values())
+        rows = ranked.take(np.negative(_select(entrants, parents, _TOURNAMENT, "real")), axis=0)
+        self._variation.cross_and_mutate(rows, count)
+        decoded = self._genome.decode_all(rows[:count])
+        if len(distinct := set(decoded)) == count and distinct.isdisjoint(self._tried):
+            return Brood(decoded, rows[:count])
+        for row, values in zip(rows, decoded, strict=False):
+            if values in self._tried or values in self._made:
+                self._add_near(row.tolist())
+            else:
+                self._made[values] = row
+        return self._brood()
 
-    def _mutate(self, genes: list[float]) -> list[float]:
-        chance, spread = self._chance, _MUTATION_SPREADS[int(self._rng.random() * len(_MUTATION_SPREADS))]
-        self._polynomial(genes, spread, self._lows, self._highs, chance)
-        for at in self._choices:  # options need have no order, so any may follow any
-            if self._rng.random() < chance / 2:
-                genes[at] = self._rng.random()
-        return genes
+    def _brood(self) -> Brood:
+        genes = np.array(list(self._made.values()), dtype=np.float64)
+        return Brood(list(self._made), genes.reshape(len(self._made), len(self._genome.genes)))
 
     def _keep_if_new(self, genes: list[float]) -> bool:
         values = self._genome.decode(genes)
         if values in self._tried or values in self._made:
             return False
-        self._made[values] = Individual(self._genome, genes, values)
+        self._made[values] = genes
         return True
+
+    def _add_near(self, genes: list[float]) -> None:
+        if not any(self._keep_if_new(self._variation.mutate(genes)) for _ in range(_NUDGES)):
+            self._add_random()
 
     def _add_random(self) -> None:
         """Adds an untried point, if there is one. With t taken, 50 (t + 1) draws miss it with a chance below e^-50."""

@@ -1,8 +1,8 @@
-"""One member of a population."""
+"""One member of a population, as a caller sees it. The search itself works on cohorts."""
 
 import math
-from collections.abc import Sequence
 
+from backtest.search.cohort import Cohort
 from backtest.search.genes import Genome, Values
 from backtest.simulation.metrics import metrics_dict
 from backtest.strategy.base import Params
@@ -10,14 +10,12 @@ from features.backend import Floats
 
 
 class Individual:
-    __slots__ = ("_competes", "_genes", "_genome", "_metrics", "_miss", "_scores", "_trial", "_values", "fitness")
+    __slots__ = ("__weakref__", "_genome", "_metrics", "_miss", "_values", "fitness")
 
-    def __init__(self, genome: Genome, genes: Sequence[float] | Floats, values: Values) -> None:
-        self._genome, self._genes, self._values = genome, genes, values
-        self._trial = -1
+    def __init__(self, genome: Genome, values: Values) -> None:
+        self._genome, self._values = genome, values
         self._metrics: Floats | None = None
-        self._miss, self._competes = math.inf, False
-        self._scores: tuple[float, ...] = ()
+        self._miss = math.inf
         self.fitness: float | None = None
         """The first objective, signed so that higher is better. None until scored; minus infinity if the individual
         misses a limit or its objective is undefined."""
@@ -39,8 +37,5 @@ class Individual:
     def __repr__(self) -> str:
         return f"Individual(fitness={self.fitness}, params={self.params})"
 
-    def _score(self, trial: int, metrics: Floats, miss: float, scores: list[float]) -> None:
-        scores = [score if score == score else -math.inf for score in scores]
-        self._trial, self._metrics, self._miss, self._scores = trial, metrics, miss, tuple(scores)
-        self._competes = miss == 0 and -math.inf not in scores
-        self.fitness = scores[0] if self._competes else -math.inf
+    def _score(self, cohort: Cohort, row: int, fitness: float) -> None:
+        self._metrics, self._miss, self.fitness = cohort.metrics[row].copy(), float(cohort.misses[row]), fitness

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from backtest.search.genes import Genome, Grid, Options, Values
 from backtest.simulation.metrics import METRICS
-from features.backend import Floats
+from features.backend import Floats, Ints
 
 Column = dict[str, Any]
 """A parameter, as JSON can hold it: {"name", "kind"}, the kind being "int", "float", "choice" (with "options") or
@@ -26,14 +27,26 @@ class Block(NamedTuple):
     scores: Floats
     misses: Floats
 
+    @property
+    def competes(self) -> NDArray[np.bool_]:
+        """Whether each keeps the limits and has every objective defined."""
+        competes: NDArray[np.bool_] = (self.misses == 0) & ~np.isnan(self.scores).any(axis=1)
+        return competes
+
+    @property
+    def fitness(self) -> Floats:
+        return np.where(self.competes, self.scores[:, 0], -np.inf)
+
 
 @dataclass(frozen=True)
 class Checkpoint:
     """Who is left after a generation. With all the blocks and the history, it is enough to carry on exactly."""
 
-    individuals: list[tuple[int, Sequence[float]]]
-    """The survivors, best first: each one's number among all rows of all blocks, and its genes."""
-    front: list[int]
+    survivors: Ints
+    """Best first, each by its number among all rows of all blocks."""
+    genes: Floats
+    """The survivors'."""
+    front: Ints
 
 
 def columns_of(genome: Genome) -> list[Column]:
@@ -82,9 +95,8 @@ def beside(params: Mapping[str, Any], taken: Set[str]) -> dict[str, Any]:
 
 def candidates_frame(columns: Sequence[Column], block: Block, metrics: Sequence[str] = METRICS) -> pd.DataFrame:
     """Parameters, metrics, fitness and qualified. A parameter named like another column gets the prefix "param_"."""
-    competes = (block.misses == 0) & ~np.isnan(block.scores).any(axis=1)
     last = dict(zip(metrics, block.metrics.T, strict=True))
-    last |= {"fitness": np.where(competes, block.scores[:, 0], -np.inf), "qualified": block.misses == 0}
+    last |= {"fitness": block.fitness, "qualified": block.misses == 0}
     params = _decode(columns, block.values)
     for column in columns:  # options of several types stay as they are: pandas would turn None into NaN and 1 into 1.0
         values, options = params[column["name"]], column.get("options", ())
@@ -104,10 +116,10 @@ def trials_frame(columns: Sequence[Column], blocks: Sequence[Block], metrics: Se
     return frame if simulated.all() else frame[simulated].reset_index(drop=True)
 
 
-def rows_of(blocks: Sequence[Block], trials: Sequence[int]) -> list[int]:
+def rows_of(blocks: Sequence[Block], trials: Ints) -> list[int]:
     """Where these simulated candidates, numbered among all rows of all blocks, stand in `trials_frame`."""
     simulated = np.isfinite(np.concatenate([block.misses for block in blocks]))
-    return [int(row) for row in simulated.cumsum()[list(trials)] - 1]
+    return [int(row) for row in simulated.cumsum()[trials] - 1]
 
 
 def _decode(columns: Sequence[Column], numbers: Floats) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def nothing_held_out() -> Verdict:
 
 def without_winner(scoring: Scoring, picks: Sequence[Individual], *, on_several: bool) -> Verdict | None:
     """The verdict if no search found a real winner; None if one did."""
-    if any(each._competes for each in picks):
+    if any(each.fitness != -math.inf for each in picks):
         return None
     where = " on every market" if on_several else ""
     if any(each.qualified for each in picks):

@@ -81,6 +81,7 @@ def test_the_best_is_never_lost_and_the_search_gains():
     assert best[-1] > best[0]
     assert best[-1] == population.best.fitness == max(each.fitness for each in population.individuals)
     assert len(population.individuals) == 20
+    assert population.best in population.individuals
 
 
 def test_no_candidate_is_simulated_twice_or_out_of_bounds():

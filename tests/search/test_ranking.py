@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from backtest import InputError
-from backtest.search.individual import Individual
+from backtest.search.cohort import Cohort
 from backtest.search.scoring import Scoring
 from backtest.search.survival import compromise, pareto_front, rank
 from backtest.simulation.metrics import METRICS
@@ -13,14 +13,9 @@ from backtest.simulation.metrics import METRICS
 def scored(rows, objective="sharpe", min_trades=0, max_drawdown=None, genes=None):
     scoring = Scoring.checked(objective, min_trades, max_drawdown)
     metrics = np.array([[row.get(name, 50.0 if name == "trades" else 0.0) for name in METRICS] for row in rows])
-    individuals = [Individual(None, genes[at] if genes else [at], ()) for at in range(len(rows))]
-    for at, (row, scores, miss) in enumerate(zip(*scoring.assess([metrics]), strict=True)):
-        individuals[at]._score(at, row, miss, scores.tolist())
-    return individuals
-
-
-def numbers(individuals):
-    return [each._trial for each in individuals]
+    block = scoring.assess([metrics])
+    numbers = np.arange(len(rows))
+    return Cohort(np.empty((len(rows), 0)), *block, numbers, np.array(genes or numbers[:, None], dtype=float))
 
 
 def test_those_that_miss_a_limit_rank_last_by_how_far_they_miss():
@@ -33,21 +28,22 @@ def test_those_that_miss_a_limit_rank_last_by_how_far_they_miss():
         {"sharpe": -5, "trades": 30, "max_drawdown": 0.2},
         {"sharpe": 1},
     ]
-    ranked = rank(scored(rows, min_trades=30, max_drawdown=0.2))
-    assert numbers(ranked) == [6, 5, 4, 2, 3, 1, 0]
-    assert [each.qualified for each in ranked] == [True] * 3 + [False] * 4
-    assert [each.fitness for each in ranked] == [1, -5] + [-math.inf] * 5
+    cohort = scored(rows, min_trades=30, max_drawdown=0.2)
+    ranked = cohort.take(rank(cohort))
+    assert ranked.trials.tolist() == [6, 5, 4, 2, 3, 1, 0]
+    assert (ranked.misses == 0).tolist() == [True] * 3 + [False] * 4
+    assert ranked.block.fitness.tolist() == [1, -5] + [-math.inf] * 5
 
 
 @pytest.mark.parametrize("name", METRICS)
 def test_each_metric_is_searched_in_its_natural_direction(name):
     costs_and_risks = {"max_drawdown", "volatility", "fees", "exposure", "ambiguous_bars"}
-    assert numbers(rank(scored([{name: 1}, {name: 2}], name)))[0] == (0 if name in costs_and_risks else 1)
+    assert rank(scored([{name: 1}, {name: 2}], name)).tolist()[0] == (0 if name in costs_and_risks else 1)
 
 
 def test_a_function_sees_only_candidates_within_the_limits():
     rows = [{"trades": 0}, {"fees": 100}, {"fees": 200}]
-    assert numbers(rank(scored(rows, lambda m: m["fees"] / m["trades"], min_trades=1))) == [2, 1, 0]
+    assert rank(scored(rows, lambda m: m["fees"] / m["trades"], min_trades=1)).tolist() == [2, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -67,19 +63,27 @@ def test_bad_objectives(objective, message):
 
 def test_a_crowd_around_one_peak_makes_room_for_another():
     genes = [[0.5 + at / 1000] for at in range(10)] + [[0.0]]
-    assert numbers(rank(scored([{"sharpe": 20 - at} for at in range(11)], genes=genes)))[:6] == [0, 1, 2, 3, 10, 4]
+    assert rank(scored([{"sharpe": 20 - at} for at in range(11)], genes=genes)).tolist()[:6] == [0, 1, 2, 3, 10, 4]
 
 
 def test_the_front_is_what_nothing_dominates():
     points = np.random.default_rng(0).integers(0, 30, (300, 3))
     rows = [{"sharpe": a, "max_drawdown": b, "cagr": c} for a, b, c in points]
-    individuals = scored(rows, "sharpe,max_drawdown,cagr")
+    cohort = scored(rows, "sharpe,max_drawdown,cagr")
     good = points * [1, -1, 1]
     expected = {tuple(p) for p in good if not any((q >= p).all() and (q > p).any() for q in good)}
-    assert {each._scores for each in pareto_front(individuals)} == expected
-    assert {each._scores for each in rank(individuals)[: len(expected)]} == expected
+    assert sorted(map(tuple, cohort.scores[pareto_front(cohort)])) == sorted(expected)
+    assert set(map(tuple, cohort.scores[rank(cohort)[: len(expected)]])) == expected
 
 
 def test_the_pick_is_nearest_to_the_ideal_on_scaled_objectives():
     rows = [{"sharpe": a, "max_drawdown": b} for a, b in ((3.0, 0.5), (2.9, 0.4), (2.4, 0.2), (1.0, 0.1))]
-    assert compromise(pareto_front(scored(rows, "sharpe,max_drawdown")))._trial == 2
+    cohort = scored(rows, "sharpe,max_drawdown")
+    front = cohort.take(pareto_front(cohort))
+    assert front.trials[compromise(front)] == 2
+
+
+@pytest.mark.parametrize("objective", ["sharpe", "sharpe,cagr"])
+def test_of_equals_the_oldest_is_on_the_front(objective):
+    cohort = scored([{"sharpe": 1}, {"sharpe": 2}, {"sharpe": 2}], objective).take(np.array([2, 0, 1]))
+    assert cohort.trials[pareto_front(cohort)].tolist() == [1]

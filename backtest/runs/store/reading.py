@@ -216,8 +216,7 @@ class StoredRun:
         if not rows:
             return None
         state, arrays = states[0]
-        individuals = list(zip(arrays["population.trials"].tolist(), arrays["population.genes"].tolist(), strict=True))
-        last = Checkpoint(individuals, arrays["front.trials"].tolist())
+        last = Checkpoint(arrays["population.trials"], arrays["population.genes"], arrays["front.trials"])
         return SavedSearch([_block(each) for _, each in rows], history, last, state["seconds"])
 
     def _members(self, group: str, fold: int) -> pd.DataFrame:

@@ -12,8 +12,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Generic, Self
 
-import numpy as np
-
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
 from backtest.markets import Markets
@@ -24,12 +22,12 @@ from backtest.runs.sources import source_of
 from backtest.runs.store.database import Writer
 from backtest.runs.store.locks import lock
 from backtest.runs.store.looks import record_look
-from backtest.runs.store.packets import Meta, Packet, pack, packets, put, split_frame
+from backtest.runs.store.packets import Arrays, Meta, Packet, pack, packets, put, split_frame
 from backtest.runs.store.reading import Store, StoredRun, StorePath
 from backtest.runs.store.results import result_packets
 from backtest.runs.summary import run_summary
+from backtest.search.cohort import Cohort
 from backtest.search.evolution import Evolution
-from backtest.search.individual import Individual
 from backtest.search.trials import columns_of
 from backtest.simulation.metrics import METRICS
 
@@ -76,7 +74,7 @@ class Recorder(Generic[Outcome]):
             **describe(session),
         }
         unscored = first.population._begin(first.training, first.scoring)
-        state = _state(unscored, unscored.newcomers(), 0.0)
+        state = _state(unscored, unscored.unscored(), 0.0)
         with ExitStack() as held:
             writer = held.enter_context(closing(Writer(home.path)))
             held.enter_context(closing(lock(home.path, id)))
@@ -141,7 +139,7 @@ class Recorder(Generic[Outcome]):
         evolution = search.population._evolution
         assert evolution  # it has taken a step
         generation = pack({"entry": evolution.history[-1]}, evolution.blocks[-1]._asdict())
-        state = _state(evolution, evolution.individuals, search.seconds)
+        state = _state(evolution, evolution.survivors, search.seconds)
         keys: dict[str, Any] = {"run": self.id, "search": self.session.searches.index(search) + 1}
         with self._writer.transaction(routine=True) as db:
             put(db, "generations", generation, generation=len(evolution.history), **keys)
@@ -201,11 +199,11 @@ def versions() -> dict[str, str]:
     return found
 
 
-def _state(evolution: Evolution, population: Sequence[Individual], seconds: float) -> Packet:
-    arrays = {"population.genes": np.array([each._genes for each in population], dtype=np.float64)}
+def _state(evolution: Evolution, population: Cohort, seconds: float) -> Packet:
+    arrays: Arrays = {"population.genes": population.genes}
     for group, members in (("population", population), ("front", evolution.front)):
-        arrays[f"{group}.trials"] = np.array([each._trial for each in members], dtype=np.int64)
-        arrays |= {f"{group}.{name}": each for name, each in evolution.block_of(members)._asdict().items()}
+        arrays[f"{group}.trials"] = members.trials
+        arrays |= {f"{group}.{name}": each for name, each in members.block._asdict().items()}
     meta = {
         "generation": len(evolution.history),
         "evaluations": evolution.evaluations,
