@@ -166,7 +166,8 @@ def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     tab = visit("backtest", file="bars.csv")
     result = Backtest("seller_exhaustion", bars).run()
     trades = result.trades
-    tab.click_row("trades", 1)
+    with tab.changing_a_setting():  # the text may be painted before the address has changed
+        tab.click_row("trades", 1)
     tab.sees("Trade 2: long")
     tab.page.reload()
     tab.sees("Trade 2: long")
