@@ -49,6 +49,7 @@ class Roles:
     guessed: bool = False  # from the order of columns without names
     extras: dict[str, int] = field(default_factory=dict)  # those that --columns names
     by_order: bool = False  # --columns lists them all, so the header says nothing
+    volume_given: bool = False  # by --columns
 
     @property
     def positions(self) -> list[int]:
@@ -74,7 +75,7 @@ def find_roles(table: Table, columns: str | None) -> Roles:
         clock = next((each[1:] for each in roles.times if each[0] == chosen[0]), ())
         roles.times = [chosen + clock if len(chosen) == 1 else chosen]
     roles.guessed &= not given
-    roles.extras = extras
+    roles.extras, roles.volume_given = extras, "volume" in given
 
     labels = ", ".join(map(table.label, range(table.width)))
     if missing := [name for name in PRICES if name not in roles.prices]:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from backtest.data.table import PADDING, Cells, Column, UndecidedError, blanks, is_text, mask_of
+from backtest.data.table import PADDING, Cells, Column, Table, UndecidedError, blanks, is_text, mask_of
 from features.backend import Floats
 
 # These patterns serve both Python's engine and Arrow's.
@@ -119,6 +119,17 @@ def parse_numbers(cells: Cells, position: int, name: str, mark: str | None, *, f
             row, f"the {name} is {text!r:.40}, {why}. Correct or remove that bar ({bad.sum():,} in all are like it)."
         )
     return values
+
+
+def sampled_numbers(table: Table, positions: Iterable[int], mark: str | None) -> list[Floats]:
+    """The first cells of these columns, before the table is read, with NaN for any that is no number."""
+    columns = [_sampled(table, position) for position in positions]
+    mark = mark or max(votes := _votes(columns), key=votes.__getitem__)
+    return [_parse(column, mark) for column in columns]
+
+
+def _sampled(table: Table, position: int) -> Column:
+    return pa.array([row[position].strip(f"%{PADDING}") for row in table.sample], pa.string())
 
 
 def _parse(chunk: Column, mark: str) -> Floats:

@@ -20,6 +20,7 @@ from backtest.data.numbers import find_decimal_mark, looks_like_number, parse_nu
 from backtest.data.options import ReadOptions
 from backtest.data.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
 from backtest.data.times import TimeReader, Times
+from backtest.data.turnover import volumes_in_units
 from backtest.errors import InputError
 from features.backend import Floats, Ints
 
@@ -50,7 +51,7 @@ class Rows:
 
 
 def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: bool = False) -> Rows:
-    """With `keep_all`, every named column of numbers is kept, a vendor's bookkeeping too."""
+    """With `keep_all`, every named column of numbers is kept, bookkeeping too, and `volume` is the volume."""
     roles, findings = find_roles(table, options.columns), Findings()
     if options.adjust and roles.adjusted is None:
         raise InputError(
@@ -60,6 +61,8 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     if table.title_rows:
         message = f"{table.source}: skipped {counted(table.title_rows, 'row')} of titles above the table."
         findings.repaired("text_rows", table.title_rows, message, warn=False)
+    if roles.volumes and not roles.volume_given and not (keep_all and table.label(roles.volumes[0]) == "volume"):
+        roles.volumes = volumes_in_units(table, roles, options.decimal or habits.decimal, findings)
     further, refused = find_extras(table, roles, findings, keep_all=keep_all)
     cells = _only_bars(table, table.read(sorted({*roles.positions, *further.values()})), roles, findings)
     time_positions, times = _read_times(table, cells, roles, options, habits, findings)

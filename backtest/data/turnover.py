@@ -1,0 +1,53 @@
+"""Tells a volume from its value in the quote currency, which some vendors call the volume."""
+
+import numpy as np
+
+from backtest.data.columns import Roles
+from backtest.data.names import meaning, words
+from backtest.data.numbers import sampled_numbers
+from backtest.data.table import Findings, Table
+from features.backend import Floats
+
+_QUANTITIES = {"amount", "amt", "qty", "quantity", "size", "notional", "turnover"}
+_ROUNDING = 1.002  # how far past its bar's range a quotient of rounded numbers may lie
+_MOST = 0.8  # of the bars with trades
+
+
+@np.errstate(all="ignore")
+def volumes_in_units(table: Table, roles: Roles, mark: str | None, findings: Findings) -> list[int]:
+    """The candidates for the volume. If the first is another column times the price, that column goes before it."""
+    named, taken = roles.volumes[0], {*roles.prices.values(), *roles.extras.values(), roles.volumes[0]}
+    rivals = [at for at in range(table.width) if at not in taken and _is_quantity(table.label(at))]
+    if not rivals:
+        return roles.volumes
+    low, high, volume, *others = sampled_numbers(
+        table, [roles.prices["low"], roles.prices["high"], named, *rivals], mark
+    )
+    for at, other in zip(rivals, others, strict=True):
+        traded = (volume > 0) & (other > 0) & (low > 0)
+        price, bounds = (volume / other)[traded], (low[traded], high[traded])
+        if not traded.any() or (fit := _share_within(price, *bounds)) < _MOST:
+            continue
+        # The other way round fits too if the price is near 1, or near 3.16 with lots of 100 and money in thousands.
+        scale = 10 ** np.round(np.log10(np.median(price * bounds[0])))
+        first, second = table.label(named), table.label(at)
+        if fit > _share_within(scale / price, *bounds):
+            findings.warnings.append(
+                f"{table.source}: {first!r} is {second!r} times the price, a value in the quote currency, so "
+                f"{second!r} is read as the volume. Confirm or change that with --columns volume=NAME."
+            )
+            return [at, *(each for each in roles.volumes if each != at)]
+        if scale != 1:  # at a price of 1, the two are the same
+            findings.warnings.append(
+                f"{table.source}: {first!r} is read as the volume, but could be the value of {second!r} in the quote "
+                "currency. Say which is the volume with --columns volume=NAME."
+            )
+    return roles.volumes
+
+
+def _is_quantity(label: str) -> bool:
+    return meaning(label).role == "volume" or not _QUANTITIES.isdisjoint(words(label))
+
+
+def _share_within(price: Floats, low: Floats, high: Floats) -> float:
+    return float(np.mean((price >= low / _ROUNDING) & (price <= high * _ROUNDING)))
