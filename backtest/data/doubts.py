@@ -1,12 +1,14 @@
-"""Warns where a table's own names say that its times or prices mean something else than they were read as."""
+"""Warns where a table's own names or layout say that its times or prices mean something else than they were read as."""
 
 import re
 from collections.abc import Mapping
 from datetime import UTC
 
+from backtest.data.columns import Roles
 from backtest.data.names import PRICES, meaning, words
+from backtest.data.numbers import may_be_thousands, sampled_decimal_mark
 from backtest.data.options import find_zone
-from backtest.data.table import PADDING, Findings, Table, is_blank
+from backtest.data.table import PADDING, Cells, Findings, Table, UndecidedError, is_blank
 from backtest.data.times import ASSUMED, Times
 from backtest.data.zones import DAY
 from features.backend import Floats
@@ -35,6 +37,31 @@ def warn_of_doubts(table: Table, time: int, times: Times, values: Mapping[str, F
         findings.warnings.append(
             f"{table.source}: its prices look like Databento's whole billionths, and are read as they stand, a "
             "billion times too large. Export it with decimal prices (pretty_px)."
+        )
+
+
+def doubt_decimal_points(table: Table, cells: Cells, roles: Roles, time: int, findings: Findings) -> None:
+    """Prices that are all like 72.264 are fractions, as the yen's are, unless the rest of the table says otherwise."""
+    problem = f"{table.source}: the '.' in prices such as {cells.text(roles.prices['open'], 0)!r} could mark thousands"
+    remedy = "Give --decimal '.' for decimals, or --decimal ',' for thousands."
+    known = {*roles.prices.values(), *(at for each in roles.times for at in each)}
+    shown = {sampled_decimal_mark(table, at): at for at in range(table.width) if at not in known}
+    if "." in shown:
+        return
+    if "," in shown:
+        raise UndecidedError(f"{problem}, since {table.label(shown[','])!r} is written for a decimal comma. {remedy}")
+    found = {
+        "semicolons": table.form.get("separator") == ";",
+        "dates": re.match(r"\d\d?\.\d\d?\.\d\d", cells.text(time, 0)),
+        "volumes": roles.volumes and may_be_thousands(cells, roles.volumes[:1]),
+    }
+    signs = [name for name, is_found in found.items() if is_found]
+    # Whoever marks thousands in the prices seldom leaves them unmarked in the volume: that outweighs one sign.
+    unmarked = any(re.fullmatch(r"\d{4,}", row[at].strip(PADDING)) for at in roles.volumes[:1] for row in table.sample)
+    if len(signs) > unmarked:
+        findings.warnings.append(
+            f"{problem}, since its {' and '.join(signs)} are like those of a country with decimal commas. It is read "
+            f"as a decimal point. {remedy}"
         )
 
 

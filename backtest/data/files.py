@@ -131,6 +131,8 @@ def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_a
                 raise
         else:
             limits.check_limit(name, total := total + len(parts[at].times), limits.MAX_ROWS, "rows")
+    if any(part.description["decimal"] == "," for part in parts.values()):  # then 72.264 may be in thousands
+        parts = {at: part for at, part in parts.items() if not part.point_assumed}
     orders = {part.description["dates"] for part in parts.values()} & {DAY_FIRST, MONTH_FIRST}
     marks = {part.description["decimal"] for part in parts.values()} - {None}
     habits = Habits(orders.pop() if len(orders) == 1 else None, marks.pop() if len(marks) == 1 else None)

@@ -40,16 +40,14 @@ def looks_like_number(text: str) -> bool:
     return len(text) < 400 and _ANY_NUMBER.match(text.strip(PADDING)) is not None
 
 
-def find_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: bool) -> str | None:
-    """The one mark of all these columns, or None if they hold no text.
+def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: bool) -> str | None:
+    """The mark of columns that show none, or None if they hold no text.
 
     1,234 alone settles nothing. 1.234 alone is a fraction, unless `doubt_points`, or it stands beside a bare 987.
     """
     texts = {position: cells.columns[position] for position in names if is_text(cells.columns[position])}
     if not texts:
         return None
-    if shown := shown_decimal_mark(cells, texts):
-        return shown
     bare = {at for at, column in texts.items() if _has_bare(column)}
     for position, column in texts.items():
         beside_bare = any((names[at] == "volume") == (names[position] == "volume") for at in bare)
@@ -65,6 +63,18 @@ def find_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: b
                     f"Give --decimal '{mark}' for decimals, or --decimal '{_OTHER[mark]}' for thousands."
                 )
     return "."
+
+
+def may_be_thousands(cells: Cells, positions: Iterable[int]) -> bool:
+    """Whether the first cells of these columns are all text like 72.264."""
+    heads = [cells.columns[position][:_EVIDENCE_ROWS] for position in positions]
+    return all(is_text(head) and _matches(head, r"\d\.\d{3}\D*$").all() for head in heads)
+
+
+def sampled_decimal_mark(table: Table, position: int) -> str | None:
+    """The mark that a column's first cells prove, if they agree."""
+    shown = [mark for mark, count in _votes([_sampled(table, position)]).items() if count]
+    return shown[0] if len(shown) == 1 else None
 
 
 def shown_decimal_mark(cells: Cells, positions: Iterable[int]) -> str | None:

@@ -11,12 +11,18 @@ import pyarrow.compute as pc
 from backtest.data.choices import ADJUSTED
 from backtest.data.columns import Roles, find_roles
 from backtest.data.dates import looks_like_date
-from backtest.data.doubts import warn_of_doubts
+from backtest.data.doubts import doubt_decimal_points, warn_of_doubts
 from backtest.data.epochs import RoundedTimesError
 from backtest.data.extras import find_extras, read_extras
 from backtest.data.frames import FRAME
 from backtest.data.names import PRICES, is_east_asian, meaning
-from backtest.data.numbers import find_decimal_mark, looks_like_number, parse_numbers, shown_decimal_mark
+from backtest.data.numbers import (
+    assumed_decimal_mark,
+    looks_like_number,
+    may_be_thousands,
+    parse_numbers,
+    shown_decimal_mark,
+)
 from backtest.data.options import ReadOptions
 from backtest.data.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
 from backtest.data.times import TimeReader, Times
@@ -48,6 +54,7 @@ class Rows:
     symbols: tuple[str, ...] = ()
     extras: dict[str, Floats] = field(default_factory=dict)
     refused: frozenset[str] = frozenset()  # extra columns that it has, but that cannot be read
+    point_assumed: bool = False  # its prices are all like 72.264, and were taken for fractions
 
 
 def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: bool = False) -> Rows:
@@ -68,13 +75,15 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     time_positions, times = _read_times(table, cells, roles, options, habits, findings)
 
     named = dict(roles.prices) | ({ADJUSTED: roles.adjusted} if options.adjust and roles.adjusted is not None else {})
-    mark = options.decimal or habits.decimal
     numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
     foreign = any(meaning(table.label(at)).from_decimal_comma_language for at in numeric)
+    mark = options.decimal or habits.decimal or shown_decimal_mark(cells, numeric)
     if mark is None and is_east_asian(table.label(named["open"])):  # their commas mark thousands
-        mark = shown_decimal_mark(cells, numeric) or "."
-    elif mark is None:
-        mark = find_decimal_mark(cells, numeric, doubt_points=foreign)
+        mark = "."
+    point_assumed = mark is None and may_be_thousands(cells, roles.prices.values())
+    mark = mark or assumed_decimal_mark(cells, numeric, doubt_points=foreign)
+    if point_assumed:
+        doubt_decimal_points(table, cells, roles, time_positions[0], findings)
     values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
     for position in roles.volumes:
         volume = _volume(cells, position, mark)
@@ -86,7 +95,7 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     def mark_of(cells: Cells, position: int, name: str) -> str | None:
         """An extra column may have been pasted in from elsewhere, so what it shows itself comes first."""
         known = options.decimal or shown_decimal_mark(cells, [position]) or habits.decimal or mark_of_prices()
-        return known or find_decimal_mark(cells, {position: name}, doubt_points=foreign)
+        return known or assumed_decimal_mark(cells, {position: name}, doubt_points=foreign)
 
     mark_of_prices = cache(lambda: shown_decimal_mark(cells, named.values()))
     used = {*time_positions, *named.values()}
@@ -117,7 +126,9 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
     places = Cells(cells.source, {}, cells.numbers, cells.unit)
     symbols, unread = tuple(filter(None, symbols)), frozenset({*refused, *further} - set(extras))
-    return Rows(times.values, values, places, findings, description, roles.guessed, symbols, extras, unread)
+    return Rows(
+        times.values, values, places, findings, description, roles.guessed, symbols, extras, unread, point_assumed
+    )
 
 
 def is_traded(volume: Floats) -> bool:

@@ -2,9 +2,10 @@
 
 import pytest
 
+from backtest import InputError, load_bars
 from backtest.data.bars import check_bars
 from backtest.errors import DataWarning
-from tests.data.samples import NAMES, assert_same, market, read, warnings_of
+from tests.data.samples import HEADER, NAMES, assert_same, market, read, text_of, warnings_of
 
 BARS = market()
 
@@ -57,3 +58,68 @@ def test_a_price_at_which_either_could_be_the_turnover(tmp_path, price, scale, i
     reading = read(tmp_path, with_turnover(bars, "vol", "amount", scale).to_csv())
     assert_same(reading.bars, bars)
     assert ("--columns volume=" in warnings_of(reading)) == is_told
+
+
+YEN = market(price=72, digits=3).assign(volume=987.0)
+ISO, DOTTED = "{t:%Y-%m-%d}", "{t:%d.%m.%Y}"
+
+
+def three_digits(separator, date, volume="987", further=None):
+    """Prices that are all like 72.264."""
+    cells = [date, "{o:.3f}", "{h:.3f}", "{l:.3f}", "{c:.3f}", volume, *filter(None, [further])]
+    header = HEADER + ",Change %" * bool(further)
+    return text_of(YEN, separator.join(cells), header=header.replace(",", separator))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        three_digits(",", ISO),
+        three_digits("\t", "{t:%Y.%m.%d}"),
+        three_digits(",", "{t:%d/%m/%Y}"),
+        three_digits(";", ISO, "12345"),
+        three_digits(",", DOTTED, "12345"),
+        three_digits(";", DOTTED, "12.5"),
+        three_digits(";", DOTTED, further="1.25%"),
+        YEN.to_csv(sep=";", date_format="%d.%m.%Y"),
+    ],
+    ids=range(8),
+)
+def test_three_decimals_load_quietly(tmp_path, content):
+    reading = read(tmp_path, content)
+    assert_same(reading.bars[NAMES[:4]], YEN[NAMES[:4]])
+    assert warnings_of(reading) == ""
+
+
+@pytest.mark.parametrize(
+    ("content", "sign"),
+    [
+        (three_digits(";", ISO), "semicolons"),
+        (three_digits(",", DOTTED), "dates"),
+        (three_digits(",", ISO, "12.345"), "volumes"),
+        (three_digits(";", DOTTED, "12345"), "semicolons and dates"),
+    ],
+    ids=range(4),
+)
+def test_points_that_may_mark_thousands(tmp_path, content, sign):
+    reading = read(tmp_path, content)
+    assert_same(reading.bars[NAMES[:4]], YEN[NAMES[:4]])
+    assert sign in warnings_of(reading)
+    for mark, scale in ((".", 1), (",", 1000)):
+        assert f"--decimal '{mark}'" in warnings_of(reading)
+        settled = read(tmp_path, content, decimal=mark)
+        assert_same(settled.bars[NAMES[:4]], (YEN[NAMES[:4]] * scale).round(3))
+        assert warnings_of(settled) == ""
+
+
+@pytest.mark.parametrize("further", ["-1,25%", "1.234.567"])
+def test_points_beside_a_column_with_decimal_commas(tmp_path, further):
+    with pytest.raises(InputError, match=r"'Change %' .*--decimal"):
+        read(tmp_path, three_digits("\t", ISO, further=further))
+
+
+def test_one_file_of_a_set_shows_that_points_mark_thousands(tmp_path):
+    (tmp_path / "a.csv").write_text("\n".join(three_digits(";", ISO, "12.345").split("\n")[:21]))
+    header, *rows = three_digits(";", ISO, "1.234.567").split("\n")
+    (tmp_path / "b.csv").write_text("\n".join([header, *rows[20:]]))
+    assert_same(load_bars(tmp_path)[NAMES[:4]], (YEN[NAMES[:4]] * 1000).round())
