@@ -25,6 +25,14 @@ def warn_of_doubts(table: Table, time: int, times: Times, values: Mapping[str, F
             f"{table.source}: the column {label!r} seems to hold the end of each bar, and is read as its start. "
             "Longer bars and times of day follow those stamps."
         )
+    if _is_laid_out_like_ninjatrader(table, time, values) and (times.values % DAY).any():
+        # Not shifted: others use this layout for starts, and a bar stamped too early would show the future.
+        findings.warnings.append(
+            f"{table.source} is laid out as NinjaTrader exports are, whose times mark the end of each bar, and each "
+            "time is read as its start. If they are ends, every bar is stamped one bar late: rules on the hour or the "
+            "day and --timeframe's longer bars are off by one bar, and other markets joined to it are seen one bar "
+            "ahead. To correct that, move the times back by one bar and save the file with a header."
+        )
     stated = _stated_zone(table) if times.zone == ASSUMED else ""
     if not is_blank(stated) and find_zone(stated) is not UTC and (times.values % DAY).any():
         findings.warnings.append(
@@ -63,6 +71,14 @@ def doubt_decimal_points(table: Table, cells: Cells, roles: Roles, time: int, fi
             f"{problem}, since its {' and '.join(signs)} are like those of a country with decimal commas. It is read "
             f"as a decimal point. {remedy}"
         )
+
+
+def _is_laid_out_like_ninjatrader(table: Table, time: int, values: Mapping[str, Floats]) -> bool:
+    """HistData writes starts in the same layout, but with six decimals throughout and a volume of 0."""
+    if table.labels is not None or not re.fullmatch(r"\d{8} \d{6}", table.sample[0][time].strip(PADDING)):
+        return False
+    is_padded = all(re.search(r"\.\d{6}$", cell) for row in table.sample for cell in row[time + 1 : time + 5])
+    return not is_padded or ("volume" in values and bool(values["volume"].any()))
 
 
 def _stated_zone(table: Table) -> str:

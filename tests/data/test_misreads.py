@@ -1,5 +1,6 @@
 """Files whose plain reading is wrong, beside their near neighbours that must load as they are and quietly."""
 
+import pandas as pd
 import pytest
 
 from backtest import InputError, load_bars
@@ -123,3 +124,31 @@ def test_one_file_of_a_set_shows_that_points_mark_thousands(tmp_path):
     header, *rows = three_digits(";", ISO, "1.234.567").split("\n")
     (tmp_path / "b.csv").write_text("\n".join([header, *rows[20:]]))
     assert_same(load_bars(tmp_path)[NAMES[:4]], (YEN[NAMES[:4]] * 1000).round())
+
+
+MINUTES = market(freq="1min", start="2024-01-02 09:31")
+COMPACT = "{t:%Y%m%d %H%M%S};{o};{h};{l};{c};"
+
+
+@pytest.mark.parametrize("row", [COMPACT + "{v}", COMPACT + "0", COMPACT.replace(";", ",") + "{v}"])
+@pytest.mark.parametrize("options", [{}, {"tz": "UTC", "columns": HEADER}])
+def test_a_layout_that_stamps_the_end_of_a_bar(tmp_path, row, options):
+    (tmp_path / "ES.txt").write_text(text_of(MINUTES, row, header=""))
+    with pytest.warns(DataWarning, match="end of each bar.*read as its start.*hour.*--timeframe.*other markets"):
+        bars = load_bars(tmp_path / "ES.txt", **options)
+    assert bars.index[0] == pd.Timestamp("2024-01-02 09:31Z")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        text_of(MINUTES, "{t:%Y%m%d %H%M%S};{o:.6f};{h:.6f};{l:.6f};{c:.6f};0", header=""),
+        text_of(MINUTES, COMPACT + "{v}", header=HEADER.replace(",", ";")),
+        text_of(MINUTES, "{t:%Y-%m-%d %H:%M};{o};{h};{l};{c};{v}", header=""),
+        text_of(BARS, "{t:%Y%m%d};{o};{h};{l};{c};{v}", header=""),
+        text_of(BARS, COMPACT + "{v}", header=""),
+    ],
+    ids=["six decimals and no volume", "a header", "other times", "days", "midnights"],
+)
+def test_layouts_near_it_load_quietly(tmp_path, content):
+    assert warnings_of(read(tmp_path, content)) == ""
