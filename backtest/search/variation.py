@@ -57,7 +57,7 @@ def _vary(rows: Floats, count: int, bounds: Floats, choices: Ints, chance: float
 
 
 _vary.__name__ += f"_{zlib.crc32(_SOURCE.encode()):08x}"  # another DEAP must not find this one's machine code
-_vary = kernel(_vary)
+_vary = kernel(_vary, counts_references=True)
 
 
 class _Twister(threading.local):

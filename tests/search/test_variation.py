@@ -1,4 +1,5 @@
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -36,3 +37,13 @@ def test_the_compiled_operators_give_the_very_bits_of_deaps_own(length, choices,
     assert rng.getstate() == random.getstate()
     for genes in parents[:100]:
         assert ours.mutate(genes.tolist()) == mutated_by_deap(genes.tolist(), choices)
+
+
+def test_breeding_leaves_no_references_behind():
+    ours, rows = Variation(3, [1], random.Random(1)), np.full((4, 3), 0.5)
+    ours.cross_and_mutate(rows, 4)
+    before = sys.getrefcount(variation._twister.rng), sys.getrefcount(rows)
+    for _ in range(10):
+        ours.cross_and_mutate(rows, 4)
+    after = sys.getrefcount(variation._twister.rng), sys.getrefcount(rows)
+    assert after == before
