@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from backtest.data.bars import frame_of, times_of
-from backtest.data.files import read_files
 from backtest.data.names import STANDARD
 from backtest.data.options import ReadOptions
+from backtest.data.sets import read_files
 from backtest.data.sources import Source
 from backtest.data.table import Findings
 from backtest.errors import InputError

@@ -34,7 +34,7 @@ _KINDS_OF_VOLUME = {
     "手",
 }
 _UNITS_TRADED = {"stuck", "stucke", "stuecke"}  # beside these, a German `Volumen` is money
-_INDICATORS = {"ma", "sma", "ema", "avg", "osc", "rsi", "buy", "sell", "up", "down", "bid", "ask", "adj", "pct"}
+INDICATORS = {"ma", "sma", "ema", "avg", "osc", "rsi", "buy", "sell", "up", "down", "bid", "ask", "adj", "pct"}
 
 
 @dataclass
@@ -144,9 +144,7 @@ def _volumes(labels: list[str], names: dict[int, Name], of_prices: tuple[str, ..
     ranked = []
     for at, name in names.items():
         others = set(name.others) - set(of_prices) - _KINDS_OF_VOLUME
-        is_unit = (
-            len(others) == 1 and re.search(r"[\s_][A-Z]{2,6}\W*$|\(\w+\)", labels[at]) and not others & _INDICATORS
-        )
+        is_unit = len(others) == 1 and re.search(r"[\s_][A-Z]{2,6}\W*$|\(\w+\)", labels[at]) and not others & INDICATORS
         if name.role == "volume" and (not others or others == {"tick"} or is_unit or others <= _QUOTE_CURRENCIES):
             rank = 3 if others == {"tick"} else 2 if others & _QUOTE_CURRENCIES else 1 if others else 0
             said = set(words(labels[at]))

@@ -48,16 +48,19 @@ def warn_of_doubts(table: Table, time: int, times: Times, values: Mapping[str, F
         )
 
 
-def doubt_decimal_points(table: Table, cells: Cells, roles: Roles, time: int, findings: Findings) -> None:
-    """Prices that are all like 72.264 are fractions, as the yen's are, unless the rest of the table says otherwise."""
+def doubt_decimal_points(table: Table, cells: Cells, roles: Roles, time: int, findings: Findings) -> bool:
+    """Prices that are all like 72.264 are fractions, as the yen's are, unless the rest of the table says otherwise.
+
+    False if another column proves that they are.
+    """
     problem = f"{table.source}: the '.' in prices such as {cells.text(roles.prices['open'], 0)!r} could mark thousands"
     remedy = "Give --decimal '.' for decimals, or --decimal ',' for thousands."
     known = {*roles.prices.values(), *(at for each in roles.times for at in each)}
     shown = {sampled_decimal_mark(table, at): at for at in range(table.width) if at not in known}
-    if "." in shown:
-        return
     if "," in shown:
         raise UndecidedError(f"{problem}, since {table.label(shown[','])!r} is written for a decimal comma. {remedy}")
+    if "." in shown:
+        return False
     found = {
         "semicolons": table.form.get("separator") == ";",
         "dates": re.match(r"\d\d?\.\d\d?\.\d\d", cells.text(time, 0)),
@@ -71,6 +74,7 @@ def doubt_decimal_points(table: Table, cells: Cells, roles: Roles, time: int, fi
             f"{problem}, since its {' and '.join(signs)} are like those of a country with decimal commas. It is read "
             f"as a decimal point. {remedy}"
         )
+    return True
 
 
 def _is_laid_out_like_ninjatrader(table: Table, time: int, values: Mapping[str, Floats]) -> bool:

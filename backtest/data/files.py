@@ -9,18 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from backtest.data import limits
 from backtest.data.bars import assemble, times_of
 from backtest.data.choices import ADJUSTED
-from backtest.data.dates import DAY_FIRST, MONTH_FIRST
-from backtest.data.formats import read_table
 from backtest.data.frames import FRAME, read_frame
 from backtest.data.inspection import describe_gaps, iso_time, warn_of_odd_prices
 from backtest.data.options import ReadOptions
 from backtest.data.resampling import resample
-from backtest.data.rows import Habits, Rows, read_rows
-from backtest.data.sources import Source, find_sources, reading
-from backtest.data.table import Findings, UndecidedError
+from backtest.data.rows import Habits, read_rows
+from backtest.data.sets import read_files
+from backtest.data.sources import find_sources
+from backtest.data.table import Findings
 from backtest.errors import DataWarning, InputError
 from features.durations import commonest_gap, format_duration, parse_duration
 
@@ -111,29 +109,3 @@ def _columns_kept(files: list[dict[str, Any]], bars: pd.DataFrame, options: Read
     """Each with its label in the first file that has it."""
     labels = {name: label for file in reversed(files) for name, label in file["columns"].items()}
     return {name: labels[name] for name in ("time", *bars.columns, *[ADJUSTED] * options.adjust)}
-
-
-def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_all: bool = False) -> list[Rows]:
-    """A short file of a set may not show whether its days come first. It is read last, in the way of the others."""
-
-    def read(source: Source, habits: Habits) -> Rows:
-        with reading(source.name):
-            table = read_table(source)
-        return read_rows(table, options, habits, keep_all=keep_all)
-
-    parts: dict[int, Rows] = {}
-    total = 0
-    for at, source in enumerate(sources):
-        try:
-            parts[at] = read(source, Habits())
-        except UndecidedError:
-            if len(sources) == 1:
-                raise
-        else:
-            limits.check_limit(name, total := total + len(parts[at].times), limits.MAX_ROWS, "rows")
-    if any(part.description["decimal"] == "," for part in parts.values()):  # then 72.264 may be in thousands
-        parts = {at: part for at, part in parts.items() if not part.point_assumed}
-    orders = {part.description["dates"] for part in parts.values()} & {DAY_FIRST, MONTH_FIRST}
-    marks = {part.description["decimal"] for part in parts.values()} - {None}
-    habits = Habits(orders.pop() if len(orders) == 1 else None, marks.pop() if len(marks) == 1 else None)
-    return [parts.get(at) or read(source, habits) for at, source in enumerate(sources)]

@@ -66,9 +66,10 @@ def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points
 
 
 def may_be_thousands(cells: Cells, positions: Iterable[int]) -> bool:
-    """Whether the first cells of these columns are all text like 72.264."""
+    """Whether the first cells of these columns are all text like 72.264, apart from blanks."""
     heads = [cells.columns[position][:_EVIDENCE_ROWS] for position in positions]
-    return all(is_text(head) and _matches(head, r"\d\.\d{3}\D*$").all() for head in heads)
+    filled = [head.filter(~blanks(head)) for head in heads]
+    return all(len(each) and is_text(each) and _matches(each, r"\d\.\d{3}\D*$").all() for each in filled)
 
 
 def sampled_decimal_mark(table: Table, position: int) -> str | None:

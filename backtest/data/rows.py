@@ -55,6 +55,7 @@ class Rows:
     extras: dict[str, Floats] = field(default_factory=dict)
     refused: frozenset[str] = frozenset()  # extra columns that it has, but that cannot be read
     point_assumed: bool = False  # its prices are all like 72.264, and were taken for fractions
+    turnover: str | None = None  # the label that names a volume, if another column was found to be it
 
 
 def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: bool = False) -> Rows:
@@ -68,8 +69,10 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     if table.title_rows:
         message = f"{table.source}: skipped {counted(table.title_rows, 'row')} of titles above the table."
         findings.repaired("text_rows", table.title_rows, message, warn=False)
-    if roles.volumes and not roles.volume_given and not (keep_all and table.label(roles.volumes[0]) == "volume"):
+    by_name, turnover = table.label(roles.volumes[0]) if roles.volumes else "", None
+    if roles.volumes and not roles.volume_given and not (keep_all and by_name.strip().lower() == "volume"):
         roles.volumes = volumes_in_units(table, roles, options.decimal or habits.decimal, findings)
+        turnover = by_name if table.label(roles.volumes[0]) != by_name else None
     further, refused = find_extras(table, roles, findings, keep_all=keep_all)
     cells = _only_bars(table, table.read(sorted({*roles.positions, *further.values()})), roles, findings)
     time_positions, times = _read_times(table, cells, roles, options, habits, findings)
@@ -82,8 +85,7 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
         mark = "."
     point_assumed = mark is None and may_be_thousands(cells, roles.prices.values())
     mark = mark or assumed_decimal_mark(cells, numeric, doubt_points=foreign)
-    if point_assumed:
-        doubt_decimal_points(table, cells, roles, time_positions[0], findings)
+    point_assumed = point_assumed and doubt_decimal_points(table, cells, roles, time_positions[0], findings)
     values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
     for position in roles.volumes:
         volume = _volume(cells, position, mark)
@@ -126,9 +128,9 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
     places = Cells(cells.source, {}, cells.numbers, cells.unit)
     symbols, unread = tuple(filter(None, symbols)), frozenset({*refused, *further} - set(extras))
-    return Rows(
-        times.values, values, places, findings, description, roles.guessed, symbols, extras, unread, point_assumed
-    )
+    rows = Rows(times.values, values, places, findings, description, roles.guessed, symbols, extras, unread)
+    rows.point_assumed, rows.turnover = point_assumed, turnover
+    return rows
 
 
 def is_traded(volume: Floats) -> bool:

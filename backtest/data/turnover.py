@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from backtest.data.columns import Roles
+from backtest.data.columns import INDICATORS, Roles
 from backtest.data.names import meaning, words
 from backtest.data.numbers import sampled_numbers
 from backtest.data.table import Findings, Table
 from features.backend import Floats
 
 _QUANTITIES = {"amount", "amt", "qty", "quantity", "size", "notional", "turnover"}
+_PARTS = INDICATORS | {"taker", "maker"}  # about half the volume, which at a price of 2 would pass for it
 _ROUNDING = 1.002  # how far past its bar's range a quotient of rounded numbers may lie
 _MOST = 0.8  # of the bars with trades
 
@@ -23,15 +24,14 @@ def volumes_in_units(table: Table, roles: Roles, mark: str | None, findings: Fin
     low, high, volume, *others = sampled_numbers(
         table, [roles.prices["low"], roles.prices["high"], named, *rivals], mark
     )
+    its_values = {at for at, other in zip(rivals, others, strict=True) if _fit(other, volume, low, high) >= _MOST}
     for at, other in zip(rivals, others, strict=True):
-        traded = (volume > 0) & (other > 0) & (low > 0)
-        price, bounds = (volume / other)[traded], (low[traded], high[traded])
-        if not traded.any() or (fit := _share_within(price, *bounds)) < _MOST:
+        if its_values - {at} or (fit := _fit(volume, other, low, high)) < _MOST:
             continue
         # The other way round fits too if the price is near 1, or near 3.16 with lots of 100 and money in thousands.
-        scale = 10 ** np.round(np.log10(np.median(price * bounds[0])))
+        scale = 10 ** np.round(np.log10(np.median((volume / other * low)[(volume > 0) & (other > 0) & (low > 0)])))
         first, second = table.label(named), table.label(at)
-        if fit > _share_within(scale / price, *bounds):
+        if fit > _fit(scale * other, volume, low, high):
             findings.warnings.append(
                 f"{table.source}: {first!r} is {second!r} times the price, a value in the quote currency, so "
                 f"{second!r} is read as the volume. Confirm or change that with --columns volume=NAME."
@@ -46,8 +46,12 @@ def volumes_in_units(table: Table, roles: Roles, mark: str | None, findings: Fin
 
 
 def _is_quantity(label: str) -> bool:
-    return meaning(label).role == "volume" or not _QUANTITIES.isdisjoint(words(label))
+    said = words(label)
+    return _PARTS.isdisjoint(said) and (meaning(label).role == "volume" or not _QUANTITIES.isdisjoint(said))
 
 
-def _share_within(price: Floats, low: Floats, high: Floats) -> float:
-    return float(np.mean((price >= low / _ROUNDING) & (price <= high * _ROUNDING)))
+def _fit(value: Floats, units: Floats, low: Floats, high: Floats) -> float:
+    """The share of the bars with trades in which `value` is `units` times a price within the bar."""
+    traded, price = (value > 0) & (units > 0) & (low > 0), value / units
+    within = (price >= low / _ROUNDING) & (price <= high * _ROUNDING)
+    return float(within[traded].mean()) if traded.any() else 0.0

@@ -37,11 +37,37 @@ def test_a_volume_that_the_user_names_is_taken(tmp_path):
         assert (reading.bars["volume"].tolist(), warnings_of(reading)) == (table[name].tolist(), "")
 
 
+@pytest.mark.parametrize("rival", ["taker_buy_volume", "Maker Volume", "size"])
+def test_half_the_volume_at_a_price_of_two(tmp_path, rival):
+    bars = BARS.assign(open=2.0, high=2.1, low=1.9, close=2.05)
+    table = bars.assign(**{rival: bars["volume"] / 2})
+    if rival == "size":  # its name does not give it away, but the true turnover does
+        table["quote_volume"] = bars["volume"] * 2
+    reading = read(tmp_path, table.to_csv())
+    assert (reading.bars["volume"].tolist(), warnings_of(reading)) == (bars["volume"].tolist(), "")
+
+
+def test_files_of_a_set_that_disagree_on_the_volume(tmp_path):
+    bars = pd.concat([BARS] * 20).set_axis(pd.date_range("2020-01-01", periods=20 * len(BARS), tz="UTC", name="time"))
+    bars.iloc[:300, 4] = 0
+    table = with_turnover(bars, "amount", "vol")
+    table[:310].to_csv(tmp_path / "a.csv")
+    table[310:].to_csv(tmp_path / "b.csv")
+    with pytest.raises(InputError, match=r"b\.csv.*a\.csv.*--columns volume="):
+        load_bars(tmp_path)
+    assert load_bars(tmp_path, columns="volume=amount")["volume"].tolist() == bars["volume"].tolist()
+    table[:300].to_csv(tmp_path / "a.csv")  # without a single trade, its choice does not matter
+    table[300:].to_csv(tmp_path / "b.csv")
+    with pytest.warns(DataWarning, match="'amount' is read as the volume"):
+        assert load_bars(tmp_path)["volume"].tolist() == bars["volume"].tolist()
+
+
 def test_a_turnover_in_a_frame():
     with pytest.warns(DataWarning, match="'amount' is read as the volume"):
         assert_same(check_bars(with_turnover(BARS, "amount", "vol"))[NAMES], BARS)
-    own = with_turnover(BARS, "amount", "volume")
-    assert check_bars(own)["volume"].tolist() == own["volume"].tolist()
+    for name in ("volume", "Volume"):
+        own = with_turnover(BARS, "amount", name)
+        assert check_bars(own)["volume"].tolist() == own[name].tolist()
 
 
 @pytest.mark.parametrize("scale", [1, 100, 0.1], ids=["shares", "lots", "lots and thousands"])
@@ -124,6 +150,31 @@ def test_one_file_of_a_set_shows_that_points_mark_thousands(tmp_path):
     header, *rows = three_digits(";", ISO, "1.234.567").split("\n")
     (tmp_path / "b.csv").write_text("\n".join([header, *rows[20:]]))
     assert_same(load_bars(tmp_path)[NAMES[:4]], (YEN[NAMES[:4]] * 1000).round())
+
+
+def test_a_clock_does_not_outweigh_a_decimal_comma(tmp_path):
+    with pytest.raises(InputError, match="'change' is written for a decimal comma"):
+        read(tmp_path, "time;open;high;low;close;change;updated\n15.01.2024;72.264;72.900;72.100;72.500;1,25%;17.30\n")
+
+
+def test_a_blank_volume_does_not_hide_the_doubt(tmp_path):
+    assert "since its volumes" in warnings_of(read(tmp_path, three_digits(",", ISO, "12.345").replace("12.345", "", 1)))
+
+
+@pytest.mark.parametrize("first", ["2024-01-15", "11/01/2024"], ids=["its date is plain", "its date is not"])
+@pytest.mark.parametrize(("later", "expected"), [("151,427", 151.267), ("151.427,5", 151_267)])
+def test_the_other_files_prices_tell_thousands_from_decimals(tmp_path, first, later, expected):
+    (tmp_path / "a.csv").write_text(f"{HEADER}\n{first},151.267,151.375,151.131,151.327,12345\n")
+    (tmp_path / "b.csv").write_text(f"{HEADER.replace(',', ';')}\n16/01/2024;{f'{later};' * 4}0,5\n")
+    assert load_bars(tmp_path)["open"].iloc[0] == expected
+
+
+def test_a_point_that_is_only_assumed_settles_no_other_file(tmp_path):
+    prices = "72.264\t72.900\t72.100\t72.500"
+    (tmp_path / "a.csv").write_text(f"time\topen\thigh\tlow\tclose\tchange\n2024-01-15\t{prices}\t1,25%\n")
+    (tmp_path / "b.csv").write_text(f"time\topen\thigh\tlow\tclose\n2024-01-16\t{prices}\n")
+    with pytest.raises(InputError, match=r"a\.csv.*--decimal"):
+        load_bars(tmp_path)
 
 
 MINUTES = market(freq="1min", start="2024-01-02 09:31")
