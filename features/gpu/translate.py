@@ -6,6 +6,7 @@ The function `_name` becomes `py_name`.
 """
 
 import ast
+import builtins
 import inspect
 import math
 import textwrap
@@ -196,7 +197,7 @@ class _Function:
     def _global(self, node: ast.expr) -> Any:
         """The object that a name such as STOP or np.inf stands for."""
         first, *rest = ast.unparse(node).split(".")
-        known = self._function.__builtins__ | self._function.__globals__
+        known = vars(builtins) | self._function.__globals__
         if first not in known or first in self._function.__code__.co_varnames:
             raise self._refuse(node, "it is neither a variable that has a value here, nor a global")
         return reduce(getattr, rest, known[first])
