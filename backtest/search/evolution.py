@@ -4,6 +4,7 @@ import math
 import random
 import statistics
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -38,6 +39,12 @@ class Evolution:
         self.history: list[dict[str, float]] = []
         self._tried: set[Values] = set()
         self._shown = WeakValueDictionary[int, Individual]()  # a trial stays one object while a caller holds it
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_shown"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _shown=WeakValueDictionary())
 
     @property
     def individuals(self) -> list[Individual]:

@@ -1,4 +1,6 @@
+import copy
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -162,3 +164,12 @@ def test_a_strategy_that_raises_stops_the_step_and_changes_nothing(workers):
     with Engine(workers=workers) as engine, pytest.raises(InputError, match=r"1 / self.n(?s:.*)ZeroDivision(?s:.*)n=0"):
         step(population, engine=engine, n_workers=None)
     assert (population.generation, population.best) == (0, None)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+def test_a_copy_carries_on_as_the_population_does(duplicate):
+    population = step(Population(6, strategy="ema_cross", seed=1))
+    best, twin = population.best, duplicate(population)
+    assert twin.best is not best
+    ours, its = ([each.params for each in step(one, times=2).individuals] for one in (population, twin))
+    assert ours == its
