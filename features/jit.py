@@ -20,12 +20,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-def kernel(function: _Function, *, counts_references: bool = False) -> _Function:
-    """Compiles a function that Python calls, when it first does, and keeps the machine code on disk.
-
-    One that is given a NumPy `Generator` must count references, or it would never let go of it.
-    """
-    return cast(_Function, _cached(partial(numba.njit, **_OPTIONS | {"_nrt": counts_references}), function))
+def kernel(function: _Function) -> _Function:
+    """Compiles a function that Python calls, when it first does, and keeps the machine code on disk."""
+    return cast(_Function, _cached(partial(numba.njit, **_OPTIONS), function))
 
 
 def routine(function: Callable[..., int]) -> Callable[[], int]:

@@ -5,18 +5,21 @@ bits. DEAP itself draws from the global `random`, where the caller's code, or an
 """
 
 import ast
+import ctypes
 import inspect
 import threading
 import zlib
 from collections.abc import Callable
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from deap.tools import crossover, mutation
+from numba.core import types
+from numba.extending import overload_method
 
 from features.backend import Floats, Ints
-from features.jit import helper, kernel
+from features.jit import call_at, helper, kernel
 
 CROSSOVER_RATE = 0.9
 CROSSOVER_SPREAD = 3.0  # DEAP's eta: the lower, the further from its parents a child may fall
@@ -57,14 +60,34 @@ def _vary(rows: Floats, count: int, bounds: Floats, choices: Ints, chance: float
 
 
 _vary.__name__ += f"_{zlib.crc32(_SOURCE.encode()):08x}"  # another DEAP must not find this one's machine code
-_vary = kernel(_vary, counts_references=True)
+_vary = kernel(_vary)
+
+
+class _Draws(NamedTuple):
+    """A NumPy generator's addresses. Given the generator itself, Numba crashes if Ctrl-C comes while it unpacks it."""
+
+    next_word: int
+    state: int
+
+
+@overload_method(types.NamedUniTuple, "random", jit_options={"_nrt": False})  # type: ignore[untyped-decorator]
+def _random(rng: Any) -> Callable[[Any], float] | None:
+    def draw(rng: Any) -> float:
+        """53 bits of two words of 32, as `Random.random` takes them."""
+        high = (call_at(rng.next_word, (rng.state,)) & 0xFFFFFFFF) >> 5
+        low = (call_at(rng.next_word, (rng.state,)) & 0xFFFFFFFF) >> 6
+        return ((high << 26) + low) / (1 << 53)
+
+    return draw if rng.instance_class is _Draws else None
 
 
 class _Twister(threading.local):
     """Kept, since seeding one takes as long as breeding a small generation."""
 
     def __init__(self) -> None:
-        self.rng = np.random.Generator(np.random.MT19937(0))
+        self.bits = np.random.MT19937(0)
+        exposed = self.bits.ctypes
+        self.draws = _Draws(ctypes.cast(exposed.next_uint32, ctypes.c_void_p).value or 0, exposed.state_address)
 
 
 _twister = _Twister()
@@ -84,9 +107,9 @@ class Variation:
 
     def cross_and_mutate(self, rows: Floats, count: int) -> None:
         """Crosses each pair of an even number of rows, and then mutates the first `count`."""
-        (version, words, spare), twin = self._rng.getstate(), _twister.rng
-        twin.bit_generator.state = {"bit_generator": "MT19937", "state": {"key": words[:-1], "pos": words[-1]}}
+        (version, words, spare), twin = self._rng.getstate(), _twister.bits
+        twin.state = {"bit_generator": "MT19937", "state": {"key": words[:-1], "pos": words[-1]}}
         choices, spreads = np.array(self._choices, dtype=np.int64), np.array([CROSSOVER_SPREAD, *MUTATION_SPREADS])
-        _vary(rows, count, np.array(self._bounds), choices, self._chance, spreads, twin)
-        state = twin.bit_generator.state["state"]
+        _vary(rows, count, np.array(self._bounds), choices, self._chance, spreads, _twister.draws)
+        state = twin.state["state"]
         self._rng.setstate((version, (*state["key"].tolist(), state["pos"]), spare))

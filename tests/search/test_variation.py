@@ -1,5 +1,8 @@
 import random
+import signal
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,8 +45,35 @@ def test_the_compiled_operators_give_the_very_bits_of_deaps_own(length, choices,
 def test_breeding_leaves_no_references_behind():
     ours, rows = Variation(3, [1], random.Random(1)), np.full((4, 3), 0.5)
     ours.cross_and_mutate(rows, 4)
-    before = sys.getrefcount(variation._twister.rng), sys.getrefcount(rows)
+    before = sys.getrefcount(variation._twister.draws), sys.getrefcount(rows)
     for _ in range(10):
         ours.cross_and_mutate(rows, 4)
-    after = sys.getrefcount(variation._twister.rng), sys.getrefcount(rows)
+    after = sys.getrefcount(variation._twister.draws), sys.getrefcount(rows)
     assert after == before
+
+
+INTERRUPTED = """
+import random, signal, time
+import numpy as np
+from backtest.search.variation import Variation
+
+ours, rows, caught = Variation(3, [1], random.Random(1)), np.full((4, 3), 0.5), 0
+ours.cross_and_mutate(rows, 4)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for _ in range(1000):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 2e-3))
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            ours.cross_and_mutate(rows, 4)
+        time.sleep(0.01)
+    except KeyboardInterrupt:
+        caught += 1
+print(caught)
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that sends a signal")
+def test_an_interrupt_at_any_moment_of_breeding_is_no_crash():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED], cwd=Path(__file__).parents[2], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert int(done.stdout) > 900  # Python itself drops one that falls into a finalizer
