@@ -83,9 +83,9 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     mark = options.decimal or habits.decimal or shown_decimal_mark(cells, numeric)
     if mark is None and is_east_asian(table.label(named["open"])):  # their commas mark thousands
         mark = "."
-    point_assumed = mark is None and may_be_thousands(cells, roles.prices.values())
+    is_doubtful = mark is None and may_be_thousands(cells, roles.prices.values())
     mark = mark or assumed_decimal_mark(cells, numeric, doubt_points=foreign)
-    point_assumed = point_assumed and doubt_decimal_points(table, cells, roles, time_positions[0], findings)
+    point_assumed = is_doubtful and doubt_decimal_points(table, cells, roles, time_positions[0], findings)
     values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
     for position in roles.volumes:
         volume = _volume(cells, position, mark)
@@ -128,9 +128,19 @@ def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: b
     symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
     places = Cells(cells.source, {}, cells.numbers, cells.unit)
     symbols, unread = tuple(filter(None, symbols)), frozenset({*refused, *further} - set(extras))
-    rows = Rows(times.values, values, places, findings, description, roles.guessed, symbols, extras, unread)
-    rows.point_assumed, rows.turnover = point_assumed, turnover
-    return rows
+    return Rows(
+        times.values,
+        values,
+        places,
+        findings,
+        description,
+        guessed=roles.guessed,
+        symbols=symbols,
+        extras=extras,
+        refused=unread,
+        point_assumed=point_assumed,
+        turnover=turnover,
+    )
 
 
 def is_traded(volume: Floats) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from backtest.data.columns import INDICATORS, Roles
 from backtest.data.names import meaning, words
 from backtest.data.numbers import sampled_numbers
-from backtest.data.table import Findings, Table
+from backtest.data.table import Findings, Mask, Table
 from features.backend import Floats
 
 _QUANTITIES = {"amount", "amt", "qty", "quantity", "size", "notional", "turnover"}
@@ -29,7 +29,7 @@ def volumes_in_units(table: Table, roles: Roles, mark: str | None, findings: Fin
         if its_values - {at} or (fit := _fit(volume, other, low, high)) < _MOST:
             continue
         # The other way round fits too if the price is near 1, or near 3.16 with lots of 100 and money in thousands.
-        scale = 10 ** np.round(np.log10(np.median((volume / other * low)[(volume > 0) & (other > 0) & (low > 0)])))
+        scale = 10 ** np.round(np.log10(np.median((volume / other * low)[_traded(volume, other, low)])))
         first, second = table.label(named), table.label(at)
         if fit > _fit(scale * other, volume, low, high):
             findings.warnings.append(
@@ -50,8 +50,12 @@ def _is_quantity(label: str) -> bool:
     return _PARTS.isdisjoint(said) and (meaning(label).role == "volume" or not _QUANTITIES.isdisjoint(said))
 
 
+def _traded(value: Floats, units: Floats, low: Floats) -> Mask:
+    return (value > 0) & (units > 0) & (low > 0)
+
+
 def _fit(value: Floats, units: Floats, low: Floats, high: Floats) -> float:
     """The share of the bars with trades in which `value` is `units` times a price within the bar."""
-    traded, price = (value > 0) & (units > 0) & (low > 0), value / units
+    traded, price = _traded(value, units, low), value / units
     within = (price >= low / _ROUNDING) & (price <= high * _ROUNDING)
     return float(within[traded].mean()) if traded.any() else 0.0

@@ -86,9 +86,10 @@ class Evolution:
         block = Block(to_numbers(self.columns, values), *self.scoring.assess(measured))
         newcomers = Cohort(*block, len(self._tried) + np.arange(len(values)), genes)
         everyone, leaders = self.survivors.joined(newcomers), self.front.joined(newcomers)
-        survivors, front = everyone.take(survival.rank(everyone)[: self.size]), survival.pareto_front(leaders)
+        survivors = everyone.take(survival.rank(everyone)[: self.size])
+        front = leaders.take(survival.pareto_front(leaders))
 
-        self.survivors, self.front = survivors, leaders.take(front)
+        self.survivors, self.front = survivors, front
         self._tried.update(values)
         self.blocks.append(block)
         self.history.append(self._history_entry(int(np.isfinite(block.misses).sum())))
@@ -115,8 +116,8 @@ class Evolution:
         values, fitness, found = from_numbers(self.columns, cohort.values), cohort.block.fitness.tolist(), []
         for row, trial in enumerate(cohort.trials.tolist()):
             if (individual := self._shown.get(trial)) is None:
-                individual = self._shown[trial] = Individual(self.genome, values[row])
-                individual._score(cohort, row, fitness[row])
+                metrics, miss = cohort.metrics[row].copy(), float(cohort.misses[row])
+                individual = self._shown[trial] = Individual(self.genome, values[row], metrics, miss, fitness[row])
             found.append(individual)
         return found
 

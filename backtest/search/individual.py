@@ -2,7 +2,6 @@
 
 import math
 
-from backtest.search.cohort import Cohort
 from backtest.search.genes import Genome, Values
 from backtest.simulation.metrics import metrics_dict
 from backtest.strategy.base import Params
@@ -12,11 +11,16 @@ from features.backend import Floats
 class Individual:
     __slots__ = ("__weakref__", "_genome", "_metrics", "_miss", "_values", "fitness")
 
-    def __init__(self, genome: Genome, values: Values) -> None:
-        self._genome, self._values = genome, values
-        self._metrics: Floats | None = None
-        self._miss = math.inf
-        self.fitness: float | None = None
+    def __init__(
+        self,
+        genome: Genome,
+        values: Values,
+        metrics: Floats | None = None,
+        miss: float = math.inf,
+        fitness: float | None = None,
+    ) -> None:
+        self._genome, self._values, self._metrics, self._miss = genome, values, metrics, miss
+        self.fitness = fitness
         """The first objective, signed so that higher is better. None until scored; minus infinity if the individual
         misses a limit or its objective is undefined."""
 
@@ -36,6 +40,3 @@ class Individual:
 
     def __repr__(self) -> str:
         return f"Individual(fitness={self.fitness}, params={self.params})"
-
-    def _score(self, cohort: Cohort, row: int, fitness: float) -> None:
-        self._metrics, self._miss, self.fitness = cohort.metrics[row].copy(), float(cohort.misses[row]), fitness

@@ -1,8 +1,6 @@
 import random
 import signal
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ from deap import tools
 
 from backtest.search import variation
 from backtest.search.variation import Variation
+from tests.execution.support import start_script
 
 
 def mutated_by_deap(genes, choices):
@@ -74,6 +73,7 @@ print(caught)
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that sends a signal")
 def test_an_interrupt_at_any_moment_of_breeding_is_no_crash():
-    done = subprocess.run([sys.executable, "-c", INTERRUPTED], cwd=Path(__file__).parents[2], capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    assert int(done.stdout) > 900  # Python itself drops one that falls into a finalizer
+    script = start_script(INTERRUPTED)
+    caught, errors = script.communicate()
+    assert script.returncode == 0, errors
+    assert int(caught) > 900  # Python itself drops one that falls into a finalizer
