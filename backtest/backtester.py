@@ -12,7 +12,7 @@ import pandas as pd
 from backtest.data.bars import check_bars
 from backtest.data.span import Moment, find_span
 from backtest.errors import InputError, finite_number
-from backtest.execution.engine import Engine
+from backtest.execution.engine import Engine, dispatcher_of
 from backtest.simulation.job import Costs, Job
 from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
 from backtest.simulation.result import Result, levels_frame, trades_frame
@@ -20,11 +20,11 @@ from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import REFUSED
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of, rules_for
 from backtest.strategy.loading import StrategyLike, as_strategy
-from features.backend import Floats
+from features.arrays import Floats
 from features.clock import time_column
+from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.durations import commonest_gap
-from features.evaluator import Evaluator
 from features.series import TIME, Bars
 
 YEAR = pd.Timedelta(days=365.25)
@@ -115,7 +115,7 @@ class Backtest:
 
     def _run_on(self, engine: Engine, params: Mapping[str, object]) -> Result:
         complete = self._complete(params)
-        return self._result(complete, engine._record(self._job, complete))
+        return self._result(complete, dispatcher_of(engine).record(self._job, complete))
 
     def _result(self, params: Params, record: Record) -> Result:
         return Result(
@@ -140,7 +140,7 @@ class Backtest:
         """[candidate, metric] for parameters that are complete and checked."""
         if not isinstance(engine, Engine):
             raise InputError(f"engine must be an Engine, as in Engine(workers=2), not {engine!r}.")
-        return compute_metrics(engine._tally(self._job, candidates), self._job, self._years)
+        return compute_metrics(dispatcher_of(engine).tally(self._job, candidates), self._job, self._years)
 
     def _between(self, first: int, last: int) -> Self:
         """The same test on another span of its bars, by position. It holds no bar after `last`."""

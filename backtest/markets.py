@@ -16,7 +16,7 @@ from backtest.portfolio import common_clock, mean_curve, on_clock, portfolio
 from backtest.simulation.result import Result
 from backtest.simulation.simulator import Simulator
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 from features.durations import format_duration
 
 _T = TypeVar("_T")

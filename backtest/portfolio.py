@@ -13,7 +13,7 @@ from backtest.simulation import trade_loop as loop
 from backtest.simulation.job import Costs, Job
 from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
 from backtest.simulation.result import Result
-from features.backend import Floats
+from features.arrays import Floats
 
 _OF_THE_CURVE = ("final_equity", "total_return", "cagr", "volatility", "sharpe", "sortino", "max_drawdown", "calmar")
 _SCALED_COLUMNS = ("quantity", "pnl")

@@ -10,7 +10,7 @@ from backtest import Backtest
 from backtest.strategy.base import Params
 from benchmarks.baseline import Baseline
 from benchmarks.workloads import Indicators, Reversion
-from features.backend import Floats
+from features.arrays import Floats
 
 METRICS = ["trades", "sharpe", "max_drawdown"]
 _TIE = 1e-12  # of the price: well above rounding, and far below a tick

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.peers import Peer, Row
 from benchmarks.workloads import CASH, COST, WORKLOADS, Bracket, Flags, Market, Reversal, Signals, Workload
-from features.backend import Floats
+from features.arrays import Floats
 from features.jit import helper, kernel
 
 _Curve = tuple[float, float, float, float, float]

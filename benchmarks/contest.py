@@ -17,7 +17,7 @@ from benchmarks.baseline import Baseline
 from benchmarks.figures import judge, seconds, timed
 from benchmarks.peers import Peer
 from benchmarks.workloads import WORKLOADS, Market
-from features.backend import Floats
+from features.arrays import Floats
 
 # How many times a peer's speed we aim for. Wherever none is given, we must be ahead.
 TARGETS = {"seller_exhaustion": {"baseline": 4, "raptorbt": 10, "vectorbt-numba": 100, "vectorbt-rust": 100}}

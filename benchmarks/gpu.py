@@ -7,9 +7,9 @@ import argparse
 import sys
 
 from backtest import DeviceError, load_strategy
-from backtest.diagnosis.timing import time_modes
+from backtest.diagnosis.benchmark import time_modes
 from backtest.simulation.parity import sample_job
-from features.gpu.survey import survey_cards
+from features.gpu.cards import list_cards
 
 H100_AIM = 10e9  # candidate-bars a second, on a million bars or more
 
@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--strategy", nargs="+", default=["seller_exhaustion", "ema_cross"])
     options = parser.parse_args()
     try:
-        print(", ".join(map(str, survey_cards())))
+        print(", ".join(map(str, list_cards())))
         for name in options.strategy:
             print(f"\n{name}, {options.bars:,} bars, batches of {options.candidates:,} random candidates", flush=True)
             for each in time_modes(sample_job(options.bars, load_strategy(name)), options.candidates):

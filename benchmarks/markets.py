@@ -8,7 +8,7 @@ import pandas as pd
 
 import features as f
 from backtest import Float, Level, Rules, Side, Strategy, Window
-from features.backend import Floats
+from features.arrays import Floats
 
 KINDS = ("flat", "rising", "wild")
 BARS_A_YEAR = 8_766

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from backtest import Backtest, Engine, InputError, load_bars, optimize
+from backtest.execution.engine import dispatcher_of
 from backtest.runs.optimization import Optimization
 from backtest.runs.outcomes import Run
 from backtest.runs.search import SearchSettings
@@ -23,7 +24,7 @@ from backtest.strategy.base import Params
 from benchmarks.commands import POPULATION, Setup, command, memory, repeated, start
 from benchmarks.figures import judge, positive, seconds
 from benchmarks.workloads import WORKLOADS
-from features.backend import Floats
+from features.arrays import Floats
 
 
 def _search(test: Backtest, workers: int, population: int, generations: int) -> None:
@@ -67,18 +68,24 @@ class _TimedEngine(Engine):
     waited = busy = 0.0
     """The seconds spent in simulation, and those of them in which this process was using a core."""
 
-    def _tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        started, used = time.perf_counter(), time.process_time()
-        tallies = super()._tally(job, candidates)
-        self.waited += time.perf_counter() - started
-        self.busy += time.process_time() - used
-        return tallies
+    def __init__(self, *, workers: int, device: str) -> None:
+        super().__init__(workers=workers, device=device)
+        tally = dispatcher_of(self).tally
+
+        def timed(job: Job, candidates: Sequence[Params]) -> Floats:
+            started, used = time.perf_counter(), time.process_time()
+            tallies = tally(job, candidates)
+            self.waited += time.perf_counter() - started
+            self.busy += time.process_time() - used
+            return tallies
+
+        dispatcher_of(self).tally = timed  # type: ignore[method-assign]
 
 
 class _TimedSearch(Optimization):
     def conclude(self, engine: Engine) -> Run:
         assert isinstance(engine, _TimedEngine)
-        assert engine.waited, "the search no longer simulates through Engine._tally"
+        assert engine.waited, "the search no longer simulates through Dispatcher.tally"
         self.ended, self.waited, self.busy = time.perf_counter(), engine.waited, engine.busy
         return super().conclude(engine)
 

@@ -12,9 +12,9 @@ import talib
 from numpy.typing import NDArray
 
 from backtest import Backtest, load_strategy
-from backtest.diagnosis.timing import random_candidates
+from backtest.diagnosis.benchmark import random_candidates
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 
 COST = 0.0005  # the fee, and the slippage
 CASH = 10_000.0

@@ -1,25 +1,7 @@
 """Series in, series out: lazy expressions over bars, and the means to compute them."""
 
 from features.build import build_features
-from features.classics import (
-    adx,
-    bollinger,
-    cci,
-    dmi,
-    donchian,
-    hma,
-    keltner,
-    macd,
-    mfi,
-    obv,
-    roc,
-    stochastic,
-    supertrend,
-    vwap,
-    wma,
-)
-from features.custom import indicator
-from features.indicators import (
+from features.indicators.basic import (
     abs,
     atr,
     bars_since,
@@ -44,6 +26,24 @@ from features.indicators import (
     weekday,
     where,
     zscore,
+)
+from features.indicators.custom import indicator
+from features.indicators.technical import (
+    adx,
+    bollinger,
+    cci,
+    dmi,
+    donchian,
+    hma,
+    keltner,
+    macd,
+    mfi,
+    obv,
+    roc,
+    stochastic,
+    supertrend,
+    vwap,
+    wma,
 )
 from features.series import Bars
 

@@ -6,13 +6,13 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 
-from features.backend import Floats
+from features.arrays import Floats
 from features.clock import time_column
+from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.devices import choose_gpu, give_up_gpu, rule_out_gpu
 from features.durations import commonest_gap
 from features.errors import DeviceError, InputError
-from features.evaluator import Evaluator
 from features.gpu.evaluator import GpuEvaluator
 from features.series import TIME, Bars, Operand, as_operand
 

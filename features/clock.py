@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from features.errors import InputError, near_matches
-from features.host import HostOp
+from features.python_ops import PythonOp
 
 _Floats = NDArray[np.float64]
 _Ints = NDArray[np.int64]
@@ -44,7 +44,7 @@ def _wall(times: _Floats, zone: ZoneInfo) -> _Ints:
 
 
 @lru_cache(maxsize=256)
-def clock_op(unit: int, offset: int, cycle: int | None, tz: str) -> HostOp:
+def clock_op(unit: int, offset: int, cycle: int | None, tz: str) -> PythonOp:
     """Counts whole units on the clock since 1970, plus `offset`, starting again after each `cycle` of them."""
     zone = zone_of(tz)
 
@@ -52,7 +52,7 @@ def clock_op(unit: int, offset: int, cycle: int | None, tz: str) -> HostOp:
         units = _wall(times, zone) // unit + offset
         return (units % cycle if cycle else units).astype(np.float64)
 
-    return HostOp(f"clock {unit} {offset} {cycle} {tz}", count)
+    return PythonOp(f"clock {unit} {offset} {cycle} {tz}", count)
 
 
 class Periods(NamedTuple):
@@ -62,7 +62,7 @@ class Periods(NamedTuple):
     step: int
     tz: str
 
-    def _groups(self, times: _Floats) -> tuple[_Ints, _Floats]:
+    def groups(self, times: _Floats) -> tuple[_Ints, _Floats]:
         """The first bar of each longer bar; and for each bar, the last longer one that has closed with it."""
         origin, zone = _MONDAY if self.length % (7 * DAY) == 0 else 0, zone_of(self.tz)
         opens_in, closes_in = (
@@ -76,16 +76,16 @@ class Periods(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def latest_op(periods: Periods) -> HostOp:
-    return HostOp(f"latest of {periods}", lambda times: periods._groups(times)[1])
+def latest_op(periods: Periods) -> PythonOp:
+    return PythonOp(f"latest of {periods}", lambda times: periods.groups(times)[1])
 
 
 @lru_cache(maxsize=256)
-def joining_op(periods: Periods, how: str) -> HostOp:
+def joining_op(periods: Periods, how: str) -> PythonOp:
     """`how` is "first", "high", "low", "volume", or anything else for the last value that is known."""
 
     def join(times: _Floats, values: _Floats) -> _Floats:
-        firsts = periods._groups(times)[0]
+        firsts = periods.groups(times)[0]
         if how == "first":
             return values[firsts]
         if fold := {"high": np.maximum, "low": np.minimum, "volume": np.add}.get(how):
@@ -93,4 +93,4 @@ def joining_op(periods: Periods, how: str) -> HostOp:
             return joined
         return last_known(values, firsts)
 
-    return HostOp(f"{how} of {periods}", join, scale=str(periods))
+    return PythonOp(f"{how} of {periods}", join, scale=str(periods))

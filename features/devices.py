@@ -3,7 +3,7 @@
 import warnings
 
 from features.errors import DeviceError, unknown
-from features.gpu import advice
+from features.gpu import troubleshooting
 from features.gpu.parity import checked_gpu
 from features.gpu.runtime import Gpu, is_forbidden
 
@@ -20,9 +20,9 @@ def rule_out_gpu(device: str) -> str | None:
     check_device_name(device)
     if device == "cpu":
         return "The device is set to 'cpu'."
-    if advice.has_cupy() and not is_forbidden():
+    if troubleshooting.has_cupy() and not is_forbidden():
         return None
-    reason = advice.CPU_WORKER if is_forbidden() else advice.why_no_cupy()
+    reason = troubleshooting.CPU_WORKER if is_forbidden() else troubleshooting.why_no_cupy()
     if device == "cuda":
         raise DeviceError(reason)
     return reason

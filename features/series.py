@@ -13,7 +13,7 @@ import numpy as np
 from features.clock import DAY, Periods, joining_op, latest_op, zone_of
 from features.durations import WindowLike, format_duration, parse_duration, to_bars, whole_bars
 from features.errors import InputError, near_matches
-from features.host import POSITION
+from features.python_ops import POSITION
 
 Operand: TypeAlias = "Series | float"
 COLUMN = "column:"
@@ -61,7 +61,7 @@ def _found(value: object) -> str:
 
 def as_condition(value: object) -> Operand:
     """A comparison as it is, or a plain True or False as 1 or 0."""
-    if type(value) is Series and value._is_condition:
+    if type(value) is Series and value.is_condition:
         return value
     if isinstance(value, bool | np.bool_):
         return float(value)
@@ -74,17 +74,17 @@ def as_condition(value: object) -> Operand:
 
 def on_base(x: Operand) -> Operand:
     """A series of longer bars, as the bars of the data see it: each value once its bar has closed."""
-    if type(x) is Series and (latest := x._bars._latest) is not None:
-        return Series("take", (x, latest), latest._bars, x._is_condition)
+    if type(x) is Series and (latest := x.timeline.latest) is not None:
+        return Series("take", (x, latest), latest.timeline, x.is_condition)
     return x
 
 
-def together(*operands: Operand) -> tuple[Bars, tuple[Operand, ...]]:
+def together(*operands: Operand) -> tuple[Timeline, tuple[Operand, ...]]:
     """The bars on which operands, one or more of them series, can be combined; and the operands on those."""
-    clocks = [x._bars for x in operands if type(x) is Series]
-    if clocks.count(clocks[0]) < len(clocks):
-        return clocks[0]._base, tuple(map(on_base, operands))
-    return clocks[0], operands
+    timelines = [x.timeline for x in operands if type(x) is Series]
+    if timelines.count(timelines[0]) < len(timelines):
+        return timelines[0].base, tuple(map(on_base, operands))
+    return timelines[0], operands
 
 
 def _binary(
@@ -95,10 +95,10 @@ def _binary(
     def method(self: Series, other: Operand) -> Series:
         if checks_all or (type(other) is not Series and type(other) is not float):
             self, other = check(self), check(other)  # type: ignore[assignment]
-        bars, args = self._bars, (other, self) if swap else (self, other)
-        if type(other) is Series and other._bars is not bars:
-            bars, args = together(*args)  # type: ignore[assignment]
-        return Series(op, args, bars, condition)
+        timeline, args = self.timeline, (other, self) if swap else (self, other)
+        if type(other) is Series and other.timeline is not timeline:
+            timeline, args = together(*args)  # type: ignore[assignment]
+        return Series(op, args, timeline, condition)
 
     return method
 
@@ -109,17 +109,17 @@ class Series:
     A missing value is NaN. A condition is 1 (true), 0 (false) or missing.
     """
 
-    __slots__ = ("_args", "_bars", "_is_condition", "_op")
+    __slots__ = ("args", "is_condition", "op", "timeline")
     __array_ufunc__ = None  # makes `np.float64(2) * series` call our __rmul__
 
-    def __init__(self, op: str, args: tuple[Operand, ...], bars: Bars, is_condition: bool = False) -> None:
-        bars._room -= 1
-        if bars._room < 0:  # stops an absurd loop long before it fills the memory
+    def __init__(self, op: str, args: tuple[Operand, ...], timeline: Timeline, is_condition: bool = False) -> None:
+        timeline.room -= 1
+        if timeline.room < 0:  # stops an absurd loop long before it fills the memory
             raise too_many_operations(f"over {_MOST_BUILT:,}")
-        self._op = op
-        self._args = args
-        self._bars = bars
-        self._is_condition = is_condition
+        self.op = op
+        self.args = args
+        self.timeline = timeline
+        self.is_condition = is_condition
 
     __add__ = _binary("add")
     __radd__ = _binary("add", swap=True)
@@ -143,7 +143,7 @@ class Series:
         return ~self.__eq__(other)
 
     def __invert__(self) -> Series:
-        return Series("subtract", (1.0, as_condition(self)), self._bars, True)
+        return Series("subtract", (1.0, as_condition(self)), self.timeline, True)
 
     def __neg__(self) -> Series:
         return self * -1.0
@@ -152,17 +152,17 @@ class Series:
         return self
 
     def __abs__(self) -> Series:
-        return Series("abs", (self,), self._bars)
+        return Series("abs", (self,), self.timeline)
 
     def shift(self, bars: WindowLike = 1) -> Series:
         """The value that many bars earlier."""
         if isinstance(bars, str | timedelta):
-            bars = to_bars(bars, self._bars._timeframe)
+            bars = to_bars(bars, self.timeline.timeframe)
         elif type(bars) is not int or bars != 1:
             if isinstance(bars, Real) and bars < 0:
                 raise InputError(f"A negative shift ({bars}) would look into the future. Shift by 0 or more bars.")
             bars = whole_bars(bars, "A shift", least=0)
-        return Series("shift", (self, float(bars)), self._bars, self._is_condition)
+        return Series("shift", (self, float(bars)), self.timeline, self.is_condition)
 
     def __bool__(self) -> NoReturn:
         raise InputError(
@@ -171,31 +171,58 @@ class Series:
         )
 
     def __repr__(self) -> str:
-        return f"<series {self._op.removeprefix(COLUMN)}>"
+        return f"<series {self.op.removeprefix(COLUMN)}>"
+
+
+class Timeline:
+    """The inside of `Bars`: the bars that a series has a value for, which are the data's own or longer ones."""
+
+    def __init__(self, bars: Bars, columns: Collection[str], timeframe: int | None) -> None:
+        self.bars = bars
+        self.timeframe = timeframe
+        self.room = _MOST_BUILT
+        """How many more series the current candidate may build."""
+        self.columns = {name: Series(COLUMN + name, (), self) for name in columns}
+        self.base = self
+        """That of the data's own bars."""
+        self.latest: Series | None = None
+        """For longer bars: at each of the base's, the index of the last one that has closed."""
+        self.longer: dict[tuple[int, str], Timeline] = {}
+        """What has been resampled from it, by length and time zone."""
+        self.true_range: Series | None = None
+
+    def start_again(self) -> None:
+        """Before these bars serve another candidate."""
+        self.room = _MOST_BUILT
+        for longer in self.longer.values():
+            longer.room = _MOST_BUILT
+
+    def times(self) -> Series:
+        if TIME not in self.columns:
+            raise InputError("This needs the bars' times. Give the DataFrame a DatetimeIndex.")
+        return self.columns[TIME]
+
+    def position(self) -> Series:
+        """0, 1, 2 and so on."""
+        return Series(POSITION, (next(iter(self.columns.values())),), self)
 
 
 class Bars:
     """The `bars` of a strategy's `rules`: open, high, low, close, volume and `bars["any other column"]` as series."""
 
     def __init__(self, columns: Collection[str], timeframe: int | None) -> None:
-        self._room = _MOST_BUILT
-        self._columns = {name: Series(COLUMN + name, (), self) for name in columns}
-        self._timeframe, self._base = timeframe, self
-        self._latest: Series | None = None
-        """For longer bars: at each of the base's, the index of the last one that has closed."""
-        self._longer: dict[tuple[int, str], Bars] = {}
-        self._true_range: Series | None = None
+        self._timeline = Timeline(self, columns, timeframe)
 
     def __getitem__(self, name: str) -> Series:
-        key = str(name).strip().lower()
-        if key == TIME or key not in self._columns:
-            known = [each for each in self._columns if each != TIME]
+        key, columns = str(name).strip().lower(), self._timeline.columns
+        if key == TIME or key not in columns:
+            known = [each for each in columns if each != TIME]
             hint = near_matches(key, known) or " `evoback data FILE` shows which of a file's columns are kept."
             raise InputError(f"The bars have no {name!r} column, only: {', '.join(known)}.{hint}")
-        return self._columns[key]
+        return columns[key]
 
     def __contains__(self, name: str) -> bool:
-        return name != TIME and str(name).strip().lower() in self._columns
+        return name != TIME and str(name).strip().lower() in self._timeline.columns
 
     def resample(self, timeframe: str | timedelta, *, tz: str = "UTC") -> Bars:
         """Longer bars, such as "4h". Windows on them count those bars, and a value appears once its bar has closed.
@@ -204,42 +231,10 @@ class Bars:
         """
         if not isinstance(timeframe, str | timedelta):
             raise InputError(f"resample() takes a duration such as '4h' or '1d', not {timeframe!r}.")
-        base, key = self._base, (parse_duration(timeframe), tz)
-        if key not in base._longer:
-            base._longer[key] = base._resampled(*key)
-        return base._longer[key]
-
-    def _resampled(self, length: int, tz: str) -> Bars:
-        times, step = self._times(), self._timeframe
-        if step is None or length % step:
-            found = f"Bars of {format_duration(step)}" if step else "A single bar"
-            raise InputError(f"{found} cannot be resampled to {format_duration(length)}, which must be a multiple.")
-        periods = Periods(length // 1000, step // 1000, zone_of(tz).key)
-        if tz != "UTC" and periods.length % DAY:
-            raise InputError("tz says where days start, so it goes only with a timeframe of whole days.")
-        if length == step:
-            return self
-        longer = Bars((), length)
-        longer._base, longer._latest = self, Series(latest_op(periods), (times,), self)
-        for name, column in self._columns.items():
-            how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
-            longer._columns[name] = Series(joining_op(periods, how), (times, column), longer)
-        return longer
-
-    def _start_again(self) -> None:
-        """Before these bars serve another candidate."""
-        self._room = _MOST_BUILT
-        for longer in self._longer.values():
-            longer._room = _MOST_BUILT
-
-    def _times(self) -> Series:
-        if TIME not in self._columns:
-            raise InputError("This needs the bars' times. Give the DataFrame a DatetimeIndex.")
-        return self._columns[TIME]
-
-    def _position(self) -> Series:
-        """0, 1, 2 and so on."""
-        return Series(POSITION, (next(iter(self._columns.values())),), self)
+        base, key = self._timeline.base, (parse_duration(timeframe), tz)
+        if key not in base.longer:
+            base.longer[key] = _resample(base, *key)
+        return base.longer[key].bars
 
     @cached_property
     def open(self) -> Series:
@@ -260,3 +255,25 @@ class Bars:
     @cached_property
     def volume(self) -> Series:
         return self["volume"]
+
+
+def timeline_of(bars: object) -> Timeline:
+    return as_bars(bars)._timeline  # noqa: SLF001 - the one way in
+
+
+def _resample(base: Timeline, length: int, tz: str) -> Timeline:
+    times, step = base.times(), base.timeframe
+    if step is None or length % step:
+        found = f"Bars of {format_duration(step)}" if step else "A single bar"
+        raise InputError(f"{found} cannot be resampled to {format_duration(length)}, which must be a multiple.")
+    periods = Periods(length // 1000, step // 1000, zone_of(tz).key)
+    if tz != "UTC" and periods.length % DAY:
+        raise InputError("tz says where days start, so it goes only with a timeframe of whole days.")
+    if length == step:
+        return base
+    longer = timeline_of(Bars((), length))
+    longer.base, longer.latest = base, Series(latest_op(periods), (times,), base)
+    for name, column in base.columns.items():
+        how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
+        longer.columns[name] = Series(joining_op(periods, how), (times, column), longer)
+    return longer

@@ -15,7 +15,7 @@ from backtest.data.options import ReadOptions
 from backtest.data.rows import Habits, Rows, is_traded, read_rows
 from backtest.data.table import Cells, Findings, counted, moment
 from backtest.errors import DataWarning, InputError
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 
 _MOST_WIDENED = 0.05  # of a file's bars; more than that means that its columns are mixed up
 _ROUNDING = 1e-6  # of a price: adjusted prices and 32-bit floats miss their own high by this much

@@ -18,7 +18,7 @@ from backtest.data.names import prices_named
 from backtest.data.sources import Source, reading
 from backtest.data.table import SAMPLE_ROWS, Cells, Column, Table, counted, tidy
 from backtest.errors import InputError
-from features.backend import Ints
+from features.arrays import Ints
 
 _BLOCK_CHARACTERS = 2**22
 _SHORT_ROW = 20  # bytes

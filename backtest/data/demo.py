@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from features.backend import Floats
+from features.arrays import Floats
 
 _SEED = 2024
 _VOLATILITY = 0.003  # of a typical bar

@@ -11,7 +11,7 @@ from backtest.data.options import find_zone
 from backtest.data.table import PADDING, Cells, Findings, Table, UndecidedError, is_blank
 from backtest.data.times import ASSUMED, Times
 from backtest.data.zones import DAY
-from features.backend import Floats
+from features.arrays import Floats
 
 _ENDS = {"close", "closing", "end"}
 _ZONE_COLUMNS = ("tz", "zone", "timezone", "time zone")

@@ -8,7 +8,7 @@ import pyarrow as pa
 from backtest.data.table import Column
 from backtest.data.zones import DAY
 from backtest.errors import InputError
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 
 EARLIEST, LATEST = -8_520_336_000 * 10**9, 7_258_118_400 * 10**9  # 1700 and 2200
 SERIAL = "spreadsheet days"

@@ -14,7 +14,7 @@ from backtest.data.names import RESERVED, is_bookkeeping, meaning
 from backtest.data.numbers import looks_like_number, parse_numbers
 from backtest.data.table import PADDING, Cells, Findings, Table, blanks, counted, is_blank, is_text, mask_of
 from backtest.errors import InputError
-from features.backend import Floats
+from features.arrays import Floats
 
 _TRUTHS = ("false", "true")
 _ALSO_NUMBERS = (*_TRUTHS, "inf", "-inf", "infinity", "-infinity")

@@ -8,7 +8,7 @@ import pandas as pd
 from backtest.data.bars import times_of
 from backtest.data.table import Findings, counted, moment
 from backtest.data.zones import DAY
-from features.backend import Ints
+from features.arrays import Ints
 from features.durations import commonest_gap, format_duration
 
 _LISTED = 5

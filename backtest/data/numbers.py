@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from backtest.data.table import PADDING, Cells, Column, Table, UndecidedError, blanks, is_text, mask_of
-from features.backend import Floats
+from features.arrays import Floats
 
 # These patterns serve both Python's engine and Arrow's.
 _CURRENCY = (

@@ -28,7 +28,7 @@ from backtest.data.table import PADDING, Cells, Findings, Mask, Table, as_text, 
 from backtest.data.times import TimeReader, Times
 from backtest.data.turnover import volumes_in_units
 from backtest.errors import InputError
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 
 _MOST_EDGE_ROWS = 100
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from backtest.errors import InputError
-from features.backend import Ints
+from features.arrays import Ints
 
 Column: TypeAlias = Any  # a pyarrow ChunkedArray, which has no annotations
 Mask: TypeAlias = NDArray[np.bool_]

@@ -27,7 +27,7 @@ from backtest.data.table import (
 )
 from backtest.data.zones import DAY, to_utc
 from backtest.errors import InputError
-from features.backend import Ints
+from features.arrays import Ints
 
 ASSUMED = "UTC (assumed)"
 _SPACED = r"^[0-9][0-9./-]{5,9}(?: |$)"

@@ -6,7 +6,7 @@ from backtest.data.columns import INDICATORS, Roles
 from backtest.data.names import meaning, words
 from backtest.data.numbers import sampled_numbers
 from backtest.data.table import Findings, Mask, Table
-from features.backend import Floats
+from features.arrays import Floats
 
 _QUANTITIES = {"amount", "amt", "qty", "quantity", "size", "notional", "turnover"}
 _PARTS = INDICATORS | {"taker", "maker"}  # about half the volume, which at a price of 2 would pass for it

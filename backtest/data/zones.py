@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.errors import InputError
-from features.backend import Ints
+from features.arrays import Ints
 
 DAY = 86_400 * 10**9
 _NAT = np.iinfo(np.int64).min

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 import features as f
-from backtest.diagnosis.timing import Timing, time_modes
+from backtest.diagnosis.benchmark import Timing, time_modes
 from backtest.errors import DeviceError, WorkerError
-from backtest.execution.engine import Engine
+from backtest.execution.engine import Engine, dispatcher_of
 from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job, trades_agree
 from backtest.simulation.simulator import Simulator
 from backtest.strategy.loading import DEFAULT_STRATEGY, load_strategy
-from features.gpu import advice, runtime
+from features.gpu import runtime, troubleshooting
+from features.gpu.cards import try_each_card
 from features.gpu.evaluator import GpuEvaluator
 from features.gpu.parity import find_differences, same_bits
-from features.gpu.survey import survey_each_card
 
 BENCHMARK_BARS, BENCHMARK_CANDIDATES = 1_000_000, 1_024
 _BARS = 10_007  # no multiple of any block
@@ -53,14 +53,14 @@ class Diagnosis:
 
 def diagnose(*, benchmark: bool = False) -> Diagnosis:
     """A missing or faulty GPU is a finding, not an error. The checks start CUDA in this process."""
-    driver = advice.driver_version()
+    driver = troubleshooting.driver_version()
     system = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
-    found = Diagnosis(system, advice.version_text(driver) if driver else None)
-    if advice.can_have_cuda() and not advice.has_cupy():
-        found.install = advice.install_command()
+    found = Diagnosis(system, troubleshooting.version_text(driver) if driver else None)
+    if troubleshooting.can_have_cuda() and not troubleshooting.has_cupy():
+        found.install = troubleshooting.install_command()
     try:
         found.cupy, found.cuda_runtime = runtime.versions()
-        surveyed = survey_each_card()
+        surveyed = try_each_card()
     except DeviceError as error:
         found.problem = str(error)
         return found
@@ -123,7 +123,7 @@ def _trade_loop() -> str:
 def _mode(**options: Any) -> str:
     job = sample_job(_BARS)
     with Engine(device="cuda", **options) as engine:
-        tallies = engine._tally(job, SAMPLE_CANDIDATES)
+        tallies = dispatcher_of(engine).tally(job, SAMPLE_CANDIDATES)
         _require(same_bits(tallies, Simulator(job).tally(SAMPLE_CANDIDATES)), "The results differ from the CPU's")
         return f"the CPU's bits ({engine})"
 

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Self
 
 from backtest.errors import InputError, finite_number, whole_number
-from backtest.execution.automatic import Automatic, start_hybrid
-from backtest.execution.cluster.mode import Cluster
-from backtest.execution.cluster.scheduler import check_address
+from backtest.execution.dask.cluster import Cluster
+from backtest.execution.dask.scheduler import check_address
+from backtest.execution.device_choice import Automatic, start_hybrid
+from backtest.execution.gpu_allocation import GpuList, plan_seats
+from backtest.execution.job_cache import Rota
 from backtest.execution.modes import Cpu, GpuWorkers, Mode
 from backtest.execution.pool import Pool
-from backtest.execution.rota import Rota
-from backtest.execution.seats import GpuList, plan_seats
-from backtest.execution.watch import watching_rules
+from backtest.execution.timeout import watching_rules
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 from features.devices import check_device_name, rule_out_gpu
 
 MAX_WORKERS = 1024
@@ -76,27 +76,26 @@ class Engine:
             raise InputError("gpus are named, but the device is 'cpu'. Leave out one of the two.")
         if cluster is not None and (workers or gpus is not None):
             raise InputError("A cluster brings its own workers and GPUs. Leave out workers and gpus, or the cluster.")
-        self._mode: Mode
+        mode: Mode
         if cluster is not None:
-            self._mode = Cluster(check_address(cluster), device, seconds)
+            mode = Cluster(check_address(cluster), device, seconds)
         elif gpus is not None:
-            self._mode = GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
+            mode = GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
         else:
-            self._mode = _mode_for(device, workers or usable_cores(), seconds)
-        self._lock, self._rota, self._timeout = threading.RLock(), Rota(), seconds
-        weakref.finalize(self, self._mode.close)
+            mode = _mode_for(device, workers or usable_cores(), seconds)
+        self._dispatcher = Dispatcher(mode, seconds)
 
     @property
     def workers(self) -> int:
-        return self._mode.workers
+        return self._dispatcher.mode.workers
 
     @property
     def device(self) -> str:
         """Where the features are computed: "cpu" or "cuda". With "auto" a search can change that, so ask after it."""
-        return self._mode.device
+        return self._dispatcher.mode.device
 
     def __str__(self) -> str:
-        return self._mode.describe()
+        return self._dispatcher.mode.describe()
 
     def __enter__(self) -> Self:
         return self
@@ -106,25 +105,43 @@ class Engine:
 
     def close(self) -> None:
         """Ends the workers and frees the caches. Using the engine again starts them afresh."""
-        with self._lock:
-            self._mode.close()
-            self._rota = Rota()
+        self._dispatcher.close()
 
-    def _tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
+
+class Dispatcher:
+    """The inside of an `Engine`: passes jobs to its mode, one call at a time and under the timeout."""
+
+    def __init__(self, mode: Mode, timeout: float) -> None:
+        self.mode = mode
+        self._timeout = timeout
+        self._lock = threading.RLock()
+        self._jobs = Rota()
+        weakref.finalize(self, mode.close)
+
+    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         """Jobs may take turns. To be known again, a job must be the very same object."""
-        with self._turn(job):
-            return self._mode.tally(job, candidates)
+        with self._using(job):
+            return self.mode.tally(job, candidates)
 
-    def _record(self, job: Job, params: Params) -> Record:
-        with self._turn(job):
-            return self._mode.record(job, params)
+    def record(self, job: Job, params: Params) -> Record:
+        with self._using(job):
+            return self.mode.record(job, params)
+
+    def close(self) -> None:
+        with self._lock:
+            self.mode.close()
+            self._jobs = Rota()
 
     @contextmanager
-    def _turn(self, job: Job) -> Iterator[None]:
+    def _using(self, job: Job) -> Iterator[None]:
         with self._lock, watching_rules(self._timeout):
-            for over in self._rota.turn(job):
-                self._mode.forget(over)
+            for evicted in self._jobs.turn(job):
+                self.mode.forget(evicted)
             yield
+
+
+def dispatcher_of(engine: Engine) -> Dispatcher:
+    return engine._dispatcher  # noqa: SLF001 - the one way in
 
 
 def _count(value: int | None, name: str) -> int | None:

@@ -6,16 +6,16 @@ from typing import Protocol
 
 import numpy as np
 
+from backtest.execution.gpu_allocation import Seat
+from backtest.execution.job_cache import CardSimulators, CpuSimulators
 from backtest.execution.pool import Pool
-from backtest.execution.seats import Seat
-from backtest.execution.simulators import CardSimulators, CpuSimulators
 from backtest.execution.tasks import Simulate, Task, Trade, split
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import TALLY_SIZE
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 from features.gpu.backend import MAX_CANDIDATES
 from features.gpu.runtime import Gpu
 

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.errors import WorkerError
-from backtest.execution.crew import Crew
-from backtest.execution.process import WorkerLost
-from backtest.execution.seats import Seat
+from backtest.execution.gpu_allocation import Seat
 from backtest.execution.tasks import Task, split
 from backtest.execution.worker import Failure, Order
+from backtest.execution.worker_group import Crew
+from backtest.execution.worker_process import WorkerLost
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
 

@@ -12,7 +12,7 @@ from backtest.simulation.gpu import unpack
 from backtest.simulation.signals import Signals
 from backtest.simulation.simulator import Record, Simulator
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 from features.gpu.selection import PackedSelection
 
 

@@ -13,15 +13,15 @@ from multiprocessing import connection
 from typing import Any, NamedTuple
 
 from backtest.errors import DeviceError, InputError, WorkerError
-from backtest.execution.seats import Seat
-from backtest.execution.sharing import JobHandle
-from backtest.execution.simulators import CardSimulators, CpuSimulators, Simulators
+from backtest.execution.gpu_allocation import Seat
+from backtest.execution.job_cache import CardSimulators, CpuSimulators, Simulators
+from backtest.execution.shared_job import JobHandle
 from backtest.execution.tasks import Task, split
 from backtest.simulation.gpu import GpuSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.parity import trades_agree
 from backtest.simulation.simulator import load_kernels
-from features.gpu import advice, runtime
+from features.gpu import runtime, troubleshooting
 from features.gpu.parity import QUICK_BARS, checked_gpu, disagreement
 
 _WATCH_SECONDS = 0.2
@@ -69,7 +69,11 @@ class _Worker:
         except Exception as error:  # noqa: BLE001 - the parent raises it
             if runtime.is_forbidden() and any(map(_comes_from_gpu, _causes(error))):
                 said = str(error)
-                return Failure(DeviceError, said if advice.CPU_WORKER in said else f"{advice.CPU_WORKER}\n{said}", [])
+                return Failure(
+                    DeviceError,
+                    said if troubleshooting.CPU_WORKER in said else f"{troubleshooting.CPU_WORKER}\n{said}",
+                    [],
+                )
             if isinstance(error, InputError | DeviceError):
                 return Failure(InputError if isinstance(error, InputError) else DeviceError, str(error), [])
             text = traceback.format_exc()
@@ -118,7 +122,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _comes_from_gpu(error: BaseException) -> bool:
-    return isinstance(error, DeviceError) or advice.cuda_status(error) is not None
+    return isinstance(error, DeviceError) or troubleshooting.cuda_status(error) is not None
 
 
 def serve(channel: Any, parent: int, from_main_thread: bool) -> None:

@@ -11,7 +11,7 @@ from deap.tools import selection
 
 from backtest.search.genes import Genome, Options, Values
 from backtest.search.variation import Variation
-from features.backend import Floats
+from features.arrays import Floats
 
 _TOURNAMENT = 4
 _NUDGES = 6  # further mutations of a child that was tried before, until a random one takes its place

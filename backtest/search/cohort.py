@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from backtest.search.trials import Block
 from backtest.simulation.metrics import METRICS
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 
 
 class Cohort(NamedTuple):

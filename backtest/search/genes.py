@@ -13,7 +13,7 @@ import numpy as np
 from backtest.errors import InputError, unknown
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of
 from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window
-from features.backend import Floats
+from features.arrays import Floats
 from features.durations import SECOND, format_duration, parse_duration, to_bars
 
 Values = tuple[Value, ...]

@@ -5,7 +5,7 @@ import math
 from backtest.search.genes import Genome, Values
 from backtest.simulation.metrics import metrics_dict
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 
 
 class Individual:

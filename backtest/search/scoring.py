@@ -10,7 +10,7 @@ import numpy as np
 from backtest.errors import InputError, finite_number, unknown, whole_number
 from backtest.simulation.metrics import METRICS, metrics_dict
 from backtest.strategy.base import describe_fault, file_of
-from features.backend import Floats
+from features.arrays import Floats
 
 Goal = str | Callable[[Mapping[str, float]], float]
 Objective = Goal | Sequence[Goal]

@@ -10,7 +10,7 @@ from deap.tools import emo
 from numpy.typing import NDArray
 
 from backtest.search.cohort import Cohort
-from features.backend import Floats
+from features.arrays import Floats
 from features.jit import kernel
 
 Rows = NDArray[np.intp]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from backtest.search.genes import Genome, Grid, Options, Values
 from backtest.simulation.metrics import METRICS
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 
 Column = dict[str, Any]
 """A parameter, as JSON can hold it: {"name", "kind"}, the kind being "int", "float", "choice" (with "options") or

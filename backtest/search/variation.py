@@ -18,7 +18,7 @@ from deap.tools import crossover, mutation
 from numba.core import types
 from numba.extending import overload_method
 
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 from features.jit import call_at, helper, kernel
 
 CROSSOVER_RATE = 0.9

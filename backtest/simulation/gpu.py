@@ -15,12 +15,13 @@ from backtest.simulation.signals import Questions, Signals
 from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES
 from backtest.strategy.base import Params
-from features.backend import Floats, Selection
+from features.arrays import Floats
+from features.compiler.backend import Selection
 from features.gpu.backend import MAX_CANDIDATES
+from features.gpu.codegen import read_source, with_prelude
 from features.gpu.evaluator import GpuEvaluator
 from features.gpu.runtime import Gpu
 from features.gpu.selection import DeviceSelection, PackedSelection
-from features.gpu.sources import read_source, with_prelude
 from features.gpu.translate import Translator
 
 CHUNK_BYTES = 32 * 2**20

@@ -8,7 +8,7 @@ import numpy as np
 from backtest.errors import InputError, finite_number, unknown
 from backtest.simulation.pricing import Market
 from backtest.strategy.base import Strategy
-from features.backend import Floats
+from features.arrays import Floats
 from features.durations import format_duration, parse_duration
 from features.series import TIME
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.simulation import trade_loop as loop
 from backtest.simulation.job import Job
-from features.backend import Floats
+from features.arrays import Floats
 
 METRICS = (
     *("final_equity", "total_return", "cagr", "volatility", "sharpe", "sortino", "max_drawdown", "calmar"),

@@ -17,9 +17,9 @@ from backtest.simulation.signals import find_signals
 from backtest.simulation.simulator import Simulator
 from backtest.strategy.base import Params, rules_for
 from backtest.strategy.rules import Level, Side
-from features.backend import Floats
+from features.arrays import Floats
+from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
-from features.evaluator import Evaluator
 from features.series import TIME, Bars
 
 Facts = dict[str, Any]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.backend import Floats
+from features.arrays import Floats
 from features.jit import helper
 
 LEVEL_KINDS = (None, "price", "distance", "fraction", "risk")

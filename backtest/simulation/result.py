@@ -7,7 +7,7 @@ import pandas as pd
 
 from backtest.simulation import trade_loop as loop
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

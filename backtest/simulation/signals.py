@@ -12,9 +12,10 @@ from backtest.simulation.pricing import LEVEL_KINDS
 from backtest.simulation.trade_loop import AT_OPEN, LIMIT, TRIGGER
 from backtest.strategy.base import Params, rules_for
 from backtest.strategy.rules import Side
-from features.backend import Floats, Selection
-from features.batch import Query
-from features.evaluator import Evaluator
+from features.arrays import Floats
+from features.compiler.backend import Selection
+from features.compiler.batches import Query
+from features.compiler.evaluator import Evaluator
 from features.series import Bars
 
 _Selection = TypeVar("_Selection")

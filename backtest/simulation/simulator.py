@@ -14,9 +14,10 @@ from backtest.simulation.signals import Signals, find_signals
 from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES, trade_all
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.rules import Level, Rules, Side
-from features.backend import Floats, Selection
+from features.arrays import Floats
+from features.compiler.backend import Selection
+from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
-from features.evaluator import Evaluator
 
 _NO_LOG, _NO_EQUITY = np.empty((0, LOG_SIZE)), np.empty(0)
 

@@ -19,7 +19,7 @@ from backtest.simulation.signal_bits import (
     next_set,
     next_signal,
 )
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 from features.jit import helper, hot_helper, kernel
 
 # The settings of a side. A MAX_HOLD or RISK_SHARE of 0 is none, and MARGIN is 1 / leverage.

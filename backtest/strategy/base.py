@@ -15,7 +15,7 @@ from backtest.errors import InputError, unknown
 from backtest.strategy.parameters import Parameter, Value, Window
 from backtest.strategy.rules import Rules, Side
 from features.durations import Counted, to_bars
-from features.series import Bars
+from features.series import Bars, timeline_of
 
 Params = dict[str, Value]
 
@@ -68,10 +68,11 @@ def default_params(parameters: Mapping[str, Parameter[object]], timeframe: int |
 
 def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: int) -> Rules:
     """Calls the trader's `rules`, and returns them with their durations in bars."""
-    bars._start_again()
+    timeline = timeline_of(bars)
+    timeline.start_again()
     try:
         # Only a strategy that is known to use longer bars pays for marking its durations.
-        instance, resamples = strategy(), bool(bars._longer)
+        instance, resamples = strategy(), bool(timeline.longer)
         instance.__dict__.update(_with_durations_marked(strategy, params, timeframe) if resamples else params)
         rules = instance.rules(bars)
         if type(rules) is not Rules:
@@ -81,7 +82,7 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
         fault = describe_fault(error, file_of(strategy.rules))
         values = ", ".join(f"{name}={value!r}" for name, value in params.items()) or "none"
         raise InputError(f"The strategy {strategy.__name__} failed{fault}\nParameters: {values}") from error
-    if bars._longer and not resamples:
+    if timeline.longer and not resamples:
         return rules_for(strategy, params, bars, timeframe)
     if long is rules._long and short is rules._short:
         return rules

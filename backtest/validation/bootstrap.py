@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from features.backend import Floats
+from features.arrays import Floats
 
 CONFIDENCE = 0.9
 _RESAMPLES = 1_000

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from features.backend import Floats
+from features.arrays import Floats
 
 _NORMAL = NormalDist()
 

@@ -22,7 +22,7 @@ from backtest.validation.sensitivity import sensitivity
 from backtest.validation.splits import Legs, Span
 from backtest.validation.timing import SHUFFLES, compare_with_random_timing
 from backtest.validation.verdict import Verdict, judge
-from features.backend import Floats
+from features.arrays import Floats
 
 Evidence = dict[str, Any]
 

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from features.backend import Floats
+from features.arrays import Floats
 
 BLOCKS = 16
 

@@ -25,8 +25,8 @@ from backtest.simulation import trade_loop as loop
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
 from backtest.validation.splits import Legs, legs_in
-from features.backend import Floats, Ints
-from features.custom import already_checked
+from features.arrays import Floats, Ints
+from features.indicators.custom import already_checked
 from features.series import TIME
 
 SHUFFLES = 100

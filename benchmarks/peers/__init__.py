@@ -8,7 +8,7 @@ import numpy as np
 
 from backtest.strategy.base import Params
 from benchmarks.workloads import Indicators, Market, Signals, Workload
-from features.backend import Floats
+from features.arrays import Floats
 
 Row = tuple[float, float, float]
 """The number of trades, the Sharpe ratio a year, and the largest drawdown."""

@@ -8,12 +8,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from features.backend import Floats, Ints, Selection
-from features.cpu import marking, scans, smoothing
-from features.cpu.assembly import assemble
-from features.cpu.formulas import TILE, Machine, run_steps
+from features.arrays import Floats, Ints
+from features.compiler.backend import Selection
+from features.compiler.programs import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
+from features.cpu import conditions, scans, smoothing
+from features.cpu.bytecode import assemble
+from features.cpu.interpreter import TILE, Machine, run_steps
 from features.cpu.vectors import WIDTH
-from features.program import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
 
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
@@ -64,7 +65,7 @@ class CpuBackend:
         if stored.formula:
             places = np.zeros((len(addresses), 2), dtype=np.int64)
             places[:, 1] = addresses[:, stored.slot]
-            marking.read_values(self._machine((stored.formula,)), addresses, constants, places, 1, bars)
+            conditions.read_values(self._machine((stored.formula,)), addresses, constants, places, 1, bars)
         elif stored.op in ("smooth", CHECKPOINTS):
             thin = stored.op == CHECKPOINTS
             kernel, lanes = (smoothing.fill_checkpoints, WIDTH) if thin else (smoothing.fill_smooth, smoothing.LANES)
@@ -87,7 +88,7 @@ class CpuBackend:
         bits = np.zeros((len(addresses), len(program.queries), (self.bars + 63) // 64), dtype=np.uint64)
         if terms:
             plans = np.empty((len(addresses), len(terms), 3), dtype=np.int64)
-            marking.mark_bars(self._machine(terms), addresses, constants, queries, start, self.bars, bits, plans)
+            conditions.mark_bars(self._machine(terms), addresses, constants, queries, start, self.bars, bits, plans)
         for query, earlier in repeats:
             bits[:, query] = bits[:, earlier]
         sizes = np.zeros(bits.shape[:2], dtype=np.int64)
@@ -99,7 +100,7 @@ class CpuBackend:
         for index, formulas in valued:
             strips = bits[0, index].ctypes.data + bits.strides[0] * np.arange(len(bits))
             places = np.column_stack([strips, values.ctypes.data + 8 * starts[:, index]])
-            marking.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self.bars)
+            conditions.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self.bars)
         return Selection(bits, starts, values)
 
     def _memory(self, floats: int) -> Floats:
@@ -135,11 +136,11 @@ def _aligned(array: Floats) -> int:
 @lru_cache(maxsize=256)
 def _conditions(program: Program) -> tuple[tuple[Formula, ...], Ints, list[tuple[int, int]]]:
     """All the terms; the `queries` of `mark_bars`; and (query, earlier one) where a condition repeats."""
-    conditions = [query.terms for query in program.queries]
+    wanted = [query.terms for query in program.queries]
     terms: list[Formula] = []
     queries, repeats = [], []
-    for index, condition in enumerate(conditions):
-        if (earlier := conditions.index(condition)) == index and condition:
+    for index, condition in enumerate(wanted):
+        if (earlier := wanted.index(condition)) == index and condition:
             queries.append((index, len(terms), len(terms) + len(condition)))
             terms += condition
         elif condition:  # one side's exit is often the other's entry

@@ -12,7 +12,7 @@ and no value outside the window enters it. Sums are of distances from the anchor
 
 import numpy as np
 
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 from features.jit import floats_at, helper, kernel
 
 SUMS, SQUARES, PRODUCTS, MAXIMA, MINIMA = range(5)
@@ -22,7 +22,7 @@ _TILE = 512
 
 
 @helper
-def _fold(kind: int, total: float, value: float, anchor: float, other: float, other_anchor: float) -> float:
+def fold(kind: int, total: float, value: float, anchor: float, other: float, other_anchor: float) -> float:
     if kind == SUMS:
         return total + (value - anchor)
     if kind <= PRODUCTS:
@@ -43,14 +43,14 @@ def fill_tables(kind: int, rows: Ints, blocks: Floats, bars: int) -> None:
             empty = 0.0 if kind <= PRODUCTS else x0
             total = empty
             for i in range(anchor, min(anchor + block, bars)):
-                total = _fold(kind, total, x[i], x0, y[i], y0)
+                total = fold(kind, total, x[i], x0, y[i], y0)
                 ahead[i] = total
             total = empty
             for j in range(anchor, max(anchor - block, -1), -1):
-                total = _fold(kind, total, x[j], x0, y[j], y0)
+                total = fold(kind, total, x[j], x0, y[j], y0)
                 near[j] = total
             for j in range(anchor - block, max(anchor - 2 * block, -1), -1):
-                total = _fold(kind, total, x[j], x0, y[j], y0)
+                total = fold(kind, total, x[j], x0, y[j], y0)
                 far[j] = total
 
 
@@ -60,7 +60,7 @@ def _is_gap(kind: int, a: float, b: float) -> bool:
 
 
 @helper
-def _next_state(kind: int, state: float, a: float, b: float) -> float:
+def next_state(kind: int, state: float, a: float, b: float) -> float:
     """A recurrence starts with a missing state, and keeps its state over a gap."""
     if kind == ACCUMULATE and a == 1.0:  # the sum of b since a was true
         state = np.nan
@@ -80,7 +80,7 @@ def fill_recurrences(kind: int, rows: Ints, constants: Floats, bars: int) -> Non
     for job in range(len(rows)):
         a, b, out, state = floats_at(rows[job, 0]), floats_at(rows[job, 1]), floats_at(rows[job, 2]), np.nan
         for i in range(bars):
-            state = _next_state(kind, state, a[i], b[i])
+            state = next_state(kind, state, a[i], b[i])
             out[i] = np.nan if _is_gap(kind, a[i], b[i]) else state
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
 from features.cpu.vectors import WIDTH, load, store
 from features.jit import bits_of, float_of, floats_at, helper, kernel
 

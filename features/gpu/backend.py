@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from features.backend import Floats, Ints
+from features.arrays import Floats, Ints
+from features.compiler.programs import LOOKBACKS, RECURRENCES, TABLE_KINDS, Program, Stored
+from features.gpu.codegen import LINE, Generated, fill_source, scan_source, select_source
 from features.gpu.runtime import BLOCK, DeviceArray, Gpu
 from features.gpu.selection import DeviceSelection, starts_of
-from features.gpu.sources import LINE, Generated, fill_source, scan_source, select_source
-from features.program import LOOKBACKS, RECURRENCES, TABLE_KINDS, Program, Stored
 
 MAX_CANDIDATES = 4096
 _MAX_ROWS = 2**15  # on short series, the bookkeeping of more would cost more than it saves

@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from features.backend import Floats
-from features.batch import Batch, Query, group_by_shape
-from features.evaluator import Evaluator
+from features.arrays import Floats
+from features.compiler.batches import Batch, Query, group_by_shape
+from features.compiler.evaluator import Evaluator
 from features.gpu.backend import GpuBackend
 from features.gpu.runtime import DeviceArray, Gpu, OutOfMemory
 from features.gpu.selection import DeviceSelection

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features import classics
-from features import indicators as f
-from features.backend import Floats, Selection
-from features.batch import Query
+from features.arrays import Floats
+from features.compiler.backend import Selection
+from features.compiler.batches import Query
+from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.errors import DeviceError
-from features.evaluator import Evaluator
 from features.gpu.evaluator import GpuEvaluator
 from features.gpu.runtime import Gpu, start_gpu
+from features.indicators import basic as f
+from features.indicators import technical
 from features.series import Bars, Series
 
 QUICK_BARS = 1_301
@@ -70,10 +71,10 @@ def every_operator(bars: Bars, window: int) -> dict[str, Series]:
         "log": f.log(turnover - 500.0),
         "correlation": f.correlation(close, volume, window),
         "value_when": f.value_when(heavy, close),
-        "take": Series("take", (close, f.value_when(heavy, bars._position())), bars),
-        "obv": classics.obv(bars),
-        "cci": classics.cci(bars, window),
-        "supertrend": classics.supertrend(bars, window, 1.0).line,
+        "take": Series("take", (close, f.value_when(heavy, close.timeline.position())), close.timeline),
+        "obv": technical.obv(bars),
+        "cci": technical.cci(bars, window),
+        "supertrend": technical.supertrend(bars, window, 1.0).line,
     }
 
 

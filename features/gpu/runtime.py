@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from features.errors import DeviceError
-from features.gpu import advice
+from features.gpu import troubleshooting
 
 DeviceArray: TypeAlias = Any
 """A `cupy.ndarray`. It serves only as memory: slices of it are views, and CuPy's own arithmetic is never used."""
@@ -68,7 +68,7 @@ def versions() -> tuple[str, str]:
     """Of CuPy and the CUDA runtime that it was built with. This needs no driver."""
     cupy = _import_cupy()
     with _explained():
-        return cupy.__version__, advice.version_text(cupy.cuda.runtime.runtimeGetVersion())
+        return cupy.__version__, troubleshooting.version_text(cupy.cuda.runtime.runtimeGetVersion())
 
 
 def count_cards() -> int:
@@ -80,7 +80,7 @@ def count_cards() -> int:
 def start_gpu() -> "Gpu":
     """The card that CuPy had selected when this was first called, which starts CUDA."""
     if _forbidden:
-        raise DeviceError(advice.CPU_WORKER)
+        raise DeviceError(troubleshooting.CPU_WORKER)
     gpu = _first_gpu()
     gpu.check_process()
     return gpu
@@ -110,7 +110,7 @@ class Gpu:
 
     def check_process(self) -> None:
         if self._process != os.getpid():
-            raise DeviceError(advice.FORKED)
+            raise DeviceError(troubleshooting.FORKED)
 
     def used_bytes(self) -> int:
         with self._selected():
@@ -179,8 +179,8 @@ class Gpu:
 
 
 def _import_cupy() -> Any:
-    if not advice.has_cupy():
-        raise DeviceError(advice.why_no_cupy())
+    if not troubleshooting.has_cupy():
+        raise DeviceError(troubleshooting.why_no_cupy())
     with _explained():
         import cupy
     return cupy
@@ -191,8 +191,8 @@ def _explained(request: int = 0) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not (isinstance(error, MemoryError) or advice.cuda_status(error) == _OUT_OF_MEMORY):
-            raise DeviceError(advice.explain(error)) from error
+        if not (isinstance(error, MemoryError) or troubleshooting.cuda_status(error) == _OUT_OF_MEMORY):
+            raise DeviceError(troubleshooting.explain(error)) from error
         raise OutOfMemory(request) from error
 
 

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from features.backend import Floats, Ints, Selection
+from features.arrays import Floats, Ints
+from features.compiler.backend import Selection
 from features.gpu.runtime import DeviceArray, Gpu
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from features.backend import Floats
+from features.arrays import Floats
 from features.jit import count_bits, lowest_bit
 
 INT, WORD, FLOAT, BOOL, VOID = "Int", "Word", "double", "bool", "void"

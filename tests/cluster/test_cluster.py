@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 import cli
 import features as f
 from backtest import Backtest, Engine, InputError, Int, Rules, Side, Strategy, WorkerError
-from backtest.execution import process
-from backtest.execution.cluster import remote, scheduler
+from backtest.execution import worker_process
+from backtest.execution.dask import remote, scheduler
 from backtest.runs.store.reading import Store
 from tests.execution.support import (
     CANDIDATES,
@@ -85,7 +85,7 @@ def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(cluster, mo
         return submit(self, worker, function, *args)
 
     monkeypatch.setattr(scheduler.Scheduler, "submit", spy)
-    monkeypatch.setattr("backtest.execution.cluster.mode._MOST_LOSSES", 2)
+    monkeypatch.setattr("backtest.execution.dask.cluster._MOST_LOSSES", 2)
     markets = [TEST, Backtest(Moody, random_bars(1, len(BARS), price=1000))]
     expected = list(map(on_cpu, markets))
 
@@ -139,7 +139,9 @@ def test_a_worker_keeps_no_pool_for_an_engine_that_is_closed_or_silent(cluster):
     ],
 )
 def test_a_candidate_that_raises_hangs_or_crashes_is_named_and_the_dask_worker_lives(cluster, level, error, message):
-    cluster.run_on_worker(f"import {process.__name__} as p; p._MOST_DEATHS = p._MOST_HANGS = 2")  # each costs a spawn
+    cluster.run_on_worker(
+        f"import {worker_process.__name__} as p; p._MOST_DEATHS = p._MOST_HANGS = 2"
+    )  # each costs a spawn
     engine = Engine(cluster=cluster.address, device="cpu", timeout=1 if level == -2 else None)
     with engine, pytest.raises(error, match=message):
         TEST.run_many([{"level": level}], engine=engine)
@@ -183,7 +185,7 @@ def test_a_worker_with_other_code_or_none_is_refused(cluster, tmp_path):
     with cluster.paused():
         worker = cluster.add_worker(tmp_path / "copy")
         cluster.run_on_worker(f"import {remote.__name__} as r; r.fingerprint()", worker)
-        with (tmp_path / "copy/features/indicators.py").open("a") as file:
+        with (tmp_path / "copy/features/indicators/basic.py").open("a") as file:
             file.write("# edited under a running worker\n")
         with pytest.raises(WorkerError, match=r"A Dask worker has other versions.*evoback's code"):
             Engine(cluster=cluster.address)

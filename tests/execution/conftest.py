@@ -1,14 +1,14 @@
 import pytest
 
-from backtest.execution import crew
+from backtest.execution import worker_group
 from tests.support.processes import children
 
 
 @pytest.fixture(params=["fork", "spawn"])
 def start_method(request, monkeypatch):
     if request.param == "spawn":
-        monkeypatch.setattr(crew, "can_fork", lambda: False)
-    elif not crew.can_fork():
+        monkeypatch.setattr(worker_group, "can_fork", lambda: False)
+    elif not worker_group.can_fork():
         pytest.skip("this system does not fork")
     return request.param
 

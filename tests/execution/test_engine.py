@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from backtest import Backtest, DeviceError, Engine, InputError, WorkerError
-from backtest.diagnosis.timing import random_candidates
+from backtest.diagnosis.benchmark import random_candidates
 from backtest.execution.engine import usable_cores
 from backtest.strategy.loading import builtin_names
 from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, needs_proc, on_cpu, start_script
@@ -158,10 +158,10 @@ def test_a_strategy_in_a_script_on_stdin_works_and_its_prints_stay_off_stdout(st
 import os
 import features as f
 from backtest import *
-from backtest.execution import crew
+from backtest.execution import worker_group
 from tests.support.bars import random_bars
 
-crew.can_fork = lambda: {start_method == "fork"}
+worker_group.can_fork = lambda: {start_method == "fork"}
 PARENT = os.getpid()
 
 class Notebook(Strategy):

@@ -14,11 +14,11 @@ pytestmark = needs_proc
 _SCRIPT = """
 import ctypes, os, pathlib, signal, sys, threading, time
 from backtest import Engine
-from backtest.execution import crew
+from backtest.execution import worker_group
 from tests.execution.support import CANDIDATES, backtest_with
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background inherits it ignored
-crew.can_fork = lambda: {fork}
+worker_group.can_fork = lambda: {fork}
 
 def stay_busy(*_):
     pathlib.Path({folder!r}, str(os.getpid())).touch()

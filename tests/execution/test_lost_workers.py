@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from backtest import Engine, InputError, WorkerError
-from backtest.execution import sharing, tasks
-from backtest.execution.process import WorkerLost, WorkerProcess
+from backtest.execution import shared_job, tasks
+from backtest.execution.engine import dispatcher_of
+from backtest.execution.worker_process import WorkerLost, WorkerProcess
 from tests.execution.support import (
     CANDIDATES,
     assert_same_bits,
@@ -43,7 +44,7 @@ def test_many_deaths_still_give_each_candidate_exactly_one_result(tmp_path):
     test = backtest_with(hook)
     with Engine(workers=3, device="cpu") as engine:
         task = tasks.Simulate(np.arange(len(CANDIDATES)), CANDIDATES)
-        results = engine._mode.pool.run(test._job, CANDIDATES, tasks.split(task, 4))
+        results = dispatcher_of(engine).mode.pool.run(test._job, CANDIDATES, tasks.split(task, 4))
     assert len(list(tmp_path.iterdir())) == 13
     assert sorted(np.concatenate([each.members for each in results])) == list(range(len(CANDIDATES)))
     expected = Engine(workers=1, device="cpu")._tally(test._job, CANDIDATES)
@@ -135,6 +136,6 @@ def test_a_worker_cannot_return_too_little_without_an_error(reply, monkeypatch):
 
 @quietly
 def test_workers_that_never_survive_their_start_end_the_run(monkeypatch):
-    monkeypatch.setattr(sharing.JobHandle, "open", die)
+    monkeypatch.setattr(shared_job.JobHandle, "open", die)
     with Engine(workers=2, device="cpu") as engine, pytest.raises(WorkerError, match="lost while starting"):
         backtest_with().run_many(CANDIDATES, engine=engine)

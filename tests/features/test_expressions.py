@@ -6,10 +6,10 @@ import pytest
 
 import features
 from backtest import InputError
-from features.batch import group_by_shape
+from features.compiler.batches import group_by_shape
+from features.compiler.evaluator import Evaluator
+from features.compiler.programs import CHECKPOINTS, compile_program
 from features.cpu import backend
-from features.evaluator import Evaluator
-from features.program import CHECKPOINTS, compile_program
 from tests.support.bars import random_bars, with_holes
 from tests.support.reference_features import bars_of
 from tests.support.strategies import STEPWISE, RandomExpressions, compute

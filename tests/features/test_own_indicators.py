@@ -10,7 +10,7 @@ import talib
 
 import features as f
 from backtest import Backtest, Engine, InputError, Int, Rules, Side, load_strategy
-from backtest.execution import crew
+from backtest.execution import worker_group
 from tests.support.bars import random_bars
 from tests.support.strategies import compute, strategy_of
 
@@ -143,7 +143,7 @@ class Own(Strategy):
 @pytest.mark.parametrize("spawned", [False, True])
 def test_a_numba_function_in_a_strategy_file_reaches_workers(spawned, tmp_path, monkeypatch):
     if spawned:
-        monkeypatch.setattr(crew, "can_fork", lambda: False)
+        monkeypatch.setattr(worker_group, "can_fork", lambda: False)
     (tmp_path / "own.py").write_text(FILE)
     test, candidates = Backtest(load_strategy(tmp_path / "own.py"), BARS), [{"lag": lag} for lag in range(1, 21)]
     same = strategy_of(lambda kit, b, lag: Rules(long=Side(b.close > b.close.shift(lag), max_hold=3)), lag=Int(1, 20))

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import features as f
+from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
-from features.evaluator import Evaluator
 
 BARS = 2_100  # four whole tiles, which take the short cut, and part of a fifth
 NOISE = np.random.RandomState(0).standard_normal(BARS)

@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 
 from backtest import DeviceError
-from features.gpu.survey import survey_cards
+from features.gpu.cards import list_cards
 from tests.gpu.support import using_stand_in
 
 _CARDS = ["stand-in", pytest.param("real", marks=pytest.mark.gpu)]
@@ -13,7 +13,7 @@ _CARDS = ["stand-in", pytest.param("real", marks=pytest.mark.gpu)]
 @cache
 def _why_no_card():
     try:
-        survey_cards()
+        list_cards()
     except DeviceError as error:
         return str(error)
     return None

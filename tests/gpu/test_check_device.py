@@ -8,11 +8,11 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from backtest.diagnosis import checks, timing
+from backtest.diagnosis import benchmark, checks
 from backtest.execution import modes
 from backtest.simulation.parity import sample_job
 from cli import app
-from features.gpu import advice
+from features.gpu import troubleshooting
 from tests.execution.support import ROOT
 
 
@@ -60,15 +60,15 @@ def test_a_busy_card_hides_no_other_and_one_reserved_for_a_single_process_passes
 def test_a_mode_with_other_results_gets_no_timing(stand_in, monkeypatch):
     tally = modes.Hybrid.tally
     monkeypatch.setattr(modes.Hybrid, "tally", lambda *args: tally(*args) * (1 + 2**-52))
-    monkeypatch.setattr(timing, "_MODES", timing._MODES[:2])
+    monkeypatch.setattr(benchmark, "_MODES", benchmark._MODES[:2])
     with pytest.raises(timing.DeviceError, match="differ from the CPU's in this mode: hybrid"):
-        timing.time_modes(sample_job(301), 5)
+        benchmark.time_modes(sample_job(301), 5)
 
 
 @pytest.mark.parametrize(("driver", "extra"), [(None, "cuda12"), (12_080, "cuda12"), (13_000, "cuda13")])
 def test_without_cupy_it_names_the_extra_that_suits_the_driver(monkeypatch, driver, extra):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.setattr(advice, "driver_version", lambda: driver)
+    monkeypatch.setattr(troubleshooting, "driver_version", lambda: driver)
     plain, insisting = check_device(), check_device("--require-gpu", "--json")
     assert (plain.exit_code, insisting.exit_code) == (0, 3)
     assert f"poetry install --extras {extra}" in plain.stdout
@@ -79,7 +79,7 @@ def test_without_cupy_it_names_the_extra_that_suits_the_driver(monkeypatch, driv
 @pytest.mark.parametrize("command", ["backtest", "optimize"])
 def test_insisting_on_cuda_without_a_driver_exits_with_status_3(stand_in, monkeypatch, command):
     stand_in.set(fault="driver")
-    monkeypatch.setattr(advice, "driver_version", lambda: None)
+    monkeypatch.setattr(troubleshooting, "driver_version", lambda: None)
     result = CliRunner().invoke(app, [command, "--device", "cuda"])
     assert result.exit_code == 3
     assert "No NVIDIA driver is installed. Install one" in result.stderr

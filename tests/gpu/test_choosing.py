@@ -8,8 +8,9 @@ import pytest
 
 import features as f
 from backtest import DeviceError, Engine
-from backtest.execution import automatic, modes
-from features.gpu import advice, runtime, sources
+from backtest.execution import device_choice, modes
+from backtest.execution.engine import dispatcher_of
+from features.gpu import codegen, runtime, troubleshooting
 from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, needs_proc, on_cpu
 from tests.support.bars import random_bars
 from tests.support.processes import children
@@ -38,7 +39,7 @@ def test_build_features_runs_where_it_is_told(stand_in, device, launches):
 
 def test_one_backtest_on_auto_does_not_even_import_cupy(stand_in):
     with Engine(workers=1) as engine:
-        engine._record(backtest_with()._job, {"level": 9})
+        dispatcher_of(engine).record(backtest_with()._job, {"level": 9})
         assert engine.device == "cpu"
         assert str(engine) == "in process on the CPU, 1 worker. One backtest does not repay starting the GPU."
     assert stand_in.events() == []
@@ -60,7 +61,7 @@ def test_one_backtest_on_auto_does_not_even_import_cupy(stand_in):
 def test_without_a_usable_gpu_cuda_fails_and_auto_says_why(stand_in, monkeypatch, settings, driver, message):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(advice, "driver_version", lambda: driver)
+    monkeypatch.setattr(troubleshooting, "driver_version", lambda: driver)
     before, test = children(), backtest_with()
     with pytest.raises(DeviceError, match=message):
         Engine(workers=2, device="cuda")
@@ -79,7 +80,7 @@ def test_a_fused_multiply_add_fails_the_parity_check(stand_in, monkeypatch):
     fused = "__builtin_fma(value - state, weight, state)"
     monkeypatch.setattr(
         "features.gpu.backend.scan_source",
-        lambda: sources.scan_source().replace("(value - state) * weight + state", fused),
+        lambda: codegen.scan_source().replace("(value - state) * weight + state", fused),
     )
     with pytest.raises(DeviceError, match=r"same numbers as the CPU \(ema, supertrend\)"):
         average("cuda")
@@ -123,7 +124,7 @@ def test_a_long_search_keeps_the_faster_device_and_its_results_never_change(stan
 
     for mode in (modes.Cpu, modes.Hybrid):
         monkeypatch.setattr(mode, "tally", counting(mode.tally))
-    monkeypatch.setattr(automatic, "perf_counter", lambda: 0.2 * done.total() - 0.1 * done[faster])
+    monkeypatch.setattr(device_choice, "perf_counter", lambda: 0.2 * done.total() - 0.1 * done[faster])
     with Engine(workers=2) as engine:
         for _ in range(12):
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), expected)

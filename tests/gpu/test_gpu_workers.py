@@ -5,7 +5,7 @@ import os
 import pytest
 
 from backtest import DeviceError, Engine, InputError, WorkerError
-from backtest.execution import seats
+from backtest.execution import gpu_allocation
 from features.gpu.runtime import Card
 from tests.execution.support import CANDIDATES, assert_same_bits, at_level, backtest_with, corrupt, die, on_cpu
 
@@ -37,12 +37,12 @@ def test_a_lost_worker_is_replaced_on_its_card_and_an_exception_names_its_candid
 
 def test_the_survey_opens_no_card_but_those_asked_for(stand_in):
     stand_in.set(busy=0)
-    assert [card.name for card in seats.survey_cards([1])] == ["Stand-in 1"]
+    assert [card.name for card in gpu_allocation.list_cards([1])] == ["Stand-in 1"]
     assert [event["card"] for event in stand_in.events("context")] == [1]
 
 
 def test_a_worker_that_lands_on_another_card_is_an_error(stand_in, monkeypatch):
-    monkeypatch.setattr(seats, "visible_name", lambda card: "0")
+    monkeypatch.setattr(gpu_allocation, "visible_name", lambda card: "0")
     with pytest.raises(DeviceError, match=r"The worker for GPU 1 .* opened another card"):
         Engine(gpus="1")
 
@@ -64,9 +64,9 @@ def test_a_card_that_cannot_be_had_is_an_error(stand_in, fault, gpus, message):
 
 def plan(monkeypatch, free, workers=None, workers_per_gpu=None, cores=8):
     cards = [Card(index, "Card", "9.0", str(index), 80 * GIB, int(each * GIB)) for index, each in enumerate(free)]
-    monkeypatch.setattr(seats, "survey_cards", lambda wanted: cards)
+    monkeypatch.setattr(gpu_allocation, "list_cards", lambda wanted: cards)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    planned = seats.plan_seats("all", workers, workers_per_gpu, cores)
+    planned = gpu_allocation.plan_seats("all", workers, workers_per_gpu, cores)
     return [(seat.visible, seat.allowance / GIB) for seat in planned]
 
 

@@ -8,15 +8,16 @@ import pytest
 
 import features as f
 from backtest import DeviceError, Engine, WorkerError
-from backtest.execution import crew, tasks
-from backtest.execution.process import WorkerProcess
+from backtest.execution import tasks, worker_group
+from backtest.execution.engine import dispatcher_of
+from backtest.execution.worker_process import WorkerProcess
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job
 from features.gpu.runtime import start_gpu
 from tests.execution.support import CANDIDATES, assert_same_bits, at_level, backtest_with, die, hang, on_cpu
 from tests.support.bars import random_bars
 
-pytestmark = pytest.mark.skipif(not crew.can_fork(), reason="this system does not fork")
+pytestmark = pytest.mark.skipif(not worker_group.can_fork(), reason="this system does not fork")
 
 
 def use_our_gpu(*_):
@@ -46,7 +47,7 @@ def test_the_pool_forks_before_cuda_starts_and_no_worker_touches_it(stand_in, mo
 
 @pytest.mark.parametrize("forks", [True, False])
 def test_it_works_when_the_caller_has_used_the_gpu_already(card, monkeypatch, forks):
-    monkeypatch.setattr(crew, "can_fork", lambda: forks)
+    monkeypatch.setattr(worker_group, "can_fork", lambda: forks)
     held, test = use_cupy(), backtest_with()
     with Engine(workers=2, device="cuda") as engine:
         assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
@@ -95,7 +96,7 @@ def test_a_worker_lost_after_cuda_started_is_replaced(card):
     test = backtest_with()
     with Engine(workers=2, device="cuda") as engine:
         test.run_many(CANDIDATES, engine=engine)
-        os.kill(engine._mode._pool._crew.workers[0].pid, signal.SIGKILL)
+        os.kill(dispatcher_of(engine).mode._pool._crew.workers[0].pid, signal.SIGKILL)
         with pytest.warns(RuntimeWarning, match="Another takes its place"):
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
 

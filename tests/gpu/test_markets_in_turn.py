@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from backtest import Backtest, Engine
-from backtest.execution import automatic, modes
+from backtest.execution import device_choice, modes
 from features.gpu.runtime import start_gpu
 from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import random_bars
@@ -64,7 +64,7 @@ def test_auto_comes_to_a_verdict_on_markets_of_any_length(stand_in, monkeypatch,
 
     for mode in (modes.Cpu, modes.Hybrid):
         monkeypatch.setattr(mode, "tally", timed(mode.tally))
-    monkeypatch.setattr(automatic, "perf_counter", clock.total)
+    monkeypatch.setattr(device_choice, "perf_counter", clock.total)
     used = []
     with Engine(workers=1) as engine:
         for _ in range(12):

@@ -6,7 +6,7 @@ import pytest
 
 import features as f
 from backtest import Backtest, DeviceError, Engine
-from backtest.diagnosis.timing import random_candidates
+from backtest.diagnosis.benchmark import random_candidates
 from backtest.simulation import gpu as gpu_simulators
 from backtest.simulation.parity import sample_job
 from backtest.simulation.simulator import Simulator

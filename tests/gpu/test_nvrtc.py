@@ -5,16 +5,16 @@ import re
 import pytest
 
 from backtest import Backtest
-from backtest.diagnosis.timing import random_candidates
+from backtest.diagnosis.benchmark import random_candidates
 from backtest.simulation.gpu import trade_source
 from backtest.simulation.signals import Questions
 from backtest.strategy.loading import builtin_names
-from features.batch import group_by_shape
+from features.compiler.batches import group_by_shape
+from features.compiler.programs import compile_program
 from features.cpu.operators import OPERATORS
+from features.gpu.codegen import fill_source, scan_source, select_source
 from features.gpu.parity import every_operator
 from features.gpu.runtime import OPTIONS
-from features.gpu.sources import fill_source, scan_source, select_source
-from features.program import compile_program
 from features.series import Bars
 from tests.gpu.nvrtc import compile_cuda
 from tests.support.bars import random_bars

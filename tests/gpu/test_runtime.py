@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from backtest import DeviceError
+from features.gpu.codegen import with_prelude
 from features.gpu.runtime import OutOfMemory, start_gpu
-from features.gpu.sources import with_prelude
 
 SOURCE = with_prelude("""
 KERNEL scale(double* values, Int count, double by) { if (thread_number() < count) values[thread_number()] *= by; }

@@ -10,13 +10,14 @@ import pytest
 import features as f
 from backtest import Backtest, Costs, Engine, InputError, Int, Level, Rules, Side
 from backtest.data.demo import demo_bars
-from backtest.diagnosis.timing import random_candidates
+from backtest.diagnosis.benchmark import random_candidates
+from backtest.execution.engine import dispatcher_of
 from backtest.simulation.parity import SAMPLE_CANDIDATES, order_job, sample_job
 from backtest.simulation.simulator import Simulator
 from backtest.simulation.trade_loop import AMBIGUOUS, ENTERED_INSIDE, REASON, REASONS, REFUSED
 from backtest.strategy.loading import builtin_names
+from features.gpu.cards import list_cards
 from features.gpu.parity import every_operator, same_bits
-from features.gpu.survey import survey_cards
 from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import candles, random_bars, with_holes
 from tests.support.mixed import assert_finds_what_one_process_does
@@ -27,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("lasting_card")
 
 @pytest.fixture(scope="module")
 def engines(lasting_card):
-    two_workers = {"gpus": "0,1", "workers_per_gpu": 1} if survey_cards()[1:] else {"gpus": "0", "workers_per_gpu": 2}
+    two_workers = {"gpus": "0,1", "workers_per_gpu": 1} if list_cards()[1:] else {"gpus": "0", "workers_per_gpu": 2}
     with ExitStack() as stack:
         yield [
             stack.enter_context(Engine(device="cuda", **each)) for each in ({"workers": 2}, {"workers": 1}, two_workers)
@@ -46,7 +47,7 @@ def assert_all_agree(engines, test, candidates):
 def assert_same_records(engines, job, params):
     expected = Simulator(job).record(params)
     for engine in engines:
-        for found, wanted in zip(engine._record(job, params), expected, strict=True):
+        for found, wanted in zip(dispatcher_of(engine).record(job, params), expected, strict=True):
             assert same_bits(found, wanted)
     return expected
 
@@ -97,7 +98,7 @@ def test_shapes_that_depend_on_the_parameters_and_candidates_that_are_left_out(e
     assert_all_agree(engines, test, [])
     for engine in engines:
         with pytest.raises(InputError, match="`require`"):
-            engine._record(test._job, {"number": 5})
+            dispatcher_of(engine).record(test._job, {"number": 5})
 
 
 def test_one_backtest_in_full_with_every_reason_to_exit(engines):

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from features.backend import Floats
+from features.arrays import Floats
+from features.gpu.codegen import with_prelude
 from features.gpu.parity import same_bits
 from features.gpu.runtime import start_gpu
-from features.gpu.sources import with_prelude
 from features.gpu.translate import TranslationError, Translator
 
 LIMIT = -2

@@ -7,7 +7,7 @@ import pytest
 import features as f
 from backtest import Backtest, Costs, Engine, InputError, Int, Rules, Side, Strategy, optimize, walk_forward
 from backtest.errors import DataWarning
-from backtest.execution import sharing
+from backtest.execution import shared_job
 from backtest.markets import Markets
 from tests.support.bars import candles, random_bars
 
@@ -160,9 +160,9 @@ def test_other_bad_input():
 
 
 def test_workers_give_the_same_run_and_get_each_markets_bars_once(engine, monkeypatch):
-    shared, share = [], sharing.SharedJob.__init__
+    shared, share = [], shared_job.SharedJob.__init__
     monkeypatch.setattr(
-        sharing.SharedJob, "__init__", lambda self, job, *more: shared.append(job) or share(self, job, *more)
+        shared_job.SharedJob, "__init__", lambda self, job, *more: shared.append(job) or share(self, job, *more)
     )
     settings = SMALL | {"generations": 5}
     with Engine(workers=2, device="cpu") as pool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from backtest import InputError
-from features.gpu.survey import python_command
+from features.spawn import python_command
 from ui.web.recipe import Recipe
 
 Message = dict[str, Any]

@@ -5,10 +5,10 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from features.batch import TABLES
+from features.compiler.batches import TABLES
+from features.compiler.programs import TABLE_ROWS, CompiledQuery, Formula, Instruction
 from features.cpu import operators, scans, windows
 from features.gpu.translate import Translator
-from features.program import TABLE_ROWS, CompiledQuery, Formula, Instruction
 
 LINE = 16
 """The floats, or words of bits, in one of the card's cache lines."""
@@ -64,7 +64,7 @@ def with_prelude(*parts: str) -> str:
 def scan_source() -> str:
     """The kernels `smooth`, `tables`, `recurrences`, `lookbacks`, `count_lines` and `rank_lines`."""
     kinds = f"#define PRODUCTS {scans.PRODUCTS}\n#define TAKE {scans.TAKE}\n"
-    return _with_helpers(kinds + read_source("scans.cu"), scans._fold, scans._next_state)
+    return _with_helpers(kinds + read_source("scans.cu"), scans.fold, scans.next_state)
 
 
 @lru_cache(maxsize=1024)

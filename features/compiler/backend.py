@@ -5,10 +5,9 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from features.program import Program, Stored
+from features.arrays import Floats, Ints
+from features.compiler.programs import Program, Stored
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 Answers = TypeVar("Answers", covariant=True)
 """A `Selection`, or its counterpart in a device's own memory."""
 

@@ -15,7 +15,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from backtest.execution import worker
-from features.gpu.survey import python_command
+from features.spawn import python_command
 
 # Deaths come from outside too, in bursts, and are cheap to retry. Each hang costs a whole timeout.
 _MOST_DEATHS, _MOST_HANGS = 8, 3

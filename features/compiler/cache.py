@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import Any
 
-from features.backend import Backend
+from features.compiler.backend import Backend
 
 Key = bytes
 

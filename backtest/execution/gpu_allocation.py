@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from backtest.errors import DeviceError, InputError, whole_number
+from features.gpu.cards import list_cards, visible_name
 from features.gpu.runtime import Card
-from features.gpu.survey import survey_cards, visible_name
 
 GpuList = str | Sequence[int | str]
 
@@ -25,7 +25,7 @@ class Seat:
 
 def plan_seats(gpus: GpuList, workers: int | None, workers_per_gpu: int | None, cores: int) -> list[Seat]:
     """Neighbours are on different cards, so that a small batch is spread over all of them."""
-    cards = survey_cards(_positions(gpus))
+    cards = list_cards(_positions(gpus))
     if workers is not None:
         if workers != len(cards) * (workers_per_gpu or workers // len(cards)):
             raise InputError(

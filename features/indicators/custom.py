@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from features.backend import Floats
+from features.arrays import Floats
 from features.durations import refuse_miscounted
 from features.errors import InputError
-from features.host import HostOp
+from features.python_ops import PythonOp
 from features.series import TIME, Bars, Series, together
 
 _Pattern = tuple[tuple[str | None, object], ...]
@@ -51,7 +51,7 @@ def already_checked() -> Iterator[None]:
 class _Indicator:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._identity = function, uuid.uuid4().hex
-        self._ops: dict[_Pattern, HostOp] = {}
+        self._ops: dict[_Pattern, PythonOp] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return indicator, (self._function,)
@@ -64,13 +64,13 @@ class _Indicator:
             raise InputError("An indicator needs at least one series, such as bars.close.")
         if pattern not in self._ops:
             call = _Call(self._function, pattern)
-            self._ops[pattern] = HostOp(f"indicator {self._identity} {len(self._ops)}", call.run, check=call.check)
-        bars, inputs = together(*series)
+            self._ops[pattern] = PythonOp(f"indicator {self._identity} {len(self._ops)}", call.run, check=call.check)
+        timeline, inputs = together(*series)
         for _, arg in given:
-            refuse_miscounted(arg, bars._timeframe)
+            refuse_miscounted(arg, timeline.timeframe)
         numbers = [float(arg) for _, arg in given if isinstance(arg, Real) and not isinstance(arg, bool)]
-        times = bars._columns.get(TIME, bars._position() * np.nan)
-        return Series(self._ops[pattern], (times, *inputs, *numbers), bars)
+        times = timeline.columns.get(TIME, timeline.position() * np.nan)
+        return Series(self._ops[pattern], (times, *inputs, *numbers), timeline)
 
 
 def _kind(arg: object) -> object:

@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from backtest.errors import DeviceError, InputError, WorkerError
+from backtest.execution.gpu_allocation import plan_seats
 from backtest.execution.modes import Cpu, GpuWorkers
 from backtest.execution.pool import Pool
-from backtest.execution.seats import plan_seats
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 from features.devices import give_up_gpu, rule_out_gpu
 
 IDLE_SECONDS = 60.0

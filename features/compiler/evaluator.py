@@ -15,11 +15,12 @@ from typing import Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from features.backend import Answers, Backend, Floats, Ints, Selection
-from features.batch import Batch, Query, group_by_shape
-from features.host import HostOp
-from features.program import CHECKPOINTS, Program, Stored, compile_program
-from features.rows import Key, RowCache
+from features.arrays import Floats, Ints
+from features.compiler.backend import Answers, Backend, Selection
+from features.compiler.batches import Batch, Query, group_by_shape
+from features.compiler.cache import Key, RowCache
+from features.compiler.programs import CHECKPOINTS, Program, Stored, compile_program
+from features.python_ops import PythonOp
 from features.series import COLUMN, Operand
 
 _WORTH_SHARING = 4  # candidates
@@ -111,7 +112,7 @@ class Evaluator(Generic[Answers]):
 
     def _fill(self, stored: Stored, addresses: Ints, constants: Floats, alone: bool) -> None:
         op, backend = stored.op, self._backend
-        if not isinstance(op, HostOp):
+        if not isinstance(op, PythonOp):
             backend.fill(stored, addresses, constants, self._lengths[stored.scale])
             return
         bars = self._lengths[None if op.scale else stored.scale]

@@ -6,6 +6,7 @@ beside it. The one that ran last gives way first: it has the longest to wait for
 
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
+from weakref import WeakSet
 
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
@@ -13,8 +14,30 @@ from backtest.simulation.simulator import Simulator
 from features.cpu.backend import CACHE_BYTES, cache_bytes
 from features.gpu.runtime import Gpu
 
+MOST_JOBS = 16
 _S = TypeVar("_S", bound=Simulator)
 _WAITING_SHARE = 0.15  # of a card's memory; the job whose turn it is plans with 0.8
+
+
+class Rota:
+    def __init__(self) -> None:
+        self._open: list[Job] = []  # in the order of their last turns
+        self._closed = WeakSet[Job]()
+
+    def turn(self, job: Job) -> list[Job]:
+        """Notes that it is this job's turn, and returns the jobs to close.
+
+        When a job comes round again, those that had no turn meanwhile are over. One that has proved this wrong before
+        stays until its place is needed.
+        """
+        over = []
+        if job in self._open:
+            over = [each for each in self._open[: self._open.index(job)] if each not in self._closed]
+        elif len(self._open) == MOST_JOBS:
+            over = self._open[:1]
+        self._open = [*(each for each in self._open if each is not job and each not in over), job]
+        self._closed.update(over)
+        return over
 
 
 class Simulators(ABC, Generic[_S]):

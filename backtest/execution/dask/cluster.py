@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from backtest.errors import DeviceError, InputError, WorkerError
-from backtest.execution.cluster import remote
-from backtest.execution.cluster.scheduler import Scheduler
+from backtest.execution.dask import remote
+from backtest.execution.dask.scheduler import Scheduler
 from backtest.execution.modes import LARGEST_CHUNK, count_workers
 from backtest.execution.pool import name_candidates
-from backtest.execution.sharing import pickle_job
+from backtest.execution.shared_job import pickle_job
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record, Simulator
 from backtest.simulation.trade_loop import TALLY_SIZE
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 from features.gpu.backend import MAX_CANDIDATES
 
 _ROLL_CALL_SECONDS = 0.25

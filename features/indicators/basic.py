@@ -3,43 +3,49 @@
 from features.clock import DAY, HOUR, clock_op
 from features.durations import WindowLike, to_bars
 from features.errors import InputError
-from features.series import Bars, Operand, Series, as_bars, as_condition, as_operand, as_series, together
+from features.python_ops import PythonOp
+from features.series import Bars, Operand, Series, as_condition, as_operand, as_series, timeline_of, together
 
 
 def _pointwise(op: str, *args: Operand, condition: bool = False) -> Series:
-    bars = None
+    timeline = None
     for arg in args:
         if type(arg) is Series:
-            if bars is not None and arg._bars is not bars:
-                bars, args = together(*args)
+            if timeline is not None and arg.timeline is not timeline:
+                timeline, args = together(*args)
                 break
-            bars = arg._bars
-    if bars is None:
+            timeline = arg.timeline
+    if timeline is None:
         raise InputError(f"{op}() needs at least one series, but was given only numbers.")
-    return Series(op, args, bars, condition)
+    return Series(op, args, timeline, condition)
 
 
 def _rolling(op: str, x: Series, window: WindowLike) -> Series:
-    bars = as_series(x)._bars
-    return Series(op, (x, float(to_bars(window, bars._timeframe))), bars)
+    timeline = as_series(x).timeline
+    return Series(op, (x, float(to_bars(window, timeline.timeframe))), timeline)
 
 
 def _smooth(x: Series, bars: int, weight: float) -> Series:
     """Starts at the mean of the first `bars` values, then moves `weight` of the way to each new one."""
-    return x if bars == 1 else Series("smooth", (x, float(bars), weight), x._bars)
+    return x if bars == 1 else Series("smooth", (x, float(bars), weight), x.timeline)
 
 
 def wilder(x: Series, window: WindowLike) -> Series:
-    bars = to_bars(window, x._bars._timeframe)
+    bars = to_bars(window, x.timeline.timeframe)
     return _smooth(x, bars, 1 / bars)
 
 
 def co_movement(a: Series, b: Series, bars: int) -> Series:
     """The covariance of two series on the same bars, times the square of the window's length."""
     size = float(bars)
-    return size * Series("comoment", (a, size, b), a._bars) - _rolling("offsets", a, bars) * _rolling(
+    return size * Series("comoment", (a, size, b), a.timeline) - _rolling("offsets", a, bars) * _rolling(
         "offsets", b, bars
     )
+
+
+def clock(bars: Bars, op: PythonOp) -> Series:
+    timeline = timeline_of(bars)
+    return Series(op, (timeline.times(),), timeline)
 
 
 def abs(x: Series) -> Series:
@@ -49,17 +55,17 @@ def abs(x: Series) -> Series:
 
 def sqrt(x: Series) -> Series:
     """The square root; missing below zero."""
-    return Series("sqrt", (x,), as_series(x)._bars)
+    return Series("sqrt", (x,), as_series(x).timeline)
 
 
 def log(x: Series) -> Series:
     """The natural logarithm; missing at zero and below."""
-    return Series("log", (x,), as_series(x)._bars)
+    return Series("log", (x,), as_series(x).timeline)
 
 
 def where(condition: Series | bool, if_true: Operand, if_false: Operand) -> Series:
     """One value or the other, bar by bar; missing where the condition is."""
-    conditions = all(type(x) is bool or (type(x) is Series and x._is_condition) for x in (if_true, if_false))
+    conditions = all(type(x) is bool or (type(x) is Series and x.is_condition) for x in (if_true, if_false))
     return _pointwise("where", as_condition(condition), as_operand(if_true), as_operand(if_false), condition=conditions)
 
 
@@ -90,7 +96,7 @@ def sma(x: Series, window: WindowLike) -> Series:
 
 def ema(x: Series, window: WindowLike) -> Series:
     """The exponential moving average, seeded with the simple mean of its first window."""
-    bars = to_bars(window, as_series(x)._bars._timeframe)
+    bars = to_bars(window, as_series(x).timeline.timeframe)
     return _smooth(x, bars, 2 / (bars + 1))
 
 
@@ -106,8 +112,8 @@ def zscore(x: Series, window: WindowLike) -> Series:
 
 def correlation(a: Series, b: Series, window: WindowLike) -> Series:
     """Pearson's correlation; missing where either window is constant."""
-    bars, pair = together(as_series(a), as_series(b))
-    (a, b), length = map(as_series, pair), to_bars(window, bars._timeframe)
+    timeline, pair = together(as_series(a), as_series(b))
+    (a, b), length = map(as_series, pair), to_bars(window, timeline.timeframe)
     ratio = co_movement(a, b, length) / float(length * length) / std(a, length) / std(b, length)
     return minimum(maximum(ratio, -1.0), 1.0)
 
@@ -133,10 +139,11 @@ def rsi(x: Series, window: WindowLike) -> Series:
 
 def true_range(bars: Bars) -> Series:
     """The bar's range, stretched to include the previous close; missing on the first bar."""
-    if as_bars(bars)._true_range is None:  # kept, since most candidates of most strategies ask for it
+    timeline = timeline_of(bars)
+    if timeline.true_range is None:  # kept, since most candidates of most strategies ask for it
         previous = bars.close.shift()
-        bars._true_range = maximum(bars.high, previous) - minimum(bars.low, previous)
-    return as_series(bars._true_range)
+        timeline.true_range = maximum(bars.high, previous) - minimum(bars.low, previous)
+    return timeline.true_range
 
 
 def atr(bars: Bars, window: WindowLike) -> Series:
@@ -149,11 +156,11 @@ def cross_above(a: Operand, b: Operand) -> Series:
     a, b = as_operand(a), as_operand(b)
     if type(a) is not Series and type(b) is not Series:
         raise InputError("A cross needs at least one series, but was given only numbers.")
-    bars, (a, b) = together(a, b)
-    a_before = Series("shift", (a, 1.0), bars) if type(a) is Series else a
-    b_before = Series("shift", (b, 1.0), bars) if type(b) is Series else b
-    now, before = Series("less", (b, a), bars, True), Series("less_equal", (a_before, b_before), bars, True)
-    return Series("and", (now, before), bars, True)
+    timeline, (a, b) = together(a, b)
+    a_before = Series("shift", (a, 1.0), timeline) if type(a) is Series else a
+    b_before = Series("shift", (b, 1.0), timeline) if type(b) is Series else b
+    now, before = Series("less", (b, a), timeline, True), Series("less_equal", (a_before, b_before), timeline, True)
+    return Series("and", (now, before), timeline, True)
 
 
 def cross_below(a: Operand, b: Operand) -> Series:
@@ -163,20 +170,20 @@ def cross_below(a: Operand, b: Operand) -> Series:
 
 def value_when(condition: Series, x: Series) -> Series:
     """The value of `x` at the last bar, this one included, on which the condition was true."""
-    return _pointwise("hold", as_series(as_condition(condition)), as_series(x), condition=x._is_condition)
+    return _pointwise("hold", as_series(as_condition(condition)), as_series(x), condition=x.is_condition)
 
 
 def bars_since(condition: Series) -> Series:
     """0 where the condition is true, then 1, 2 and so on; missing until it has been."""
-    position = as_series(condition)._bars._position()
+    position = as_series(condition).timeline.position()
     return position - value_when(condition, position)
 
 
 def hour(bars: Bars, *, tz: str = "UTC") -> Series:
     """The hour, 0 to 23, at which the bar starts in that time zone."""
-    return Series(clock_op(HOUR, 0, 24, tz), (as_bars(bars)._times(),), bars)
+    return clock(bars, clock_op(HOUR, 0, 24, tz))
 
 
 def weekday(bars: Bars, *, tz: str = "UTC") -> Series:
     """The day, from 0 for Monday to 6, on which the bar starts in that time zone."""
-    return Series(clock_op(DAY, 3, 7, tz), (as_bars(bars)._times(),), bars)  # 1970 began on a Thursday
+    return clock(bars, clock_op(DAY, 3, 7, tz))  # 1970 began on a Thursday

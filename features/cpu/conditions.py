@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from features.backend import Floats, Ints
-from features.cpu.formulas import (
+from features.arrays import Floats, Ints
+from features.cpu.interpreter import (
     DENSE_COST,
     FIRST_BAR,
     PICKED,

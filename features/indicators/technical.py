@@ -1,12 +1,12 @@
-"""The well-known indicators, composed from those of `indicators`. The defaults are their authors' usual ones."""
+"""The well-known indicators, composed from the basic ones. The defaults are their authors' usual ones."""
 
 import math
 from typing import NamedTuple
 
-from features import indicators as f
 from features.clock import DAY, clock_op
 from features.durations import WindowLike, to_bars
-from features.series import Bars, Series, as_bars, as_series
+from features.indicators import basic as f
+from features.series import Bars, Series, as_bars, as_series, timeline_of
 
 
 class Macd(NamedTuple):
@@ -39,18 +39,18 @@ class Supertrend(NamedTuple):
 
 def roc(x: Series, window: WindowLike = 10) -> Series:
     """The change over the window, in percent."""
-    return (x / as_series(x).shift(to_bars(window, x._bars._timeframe)) - 1.0) * 100.0
+    return (x / as_series(x).shift(to_bars(window, x.timeline.timeframe)) - 1.0) * 100.0
 
 
 def wma(x: Series, window: WindowLike) -> Series:
     """The average with weights 1, 2, 3 and so on, the newest bar's the largest."""
-    bars = to_bars(window, as_series(x)._bars._timeframe)
-    return f.sma(x, bars) + f.co_movement(x, x._bars._position(), bars) / (bars * bars * (bars + 1) / 2)
+    bars = to_bars(window, as_series(x).timeline.timeframe)
+    return f.sma(x, bars) + f.co_movement(x, x.timeline.position(), bars) / (bars * bars * (bars + 1) / 2)
 
 
 def hma(x: Series, window: WindowLike) -> Series:
     """Hull's moving average. Half the window and its square root are rounded down."""
-    bars = to_bars(window, as_series(x)._bars._timeframe)
+    bars = to_bars(window, as_series(x).timeline.timeframe)
     return wma(2.0 * wma(x, max(bars // 2, 1)) - wma(x, bars), math.isqrt(bars))
 
 
@@ -87,7 +87,7 @@ def stochastic(bars: Bars, window: WindowLike = 14, smooth: WindowLike = 3, sign
 def dmi(bars: Bars, window: WindowLike = 14) -> Directions:
     """Wilder's +DI and -DI."""
     rise, fall = as_bars(bars).high - bars.high.shift(), bars.low.shift() - bars.low
-    length, position = to_bars(window, bars._timeframe), bars._position()
+    length, position = to_bars(window, timeline_of(bars).timeframe), timeline_of(bars).position()
 
     def average(x: Series) -> Series:  # TA-Lib's first average counts the first bar, which has no movement, as 0
         return f.wilder(f.where(position > 0.0, x, 0.0), length)
@@ -106,9 +106,9 @@ def adx(bars: Bars, window: WindowLike = 14) -> Series:
 
 def cci(bars: Bars, window: WindowLike = 20) -> Series:
     """The commodity channel index."""
-    typical, length = _typical(bars), to_bars(window, bars._timeframe)
+    typical, length = _typical(bars), to_bars(window, timeline_of(bars).timeframe)
     mean = f.sma(typical, length)
-    return (typical - mean) / (0.015 * Series("deviation", (typical, mean, float(length)), bars))
+    return (typical - mean) / (0.015 * Series("deviation", (typical, mean, float(length)), timeline_of(bars)))
 
 
 def mfi(bars: Bars, window: WindowLike = 14) -> Series:
@@ -122,24 +122,32 @@ def mfi(bars: Bars, window: WindowLike = 14) -> Series:
 
 def obv(bars: Bars) -> Series:
     """On-balance volume. Its level depends on where the data starts, so use its changes."""
-    change, first = as_bars(bars).close - bars.close.shift(), bars._position() == 0.0
+    change, first = as_bars(bars).close - bars.close.shift(), timeline_of(bars).position() == 0.0
     signed = f.where(first | (change > 0.0), bars.volume, f.where(change < 0.0, -bars.volume, 0.0))
-    return Series("accumulate", (first, signed), bars)
+    return Series("accumulate", (first, signed), timeline_of(bars))
 
 
 def vwap(bars: Bars, *, tz: str = "UTC") -> Series:
     """The day's average of (high + low + close) / 3 so far, weighted by volume. A day starts at midnight in `tz`."""
-    value, day = _typical(bars) * bars.volume, Series(clock_op(DAY, 0, None, tz), (bars._times(),), bars)
-    starts, weight = (bars._position() == 0.0) | (day != day.shift()), f.where(value == value, bars.volume, 0.0)
-    return Series("accumulate", (starts, value), bars) / Series("accumulate", (starts, weight), bars)
+    value, day = _typical(bars) * bars.volume, f.clock(bars, clock_op(DAY, 0, None, tz))
+    starts, weight = (
+        (timeline_of(bars).position() == 0.0) | (day != day.shift()),
+        f.where(value == value, bars.volume, 0.0),
+    )
+    return Series("accumulate", (starts, value), timeline_of(bars)) / Series(
+        "accumulate", (starts, weight), timeline_of(bars)
+    )
 
 
 def supertrend(bars: Bars, window: WindowLike = 10, width: float = 3.0) -> Supertrend:
     """A stop `width` times the `atr` from the bar's middle. It only tightens, and flips on a close beyond it."""
     upper, _, lower = _bands((as_bars(bars).high + bars.low) * 0.5, f.atr(bars, window) * width)
     before = bars.close.shift()
-    lower, upper = Series("ratchet", (lower, before), bars), -Series("ratchet", (-upper, -before), bars)
-    up = Series("latch", (bars.close > upper, bars.close < lower), bars, True)
+    lower, upper = (
+        Series("ratchet", (lower, before), timeline_of(bars)),
+        -Series("ratchet", (-upper, -before), timeline_of(bars)),
+    )
+    up = Series("latch", (bars.close > upper, bars.close < lower), timeline_of(bars), True)
     return Supertrend(f.where(up, lower, upper), up)
 
 

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from features.backend import Ints
+from features.arrays import Ints
+from features.compiler.programs import Formula
 from features.cpu.operators import ADD, OPERATORS, REPLAY
-from features.program import Formula
 
 _NUMBERS = {op: number for number, op in enumerate(OPERATORS)} | {"replay": REPLAY}
 # Rough tenths of a processor cycle for a consecutive bar, and for a picked one.

@@ -6,46 +6,37 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from features.errors import DeviceError
-from features.gpu import advice
+from features.gpu import troubleshooting
 from features.gpu.runtime import Card, Gpu, count_cards
+from features.spawn import python_command
 
-_ROOT = str(Path(__file__).resolve().parents[2])
 _PATIENCE = 120  # seconds
 _COUNT = "count"
 
 
-def python_command(module: str) -> list[str]:
-    """Runs a module's `main` in a fresh interpreter that finds these very packages, and leaves Ctrl-C to its parent."""
-    prologue = "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN)"
-    if Path(_ROOT).name not in ("site-packages", "dist-packages"):  # those must stay behind the standard library
-        prologue += f"; sys.path.insert(0, {_ROOT!r})"
-    return [sys.executable, "-P", "-c", f"{prologue}; from {module} import main; main()"]
-
-
-def survey_cards(wanted: Sequence[int] = ()) -> list[Card]:
+def list_cards(wanted: Sequence[int] = ()) -> list[Card]:
     """The cards at these positions among the visible ones; by default all. Other cards are not touched."""
     return [Card(**card) for card in _ask(*map(str, wanted))]
 
 
-def survey_each_card() -> list[Card | DeviceError]:
+def try_each_card() -> list[Card | DeviceError]:
     """Every visible card, or why it cannot be opened. One that crashes or hangs its process hides no other."""
-    return [_survey_one(index) for index in range(_ask(_COUNT))]
+    return [_try_card(index) for index in range(_ask(_COUNT))]
 
 
-def _survey_one(index: int) -> Card | DeviceError:
+def _try_card(index: int) -> Card | DeviceError:
     try:
-        return survey_cards([index])[0]
+        return list_cards([index])[0]
     except DeviceError as error:
         return error
 
 
 def _ask(*arguments: str) -> Any:
-    if not advice.has_cupy():
-        raise DeviceError(advice.why_no_cupy())
+    if not troubleshooting.has_cupy():
+        raise DeviceError(troubleshooting.why_no_cupy())
     command = [*python_command(__name__), *arguments]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE)

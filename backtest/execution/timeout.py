@@ -15,7 +15,7 @@ from types import FrameType
 from backtest.errors import WorkerError
 from backtest.execution.pool import name_candidates
 from backtest.strategy.base import rules_for
-from features.custom import _Call
+from features.indicators.custom import _Call
 
 _RULES, _INDICATOR = rules_for.__code__, _Call.run.__code__
 _TICKS = 8  # in a timeout

@@ -11,8 +11,8 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
-from features.batch import TABLES, Shape, Step
-from features.host import HostOp
+from features.compiler.batches import TABLES, Shape, Step
+from features.python_ops import PythonOp
 from features.series import COLUMN
 
 TABLE_KINDS = ("sums", "squares", "products", "maxima", "minima")
@@ -44,7 +44,7 @@ class Stored:
     """A series, or a table, that is computed for all bars."""
 
     op: str
-    """A column's operator, "formula", "smooth", CHECKPOINTS, a `HostOp`, or one of the kinds listed above."""
+    """A column's operator, "formula", "smooth", CHECKPOINTS, a `PythonOp`, or one of the kinds listed above."""
     slot: int
     """Where the address of its first row stands in a candidate's list of addresses."""
     rows: int
@@ -113,7 +113,7 @@ def _inputs(step: Step) -> tuple[int, ...]:
 
 
 def _reads_rows(op: str) -> bool:
-    return op in _OF_ROWS or isinstance(op, HostOp)
+    return op in _OF_ROWS or isinstance(op, PythonOp)
 
 
 def _scales(steps: tuple[Step, ...]) -> list[str | None]:

@@ -91,7 +91,7 @@ def _flatten(roots: tuple[Operand, ...]) -> tuple[_Outline, list[float]]:
                 position = positions.get(id(arg))
                 if position is None:
                     position = positions[id(arg)] = len(nodes)
-                    nodes.append((arg._op, arg._args))
+                    nodes.append((arg.op, arg.args))
                 outline.append(position)
             else:
                 outline.append(_NUMBER)
@@ -137,8 +137,8 @@ def _reader_of(outline: _Outline) -> Callable[[tuple[Operand, ...]], Sequence[fl
             else:
                 named.add(arg)
                 names.append(f"node{arg}")
-                checks.append(f"type(node{arg}) is not Series or node{arg}._op != ops[{arg}]")
-        given = f"node{position}._args" if position else "roots"
+                checks.append(f"type(node{arg}) is not Series or node{arg}.op != ops[{arg}]")
+        given = f"node{position}.args" if position else "roots"
         if args:  # an operator always has the same number of arguments, and the caller compares that of the roots
             lines += [f"{', '.join(names)}, = {given}", f"if {' or '.join(checks)}: return None"]
     scope: dict[str, Any] = {"Series": Series, "ops": [op for _, op, _ in nodes]}

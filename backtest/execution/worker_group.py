@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from backtest.errors import DeviceError, WorkerError
-from backtest.execution.process import WorkerLost, WorkerProcess, can_fork
-from backtest.execution.seats import Seat
-from backtest.execution.sharing import SharedJob
+from backtest.execution.gpu_allocation import Seat
+from backtest.execution.shared_job import SharedJob
 from backtest.execution.worker import Briefing, Failure, Greeting
+from backtest.execution.worker_process import WorkerLost, WorkerProcess, can_fork
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import load_kernels
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from backtest import Backtest, Engine
-from backtest.execution import sharing, simulators
-from backtest.execution.rota import MOST_JOBS, Rota
+from backtest.execution import job_cache, shared_job
+from backtest.execution.job_cache import MOST_JOBS, Rota
 from backtest.simulation.parity import sample_job
 from features.cpu import backend
 from tests.execution.support import assert_same_bits, needs_proc, on_cpu
@@ -58,8 +58,8 @@ def test_markets_in_turn_are_shared_and_set_up_once(workers, monkeypatch, tmp_pa
     tests = markets(MOST_JOBS)
     expected = [on_cpu(test, CANDIDATES) for test in tests]
     with Engine(workers=workers, device="cpu") as engine:
-        shared = count_calls(monkeypatch, sharing.SharedJob, "__init__", tmp_path / "shared")
-        opened = count_calls(monkeypatch, sharing.JobHandle, "open", tmp_path / "opened")
+        shared = count_calls(monkeypatch, shared_job.SharedJob, "__init__", tmp_path / "shared")
+        opened = count_calls(monkeypatch, shared_job.JobHandle, "open", tmp_path / "opened")
         caches = count_calls(monkeypatch, backend.CpuBackend, "__init__", tmp_path / "caches")
         for test, table in list(zip(tests, expected, strict=True)) * 3:
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), table)
@@ -97,8 +97,8 @@ def test_folds_that_are_over_are_unmapped_and_closed(new_children):
 
 def test_the_caches_of_a_process_share_one_bound(monkeypatch):
     bound = int(3.5 * backend.cache_bytes(400))
-    monkeypatch.setattr(simulators, "CACHE_BYTES", bound)
-    tests, kept = markets(6), simulators.CpuSimulators()
+    monkeypatch.setattr(job_cache, "CACHE_BYTES", bound)
+    tests, kept = markets(6), job_cache.CpuSimulators()
     held, hits = [], 0
     for test in tests * 3:
         simulator = kept.turn(test._job)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from backtest import load_strategy
-from backtest.execution.race import Race
+from backtest.execution.device_choice import Race
 from backtest.simulation.parity import sample_job
 
 JOB = sample_job(1_000)

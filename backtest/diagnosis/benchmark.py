@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from backtest.errors import DeviceError
-from backtest.execution.engine import Engine
+from backtest.execution.engine import Engine, dispatcher_of
 from backtest.search.genes import SearchSpace
 from backtest.simulation.job import Job
 from backtest.simulation.trade_loop import EQUITY
 from backtest.strategy.base import Params
-from features.backend import Floats
+from features.arrays import Floats
 from features.gpu.parity import same_bits
 
 _MODES: tuple[dict[str, Any], ...] = ({"device": "cpu"}, {"device": "cuda"}, {"gpus": "all"})
@@ -54,6 +54,6 @@ def _run(options: dict[str, Any], job: Job, batches: list[list[Params]]) -> tupl
     with Engine(**options) as engine:
         for batch in batches:
             started = perf_counter()
-            tallies.append(engine._tally(job, batch))
+            tallies.append(dispatcher_of(engine).tally(job, batch))
             seconds.append(perf_counter() - started)
         return str(engine), seconds, np.concatenate(tallies)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 _Function = Callable[..., NDArray[np.float64]]
 
 
-class HostOp(str):
+class PythonOp(str):
     """An operator's name, with its function of the series' values and then the numbers. Equal names mean equal work."""
 
     function: _Function
@@ -26,4 +26,4 @@ class HostOp(str):
         return op
 
 
-POSITION = HostOp("position", lambda column: np.arange(len(column), dtype=np.float64))
+POSITION = PythonOp("position", lambda column: np.arange(len(column), dtype=np.float64))

@@ -1,0 +1,1 @@
+"""From the series of many candidates to the work that a device does."""

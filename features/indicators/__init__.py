@@ -1,0 +1,1 @@
+"""The functions that traders build series with. `features` exports them."""
