@@ -61,7 +61,7 @@ def test_a_mode_with_other_results_gets_no_timing(stand_in, monkeypatch):
     tally = modes.Hybrid.tally
     monkeypatch.setattr(modes.Hybrid, "tally", lambda *args: tally(*args) * (1 + 2**-52))
     monkeypatch.setattr(benchmark, "_MODES", benchmark._MODES[:2])
-    with pytest.raises(timing.DeviceError, match="differ from the CPU's in this mode: hybrid"):
+    with pytest.raises(benchmark.DeviceError, match="differ from the CPU's in this mode: hybrid"):
         benchmark.time_modes(sample_job(301), 5)
 
 
