@@ -1,7 +1,7 @@
 """Write a strategy, backtest it, and evolve its parameters."""
 
 from backtest.backtester import Backtest
-from backtest.data.files import load_bars
+from backtest.data import load_bars
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
 from backtest.runs.optimization import optimize

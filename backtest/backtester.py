@@ -9,8 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from backtest.data.bars import check_bars
-from backtest.data.span import Moment, find_span
+from backtest.data import Moment, check_bars, find_span
 from backtest.errors import InputError, finite_number
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.simulation.job import Costs, Job

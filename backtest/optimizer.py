@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from backtest.backtester import Backtest
-from backtest.data.bars import bars_already_warned_of
+from backtest.data import bars_already_warned_of
 from backtest.errors import InputError, whole_number
 from backtest.execution.engine import Engine
 from backtest.markets import Markets, same_strategy

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from backtest.data.demo import demo_bars
+from backtest.data import demo_bars
 from benchmarks.markets import without_edge
 from tests.support.processes import PATIENCE
 from tests.web.driver import CHROMIUM, Tab, chromium, serving

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import cli
 import features as f
 from backtest import Backtest, Engine, optimize
-from backtest.data.demo import demo_bars
+from backtest.data import demo_bars
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

@@ -1,5 +1,23 @@
-"""Bars: reading them, checking them, resampling them, downloading them, and choosing a span.
+"""Bars: reading, checking, resampling and downloading them. The rest of the project imports only these names."""
 
-A file goes `sources` (unpacking) -> `formats` (a table of cells) -> `columns` (which is which) -> `rows` (times and
-numbers) -> `bars` (order, duplicates, repairs) -> `resampling` and `inspection`. `files` runs those steps.
-"""
+from backtest.data.bars import bars_already_warned_of, check_bars
+from backtest.data.demo import demo_bars
+from backtest.data.download.exchange import Feed
+from backtest.data.download.pages import Download
+from backtest.data.loading import Reading, load_bars, read_bars
+from backtest.data.options import ReadOptions
+from backtest.data.span import Moment, find_span
+
+__all__ = [
+    "Download",
+    "Feed",
+    "Moment",
+    "ReadOptions",
+    "Reading",
+    "bars_already_warned_of",
+    "check_bars",
+    "demo_bars",
+    "find_span",
+    "load_bars",
+    "read_bars",
+]

@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 import numpy as np
 import pandas as pd
 
-from backtest.data.choices import ADJUSTED, BY_POSITION
-from backtest.data.epochs import EARLIEST, LATEST
-from backtest.data.frames import FRAME, read_frame
-from backtest.data.names import PRICES, RESERVED, STANDARD, meaning
 from backtest.data.options import ReadOptions
-from backtest.data.rows import Habits, Rows, is_traded, read_rows
-from backtest.data.table import Cells, Findings, counted, moment
+from backtest.data.read.columns.option import ADJUSTED, BY_POSITION
+from backtest.data.read.formats.frames import FRAME, read_frame
+from backtest.data.read.names import PRICES, RESERVED, STANDARD, meaning
+from backtest.data.read.rows import Habits, Rows, is_traded, read_rows
+from backtest.data.read.table import Cells, Findings, counted, moment
+from backtest.data.read.times.epochs import EARLIEST, LATEST
 from backtest.errors import DataWarning, InputError
 from features.arrays import Floats, Ints
 

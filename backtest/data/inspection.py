@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.data.bars import times_of
-from backtest.data.table import Findings, counted, moment
+from backtest.data.read.table import Findings, counted, moment
 from backtest.data.zones import DAY
 from features.arrays import Ints
 from features.durations import commonest_gap, format_duration

@@ -19,10 +19,11 @@ class ReadOptions:
     columns: str | None = None
     date_format: str | None = None
     decimal: str | None = None
+    encoding: str | None = None
     adjust: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("tz", "columns", "date_format", "decimal"):
+        for name in ("tz", "columns", "date_format", "decimal", "encoding"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise InputError(f"{name} must be text, not {value!r:.60}.")
         if not isinstance(self.adjust, bool):
@@ -33,6 +34,8 @@ class ReadOptions:
             _check_timeframe(self.timeframe)
         if self.date_format is not None:
             _check_date_format(self.date_format)
+        if self.encoding is not None:
+            _check_encoding(self.encoding)
         if self.tz is not None and find_zone(self.tz) is None:
             near = str(unknown("time zone", self.tz, _zone_names().values())).partition(" Choose from")[0]
             raise InputError(f"{near} --tz takes a place such as America/New_York, or an offset such as UTC-5.")
@@ -70,6 +73,13 @@ def _check_timeframe(timeframe: object) -> None:
         raise InputError(problem) from error
     if length > parse_duration("366d"):
         raise InputError(problem)
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        b"text".decode(name, "replace")
+    except (LookupError, ValueError) as error:
+        raise InputError(f"--encoding takes a name such as utf-8, utf-16, cp1252 or gbk, not {name!r:.60}.") from error
 
 
 def _check_date_format(layout: str) -> None:

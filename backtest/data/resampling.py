@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.data.bars import frame_of, times_of
-from backtest.data.table import Findings, counted, moment
+from backtest.data.read.table import Findings, counted, moment
 from backtest.data.zones import DAY, start_of, to_wall
 from backtest.errors import InputError
 from features.clock import last_known

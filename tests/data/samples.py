@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from backtest.data.files import read_bars
-from backtest.data.options import ReadOptions
+from backtest.data import ReadOptions, read_bars
 
 NAMES = ["open", "high", "low", "close", "volume"]
 HEADER = "time,open,high,low,close,volume"

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from backtest import load_bars
-from backtest.data.options import ReadOptions
+from backtest.data import ReadOptions
 from cli import app
 from tests.data.samples import market, text_of
 from ui.terminal.data_options import DataOptions, ReadFlags

@@ -12,7 +12,7 @@ import typer
 from typer.testing import CliRunner
 
 from backtest import load_bars
-from backtest.data import exchange
+from backtest.data.download import exchange
 from tests.data.exchange_server import ExchangeServer, redirect, require_local
 from tests.data.samples import assert_same, market, text_of
 from ui.terminal.command import command
@@ -103,7 +103,7 @@ def test_a_failure_keeps_what_came_before(server, out, fault, message, waits):
 
 def test_an_interrupted_download_goes_on_where_it_stopped(server, out, monkeypatch):
     run(out, "2024-01-26")
-    page, on_disk = exchange.Market.page, []
+    page, on_disk = exchange.Feed.page, []
 
     def interrupted(self, since):
         if since == server.bars[999][0]:  # the second page
@@ -112,7 +112,7 @@ def test_an_interrupted_download_goes_on_where_it_stopped(server, out, monkeypat
         return page(self, since)
 
     with monkeypatch.context() as patch:
-        patch.setattr(exchange.Market, "page", interrupted)
+        patch.setattr(exchange.Feed, "page", interrupted)
         assert "goes on" in run(out, status=130).stderr
     assert on_disk == [96 + 1_000]  # saved already, so it would have outlived a kill
     server.pages.clear()

@@ -11,9 +11,8 @@ import openpyxl
 import pytest
 
 from backtest import InputError, load_bars
-from backtest.data import limits
-from backtest.data.files import read_bars
-from backtest.data.options import ReadOptions
+from backtest.data import ReadOptions, read_bars
+from backtest.data.read import limits
 from tests.data.samples import HEADER, NAMES, assert_same, lines, market, read, text_of, warnings_of
 
 BARS = market()
@@ -244,7 +243,7 @@ def test_an_upload_is_called_by_its_own_name(tmp_path):
 
 
 def test_lines_keep_their_numbers_from_block_to_block(tmp_path, monkeypatch):
-    monkeypatch.setattr("backtest.data.delimited._BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr("backtest.data.read.formats.delimited._BLOCK_CHARACTERS", 300)
     rows = ["A title", "", HEADER, *lines(BARS)]
     rows[10:10] = ["", "   ", HEADER]
     assert_same(read(tmp_path, "\r\n".join(rows)).bars, BARS)

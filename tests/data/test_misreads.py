@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from backtest import InputError, load_bars
-from backtest.data.bars import check_bars
+from backtest.data import check_bars
 from backtest.errors import DataWarning
 from tests.data.samples import HEADER, NAMES, assert_same, market, read, text_of, warnings_of
 

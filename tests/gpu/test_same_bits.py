@@ -9,7 +9,7 @@ import pytest
 
 import features as f
 from backtest import Backtest, Costs, Engine, InputError, Int, Level, Rules, Side
-from backtest.data.demo import demo_bars
+from backtest.data import demo_bars
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.execution.engine import dispatcher_of
 from backtest.simulation.parity import SAMPLE_CANDIDATES, order_job, sample_job

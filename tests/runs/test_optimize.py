@@ -3,7 +3,7 @@ import pytest
 
 import features as f
 from backtest import Backtest, Choice, Costs, Engine, InputError, Rules, Side, Strategy, Window, optimize
-from backtest.data.demo import demo_bars
+from backtest.data import demo_bars
 from backtest.optimizer import Population
 from backtest.optimizer_multicore import evolution_step_multicore
 from benchmarks import rivals

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from backtest import Backtest, load_strategy
-from backtest.data.demo import demo_bars
+from backtest.data import demo_bars
 from tests.support.compare import assert_same_outcome, reference_outcome
 
 SIDES = {

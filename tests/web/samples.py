@@ -1,6 +1,6 @@
 """A working folder such as a user has, with some awkward things in it."""
 
-from backtest.data.demo import demo_bars
+from backtest.data import demo_bars
 
 MARKUP = "<img src=/pwned onerror=alert(1)> **bold** [link](/x) :red[c] </script> %{y}"
 ODD_FILE = "**b** <img src=x> :smile:.csv"

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from backtest import InputError
-from backtest.data.span import find_span
+from backtest.data import find_span
 from backtest.portfolio import common_clock
 from backtest.runs.search import describe_space
 from backtest.runs.session import Session

@@ -11,7 +11,7 @@ from ui.terminal.command import tell
 if TYPE_CHECKING:
     import pandas as pd
 
-    from backtest.data.files import Reading
+    from backtest.data import Reading
 
 
 def _flag(help: str, metavar: str | None, *names: str, default: str | bool = False) -> Any:
@@ -35,14 +35,15 @@ class ReadFlags:
     ] = None
     date_format: Annotated[str | None, _flag("How dates are written, such as '%d/%m/%Y'.", "FORMAT")] = None
     decimal: Annotated[str | None, _flag("The decimal mark: '.' or ','.", "MARK")] = None
+    encoding: Annotated[
+        str | None, _flag("The encoding of a text file, such as cp1252 or utf-16.", "NAME", default="detected")
+    ] = None
     adjust: Annotated[bool, _flag("Scale all four prices to the adjusted close.", None, "--adjust")] = False
 
     def read(self, path: Path | None) -> "Reading":
         """The bars in the file, or else the demo market's, with their description."""
         from backtest import InputError
-        from backtest.data.demo import demo_bars
-        from backtest.data.files import read_bars
-        from backtest.data.options import ReadOptions
+        from backtest.data import ReadOptions, demo_bars, read_bars
 
         given = {each.name: value for each in fields(ReadFlags) if (value := getattr(self, each.name)) != each.default}
         if path is not None:

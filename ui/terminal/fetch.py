@@ -28,16 +28,15 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Download bars from a crypto exchange. No key is needed."""
-    from backtest.data.download import Download
-    from backtest.data.exchange import Market, connect
+    from backtest.data import Download, Feed
     from ui.labels import span_text
     from ui.terminal import printing
 
     download = Download(out, start, end)
-    market = Market(connect(exchange), symbol, timeframe, tell)
+    feed = Feed(exchange, symbol, timeframe, tell)
     advise(f"The same command goes on from the bars that are saved in {out}.")
-    with _progress(f"{market.symbol} {timeframe}") as show:
-        summary = download.run(market, show)
+    with _progress(f"{feed.symbol} {timeframe}") as show:
+        summary = download.run(feed, show)
     for message in summary["warnings"]:
         tell(f"Warning: {message}")
     if as_json:

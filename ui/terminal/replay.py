@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from backtest import Backtest, InputError, Strategy, load_strategy
-from backtest.data.span import find_span
+from backtest.data import find_span
 from backtest.markets import Markets
 from backtest.runs.exporting import winner_record
 from backtest.runs.resuming import same_metrics, stored_costs, stored_strategy

@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from backtest import Backtest, Strategy, load_strategy
-from backtest.data.files import Reading
+from backtest.data import Reading
 from backtest.markets import Markets
 from backtest.runs.resuming import stored_markets, stored_strategy
 from backtest.runs.store.reading import Store, StoredRun

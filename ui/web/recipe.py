@@ -7,9 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from backtest import Backtest, Costs, Strategy, load_strategy
-from backtest.data.demo import demo_bars
-from backtest.data.files import Reading, read_bars
-from backtest.data.options import ReadOptions
+from backtest.data import Reading, ReadOptions, demo_bars, read_bars
 from backtest.runs.optimization import Optimization
 from backtest.runs.search import SearchSettings
 from backtest.runs.session import Session

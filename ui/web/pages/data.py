@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from backtest import InputError
-from backtest.data.span import find_span
+from backtest.data import find_span
 from ui.charts.prices import price_chart, price_note
 from ui.labels import data_facts
 from ui.report.markup import facts
@@ -117,6 +117,7 @@ def _reading_options(file: str) -> None:
             "`time,open,high,low,close,volume` in order, or such as `close=Last`. `oi=OPENINT` keeps an extra one.",
         ),
         "decimal": ("Decimal mark", "detected", "A point or a comma."),
+        "encoding": ("Encoding", "detected", "Of a text file, such as `cp1252` or `utf-16`."),
     }
     with st.expander("How to read the file"):
         for name, (label, empty, hint) in boxes.items():

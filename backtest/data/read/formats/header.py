@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
-from backtest.data.dates import looks_like_date
-from backtest.data.names import PRICES, meaning, prices_named
-from backtest.data.numbers import looks_like_number
-from backtest.data.table import is_blank
+from backtest.data.read.names import PRICES, meaning, prices_named
+from backtest.data.read.numbers import looks_like_number
+from backtest.data.read.table import is_blank
+from backtest.data.read.times.dates import looks_like_date
 
 
 @dataclass(frozen=True)

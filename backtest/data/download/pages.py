@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest.data.bar_file import read_bar_file, write_bar_file
 from backtest.data.bars import frame_of, times_of
-from backtest.data.exchange import Market
+from backtest.data.download.bar_file import read_bar_file, write_bar_file
+from backtest.data.download.exchange import Feed
 from backtest.data.inspection import describe_gaps, iso_time
-from backtest.data.names import PRICES, STANDARD
+from backtest.data.read.names import PRICES, STANDARD
+from backtest.data.read.table import Findings, counted, moment
 from backtest.data.span import Moment, bounds
-from backtest.data.table import Findings, counted, moment
 from backtest.errors import InputError
 from features.durations import commonest_gap, format_duration
 
@@ -44,35 +44,35 @@ class Download:
         self._findings = Findings()
         self._priceless: set[int] = set()
 
-    def run(self, market: Market, progress: Callable[[float, int], None]) -> dict[str, Any]:
+    def run(self, feed: Feed, progress: Callable[[float, int], None]) -> dict[str, Any]:
         """Returns a summary, as plain data. `progress` gets the share that is done, and the number of new bars."""
-        step, newest = market.step, market.now() - market.step  # a bar that opened after `newest` is unfinished
+        step, newest = feed.step, feed.now() - feed.step  # a bar that opened after `newest` is unfinished
         last = newest if self._end is None else min(self._end, newest)
         if last < self._start:
             raise InputError(f"No bar from {moment(self._start * _MS)} on has finished yet. Give an earlier --from.")
         self._run_ends = self._had[np.diff(self._had, append=np.iinfo(np.int64).max) > step]
         try:
             if len(self._had):
-                self._check_same_market(market, newest)
-            self._walk(market, last, progress)
+                self._check_same_market(feed, newest)
+            self._walk(feed, last, progress)
         finally:
             self._save()
-        return self._summary(market, last)
+        return self._summary(feed, last)
 
-    def _check_same_market(self, market: Market, newest: int) -> None:
+    def _check_same_market(self, feed: Feed, newest: int) -> None:
         """Compares the file's last bars with the exchange's. The very last may have been saved unfinished."""
         step = commonest_gap(self._had)
-        if step is not None and (step < market.step or (step > market.step and len(self._had) > 10)):
+        if step is not None and (step < feed.step or (step > feed.step and len(self._had) > 10)):
             raise InputError(
-                f"{self._out} has {format_duration(step * _MS)} bars, not {format_duration(market.step * _MS)}. "
+                f"{self._out} has {format_duration(step * _MS)} bars, not {format_duration(feed.step * _MS)}. "
                 "Give that --timeframe, or another --out."
             )
-        page = self._page(market, max(int(self._had[-1]) - 10 * market.step, 0))
+        page = self._page(feed, max(int(self._had[-1]) - 10 * feed.step, 0))
         theirs = page[page.index.isin(self._bars.index)]
         if theirs.empty:
             self._findings.warnings.append(
-                f"{market.exchange} does not serve the last bars of {self._out}, so it could not be checked that they "
-                f"are {market.symbol}."
+                f"{feed.exchange} does not serve the last bars of {self._out}, so it could not be checked that they "
+                f"are {feed.symbol}."
             )
             return
         ours = self._bars.loc[theirs.index]
@@ -81,18 +81,18 @@ class Download:
         if not same.all():
             raise InputError(
                 f"{self._out} holds another market: its bar at {moment(times_of(theirs)[np.argmin(same.all(axis=1))])} "
-                f"differs from {market.symbol} on {market.exchange}. Choose another --out."
+                f"differs from {feed.symbol} on {feed.exchange}. Choose another --out."
             )
         if theirs.index[-1] == self._bars.index[-1] and self._had[-1] <= newest and not ours[-1:].equals(theirs[-1:]):
             self._pages.append(theirs[-1:])
             self._findings.warnings.append(f"The last bar of {self._out} was unfinished, and has been replaced.")
 
-    def _walk(self, market: Market, last: int, progress: Callable[[float, int], None]) -> None:
-        step, widest = market.step, max(market.page_bars - 2, 1)
+    def _walk(self, feed: Feed, last: int, progress: Callable[[float, int], None]) -> None:
+        step, widest = feed.step, max(feed.page_bars - 2, 1)
         cursor, stride, last_empty, added = self._lacking(self._start, step), widest, None, 0
         while cursor <= last:
             # One bar early, since some exchanges leave out the bar at `since`.
-            page = self._page(market, max(cursor - step, 0))
+            page = self._page(feed, max(cursor - step, 0))
             times = times_of(page) // _MS
             if last_empty is not None and cursor - last_empty > step and (abs(times - cursor) <= step).any():
                 # The bars may have begun before this page, if the exchange's pages are shorter than ccxt says.
@@ -121,8 +121,8 @@ class Download:
             return cursor
         return int(self._run_ends[np.searchsorted(self._run_ends, self._had[at])]) + step
 
-    def _page(self, market: Market, since: int) -> pd.DataFrame:
-        rows = np.array([row[:6] for row in market.page(since)], dtype=np.float64).reshape(-1, 6)
+    def _page(self, feed: Feed, since: int) -> pd.DataFrame:
+        rows = np.array([row[:6] for row in feed.page(since)], dtype=np.float64).reshape(-1, 6)
         whole = np.isfinite(rows[:, :5]).all(axis=1)
         self._priceless.update(int(each) for each in np.nan_to_num(rows[~whole, 0]))
         times, firsts = np.unique(rows[whole, 0].astype(np.int64), return_index=True)
@@ -139,10 +139,10 @@ class Download:
         # A long file is slow to write, and is saved less often.
         self._next_save = time.monotonic() + max(_SECONDS_BETWEEN_SAVES, 10 * (time.monotonic() - began))
 
-    def _summary(self, market: Market, last: int) -> dict[str, Any]:
-        every, name, told = times_of(self._bars), f"{market.symbol} on {market.exchange}", self._findings.warnings
+    def _summary(self, feed: Feed, last: int) -> dict[str, Any]:
+        every, name, told = times_of(self._bars), f"{feed.symbol} on {feed.exchange}", self._findings.warnings
         times = every[(every >= self._start * _MS) & (every <= last * _MS)]
-        start, end, step = self._start * _MS, last * _MS, market.step * _MS
+        start, end, step = self._start * _MS, last * _MS, feed.step * _MS
         if not len(times):
             raise InputError(
                 f"{name} has no bars from {moment(start)} to {moment(end)}. It may have been listed later, or the "
@@ -158,11 +158,11 @@ class Download:
         if len(self._extras.columns) and len(every) > len(self._had):
             told.append(f"The new bars have no {' or '.join(map(repr, self._extras))}: those cells are blank.")
         if self._priceless:
-            told.append(f"Left out {counted(len(self._priceless), 'bar')} that {market.exchange} sent without prices.")
+            told.append(f"Left out {counted(len(self._priceless), 'bar')} that {feed.exchange} sent without prices.")
         return {
             "out": str(self._out),
-            "exchange": market.exchange,
-            "symbol": market.symbol,
+            "exchange": feed.exchange,
+            "symbol": feed.symbol,
             "bars": len(every),
             "added": len(every) - len(self._had),
             "span": {"from": iso_time(every[0]), "to": iso_time(every[-1])},

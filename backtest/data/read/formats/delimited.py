@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from backtest.data import limits
-from backtest.data.layout import filled_width, find_layout, looks_like_bar
-from backtest.data.names import prices_named
-from backtest.data.sources import Source, reading
-from backtest.data.table import SAMPLE_ROWS, Cells, Column, Table, counted, tidy
+from backtest.data.read import limits
+from backtest.data.read.files import Source, reading
+from backtest.data.read.formats.header import filled_width, find_layout, looks_like_bar
+from backtest.data.read.names import prices_named
+from backtest.data.read.table import SAMPLE_ROWS, Cells, Column, Table, counted, tidy
 from backtest.errors import InputError
 from features.arrays import Ints
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from backtest.data.table import PADDING, Cells, Column, Table, UndecidedError, blanks, is_text, mask_of
+from backtest.data.read.table import PADDING, Cells, Column, Table, UndecidedError, blanks, is_text, mask_of
 from features.arrays import Floats
 
 # These patterns serve both Python's engine and Arrow's.

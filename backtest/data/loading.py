@@ -10,15 +10,15 @@ from typing import Any
 import pandas as pd
 
 from backtest.data.bars import assemble, times_of
-from backtest.data.choices import ADJUSTED
-from backtest.data.frames import FRAME, read_frame
 from backtest.data.inspection import describe_gaps, iso_time, warn_of_odd_prices
 from backtest.data.options import ReadOptions
+from backtest.data.read.columns.option import ADJUSTED
+from backtest.data.read.files import find_sources
+from backtest.data.read.folders import read_files
+from backtest.data.read.formats.frames import FRAME, read_frame
+from backtest.data.read.rows import Habits, read_rows
+from backtest.data.read.table import Findings
 from backtest.data.resampling import resample
-from backtest.data.rows import Habits, read_rows
-from backtest.data.sets import read_files
-from backtest.data.sources import find_sources
-from backtest.data.table import Findings
 from backtest.errors import DataWarning, InputError
 from features.durations import commonest_gap, format_duration, parse_duration
 
@@ -41,6 +41,7 @@ def load_bars(
     columns: str | None = None,
     date_format: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     adjust: bool = False,
 ) -> pd.DataFrame:
     """The bars in a file, a folder, a glob or a DataFrame, oldest first: a UTC index, prices, and volume if it has any.
@@ -53,12 +54,19 @@ def load_bars(
         name keeps a column under that name: "oi=OPENINT".
     date_format: a `strptime` format for the dates, such as "%d/%m/%Y".
     decimal: the decimal mark, "." or ",".
+    encoding: that of a text file, such as "cp1252", where it is detected wrongly.
     adjust: scale all four prices to the adjusted close.
 
     What cannot be read for certain is an `InputError`. Repairs and doubts are warnings.
     """
     options = ReadOptions(
-        timeframe=timeframe, tz=tz, columns=columns, date_format=date_format, decimal=decimal, adjust=adjust
+        timeframe=timeframe,
+        tz=tz,
+        columns=columns,
+        date_format=date_format,
+        decimal=decimal,
+        encoding=encoding,
+        adjust=adjust,
     )
     found = read_bars(path, options)
     for message in found.description["warnings"]:

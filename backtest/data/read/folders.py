@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from backtest.data import limits
-from backtest.data.dates import DAY_FIRST, MONTH_FIRST
-from backtest.data.formats import read_table
 from backtest.data.options import ReadOptions
-from backtest.data.rows import Habits, Rows, is_traded, read_rows
-from backtest.data.sources import Source, reading
-from backtest.data.table import UndecidedError
+from backtest.data.read import limits
+from backtest.data.read.files import Source, reading
+from backtest.data.read.formats.detection import read_table
+from backtest.data.read.rows import Habits, Rows, is_traded, read_rows
+from backtest.data.read.table import UndecidedError
+from backtest.data.read.times.dates import DAY_FIRST, MONTH_FIRST
 from backtest.errors import InputError
 
 
@@ -20,7 +20,7 @@ def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_a
 
     def read(at: int, habits: Habits) -> Rows:
         with reading(sources[at].name):
-            table = read_table(sources[at])
+            table = read_table(sources[at], options.encoding)
         return read_rows(table, options, habits, keep_all=keep_all)
 
     def read_those_that_show(habits: Habits) -> None:

@@ -8,11 +8,11 @@ from decimal import Decimal
 import numpy as np
 import pyarrow.compute as pc
 
-from backtest.data.columns import Roles
-from backtest.data.epochs import looks_like_epoch
-from backtest.data.names import RESERVED, is_bookkeeping, meaning
-from backtest.data.numbers import looks_like_number, parse_numbers
-from backtest.data.table import PADDING, Cells, Findings, Table, blanks, counted, is_blank, is_text, mask_of
+from backtest.data.read.columns.roles import Roles
+from backtest.data.read.names import RESERVED, is_bookkeeping, meaning
+from backtest.data.read.numbers import looks_like_number, parse_numbers
+from backtest.data.read.table import PADDING, Cells, Findings, Table, blanks, counted, is_blank, is_text, mask_of
+from backtest.data.read.times.epochs import looks_like_epoch
 from backtest.errors import InputError
 from features.arrays import Floats
 

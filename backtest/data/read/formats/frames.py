@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from backtest.data import limits
-from backtest.data.names import prices_named
-from backtest.data.sources import Source
-from backtest.data.table import SAMPLE_ROWS, Cells, Column, Table, as_text, blanks, cell_text, column_of, tidy
+from backtest.data.read import limits
+from backtest.data.read.files import Source
+from backtest.data.read.names import prices_named
+from backtest.data.read.table import SAMPLE_ROWS, Cells, Column, Table, as_text, blanks, cell_text, column_of, tidy
 from backtest.errors import InputError
 
 FRAME = "The DataFrame"

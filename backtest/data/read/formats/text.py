@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from backtest.data.names import prices_named
+from backtest.data.read.names import prices_named
 from backtest.errors import InputError
 
 HEAD_BYTES = 2**19

@@ -35,10 +35,11 @@ def connect(name: str) -> Any:
     return getattr(ccxt, name.lower())({"enableRateLimit": True})
 
 
-class Market:
+class Feed:
     """One symbol at one timeframe. Times are milliseconds since 1970, as in ccxt."""
 
-    def __init__(self, client: Any, symbol: str, timeframe: str, tell: Callable[[str], None]) -> None:
+    def __init__(self, exchange: str, symbol: str, timeframe: str, tell: Callable[[str], None]) -> None:
+        client = connect(exchange)
         self._client, self._timeframe, self._tell = client, timeframe, tell
         self.exchange: str = client.id
         if not client.has.get("fetchOHLCV"):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from datetime import UTC
 
-from backtest.data.columns import Roles
-from backtest.data.names import PRICES, meaning, words
-from backtest.data.numbers import may_be_thousands, sampled_decimal_mark
 from backtest.data.options import find_zone
-from backtest.data.table import PADDING, Cells, Findings, Table, UndecidedError, is_blank
-from backtest.data.times import ASSUMED, Times
+from backtest.data.read.columns.roles import Roles
+from backtest.data.read.names import PRICES, meaning, words
+from backtest.data.read.numbers import may_be_thousands, sampled_decimal_mark
+from backtest.data.read.table import PADDING, Cells, Findings, Table, UndecidedError, is_blank
+from backtest.data.read.times.column import ASSUMED, Times
 from backtest.data.zones import DAY
 from features.arrays import Floats
 

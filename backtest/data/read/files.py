@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from backtest.data import limits
-from backtest.data.table import Findings, counted
+from backtest.data.read import limits
+from backtest.data.read.table import Findings, counted
 from backtest.errors import InputError
 
 ZIP_MAGIC = b"PK\x03\x04"

@@ -2,9 +2,9 @@
 
 from difflib import SequenceMatcher
 
-from backtest.data.layout import filled_width
-from backtest.data.names import RESERVED, STANDARD, meaning, words
-from backtest.data.table import PADDING, Table
+from backtest.data.read.formats.header import filled_width
+from backtest.data.read.names import RESERVED, STANDARD, meaning, words
+from backtest.data.read.table import PADDING, Table
 from backtest.errors import InputError, unknown
 
 ADJUSTED = "adj_close"

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from backtest.data.columns import INDICATORS, Roles
-from backtest.data.names import meaning, words
-from backtest.data.numbers import sampled_numbers
-from backtest.data.table import Findings, Mask, Table
+from backtest.data.read.columns.roles import INDICATORS, Roles
+from backtest.data.read.names import meaning, words
+from backtest.data.read.numbers import sampled_numbers
+from backtest.data.read.table import Findings, Mask, Table
 from features.arrays import Floats
 
 _QUANTITIES = {"amount", "amt", "qty", "quantity", "size", "notional", "turnover"}

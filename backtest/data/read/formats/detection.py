@@ -2,18 +2,18 @@
 
 import re
 
-from backtest.data.delimited import read_delimited
-from backtest.data.documents import read_json, read_workbook
-from backtest.data.frames import read_arrow
-from backtest.data.sources import ZIP_MAGIC, Source
-from backtest.data.table import Table
-from backtest.data.text import HEAD_BYTES, find_encoding
+from backtest.data.read.files import ZIP_MAGIC, Source
+from backtest.data.read.formats.delimited import read_delimited
+from backtest.data.read.formats.documents import read_json, read_workbook
+from backtest.data.read.formats.frames import read_arrow
+from backtest.data.read.formats.text import HEAD_BYTES, find_encoding
+from backtest.data.read.table import Table
 from backtest.errors import InputError
 
 _JSON_START = re.compile(r'\s*(?:(?:```|//)[^\r\n]*\s+){0,20}(?:\{\s*["}]|\[\s*[\[\]{\d"])')
 
 
-def read_table(source: Source) -> Table:
+def read_table(source: Source, encoding: str | None) -> Table:
     head = source.content(HEAD_BYTES)
     if head.startswith(b"PAR1"):
         return read_arrow(source, "parquet")
@@ -21,7 +21,7 @@ def read_table(source: Source) -> Table:
         return read_arrow(source, "feather")
     if head.startswith(ZIP_MAGIC):
         return read_workbook(source)
-    encoding = find_encoding(source.name, head)
+    encoding = encoding or find_encoding(source.name, head)
     text = head.decode(encoding, errors="replace")
     if not text.strip():
         raise InputError(f"{source.name} is empty. Export or download it again.")

@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from backtest.data.choices import ADJUSTED
-from backtest.data.columns import Roles, find_roles
-from backtest.data.dates import looks_like_date
-from backtest.data.doubts import doubt_decimal_points, warn_of_doubts
-from backtest.data.epochs import RoundedTimesError
-from backtest.data.extras import find_extras, read_extras
-from backtest.data.frames import FRAME
-from backtest.data.names import PRICES, is_east_asian, meaning
-from backtest.data.numbers import (
+from backtest.data.options import ReadOptions
+from backtest.data.read.columns.extras import find_extras, read_extras
+from backtest.data.read.columns.option import ADJUSTED
+from backtest.data.read.columns.roles import Roles, find_roles
+from backtest.data.read.columns.volume import volumes_in_units
+from backtest.data.read.formats.frames import FRAME
+from backtest.data.read.names import PRICES, is_east_asian, meaning
+from backtest.data.read.numbers import (
     assumed_decimal_mark,
     looks_like_number,
     may_be_thousands,
     parse_numbers,
     shown_decimal_mark,
 )
-from backtest.data.options import ReadOptions
-from backtest.data.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
-from backtest.data.times import TimeReader, Times
-from backtest.data.turnover import volumes_in_units
+from backtest.data.read.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
+from backtest.data.read.times.column import TimeReader, Times
+from backtest.data.read.times.dates import looks_like_date
+from backtest.data.read.times.epochs import RoundedTimesError
+from backtest.data.read.warnings import doubt_decimal_points, warn_of_doubts
 from backtest.errors import InputError
 from features.arrays import Floats, Ints
 

@@ -10,10 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from backtest.data import dates
-from backtest.data.epochs import EARLIEST, LATEST, SERIAL, parse_numeric_times
 from backtest.data.options import ReadOptions, find_zone
-from backtest.data.table import (
+from backtest.data.read.table import (
     Cells,
     Column,
     Findings,
@@ -25,6 +23,8 @@ from backtest.data.table import (
     mask_of,
     moment,
 )
+from backtest.data.read.times import dates
+from backtest.data.read.times.epochs import EARLIEST, LATEST, SERIAL, parse_numeric_times
 from backtest.data.zones import DAY, to_utc
 from backtest.errors import InputError
 from features.arrays import Ints

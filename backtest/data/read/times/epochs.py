@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from backtest.data.table import Column
+from backtest.data.read.table import Column
 from backtest.data.zones import DAY
 from backtest.errors import InputError
 from features.arrays import Floats, Ints

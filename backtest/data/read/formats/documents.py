@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from backtest.data import limits
-from backtest.data.layout import filled_width, find_layout, looks_like_bar
-from backtest.data.names import prices_named
-from backtest.data.sources import Source
-from backtest.data.table import SAMPLE_ROWS, Cells, Table, cell_text, column_of, counted, tidy
+from backtest.data.read import limits
+from backtest.data.read.files import Source
+from backtest.data.read.formats.header import filled_width, find_layout, looks_like_bar
+from backtest.data.read.names import prices_named
+from backtest.data.read.table import SAMPLE_ROWS, Cells, Table, cell_text, column_of, counted, tidy
 from backtest.errors import InputError
 
 Rows = Sequence[Sequence[object]]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from backtest.data.choices import ADJUSTED, BY_POSITION, chosen_columns, labels_of
-from backtest.data.dates import looks_like_date, parse_clock
-from backtest.data.epochs import looks_like_epoch
-from backtest.data.names import PRICES, Name, meaning, words
-from backtest.data.numbers import looks_like_number
-from backtest.data.table import PADDING, Table, is_blank
+from backtest.data.read.columns.option import ADJUSTED, BY_POSITION, chosen_columns, labels_of
+from backtest.data.read.names import PRICES, Name, meaning, words
+from backtest.data.read.numbers import looks_like_number
+from backtest.data.read.table import PADDING, Table, is_blank
+from backtest.data.read.times.dates import looks_like_date, parse_clock
+from backtest.data.read.times.epochs import looks_like_epoch
 from backtest.errors import InputError
 
 _NOT_THE_BARS_TIME = {"close", "closing", "end", "high", "low", "last", "zone", "frame", "expiry", "expiration", "of"}

@@ -1,0 +1,1 @@
+"""Downloads bars from an exchange into a file."""

@@ -1,0 +1,1 @@
+"""Turns files and DataFrames into rows of times and numbers."""

@@ -1,0 +1,1 @@
+"""Turns a file or a DataFrame into a table of cells."""

@@ -1,0 +1,1 @@
+"""Reads times, however they are written."""
