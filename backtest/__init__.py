@@ -4,9 +4,9 @@ from backtest.backtester import Backtest
 from backtest.data import load_bars
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
+from backtest.market.costs import Costs
 from backtest.runs.optimization import optimize
 from backtest.runs.walking import walk_forward
-from backtest.simulation.job import Costs
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
 from backtest.strategy.parameters import Choice, Float, Int, Window

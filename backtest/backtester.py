@@ -12,11 +12,11 @@ import pandas as pd
 from backtest.data import Moment, check_bars, find_span
 from backtest.errors import InputError, finite_number
 from backtest.execution.engine import Engine, dispatcher_of
-from backtest.simulation.job import Costs, Job
-from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
-from backtest.simulation.result import Result, levels_frame, trades_frame
+from backtest.market.costs import Costs
+from backtest.simulation.job import Job
+from backtest.simulation.metrics import METRICS, compute_metrics
+from backtest.simulation.result import Result, result_of
 from backtest.simulation.simulator import Record, Simulator
-from backtest.simulation.trade_loop import REFUSED
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of, rules_for
 from backtest.strategy.loading import StrategyLike, as_strategy
 from features.arrays import Floats
@@ -117,21 +117,14 @@ class Backtest:
         return self._result(complete, dispatcher_of(engine).record(self._job, complete))
 
     def _result(self, params: Params, record: Record) -> Result:
-        return Result(
-            params=params,
-            metrics=metrics_dict(compute_metrics(record.tally[None], self._job, self._years)[0]),
-            trades=trades_frame(record.log, self._times),
-            equity=pd.Series(record.equity, index=self._times[self._job.first :], name="equity"),
-            refused_entries=int(record.tally[REFUSED]),
-            _levels=levels_frame(record.log),
-        )
+        return result_of(self._job, params, record, self._times, self._years)
 
     def _plots(self, params: Mapping[str, object], until: pd.Timestamp | None = None) -> pd.DataFrame:
         """The series that the strategy plots, a column each, from the very first bar to `until` or the span's last."""
         job, complete = self._job, self._complete(params)
         times = self._times if until is None else self._times[self._times <= until]
         columns = {name: values[: len(times)] for name, values in job.columns.items()}
-        plot = rules_for(job.strategy, complete, Bars(columns, job.timeframe), job.timeframe)._plot
+        plot = rules_for(job.strategy, complete, Bars(columns, job.timeframe), job.timeframe).plot
         values = Evaluator(CpuBackend(columns)).compute(list(plot.values())) if plot else None
         return pd.DataFrame(values, index=times, columns=list(map(str, plot)))
 

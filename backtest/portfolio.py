@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from backtest.backtester import YEAR
-from backtest.simulation import trade_loop as loop
-from backtest.simulation.job import Costs, Job
-from backtest.simulation.metrics import METRICS, compute_metrics, metrics_dict
+from backtest.simulation.job import Job
+from backtest.simulation.metrics import COUNTS, METRICS, curve_metrics
 from backtest.simulation.result import Result
 from features.arrays import Floats
 
-_OF_THE_CURVE = ("final_equity", "total_return", "cagr", "volatility", "sharpe", "sortino", "max_drawdown", "calmar")
 _SCALED_COLUMNS = ("quantity", "pnl")
 
 
@@ -43,13 +41,11 @@ def portfolio(results: Mapping[str, Result], shares: int, job: Job) -> Portfolio
     trades[list(_SCALED_COLUMNS)] /= shares
 
     totals = {name: sum(each.metrics[name] for each in parts) for name in METRICS}
-    as_one = replace(job, columns={"close": equity}, first=0, costs=Costs(), cash=float(equity[0]))
-    curve = metrics_dict(compute_metrics(curve_tally(equity)[None], as_one, (times[-1] - times[0]) / YEAR)[0])
     pnl, losses = trades["pnl"], -float(trades["pnl"].clip(upper=0).sum())
     metrics = {
         **{name: total / shares for name, total in totals.items()},
-        **{name: totals[name] for name in ("trades", "ambiguous_bars")},
-        **{name: curve[name] for name in _OF_THE_CURVE},
+        **{name: totals[name] for name in COUNTS},
+        **curve_metrics(equity, (times[-1] - times[0]) / YEAR),
         "buy_and_hold_return": totals["buy_and_hold_return"] / len(parts),
         "win_rate": float((pnl > 0).mean()),
         "expectancy": float(trades["return"].mean()),
@@ -61,7 +57,7 @@ def portfolio(results: Mapping[str, Result], shares: int, job: Job) -> Portfolio
         trades=trades,
         equity=pd.Series(equity, index=times, name="equity"),
         refused_entries=sum(each.refused_entries for each in parts),
-        _levels=pd.concat([each._levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
+        levels=pd.concat([each.levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
         _markets=dict(results),
     )
 
@@ -87,17 +83,3 @@ def mean_curve(curves: Iterable[tuple[Floats, np.ndarray]], shares: int) -> Floa
     """Each curve comes with its `on_clock` positions. A closed market keeps its last value."""
     total: Floats = reduce(np.add, (values[positions] for values, positions in curves))
     return total / shares
-
-
-def curve_tally(equity: Floats) -> Floats:
-    """The part of a tally that follows from an equity curve. The rest is 0."""
-    returns, tally = bar_returns(equity), np.zeros(loop.TALLY_SIZE)
-    tally[loop.EQUITY], tally[loop.DRAWDOWN] = equity[-1], 1 - (equity / np.maximum.accumulate(equity)).min()
-    tally[loop.RETURNS], tally[loop.SQUARED_RETURNS] = returns.sum(), (returns**2).sum()
-    tally[loop.SQUARED_LOSSES] = (np.minimum(returns, 0) ** 2).sum()
-    return tally
-
-
-def bar_returns(equity: Floats) -> Floats:
-    """After ruin they are 0."""
-    return np.divide(equity[1:], equity[:-1], out=np.ones(len(equity) - 1), where=equity[:-1] > 0) - 1

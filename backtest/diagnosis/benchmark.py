@@ -11,7 +11,6 @@ from backtest.errors import DeviceError
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.search.genes import SearchSpace
 from backtest.simulation.job import Job
-from backtest.simulation.trade_loop import EQUITY
 from backtest.strategy.base import Params
 from features.arrays import Floats
 from features.gpu.parity import same_bits
@@ -40,7 +39,7 @@ def time_modes(job: Job, candidates: int) -> list[Timing]:
     batches = [random_candidates(job, candidates, seed) for seed in range(1 + _TIMED_BATCHES)]
     runs = [_run(options, job, batches) for options in _MODES]
     _, cpu_seconds, expected = runs[0]
-    work = job.bars * int(np.count_nonzero(~np.isnan(expected[candidates:, EQUITY])))
+    work = job.bars * int(np.count_nonzero(~np.isnan(expected[candidates:]).all(axis=1)))
     timings = []
     for engine, (first, *later), tallies in runs:
         if not same_bits(tallies, expected):

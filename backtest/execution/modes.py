@@ -12,8 +12,8 @@ from backtest.execution.pool import Pool
 from backtest.execution.tasks import Simulate, Task, Trade, split
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
+from backtest.simulation.records import TALLY_SIZE
 from backtest.simulation.simulator import Record, Simulator
-from backtest.simulation.trade_loop import TALLY_SIZE
 from backtest.strategy.base import Params
 from features.arrays import Floats
 from features.gpu.backend import MAX_CANDIDATES

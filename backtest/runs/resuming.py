@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from backtest.backtester import Backtest
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
+from backtest.market.costs import Costs
 from backtest.markets import Markets
 from backtest.runs.optimization import Optimization
 from backtest.runs.search import Search, SearchSettings
@@ -21,7 +22,6 @@ from backtest.runs.store.packets import pack
 from backtest.runs.store.reading import StoredRun
 from backtest.runs.store.recording import Recorder, describe, versions
 from backtest.runs.walking import WalkForward
-from backtest.simulation.job import Costs
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import StrategyLike, as_strategy, load_strategy
 

@@ -15,6 +15,7 @@ from backtest.search.genes import SearchSpace
 from backtest.search.scoring import Objective, Scoring
 from backtest.search.trials import Block, Checkpoint
 from backtest.strategy.base import Strategy
+from backtest.strategy.parameters import describe_parameter
 
 MAX_GENERATIONS = 1_000_000
 
@@ -46,7 +47,7 @@ def describe_space(
 ) -> dict[str, Any]:
     """Pins and ranges, checked and as JSON can hold them."""
     space = SearchSpace(strategy, pins, ranges)
-    bounds = {name: space.parameters[name]._describe() for name in ranges or {}}
+    bounds = {name: describe_parameter(space.parameters[name]) for name in ranges or {}}
     return {"pins": space.pins, "ranges": {name: [each["low"], each["high"]] for name, each in bounds.items()}}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from backtest.errors import InputError, unknown
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of
-from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window
+from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window, check_value, with_bounds
 from features.arrays import Floats
 from features.durations import SECOND, format_duration, parse_duration, to_bars
 
@@ -171,8 +171,8 @@ class SearchSpace:
                 inside = value in gene.options
             else:
                 bounds: Any = self.parameters[name]
-                low, high = (bounds._check(each, timeframe) for each in (bounds.low, bounds.high))
-                inside = low <= value <= high
+                ends: Any = [check_value(bounds, each, timeframe) for each in (bounds.low, bounds.high)]
+                inside = ends[0] <= value <= ends[1]
             if not inside:
                 raise InputError(f"The seed individual's {name}={value!r} lies outside what is searched.")
         params: dict[str, Any] = default_params(parameters_of(self.strategy), timeframe) | wanted
@@ -194,7 +194,7 @@ class SearchSpace:
         if not isinstance(bounds, tuple | list) or len(bounds) != 2:
             raise InputError(f"The range of {name!r} must be a pair (low, high), not {bounds!r}.")
         try:
-            return parameter._between(*bounds)
+            return with_bounds(parameter, *bounds)
         except InputError as error:
             raise InputError(f"Bad range for the parameter {name!r}. {error}") from None
 

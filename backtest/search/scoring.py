@@ -8,14 +8,13 @@ from numbers import Real
 import numpy as np
 
 from backtest.errors import InputError, finite_number, unknown, whole_number
-from backtest.simulation.metrics import METRICS, metrics_dict
+from backtest.simulation.metrics import LOWER_IS_BETTER, METRICS, metrics_dict
 from backtest.strategy.base import describe_fault, file_of
 from features.arrays import Floats
 
 Goal = str | Callable[[Mapping[str, float]], float]
 Objective = Goal | Sequence[Goal]
 
-LOWER_IS_BETTER = ("max_drawdown", "volatility", "fees", "exposure", "ambiguous_bars")
 COMBINATIONS = ("mean", "worst")
 _LARGEST = 1e300  # scores stay finite, so that they can be subtracted
 _TRADES, _DRAWDOWN = METRICS.index("trades"), METRICS.index("max_drawdown")

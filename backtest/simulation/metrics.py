@@ -1,53 +1,100 @@
 """Metrics from tallies. docs/trading-rules.md defines them."""
 
 import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from backtest.simulation import trade_loop as loop
 from backtest.simulation.job import Job
+from backtest.simulation.records import TALLY_FIELDS
 from features.arrays import Floats
 
-METRICS = (
-    *("final_equity", "total_return", "cagr", "volatility", "sharpe", "sortino", "max_drawdown", "calmar"),
-    *("trades", "win_rate", "expectancy", "profit_factor", "fees", "exposure", "buy_and_hold_return", "ambiguous_bars"),
-)
-_COUNTS = ("trades", "ambiguous_bars")
+
+class _Span:
+    """What metrics are computed from. Each of the tally's sums, and each array here, has a value for each candidate."""
+
+    def __init__(self, tally: Mapping[str, Floats], cash: float, closes: Floats, years: float) -> None:
+        self.tally, self.closes = tally, closes
+        self.bars = len(closes) - 1
+        self.annual = math.sqrt(self.bars / years)
+        self.growth = tally["equity"] / cash
+        self.cagr = np.array([_compound(each, 1 / years) for each in self.growth.tolist()]) - 1.0
+        self.mean = tally["returns"] / self.bars
+        squares = np.maximum(tally["squared_returns"] - tally["returns"] * self.mean, 0.0)
+        self.deviation = np.sqrt(_ratio(squares, self.bars - 1))
+        self.downside = np.sqrt(tally["squared_losses"] / self.bars)
+
+
+class _Metric(NamedTuple):
+    compute: Callable[[_Span], Floats]
+    lower_is_better: bool = False
+    is_count: bool = False
+
+
+def _buy_and_hold(span: _Span) -> Floats:
+    return _ratio(np.where(np.isnan(span.growth), np.nan, span.closes[-1]), span.closes[0]) - 1.0
+
+
+_OF_THE_CURVE = {
+    "final_equity": _Metric(lambda span: span.tally["equity"]),
+    "total_return": _Metric(lambda span: span.growth - 1.0),
+    "cagr": _Metric(lambda span: span.cagr),
+    "volatility": _Metric(lambda span: span.deviation * span.annual, lower_is_better=True),
+    "sharpe": _Metric(lambda span: _ratio(span.mean, span.deviation) * span.annual),
+    "sortino": _Metric(lambda span: _ratio(span.mean, span.downside) * span.annual),
+    "max_drawdown": _Metric(lambda span: span.tally["drawdown"], lower_is_better=True),
+    "calmar": _Metric(lambda span: _ratio(span.cagr, span.tally["drawdown"])),
+}
+_ALL = _OF_THE_CURVE | {
+    "trades": _Metric(lambda span: span.tally["trades"], is_count=True),
+    "win_rate": _Metric(lambda span: _ratio(span.tally["wins"], span.tally["trades"])),
+    "expectancy": _Metric(lambda span: _ratio(span.tally["trade_returns"], span.tally["trades"])),
+    "profit_factor": _Metric(lambda span: _ratio(span.tally["gains"], span.tally["losses"])),
+    "fees": _Metric(lambda span: span.tally["fees"], lower_is_better=True),
+    "exposure": _Metric(lambda span: span.tally["bars_held"] / span.bars, lower_is_better=True),
+    "buy_and_hold_return": _Metric(_buy_and_hold),
+    "ambiguous_bars": _Metric(lambda span: span.tally["ambiguous"], lower_is_better=True, is_count=True),
+}
+METRICS = tuple(_ALL)
+LOWER_IS_BETTER = tuple(name for name, metric in _ALL.items() if metric.lower_is_better)
+COUNTS = tuple(name for name, metric in _ALL.items() if metric.is_count)
 
 
 def compute_metrics(tallies: Floats, job: Job, years: float) -> Floats:
     """[candidate, metric], in the order of METRICS. A tally of NaN gives metrics of NaN."""
-    tally, bars = tallies.T, job.bars - 1 - job.first
-    growth = tally[loop.EQUITY] / job.cash
-    cagr = np.array([_compound(each, 1 / years) for each in growth.tolist()]) - 1.0
-    mean, annual = tally[loop.RETURNS] / bars, math.sqrt(bars / years)
-    deviation = np.sqrt(_ratio(np.maximum(tally[loop.SQUARED_RETURNS] - tally[loop.RETURNS] * mean, 0.0), bars - 1))
-    closes = job.columns["close"]
-    columns = {
-        "final_equity": tally[loop.EQUITY],
-        "total_return": growth - 1.0,
-        "cagr": cagr,
-        "volatility": deviation * annual,
-        "sharpe": _ratio(mean, deviation) * annual,
-        "sortino": _ratio(mean, np.sqrt(tally[loop.SQUARED_LOSSES] / bars)) * annual,
-        "max_drawdown": tally[loop.DRAWDOWN],
-        "calmar": _ratio(cagr, tally[loop.DRAWDOWN]),
-        "trades": tally[loop.TRADES],
-        "win_rate": _ratio(tally[loop.WINS], tally[loop.TRADES]),
-        "expectancy": _ratio(tally[loop.TRADE_RETURNS], tally[loop.TRADES]),
-        "profit_factor": _ratio(tally[loop.GAINS], tally[loop.LOSSES]),
-        "fees": tally[loop.FEES],
-        "exposure": tally[loop.BARS_HELD] / bars,
-        "buy_and_hold_return": _ratio(np.where(np.isnan(growth), np.nan, closes[-1]), closes[job.first]) - 1.0,
-        "ambiguous_bars": tally[loop.AMBIGUOUS],
-    }
-    return np.column_stack([columns[name] for name in METRICS])
+    span = _Span(dict(zip(TALLY_FIELDS, tallies.T, strict=True)), job.cash, job.columns["close"][job.first :], years)
+    return np.column_stack([metric.compute(span) for metric in _ALL.values()])
 
 
 def metrics_dict(row: Floats) -> dict[str, float]:
     """One candidate's metrics by name, the counts as ints."""
     pairs = zip(METRICS, row.tolist(), strict=True)
-    return {name: int(value) if name in _COUNTS and not math.isnan(value) else value for name, value in pairs}
+    return {name: int(value) if name in COUNTS and not math.isnan(value) else value for name, value in pairs}
+
+
+def curve_metrics(equity: Floats, years: float) -> dict[str, float]:
+    """The metrics that follow from an equity curve alone. Its first value is the cash."""
+    tally = {name: np.array([value]) for name, value in curve_sums(equity).items()}
+    span = _Span(tally, float(equity[0]), equity, years)
+    return {name: float(metric.compute(span)[0]) for name, metric in _OF_THE_CURVE.items()}
+
+
+def curve_sums(equity: Floats) -> dict[str, float]:
+    """The part of a tally that follows from an equity curve."""
+    returns = bar_returns(equity)
+    return {
+        "equity": equity[-1],
+        "drawdown": 1 - (equity / np.maximum.accumulate(equity)).min(),
+        "returns": returns.sum(),
+        "squared_returns": (returns**2).sum(),
+        "squared_losses": (np.minimum(returns, 0) ** 2).sum(),
+    }
+
+
+def bar_returns(equity: Floats) -> Floats:
+    """After ruin they are 0."""
+    return np.divide(equity[1:], equity[:-1], out=np.ones(len(equity) - 1), where=equity[:-1] > 0) - 1
 
 
 def _ratio(top: Floats, bottom: Floats | float) -> Floats:

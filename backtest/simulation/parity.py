@@ -5,8 +5,9 @@ from contextlib import closing
 import numpy as np
 
 import features as f
+from backtest.market.costs import Costs
 from backtest.simulation.gpu import GpuSimulator
-from backtest.simulation.job import Costs, Job
+from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.parameters import Float, Window

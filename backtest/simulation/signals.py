@@ -11,7 +11,7 @@ from backtest.simulation.job import Job
 from backtest.simulation.pricing import LEVEL_KINDS
 from backtest.simulation.trade_loop import AT_OPEN, LIMIT, TRIGGER
 from backtest.strategy.base import Params, rules_for
-from backtest.strategy.rules import Side
+from backtest.strategy.rules import SideSpec
 from features.arrays import Floats
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
@@ -48,8 +48,8 @@ class Questions:
         bars = Bars(job.columns, job.timeframe)
         for position, params in enumerate(self._candidates):
             rules = rules_for(job.strategy, params, bars, job.timeframe)
-            if rules._require:
-                long, short = _describe(rules._long), _describe(rules._short)
+            if rules.require:
+                long, short = _describe(rules.long), _describe(rules.short)
                 self._positions.append(position)
                 self._settings.append(long[2] + short[2])
                 yield long[:2] + short[:2]
@@ -68,24 +68,14 @@ def find_signals(
     return starmap(questions.signals, evaluator.select(questions.queries(), job.first))
 
 
-def _describe(side: Side | None) -> tuple[Query, Query, list[float]]:
+def _describe(side: SideSpec | None) -> tuple[Query, Query, list[float]]:
     """A side's entry query, exit query and settings."""
     if side is None:
         return _NO_SIDE
-    entry, settings = [side._entry], []
-    for level in (side._stop, side._target, side._trail):
-        settings.append(_KIND[level._kind if level else None])
-        if level:
-            entry.append(level._value)
-    settings += (side._max_hold or 0, side._size)  # type: ignore[arg-type]
-    if side._options is None:
-        settings += _NO_OPTIONS
-    else:
-        limit, trigger, expires, risk, leverage, cooldown, break_even = side._options
-        for level in (break_even, limit or trigger):
-            settings.append(_KIND[level._kind if level else None])
-            if level:
-                entry.append(level._value)
-        order = LIMIT if limit else TRIGGER if trigger else AT_OPEN
-        settings += (order, expires, risk, 1.0 / leverage, cooldown)  # type: ignore[arg-type]
-    return tuple(entry), () if side._exit is None else (side._exit,), settings
+    levels = side.stop, side.target, side.trail, side.break_even, side.limit or side.trigger
+    kinds = [_KIND[level.kind if level else None] for level in levels]
+    order = LIMIT if side.limit else TRIGGER if side.trigger else AT_OPEN
+    settings = [*kinds[:3], side.max_hold or 0, side.size, *kinds[3:], order, side.expires or 1, side.risk or 0.0]
+    settings += 1.0 / side.leverage, side.cooldown or 0
+    entry = side.entry, *(level.value for level in levels if level)
+    return entry, () if side.exit is None else (side.exit,), settings

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 import features as f
 from backtest.errors import InputError
-from backtest.simulation.job import Costs, Job, market_of
+from backtest.market.costs import Costs
+from backtest.simulation.job import Job, market_of
 from backtest.simulation.signals import Signals, find_signals
 from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES, trade_all
 from backtest.strategy.base import Params, Strategy
@@ -26,7 +27,7 @@ class Record(NamedTuple):
     """One candidate in full. `log` has a row for each trade, and `equity` a value for each bar of the span."""
 
     tally: Floats
-    log: Floats
+    fills: Floats
     equity: Floats
 
 

@@ -22,14 +22,10 @@ class WarmUp(NamedTuple):
 
 def warm_up(job: Job, params: Params) -> WarmUp:
     rules = rules_for(job.strategy, params, Bars(job.columns, job.timeframe), job.timeframe)
-    conditions: list[object] = []
-    levels = []
-    for side in filter(None, (rules._long, rules._short)):
-        options = side._options
-        conditions += (side._entry, side._exit)
-        levels += [side._stop, side._target, side._trail]
-        levels += [options.limit, options.trigger, options.break_even] if options else []
-    roots = [each for each in (*conditions, *(level._value for level in levels if level)) if isinstance(each, Series)]
+    sides = [side for side in (rules.long, rules.short) if side]
+    conditions = [each for side in sides for each in (side.entry, side.exit)]
+    values = [level.value for side in sides for level in side.levels]
+    roots = [each for each in (*conditions, *values) if isinstance(each, Series)]
     # `false & missing` is false, so each part is looked at alone.
     parts = condition_parts([each for each in conditions if isinstance(each, Series)])
     has_missing = bool(parts) and np.isnan(Evaluator(CpuBackend(job.columns)).compute(parts)[-1]).any()

@@ -1,19 +1,19 @@
 """The class that a trader subclasses, and the one place where their code is called."""
 
-import copy
 import linecache
 import os
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 from backtest.errors import InputError, unknown
-from backtest.strategy.parameters import Parameter, Value, Window
-from backtest.strategy.rules import Rules, Side
+from backtest.strategy.parameters import Parameter, Value, Window, check_value, describe_parameter
+from backtest.strategy.rules import Rules, RulesSpec, SideSpec, spec_of
 from features.durations import Counted, to_bars
 from features.series import Bars, timeline_of
 
@@ -41,7 +41,7 @@ def parameters_of(strategy: type[Strategy]) -> dict[str, Parameter[object]]:
 def describe_strategy(strategy: type[Strategy]) -> dict[str, Any]:
     """Its docstring's first paragraph and its parameters, as JSON can hold them."""
     description = " ".join((strategy.__doc__ or "").strip().split("\n\n")[0].split())
-    params = {name: parameter._describe() for name, parameter in parameters_of(strategy).items()}
+    params = {name: describe_parameter(parameter) for name, parameter in parameters_of(strategy).items()}
     return {"description": description, "params": params}
 
 
@@ -56,7 +56,7 @@ def check_params(
         if name not in parameters:
             raise unknown("parameter", name, parameters)
         try:
-            checked[name] = parameters[name]._check(value, timeframe)
+            checked[name] = check_value(parameters[name], value, timeframe)
         except InputError as error:
             raise InputError(f"Bad value for the parameter {name!r}. {error}") from None
     return checked
@@ -66,7 +66,7 @@ def default_params(parameters: Mapping[str, Parameter[object]], timeframe: int |
     return check_params(parameters, {name: each.default for name, each in parameters.items()}, timeframe)
 
 
-def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: int) -> Rules:
+def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: int) -> RulesSpec:
     """Calls the trader's `rules`, and returns them with their durations in bars."""
     timeline = timeline_of(bars)
     timeline.start_again()
@@ -77,16 +77,15 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
         rules = instance.rules(bars)
         if type(rules) is not Rules:
             raise InputError(f"rules() must return Rules(long=Side(...)), not {rules!r}.")
-        long, short = _in_bars(rules._long, timeframe), _in_bars(rules._short, timeframe)
+        spec = spec_of(rules)
+        long, short = _in_bars(spec.long, timeframe), _in_bars(spec.short, timeframe)
     except (Exception, SystemExit) as error:
         fault = describe_fault(error, file_of(strategy.rules))
         values = ", ".join(f"{name}={value!r}" for name, value in params.items()) or "none"
         raise InputError(f"The strategy {strategy.__name__} failed{fault}\nParameters: {values}") from error
     if timeline.longer and not resamples:
         return rules_for(strategy, params, bars, timeframe)
-    if long is rules._long and short is rules._short:
-        return rules
-    return Rules(long=long, short=short, require=rules._require, plot=rules._plot)
+    return spec if long is spec.long and short is spec.short else RulesSpec(long, short, spec.require, spec.plot)
 
 
 def _with_durations_marked(strategy: type[Strategy], params: Params, timeframe: int) -> Params:
@@ -98,21 +97,17 @@ def _with_durations_marked(strategy: type[Strategy], params: Params, timeframe: 
     return marked
 
 
-def _in_bars(side: Side | None, timeframe: int) -> Side | None:
-    if side is None or (side._max_hold is None and side._options is None):
+def _in_bars(side: SideSpec | None, timeframe: int) -> SideSpec | None:
+    if side is None or side.max_hold is side.expires is side.cooldown is None:
         return side
-    max_hold, options = side._max_hold, side._options
-    if max_hold is not None:
-        max_hold = _bars(max_hold, "max_hold", timeframe)
-    if options is not None:
-        expires, cooldown = _bars(options.expires, "expires", timeframe), options.cooldown
-        cooldown = 0 if isinstance(cooldown, Real) and cooldown == 0 else _bars(cooldown, "cooldown", timeframe)
-        if not type(options.expires) is type(options.cooldown) is int:
-            options = options._replace(expires=expires, cooldown=cooldown)
-    if max_hold is not side._max_hold or options is not side._options:
-        side = copy.copy(side)  # the trader may keep theirs, and use it on another timeframe
-        side._max_hold, side._options = max_hold, options
-    return side
+    max_hold = None if side.max_hold is None else _bars(side.max_hold, "max_hold", timeframe)
+    expires = None if side.expires is None else _bars(side.expires, "expires", timeframe)
+    has_cooldown = not (side.cooldown is None or (isinstance(side.cooldown, Real) and side.cooldown == 0))
+    cooldown = _bars(side.cooldown, "cooldown", timeframe) if has_cooldown else None
+    if max_hold is side.max_hold and expires is side.expires and cooldown is side.cooldown:
+        return side
+    # A copy, since the trader may keep their side and use it on another timeframe.
+    return replace(side, max_hold=max_hold, expires=expires, cooldown=cooldown)
 
 
 def _bars(window: object, name: str, timeframe: int) -> int:

@@ -1,7 +1,6 @@
 """The kinds of parameter. A range bounds the search only: a backtest takes any value of the right kind."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -12,31 +11,15 @@ from features.durations import WindowLike, format_duration, parse_duration, to_b
 Value = int | float | str | bool | None
 _Value = TypeVar("_Value")
 MAX_INT = 10**15  # trials are kept as floats, which hold these exactly
+_WORDS: dict[str, Value] = {"true": True, "false": False, "none": None, "null": None}
 
 
-class Parameter(ABC, Generic[_Value]):
+class Parameter(Generic[_Value]):
     default: Any
 
     if TYPE_CHECKING:
 
         def __get__(self, strategy: object, owner: type) -> _Value: ...
-
-    @abstractmethod
-    def _check(self, value: object, timeframe: int | None) -> Value:
-        """The value as `rules` sees it."""
-
-    def _describe(self) -> dict[str, Any]:
-        fields = ("options",) if isinstance(self, Choice) else ("low", "high", "step", "log")
-        return {"kind": type(self).__name__.lower()} | {name: getattr(self, name) for name in (*fields, "default")}
-
-    def _parse(self, text: str) -> Value:
-        """The value that text from the command line stands for."""
-        for kind in (int, float):
-            try:
-                return kind(text)
-            except ValueError:
-                continue
-        return text  # _check accepts it or says what is wrong
 
 
 class Range(Parameter[_Value]):
@@ -44,10 +27,6 @@ class Range(Parameter[_Value]):
     high: Any
     step: Any
     log: bool = False
-
-    @abstractmethod
-    def _between(self, low: Any, high: Any) -> "Range[_Value]":
-        """The same parameter with other bounds."""
 
     def _require_order(self, low: float, default: float, high: float) -> None:
         name = f"{type(self).__name__}({self.low!r}, {self.high!r})"
@@ -74,12 +53,6 @@ class Int(Range[int]):
         self.default = whole_number(_middle(low, high, step, log) if default is None else default, "The default")
         self._require_order(self.low, self.default, self.high)
 
-    def _check(self, value: object, timeframe: int | None) -> int:
-        return value if type(value) is int else whole_number(value, "It")
-
-    def _between(self, low: int, high: int) -> "Int":
-        return Int(low, high, step=self.step, log=self.log)
-
 
 class Float(Range[float]):
     """A number from `low` to `high`, on a grid if `step` is given. `log=True` searches all magnitudes alike."""
@@ -96,12 +69,6 @@ class Float(Range[float]):
         middle = min(max(float(f"{_middle(low, high, step, log):.12g}"), low), high)
         self.default = finite_number(middle if default is None else default, "The default")
         self._require_order(self.low, self.default, self.high)
-
-    def _check(self, value: object, timeframe: int | None) -> float:
-        return value if type(value) is float and math.isfinite(value) else finite_number(value, "It")
-
-    def _between(self, low: float, high: float) -> "Float":
-        return Float(low, high, step=self.step, log=self.log)
 
 
 class Window(Range[int]):
@@ -123,12 +90,6 @@ class Window(Range[int]):
         if len(set(map(type, given))) == 1:  # bars and durations compare only once the timeframe is known
             self._require_order(*(parse_duration(each) if isinstance(each, str) else each for each in given))
 
-    def _check(self, value: object, timeframe: int | None) -> int | str:
-        return _window(value) if timeframe is None else to_bars(value, timeframe)
-
-    def _between(self, low: WindowLike, high: WindowLike) -> "Window":
-        return Window(low, high, step=self.step)
-
 
 def _window(value: object) -> int | str:
     if isinstance(value, str | timedelta):
@@ -146,18 +107,7 @@ class Choice(Parameter[Any]):
         self.options: tuple[Value, ...] = tuple(map(_plain, options))
         if len(set(self.options)) < len(self.options):
             raise InputError(f"Choice({list(self.options)}) has equal options. List each once.")
-        self.default = self.options[0] if default is ... else self._check(default, None)
-
-    def _check(self, value: object, timeframe: int | None) -> Value:
-        if value in self.options:
-            return self.options[self.options.index(value)]
-        raise unknown("option", value, map(str, self.options))
-
-    def _parse(self, text: str) -> Value:
-        if text in self.options:
-            return text
-        words: dict[str, Value] = {"true": True, "false": False, "none": None, "null": None}
-        return words.get(text.lower(), super()._parse(text))
+        self.default = self.options[0] if default is ... else check_value(self, default, None)
 
 
 def _plain(option: Any) -> Value:
@@ -168,3 +118,46 @@ def _plain(option: Any) -> Value:
         f"An option must be a number, text, True, False or None, so that results can name it; {option!r} is not. "
         "Choose between names, and look the name up inside rules()."
     )
+
+
+def check_value(parameter: Parameter[Any], value: object, timeframe: int | None) -> Value:
+    """The value as `rules` sees it. Without a timeframe, a duration stays text."""
+    if isinstance(parameter, Window):
+        return _window(value) if timeframe is None else to_bars(value, timeframe)
+    if isinstance(parameter, Float):
+        return value if type(value) is float and math.isfinite(value) else finite_number(value, "It")
+    if isinstance(parameter, Choice):
+        if value in parameter.options:
+            return parameter.options[parameter.options.index(value)]
+        raise unknown("option", value, map(str, parameter.options))
+    return value if type(value) is int else whole_number(value, "It")
+
+
+def parse_value(parameter: Parameter[Any], text: str) -> Value:
+    """The value that text from the command line stands for."""
+    if isinstance(parameter, Choice):
+        if text in parameter.options:
+            return text
+        if text.lower() in _WORDS:
+            return _WORDS[text.lower()]
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text  # check_value accepts it or says what is wrong
+
+
+def describe_parameter(parameter: Parameter[Any]) -> dict[str, Any]:
+    """As JSON can hold it."""
+    fields = ("options",) if isinstance(parameter, Choice) else ("low", "high", "step", "log")
+    kind = type(parameter).__name__.lower()
+    return {"kind": kind} | {name: getattr(parameter, name) for name in (*fields, "default")}
+
+
+def with_bounds(parameter: Range[Any], low: Any, high: Any) -> Range[Any]:
+    """The same parameter with other bounds."""
+    if isinstance(parameter, Window):
+        return Window(low, high, step=parameter.step)
+    kind = Float if isinstance(parameter, Float) else Int
+    return kind(low, high, step=parameter.step, log=parameter.log)

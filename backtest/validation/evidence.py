@@ -10,10 +10,9 @@ import numpy as np
 from backtest.backtester import Backtest
 from backtest.execution.engine import Engine
 from backtest.markets import Markets
-from backtest.portfolio import bar_returns
 from backtest.search.evolution import Evolution
 from backtest.search.trials import from_numbers, join
-from backtest.simulation.metrics import METRICS
+from backtest.simulation.metrics import METRICS, bar_returns
 from backtest.simulation.result import Result
 from backtest.validation.bootstrap import CONFIDENCE, bootstrap_intervals
 from backtest.validation.deflated_sharpe import deflate

@@ -3,17 +3,11 @@
 from dataclasses import replace
 from itertools import zip_longest
 
-import numpy as np
-
 from backtest.backtester import Backtest
 from backtest.markets import Markets
-from backtest.portfolio import curve_tally
-from backtest.simulation import trade_loop as loop
-from backtest.simulation.result import Result
-from backtest.simulation.simulator import Record, Simulator
+from backtest.simulation.result import Result, join_records
+from backtest.simulation.simulator import Simulator
 from backtest.validation.splits import Legs, legs_in
-
-_ADDED_UP = slice(loop.TRADES, loop.TALLY_SIZE)
 
 
 def trade_in_turn(markets: Markets, legs: Legs) -> tuple[list[Result], Result]:
@@ -37,8 +31,4 @@ def _trade_one(test: Backtest, legs: Legs) -> tuple[list[Result], Result]:
             results.append(leg._result(params, records[-1]))
             cash = float(records[-1].equity[-1])
 
-    equity = np.concatenate([record.equity for record in records])
-    equity = np.pad(equity, (0, whole._job.bars - whole._job.first - len(equity)))
-    tally = curve_tally(equity)
-    tally[_ADDED_UP] = np.sum([record.tally[_ADDED_UP] for record in records], axis=0)
-    return results, whole._result(legs[-1][1], Record(tally, np.concatenate([each.log for each in records]), equity))
+    return results, whole._result(legs[-1][1], join_records(records, whole._job.bars - whole._job.first))

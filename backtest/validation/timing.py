@@ -21,9 +21,9 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.markets import Markets
-from backtest.simulation import trade_loop as loop
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
+from backtest.simulation.trades import Fills, count_trades, exposure, holding_costs
 from backtest.validation.splits import Legs, legs_in
 from features.arrays import Floats, Ints
 from features.indicators.custom import already_checked
@@ -79,12 +79,12 @@ def compare_with_random_timing(markets: Markets, legs: Legs, rng: np.random.Gene
     calendar, jobs = Calendar(markets), [test._job for test in markets.tests]
     own_legs = [legs_in(markets, test, legs) for test in markets.tests]
 
-    def trade(jobs: Sequence[Job]) -> tuple[list[Floats], Floats]:
+    def trade(jobs: Sequence[Job]) -> tuple[list[Fills], Floats]:
         logs = list(map(_trade, jobs, own_legs))
         return logs, calendar.spread_out(list(map(_leads, jobs, logs)))
 
     logs, leads = trade(jobs)
-    trades = sum(map(len, logs))
+    trades = sum(map(count_trades, logs))
     if not trades:
         return None
     by_luck = []
@@ -97,7 +97,7 @@ def compare_with_random_timing(markets: Markets, legs: Legs, rng: np.random.Gene
     head_start, spread = (max(fmean(by_luck), 0.0), max(pstdev(by_luck), 1.0)) if by_luck else (0.0, 1.0)
     lead = float(leads.sum())
     errors = _in_errors(leads, _lagged_covariance(leads) if lead > 0 else 0.0)
-    holding = sum(map(_holding, jobs, logs))
+    holding = sum(holding_costs(fills, job.costs) for job, fills in zip(jobs, logs, strict=True))
     return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades, holding / trades)
 
 
@@ -117,24 +117,15 @@ def shuffled(job: Job, order: Ints) -> Job:
     return replace(job, columns=columns)
 
 
-def _trade(job: Job, legs: Legs) -> Floats:
+def _trade(job: Job, legs: Legs) -> Fills:
     logs = []
     for span, params in legs:
         columns = {name: values[: span.last + 1] for name, values in job.columns.items()}
-        logs.append(Simulator(replace(job, columns=columns, first=span.first)).record(params).log)
+        logs.append(Simulator(replace(job, columns=columns, first=span.first)).record(params).fills)
     return np.concatenate(logs)
 
 
-def _holding(job: Job, log: Floats) -> float:
-    """The trades' funding and interest, each as a share of its value: what prices and fees leave of its return."""
-    if not (job.costs.funding or job.costs.borrow_rate):
-        return 0.0  # exactly, without the rounding of that difference
-    entries, exits = log[:, loop.ENTRY_PRICE], log[:, loop.EXIT_PRICE]
-    without = log[:, loop.SIGN] * (exits - entries) - (entries + np.abs(exits)) * job.costs.fee_bps / 10_000
-    return float((without / entries - log[:, loop.RETURN]).sum())
-
-
-def _leads(job: Job, log: Floats) -> Floats:
+def _leads(job: Job, fills: Fills) -> Floats:
     """The trades' lead over random timing, as a return, in each bar of the span after its first.
 
     A trade counts from the first open at which it is known to be on to the first at which it is known to be over. So
@@ -144,13 +135,7 @@ def _leads(job: Job, log: Floats) -> Floats:
     start = job.first + 1  # nothing can be bought at the span's first open
     prices = np.append(job.columns["open"][start:], job.columns["close"][-1])
     returns = np.divide(np.diff(prices), np.abs(prices[:-1]), out=np.zeros(len(prices) - 1), where=prices[:-1] != 0)
-    changes = np.zeros(len(prices))
-    ends = log[:, loop.EXIT_BAR] + ~np.isin(log[:, loop.REASON], (loop.SIGNAL, loop.TIME))
-    np.add.at(
-        changes, (log[:, loop.ENTRY_BAR] + log[:, loop.ENTERED_INSIDE]).astype(np.int64) - start, log[:, loop.SIGN]
-    )
-    np.add.at(changes, ends.astype(np.int64) - start, -log[:, loop.SIGN])
-    position = changes.cumsum()[:-1]
+    position = np.sign(exposure(fills, job.bars)[start:])
     leads: Floats = (position - position.mean()) * (returns - returns.mean())
     return leads
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from backtest.market.costs import Costs
 from backtest.portfolio import markets_in
 from backtest.search.individual import Individual
 from backtest.search.scoring import Scoring
-from backtest.simulation.job import Costs
 from backtest.simulation.result import Result
 from backtest.validation.timing import Timing
 

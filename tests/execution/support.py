@@ -11,6 +11,7 @@ import pytest
 
 from backtest import Backtest, Engine, Int, Rules, Side, Strategy
 from backtest.simulation.simulator import load_kernels
+from backtest.strategy.rules import spec_of
 from tests.support.bars import random_bars
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -66,7 +67,7 @@ def hang(_):
 
 
 def corrupt(side):
-    side._size = "all of it"  # fails after the strategy's own code has returned
+    spec_of(side).size = "all of it"  # fails after the strategy's own code has returned
 
 
 def start_script(source, **options):

@@ -104,14 +104,14 @@ def test_shapes_that_depend_on_the_parameters_and_candidates_that_are_left_out(e
 def test_one_backtest_in_full_with_every_reason_to_exit(engines):
     records = [assert_same_records(engines, sample_job(1_301), params) for params in SAMPLE_CANDIDATES[::2]]
     records += [assert_same_records(engines, order_job(1_301), params) for params in SAMPLE_CANDIDATES[::4]]
-    assert set(records[-1].log[:, ENTERED_INSIDE]) == {0, 1}
+    assert set(records[-1].fills[:, ENTERED_INSIDE]) == {0, 1}
     levered = strategy_of(lambda kit, bars: Rules(long=Side(True, leverage=5)))
     records.append(assert_same_records(engines, Backtest(levered, candles([10, (10, 10, 7, 10), 10]))._job, {}))
     always = strategy_of(lambda kit, bars: Rules(short=Side(True)))
     never = strategy_of(lambda kit, bars: Rules(long=Side(False, stop=Level.distance(1.0))))
     for strategy, prices in [(always, [10, 10, 25, 9]), (always, [10, 9]), (never, [10, 9])]:
         records.append(assert_same_records(engines, Backtest(strategy, candles(prices))._job, {}))
-    assert {REASONS[int(each)] for record in records for each in record.log[:, REASON]} == set(REASONS)
+    assert {REASONS[int(each)] for record in records for each in record.fills[:, REASON]} == set(REASONS)
     assert all(sum(record.tally[count] for record in records) > 0 for count in (AMBIGUOUS, REFUSED))
 
 

@@ -158,4 +158,4 @@ def test_the_other_side_replaces_a_waiting_order():
 def test_the_log_tells_which_entries_were_inside_their_bars():
     strategy = strategy_of(lambda kit, b: Rules(long=Side(True, limit=Level.price(98), max_hold=1)))
     job = Backtest(strategy, candles([100, (100, 100, 97, 99), 97, (98, 99, 97, 99)]))._job
-    assert Simulator(job).record({}).log[:, ENTERED_INSIDE].tolist() == [1, 0, 1]
+    assert Simulator(job).record({}).fills[:, ENTERED_INSIDE].tolist() == [1, 0, 1]

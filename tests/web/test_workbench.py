@@ -176,8 +176,8 @@ def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     assert drawn["Price"]["y"] == bars["low"][times[0] : times[-1]].tolist()
     assert trades["entry_time"][1] in times
     assert trades["entry_price"][1] in drawn["Long entry"]["y"]
-    assert result._levels["stop"][1] in drawn["Stop"]["y"]
-    assert result._levels["target"][1] in drawn["Target"]["y"]
+    assert result.levels["stop"][1] in drawn["Stop"]["y"]
+    assert result.levels["target"][1] in drawn["Target"]["y"]
     assert {"fast", "slow"} <= set(drawn)
 
     tab.press("Whole span")

@@ -26,7 +26,7 @@ def with_plots(test: Backtest, result: Result) -> StoredResult:
         params=result.params,
         metrics=result.metrics,
         refused_entries=result.refused_entries,
-        trades=result.trades.join(result._levels),
+        trades=result.trades.join(result.levels),
         equity=result.equity,
         plots=test._plots(result.params).loc[result.equity.index[0] :],
     )

@@ -150,19 +150,23 @@ class SearchOptions:
     def space(self, test: "Backtest") -> tuple["Params", dict[str, tuple[object, object]]]:
         """The pins and the ranges."""
         from backtest import InputError
+        from backtest.strategy.parameters import parse_value
 
         ranges: dict[str, tuple[object, object]] = {}
         for name, parameter, text in _assignments(test, self.range, "--range", "NAME=LOW:HIGH"):
             if text.count(":") != 1:
                 raise InputError(f"--range takes NAME=LOW:HIGH, not '{name}={text}'.")
-            low, high = (parameter._parse(part.strip()) for part in text.split(":"))
+            low, high = (parse_value(parameter, part.strip()) for part in text.split(":"))
             ranges[name] = low, high
         return parse_params(test, self.param), ranges
 
 
 def parse_params(test: "Backtest", texts: list[str] | None) -> "Params":
+    from backtest.strategy.parameters import parse_value
+
     return {
-        name: parameter._parse(text) for name, parameter, text in _assignments(test, texts, "--param", "NAME=VALUE")
+        name: parse_value(parameter, text)
+        for name, parameter, text in _assignments(test, texts, "--param", "NAME=VALUE")
     }
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from backtest import Backtest
     from backtest.runs.store.reading import StoredRun
-    from backtest.simulation.outlook import Outlook
+    from backtest.simulation.next_order import NextOrder
 
 
 def signal(
@@ -45,7 +45,7 @@ def signal(
     from backtest.runs.resuming import stored_costs, stored_strategy
     from backtest.runs.store.reading import Store
     from backtest.runs.summary import plain
-    from backtest.simulation.outlook import outlook
+    from backtest.simulation.next_order import next_order
     from ui.terminal import printing
     from ui.terminal.signal_text import signal_lines
 
@@ -65,7 +65,7 @@ def signal(
         if test._job.timeframe != stored.data["timeframe"]:
             raise _other_timeframe(stored, test._job.timeframe)
         winner["params"] = test._complete(winner["params"])
-        found = outlook(test._job, winner["params"])
+        found = next_order(test._job, winner["params"])
         warnings += [*_about_run(winner), *_about_bars(test, winner), *_about_trading(found)]
     summary = plain(
         {
@@ -148,7 +148,7 @@ def _about_bars(test: "Backtest", winner: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _about_trading(found: "Outlook") -> Iterator[str]:
+def _about_trading(found: "NextOrder") -> Iterator[str]:
     from ui.labels import time_text
 
     if found.is_refused:

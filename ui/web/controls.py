@@ -11,7 +11,7 @@ from backtest import Choice, Float, Int, Strategy
 from backtest.runs.store.reading import StoredRun
 from backtest.strategy.base import Params, describe_strategy
 from backtest.strategy.loading import DEFAULT_STRATEGY
-from backtest.strategy.parameters import Parameter, Value
+from backtest.strategy.parameters import Parameter, Value, describe_parameter, parse_value
 from ui.web import loading, show, state
 from ui.web.places import Places
 from ui.web.recipe import Market, Terms
@@ -66,7 +66,7 @@ def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> 
     params: Params = {}
     with st.grid(2, min_column_width=110):
         for name, parameter in parameters.items():
-            key, label, spec = _key(owner, name, parameter), show.name_label(name), parameter._describe()
+            key, label, spec = _key(owner, name, parameter), show.name_label(name), describe_parameter(parameter)
             default = _as_field(parameter, parameter.default)
             if isinstance(parameter, Choice):
                 params[name] = json.loads(
@@ -82,7 +82,7 @@ def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> 
                 text = st.text_input(
                     label, help=f"Bars, or a duration such as 12h. {hint}", **state.field(key, default)
                 )
-                params[name] = parameter._parse((text or "").strip())
+                params[name] = parse_value(parameter, (text or "").strip())
     return params
 
 

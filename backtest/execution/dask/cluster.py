@@ -19,8 +19,8 @@ from backtest.execution.modes import LARGEST_CHUNK, count_workers
 from backtest.execution.pool import name_candidates
 from backtest.execution.shared_job import pickle_job
 from backtest.simulation.job import Job
+from backtest.simulation.records import TALLY_SIZE
 from backtest.simulation.simulator import Record, Simulator
-from backtest.simulation.trade_loop import TALLY_SIZE
 from backtest.strategy.base import Params
 from features.arrays import Floats
 from features.gpu.backend import MAX_CANDIDATES

@@ -74,7 +74,7 @@ def _rows(test: Backtest | None, outcome: Run | WalkForwardRun, market: str | No
 def _packet(result: Result, plots: pd.DataFrame) -> Packet:
     times = result.equity.index
     trades, plotted = (
-        split_frame("trades", result.trades.join(result._levels)),
+        split_frame("trades", result.trades.join(result.levels)),
         split_frame("plots", plots.reindex(times)),
     )
     meta = {"params": result.params, "metrics": result.metrics, "refused_entries": result.refused_entries}

@@ -11,6 +11,7 @@ from backtest import Choice, Strategy
 from backtest.execution.engine import MAX_WORKERS, usable_cores
 from backtest.runs.sources import source_of
 from backtest.strategy.base import parameters_of
+from backtest.strategy.parameters import describe_parameter, parse_value
 from ui.labels import METRICS, metric_label
 from ui.web import controls, loading, show, state
 from ui.web.loading import Defaults
@@ -87,7 +88,7 @@ def space_controls(owner: str, strategy: type[Strategy]) -> None:
                         f"Pin {label}", f"{key}/option", options, "", words=_pin_text, label_visibility="collapsed"
                     )
                     continue
-                spec = parameter._describe()
+                spec = describe_parameter(parameter)
                 _box(f"{label} low", f"{key}/low", f"from {spec['low']}")
                 _box(f"{label} high", f"{key}/high", f"to {spec['high']}")
                 _box(f"Pin {label}", f"{key}/pin", "pin")
@@ -103,11 +104,11 @@ def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
                 pins[name] = json.loads(option)
             continue
         texts = {box: state.text(f"{key}/{box}") for box in ("low", "high", "pin")}
-        given = {box: parameter._parse(text) for box, text in texts.items() if text}
+        given = {box: parse_value(parameter, text) for box, text in texts.items() if text}
         if "pin" in given:
             pins[name] = given.pop("pin")
         if given:
-            ranges[name] = [(parameter._describe() | given)[end] for end in ("low", "high")]
+            ranges[name] = [(describe_parameter(parameter) | given)[end] for end in ("low", "high")]
     return {"pins": pins, "ranges": ranges}
 
 

@@ -16,7 +16,7 @@ from backtest.simulation.job import Job
 from backtest.simulation.signals import find_signals
 from backtest.simulation.simulator import Simulator
 from backtest.strategy.base import Params, rules_for
-from backtest.strategy.rules import Level, Side
+from backtest.strategy.rules import LevelSpec, SideSpec
 from features.arrays import Floats
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
@@ -25,7 +25,7 @@ from features.series import TIME, Bars
 Facts = dict[str, Any]
 
 
-class Outlook(NamedTuple):
+class NextOrder(NamedTuple):
     position: Facts | None
     order: Facts | None
     cooldown: int
@@ -48,7 +48,7 @@ class _Trial(NamedTuple):
     """At the last real close."""
 
 
-def outlook(job: Job, params: Params) -> Outlook:
+def next_order(job: Job, params: Params) -> NextOrder:
     return _Reader(job, params).read()
 
 
@@ -57,13 +57,13 @@ class _Reader:
         self._job, self._next, self._close = job, job.bars, float(job.columns["close"][-1])
         self._rules = rules_for(job.strategy, params, Bars(job.columns, job.timeframe), job.timeframe)
         self._evaluator = Evaluator(CpuBackend(job.columns))
-        if not self._rules._require:
+        if not self._rules.require:
             Simulator(job).record(params)  # raises, with the parameters
         (signals,) = find_signals(job, self._evaluator, [params])
         bits = np.pad(signals.selection.bits, ((0, 0), (0, 0), (0, 1)))  # the added bar may begin a word
         self._signals = signals._replace(selection=signals.selection._replace(bits=bits))
 
-    def read(self) -> Outlook:
+    def read(self) -> NextOrder:
         trial = self._try(self._close)
         position, cooldown, ruined_at = None, 0, None
         if len(trial.trades):
@@ -76,7 +76,7 @@ class _Reader:
                 flat_from = row[loop.EXIT_BAR] + (row[loop.REASON] not in (loop.SIGNAL, loop.TIME))
                 cooldown = max(int(flat_from + self._setting(row, loop.COOLDOWN)) - self._next, 0)
         order = None if trial.order is None else self._order(trial.order)
-        return Outlook(position, order, cooldown, trial.order is not None and order is None, ruined_at)
+        return NextOrder(position, order, cooldown, trial.order is not None and order is None, ruined_at)
 
     def _try(self, price: float) -> _Trial:
         job = self._job
@@ -110,15 +110,13 @@ class _Reader:
     def _order(self, row: Floats) -> Facts | None:
         """None if no open would let it through its levels."""
         signal, kind = int(row[loop.SIGNAL_BAR]), self._setting(row, loop.ORDER)
-        side: Side = getattr(self._rules, f"_{_name(row)}")
+        side: SideSpec = getattr(self._rules, _name(row))
         waits = kind != loop.AT_OPEN
         levels = {
-            "stop": self._level(side._stop, signal, row[loop.STOP_PRICE], waits),
-            "target": self._level(side._target, signal, row[loop.TARGET_PRICE], waits),
-            "trail": self._level(side._trail, signal, math.nan, False),
-            "break_even": self._level(
-                side._options.break_even if side._options else None, signal, row[loop.BREAK_EVEN_PRICE], waits
-            ),
+            "stop": self._level(side.stop, signal, row[loop.STOP_PRICE], waits),
+            "target": self._level(side.target, signal, row[loop.TARGET_PRICE], waits),
+            "trail": self._level(side.trail, signal, math.nan, False),
+            "break_even": self._level(side.break_even, signal, row[loop.BREAK_EVEN_PRICE], waits),
         }
         low, high = _bounds(levels, row[loop.SIGN])
         # The loop is asked again, at a price that its levels would accept if any would.
@@ -141,15 +139,15 @@ class _Reader:
             "max_size": self._setting(row, loop.SIZE) / self._setting(row, loop.MARGIN),
             "risk": self._setting(row, loop.RISK_SHARE) or None,
             **levels,
-            "max_hold": side._max_hold,
+            "max_hold": side.max_hold,
         }
 
-    def _level(self, level: Level | None, signal: int, price: float, has_origin: bool) -> Facts | None:
+    def _level(self, level: LevelSpec | None, signal: int, price: float, has_origin: bool) -> Facts | None:
         if level is None:
             return None
-        value = float(self._evaluator.compute([level._value])[signal, 0])
-        is_known = has_origin or level._kind == "price"
-        return {"kind": level._kind, "value": value, "price": float(price) if is_known else None}
+        value = float(self._evaluator.compute([level.value])[signal, 0])
+        is_known = has_origin or level.kind == "price"
+        return {"kind": level.kind, "value": value, "price": float(price) if is_known else None}
 
     def _setting(self, row: Floats, setting: int) -> float:
         return float(self._signals.sides[0, int(row[loop.SIGN] < 0), setting])

@@ -7,7 +7,7 @@ import pytest
 
 import features as f
 from backtest import Backtest, Costs, Level, Rules, Side
-from backtest.simulation.outlook import outlook
+from backtest.simulation.next_order import next_order
 from backtest.simulation.warm_up import warm_up
 from tests.simulation.scenarios import BRACKET, STOP, TRAIL, Case, read_bars, rules_of
 from tests.support.bars import random_bars
@@ -52,7 +52,7 @@ def place(level, origin, direction, stop=math.nan):
 
 def check_next_bar(found, result, bar):
     """Returns words for what was seen."""
-    trades, position, order = result.trades.join(result._levels), found.position, found.order
+    trades, position, order = result.trades.join(result.levels), found.position, found.order
     held = trades[(trades.entry_time < bar.name) & (trades.exit_time == bar.name)].to_dict("records")
     entered = trades[trades.entry_time == bar.name].to_dict("records")
     assert len(held) == (position is not None)
@@ -86,7 +86,7 @@ def test_the_announcement_is_what_the_backtest_does_on_the_next_bar():
         whole = Backtest(random_strategy(seed, orders=seed % 4 > 0), bars, costs=costs)
         entries = whole.run().trades.entry_time
         for count in range(59, 69):  # across the end of a word of signal bits
-            found = outlook(whole._between(0, count - 1)._job, whole._defaults)
+            found = next_order(whole._between(0, count - 1)._job, whole._defaults)
             try:
                 seen.update(check_next_bar(found, whole._between(0, count).run(), bars.iloc[count]))
                 assert not entries.isin(bars.index[count : count + found.cooldown]).any()
@@ -101,7 +101,7 @@ def test_the_announcement_is_what_the_backtest_does_on_the_next_bar():
 
 def after(bars, options, side="long"):
     strategy = strategy_of(rules_of(Case(bars, options, []), side))
-    return outlook(Backtest(strategy, read_bars(bars, side), costs=Costs(fee_bps=0, slippage_bps=0))._job, {})
+    return next_order(Backtest(strategy, read_bars(bars, side), costs=Costs(fee_bps=0, slippage_bps=0))._job, {})
 
 
 def test_a_position_s_levels_are_those_of_the_next_bar():

@@ -1,0 +1,1 @@
+"""What is traded: the markets of a job, and what trading them costs."""
