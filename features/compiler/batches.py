@@ -1,14 +1,17 @@
 """Groups candidates whose expressions differ only in their numbers, so that one program serves them all."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from graphlib import TopologicalSorter
-from typing import Any, NamedTuple
+from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from features.arrays import Floats
 from features.series import MAX_OPERATIONS, Operand, Series, on_base, too_many_operations
 
 Query = tuple[Operand, ...]
@@ -25,10 +28,6 @@ TABLES = {
     "lowest": ("minima",),
 }
 """The tables that each window operator reads; `features.cpu.scans` describes them."""
-
-_WORTH_A_READER = 2  # earlier candidates of the same outline
-_NUMBER = -1
-_Outline = tuple[str | int, ...]
 
 
 class Step(NamedTuple):
@@ -52,123 +51,97 @@ class Batch:
     shape: Shape
     members: NDArray[np.intp]
     """Each candidate's position in the caller's list."""
-    constants: NDArray[np.float64]
+    constants: Floats
     """A row for each candidate."""
+
+
+class _Outline(NamedTuple):
+    """A candidate's queries without their numbers."""
+
+    widths: tuple[int, ...]
+    """How many operands each query has."""
+    operands: tuple[str | int | None, ...]
+    """Breadth first: a series' operator, or the position at which it came before; None for a number."""
+    arities: tuple[int, ...]
+    """How many arguments each of those operators has."""
 
 
 def group_by_shape(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch]:
     """Reads all the candidates before it yields the first batch, and keeps only their numbers."""
-    groups: dict[tuple[tuple[int, ...], _Outline], tuple[list[int], list[Sequence[float]]]] = {}
-    key, members, rows, reader = None, list[int](), list[Sequence[float]](), None
+    groups: defaultdict[_Outline, dict[int, list[Operand]]] = defaultdict(dict)
     for position, queries in enumerate(candidates):
-        widths, roots = tuple(map(len, queries)), tuple([on_base(root) for query in queries for root in query])
-        numbers = reader(roots) if reader and key and key[0] == widths else None
-        if numbers is None:
-            outline, numbers = _flatten(roots)
-            key = widths, outline
-            members, rows = groups.setdefault(key, ([], []))
-            reader = _reader_of(outline) if len(rows) >= _WORTH_A_READER else None
-        members.append(position)
-        rows.append(numbers)
-    for (widths, outline), (members, rows) in groups.items():
-        shape, constants = _merge_equal_steps(widths, outline, np.array(rows, dtype=np.float64))
-        yield Batch(shape, np.array(members, dtype=np.intp), constants)
+        outline, numbers = _flatten(queries)
+        groups[outline][position] = numbers
+    for outline, rows in groups.items():
+        shape, constants = _merge_equal_steps(outline, np.array(list(rows.values()), dtype=np.float64))
+        yield Batch(shape, np.array(list(rows), dtype=np.intp), constants)
 
 
-def _flatten(roots: tuple[Operand, ...]) -> tuple[_Outline, list[float]]:
-    """Splits expressions into their outline and their numbers.
-
-    The outline lists each node's operator, then its arguments as positions in that list. Node 0 holds the roots.
-    """
-    outline: list[str | int] = []
-    numbers: list[float] = []
-    nodes: list[tuple[str, tuple[Operand, ...]]] = [("roots", roots)]
+def _flatten(queries: Sequence[Query]) -> tuple[_Outline, list[Operand]]:
+    """Splits queries into their outline and their numbers. This runs for every candidate."""
+    operands: list[str | int | None] = []
+    arities = []
+    numbers = []
     positions: dict[int, int] = {}
-    for op, args in nodes:
-        outline.append(op)
-        for arg in args:
-            if type(arg) is Series:
-                position = positions.get(id(arg))
-                if position is None:
-                    position = positions[id(arg)] = len(nodes)
-                    nodes.append((arg.op, arg.args))
-                outline.append(position)
-            else:
-                outline.append(_NUMBER)
-                numbers.append(arg)  # type: ignore[arg-type]
-    if len(nodes) > MAX_OPERATIONS:
-        raise too_many_operations(f"{len(nodes):,}")
-    return tuple(outline), numbers
-
-
-@lru_cache(maxsize=256)
-def _read_outline(outline: _Outline) -> list[tuple[int, str, list[int]]]:
-    """The nodes, arguments first, as (position, operator, arguments). Argument ~k is the k-th number."""
-    nodes: list[tuple[int, str, list[int]]] = []
-    numbers = 0
-    for item in outline:
-        if isinstance(item, str):
-            nodes.append((len(nodes), item, []))
+    waiting = [on_base(root) for query in queries for root in query]
+    for operand in waiting:
+        if type(operand) is not Series:
+            operands.append(None)
+            numbers.append(operand)
+        elif (key := id(operand)) in positions:
+            operands.append(positions[key])
         else:
-            nodes[-1][2].append(~numbers if item == _NUMBER else item)
-            numbers += item == _NUMBER
-    sorter = TopologicalSorter({position: [arg for arg in args if arg >= 0] for position, _, args in nodes})
-    return [nodes[position] for position in sorter.static_order()]
+            positions[key] = len(operands)
+            operands.append(operand.op)
+            arities.append(len(operand.args))
+            waiting += operand.args
+    if len(positions) >= MAX_OPERATIONS:
+        raise too_many_operations(f"{len(positions) + 1:,}")  # reading the results is one more
+    return _Outline(tuple(map(len, queries)), tuple(operands), tuple(arities)), numbers
 
 
 @lru_cache(maxsize=256)
-def _reader_of(outline: _Outline) -> Callable[[tuple[Operand, ...]], Sequence[float] | None]:
-    """What `_flatten` does for roots of this outline, written out in full to spare the walk.
+def _read_outline(outline: _Outline) -> tuple[list[tuple[int, str, list[int]]], list[list[int]]]:
+    """The series, arguments first, as (position, operator, arguments); and the operands of each query.
 
-    The function returns their numbers, or None if they have another outline.
+    An argument or operand is the position of a series, or ~k for the k-th number.
     """
-    nodes = sorted(_read_outline(outline))
-    lines, named, numbers = list[str](), {0}, list[str]()
-    for position, _, args in nodes:
-        names, checks = [], []
-        for place, arg in enumerate(args):
-            if arg < 0:
-                numbers.append(f"number{~arg}")
-                names.append(numbers[-1])
-                checks.append(f"type({names[-1]}) is Series")
-            elif arg in named:
-                names.append(f"again{place}")
-                checks.append(f"again{place} is not node{arg}")
-            else:
-                named.add(arg)
-                names.append(f"node{arg}")
-                checks.append(f"type(node{arg}) is not Series or node{arg}.op != ops[{arg}]")
-        given = f"node{position}.args" if position else "roots"
-        if args:  # an operator always has the same number of arguments, and the caller compares that of the roots
-            lines += [f"{', '.join(names)}, = {given}", f"if {' or '.join(checks)}: return None"]
-    scope: dict[str, Any] = {"Series": Series, "ops": [op for _, op, _ in nodes]}
-    exec("\n ".join(["def read(roots):", *lines, f"return [{', '.join(numbers)}]"]), scope)
-    return scope["read"]  # type: ignore[no-any-return]
+    numbers = count()
+    references = (
+        ~next(numbers) if operand is None else position if isinstance(operand, str) else operand
+        for position, operand in enumerate(outline.operands)
+    )
+    queries = [list(islice(references, width)) for width in outline.widths]
+    ops = {position: op for position, op in enumerate(outline.operands) if isinstance(op, str)}
+    args = {position: list(islice(references, arity)) for position, arity in zip(ops, outline.arities, strict=True)}
+    sorter = TopologicalSorter({position: [arg for arg in args[position] if arg >= 0] for position in ops})
+    return [(position, ops[position], args[position]) for position in sorter.static_order()], queries
 
 
-def _merge_equal_steps(
-    widths: tuple[int, ...], outline: _Outline, numbers: NDArray[np.float64]
-) -> tuple[Shape, NDArray[np.float64]]:
+def _merge_equal_steps(outline: _Outline, numbers: Floats) -> tuple[Shape, Floats]:
+    """`numbers` has a row for each candidate. Numbers that are equal in every row become one constant."""
     steps: dict[Step, int] = {}
     columns: dict[bytes, int] = {}
+    merged: dict[int, int] = {}
 
     def step(op: str, *args: int) -> int:
         return steps.setdefault(Step(op, args), len(steps))
 
-    def constant(values: NDArray[np.float64]) -> int:
+    def constant(values: Floats) -> int:
         return step("constant", columns.setdefault(values.tobytes(), len(columns)))
 
-    merged: dict[int, int] = {}
-    for position, op, args in _read_outline(outline):
-        inputs = [merged[arg] if arg >= 0 else constant(numbers[:, ~arg]) for arg in args]
+    def steps_of(references: list[int]) -> list[int]:
+        return [merged[each] if each >= 0 else constant(numbers[:, ~each]) for each in references]
+
+    series, roots = _read_outline(outline)
+    for position, op, args in series:
+        inputs = steps_of(args)
         if op in TABLES:
             block = constant(np.ldexp(0.5, np.frexp(numbers[:, ~args[1]])[1]))  # the largest power of 2 in the window
             inputs[2:] = [step(table, inputs[0], *inputs[2:], block) for table in TABLES[op]]
         merged[position] = step(op, *inputs)
+    queries = tuple(tuple(steps_of(query)) for query in roots)
 
-    *body, last = steps  # everything leads to the roots, so they come last
-    roots = iter(last.args)
-    queries = tuple(tuple(next(roots) for _ in range(width)) for width in widths)
     shared = frozenset(column for data, column in columns.items() if data == data[:8] * len(numbers))
     constants = np.frombuffer(b"".join(columns), dtype=np.float64).reshape(len(columns), len(numbers))
-    return Shape(tuple(body), queries, shared), constants.T.copy()
+    return Shape(tuple(steps), queries, shared), constants.T.copy()

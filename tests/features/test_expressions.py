@@ -108,7 +108,6 @@ def test_averages_replayed_from_checkpoints_have_the_bits_of_whole_rows(count, s
 
 
 def test_candidates_that_look_alike_keep_their_own_shapes():
-    """Each follows a run of one shape, which is then read by the short cut."""
     columns = {name: values.to_numpy() for name, values in random_bars(0, 9).items()}
     b = features.Bars(columns, None)
     shared = b.close * 2.0
