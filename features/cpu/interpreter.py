@@ -4,11 +4,12 @@ A tile is either a run of consecutive bars, where loops vectorize, or a list of 
 each distinct instruction, and each line has a tile of scratch memory, its register.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.cpu.operators import ADD, CONSTANT, REPLAY, SHIFT, SMA, pointwise
+from features.cpu.operators import CONSTANT, FIRST_POINTWISE, POINTWISE, REPLAY, SHIFT, SMA
 from features.cpu.smoothing import replay_at
 from features.cpu.windows import window_at, window_from
 from features.jit import call_at, count_bits, floats_at, helper, ints_at, lowest_bit, routine
@@ -16,10 +17,10 @@ from features.jit import call_at, count_bits, floats_at, helper, ints_at, lowest
 TILE = 512  # a multiple of 64
 PICKED = -1  # in place of a tile's first bar
 
-# A line is its operator and four arguments; then the address of its values, which is its register or a stored row;
-# and their first bar, so that formulas need not repeat a line that they share.
+# A line is its operator and four arguments, the last of which is a pointwise operator's loop; then the address of its
+# values, which is its register or a stored row; and their first bar, so that formulas need not repeat a shared line.
 LINE_SIZE = 7
-VALUES, FIRST_BAR = 5, 6
+LOOP, VALUES, FIRST_BAR = 4, 5, 6
 # A formula is a run of steps, and has a cost for a consecutive bar and for a picked one.
 FORMULA_SIZE = 4
 START, STOP, DENSE_COST, PICKED_COST = range(FORMULA_SIZE)
@@ -77,6 +78,23 @@ def run(machine: Machine, candidate: Candidate, start: int, stop: int, first: in
     return call_at(machine.routine, (*memory, machine.steps + 8 * start, stop - start, first, count))
 
 
+def _pointwise_loop(op: str) -> Callable[[], int]:
+    """A routine that applies one operator to a tile. A loop that chose the operator at each bar would not vectorize."""
+    function, arity, _ = POINTWISE[op]
+
+    def loop(out: int, a: int, b: int, c: int, count: int) -> int:
+        for i in range(count):
+            operands = floats_at(a)[i], floats_at(b)[i], floats_at(c)[i]
+            floats_at(out)[i] = function(*operands[:arity])
+        return 0
+
+    loop.__name__ = f"loop_{op}"  # each is cached on disk under its name
+    return routine(loop)
+
+
+POINTWISE_LOOPS = {op: _pointwise_loop(op) for op in POINTWISE}
+
+
 @routine
 def run_steps(
     code: int, registers: int, picks: int, slots: int, numbers: int, steps: int, length: int, first: int, count: int
@@ -89,9 +107,9 @@ def run_steps(
             continue
         op, register = line[0], registers + 8 * TILE * number
         line[VALUES], line[FIRST_BAR] = register, first
-        if op >= ADD:
+        if op >= FIRST_POINTWISE:
             a, b, c = line_at(code, line[1]), line_at(code, line[2]), line_at(code, line[3])
-            pointwise(op, register, a[VALUES], b[VALUES], c[VALUES], count)
+            call_at(line[LOOP], (register, a[VALUES], b[VALUES], c[VALUES], count))
         elif op >= SMA and first == PICKED:
             window_at(line, rows, int(constants[line[2]]), register, picked, count)
         elif op >= SMA:

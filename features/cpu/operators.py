@@ -1,35 +1,75 @@
-"""The operators of formulas, and the arithmetic of those that need only their own bar."""
+"""The operators of formulas, and the arithmetic of the pointwise ones, which need only their own bar.
 
+Numba compiles that arithmetic for the CPU, and `features.gpu.translate` turns the same source into CUDA C.
+"""
+
+import inspect
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from features.jit import bits_of, float_of, floats_at, helper
+from features.jit import bits_of, float_of, helper
 
-OPERATORS = (
-    *("constant", "load", "shift", "sma", "sum", "offsets", "comoment", "std", "zscore", "highest", "lowest"),
-    *("add", "subtract", "multiply", "divide", "abs", "sqrt", "log", "minimum", "maximum"),
-    *("less", "less_equal", "equal", "and", "or", "where"),
-)
-CONSTANT, LOAD, SHIFT, SMA, SUM, OFFSETS, COMOMENT, STD, ZSCORE, HIGHEST, LOWEST = range(11)
-ADD, SUBTRACT, MULTIPLY, DIVIDE, ABS, SQRT, LOG, MINIMUM, MAXIMUM = range(11, 20)
-LESS, LESS_EQUAL, EQUAL, AND, OR, WHERE = range(20, 26)
-REPLAY = -2  # a load from checkpoints, which only the CPU has
+_Arithmetic = Callable[..., float]
 
 
-@helper
-def larger(a: float, b: float) -> float:
-    return a if (a > b) | (a != a) else b
+class Pointwise(NamedTuple):
+    function: _Arithmetic
+    arity: int
+    cost: int
+    """Rough tenths of a processor cycle for a bar. It only decides which term of a condition is tested first."""
 
 
-@helper
-def smaller(a: float, b: float) -> float:
-    return a if (a < b) | (a != a) else b
+POINTWISE: dict[str, Pointwise] = {}
 
 
-@helper
-def truth(holds: bool, a: float, b: float) -> float:
-    return np.nan if (a != a) | (b != b) else (1.0 if holds else 0.0)
+def pointwise(op: str, cost: int = 4) -> Callable[[_Arithmetic], _Arithmetic]:
+    """Makes a function of one to three floats the operator `op` on every device."""
+
+    def register(function: _Arithmetic) -> _Arithmetic:
+        POINTWISE[op] = Pointwise(function, len(inspect.signature(function).parameters), cost)
+        return helper(function)
+
+    return register
+
+
+@pointwise("add")
+def add(a: float, b: float) -> float:
+    return a + b
+
+
+@pointwise("subtract")
+def subtract(a: float, b: float) -> float:
+    return a - b
+
+
+@pointwise("multiply")
+def multiply(a: float, b: float) -> float:
+    return a * b
+
+
+@pointwise("divide", cost=15)
+def divide(a: float, b: float) -> float:
+    return a / (b if b != 0.0 else np.nan)
+
+
+@pointwise("abs")
+def absolute(x: float) -> float:
+    return abs(x)
+
+
+@pointwise("sqrt", cost=15)
+def square_root(x: float) -> float:
+    return math.sqrt(x)
+
+
+@pointwise("log", cost=60)
+def logarithm(x: float) -> float:
+    is_tiny = x < 1e-300  # scaled up, since the smallest floats have no leading 1
+    bits = bits_of(x * 2.0**64 if is_tiny else x)
+    return log_of_parts(x, float_of(bits & (2**52 - 1) | 1023 << 52), (bits >> 52) - (1087.0 if is_tiny else 1023.0))
 
 
 @helper
@@ -45,59 +85,54 @@ def log_of_parts(x: float, mantissa: float, exponent: float) -> float:
     return np.nan if not x > 0.0 else (value if x < np.inf else x)
 
 
-@helper
-def _log(x: float) -> float:
-    is_tiny = x < 1e-300  # scaled up, since the smallest floats have no leading 1
-    bits = bits_of(x * 2.0**64 if is_tiny else x)
-    return log_of_parts(x, float_of(bits & (2**52 - 1) | 1023 << 52), (bits >> 52) - (1087.0 if is_tiny else 1023.0))
+@pointwise("minimum")
+def smaller(a: float, b: float) -> float:
+    return a if (a < b) | (a != a) else b
+
+
+@pointwise("maximum")
+def larger(a: float, b: float) -> float:
+    return a if (a > b) | (a != a) else b
 
 
 @helper
-def pointwise(op: int, target: int, first: int, second: int, third: int, count: int) -> None:
-    out, a, b, c = floats_at(target), floats_at(first), floats_at(second), floats_at(third)
-    if op == ADD:
-        for i in range(count):
-            out[i] = a[i] + b[i]
-    elif op == SUBTRACT:
-        for i in range(count):
-            out[i] = a[i] - b[i]
-    elif op == MULTIPLY:
-        for i in range(count):
-            out[i] = a[i] * b[i]
-    elif op == DIVIDE:
-        for i in range(count):
-            out[i] = a[i] / (b[i] if b[i] != 0.0 else np.nan)
-    elif op == ABS:
-        for i in range(count):
-            out[i] = abs(a[i])
-    elif op == SQRT:
-        for i in range(count):
-            out[i] = math.sqrt(a[i])
-    elif op == LOG:
-        for i in range(count):
-            out[i] = _log(a[i])
-    elif op == MINIMUM:
-        for i in range(count):
-            out[i] = smaller(a[i], b[i])
-    elif op == MAXIMUM:
-        for i in range(count):
-            out[i] = larger(a[i], b[i])
-    elif op == LESS:
-        for i in range(count):
-            out[i] = truth(a[i] < b[i], a[i], b[i])
-    elif op == LESS_EQUAL:
-        for i in range(count):
-            out[i] = truth(a[i] <= b[i], a[i], b[i])
-    elif op == EQUAL:
-        for i in range(count):
-            out[i] = truth(a[i] == b[i], a[i], b[i])
-    elif op == AND:
-        for i in range(count):
-            out[i] = 0.0 if (a[i] == 0.0) | (b[i] == 0.0) else truth(True, a[i], b[i])
-    elif op == OR:
-        for i in range(count):
-            out[i] = 1.0 if (a[i] == 1.0) | (b[i] == 1.0) else truth(False, a[i], b[i])
-    else:
-        for i in range(count):
-            test, if_true, if_false = a[i], b[i], c[i]
-            out[i] = if_true if test == 1.0 else (if_false if test == 0.0 else np.nan)
+def _truth(holds: bool, a: float, b: float) -> float:
+    return np.nan if (a != a) | (b != b) else (1.0 if holds else 0.0)
+
+
+@pointwise("less")
+def less(a: float, b: float) -> float:
+    return _truth(a < b, a, b)
+
+
+@pointwise("less_equal")
+def less_equal(a: float, b: float) -> float:
+    return _truth(a <= b, a, b)
+
+
+@pointwise("equal")
+def equal(a: float, b: float) -> float:
+    return _truth(a == b, a, b)
+
+
+@pointwise("and")
+def both(a: float, b: float) -> float:
+    return 0.0 if (a == 0.0) | (b == 0.0) else _truth(True, a, b)
+
+
+@pointwise("or")
+def either(a: float, b: float) -> float:
+    return 1.0 if (a == 1.0) | (b == 1.0) else _truth(False, a, b)
+
+
+@pointwise("where")
+def choose(condition: float, if_true: float, if_false: float) -> float:
+    return if_true if condition == 1.0 else (if_false if condition == 0.0 else np.nan)
+
+
+_WINDOWS = "sma", "sum", "offsets", "comoment", "std", "zscore", "highest", "lowest"
+# An operator's number is its position here.
+OPERATORS = ("constant", "load", "shift", *_WINDOWS, *POINTWISE)
+CONSTANT, LOAD, SHIFT, SMA, SUM, OFFSETS, COMOMENT, STD, ZSCORE, HIGHEST, LOWEST, FIRST_POINTWISE = range(12)
+LESS, LESS_EQUAL = OPERATORS.index("less"), OPERATORS.index("less_equal")
+REPLAY = -2  # a load from checkpoints, which only the CPU has

@@ -7,37 +7,21 @@ from typing import Any, NamedTuple
 
 from features.compiler.batches import TABLES
 from features.compiler.programs import TABLE_ROWS, CompiledQuery, Formula, Instruction
-from features.cpu import operators, scans, windows
+from features.cpu import scans, windows
+from features.cpu.operators import OPERATORS, POINTWISE, log_of_parts
 from features.gpu.translate import Translator
 
 LINE = 16
 """The floats, or words of bits, in one of the card's cache lines."""
 
-_POINTWISE = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "divide": "{0} / ({1} != 0.0 ? {1} : MISSING)",
-    "abs": "fabs({0})",
-    "sqrt": "sqrt({0})",
-    "log": "logarithm({0})",
-    "minimum": "py_smaller({0}, {1})",
-    "maximum": "py_larger({0}, {1})",
-    "less": "py_truth({0} < {1}, {0}, {1})",
-    "less_equal": "py_truth({0} <= {1}, {0}, {1})",
-    "equal": "py_truth({0} == {1}, {0}, {1})",
-    "and": "{0} == 0.0 || {1} == 0.0 ? 0.0 : py_truth(true, {0}, {1})",
-    "or": "{0} == 1.0 || {1} == 1.0 ? 1.0 : py_truth(false, {0}, {1})",
-    "where": "{0} == 1.0 ? {1} : {0} == 0.0 ? {2} : MISSING",
-}
-# Roughly, in additions.
-_COSTS = dict.fromkeys(TABLES, 3) | {
-    "divide": 4,
-    "sqrt": 4,
-    "log": 24,
-    "sma": 8,
-    "std": 16,
-    "zscore": 16,
+# In the units of the pointwise operators' costs.
+_COSTS = {
+    **dict.fromkeys(("constant", "load", "shift"), 4),
+    **dict.fromkeys(TABLES, 12),
+    "sma": 32,
+    "std": 64,
+    "zscore": 64,
+    **{op: each.cost for op, each in POINTWISE.items()},
 }
 
 
@@ -85,7 +69,7 @@ def select_source(queries: tuple[CompiledQuery, ...]) -> Generated:
     conditions = [query.terms for query in queries]
     for index, (terms, values) in enumerate(queries):
         strip, earlier = f"({index} * candidates + candidate)", conditions.index(terms)
-        cheapest_first = sorted(terms, key=lambda term: sum(_COSTS.get(line.op, 1) for line in term))
+        cheapest_first = sorted(terms, key=lambda term: sum(_COSTS[line.op] for line in term))
         holds = " && ".join(["inside", *(f"{writer.call(term)} == 1.0" for term in cheapest_first)])
         if earlier == index:
             mark.append(f"bool holds{index} = {holds if terms else 'false'};")
@@ -115,8 +99,9 @@ def _with_helpers(source: str, *helpers: Callable[..., Any]) -> str:
 
 @cache
 def _formula_header() -> str:
-    helpers = (operators.larger, operators.smaller, operators.truth, operators.log_of_parts, windows.join)
-    return _with_helpers(read_source("formulas.cuh"), *helpers)
+    # The translator cannot reach a float's bits, so formulas.cuh has the step of `log` that does.
+    pointwise = [log_of_parts if op == "log" else each.function for op, each in POINTWISE.items()]
+    return _with_helpers(read_source("formulas.cuh"), *pointwise, windows.join)
 
 
 class _Writer:
@@ -169,8 +154,8 @@ class _Writer:
         if op in TABLES:
             source, length = f"rows[{self.rows(args[0])}]", self._constant(args[1])
             tables = f"rows + {self.rows(args[2], TABLE_ROWS)}, rows + {self.rows(args[-1], TABLE_ROWS)}"
-            return f"window({operators.OPERATORS.index(op)} /* {op} */, {source}, {length}, {tables}, bar)"
-        return _POINTWISE[op].format(*(f"v{arg}" for arg in args))
+            return f"window({OPERATORS.index(op)} /* {op} */, {source}, {length}, {tables}, bar)"
+        return f"py_{POINTWISE[op].function.__name__}({', '.join(f'v{arg}' for arg in args)})"
 
 
 def _function(head: str, body: list[str]) -> str:

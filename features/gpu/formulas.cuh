@@ -17,8 +17,8 @@ DEVICE double window(Int op, Int row, double size, const Int* table, const Int* 
                    row_at(second[back])[oldest], row_at(second[0])[bar], size);
 }
 
-// As `_log` in features/cpu/operators.py.
-DEVICE double logarithm(double x) {
+// As `logarithm` in features/cpu/operators.py.
+DEVICE double py_logarithm(double x) {
     bool is_tiny = x < 1e-300;
     union { double value; Int bits; } scaled{is_tiny ? x * 0x1p64 : x};
     double mantissa = __longlong_as_double((scaled.bits & ((1LL << 52) - 1)) | 1023LL << 52);

@@ -11,6 +11,7 @@ from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
+from features.cpu.operators import POINTWISE
 from features.errors import DeviceError
 from features.gpu.evaluator import GpuEvaluator
 from features.gpu.runtime import Gpu, start_gpu
@@ -54,21 +55,16 @@ def every_operator(bars: Bars, window: int) -> dict[str, Series]:
     close, volume = bars.close, bars.volume
     rising, heavy = close > bars.open, volume >= 8.0
     turnover = close * volume + bars.low  # differs in the last bit if multiplying and adding are fused
+    # Mixtures of conditions and numbers, so that each operator meets ties, zeros, gaps and both signs.
+    first = f.where(rising, heavy, turnover - 500.0)
+    second = f.where(close > close.shift(2), volume > 5.0, volume - 5.0)
     return {
         "arithmetic": (turnover - bars.high) / (volume - 5.0),
-        "abs": abs(close - bars.open),
-        "minimum": f.minimum(close, 12.0 * volume),
-        "maximum": f.maximum(close, 12.0 * volume),
-        "equal": volume == 5.0,
-        "and": rising & heavy,
-        "or": rising | ~heavy,
-        "where": f.where(heavy, close, bars.open),
+        **{op: Series(op, (first, second, close)[: each.arity], close.timeline) for op, each in POINTWISE.items()},
         "shift": turnover.shift(window),
         "ema": f.ema(turnover, window),
         **{each.__name__: each(volume, window) for each in (f.highest, f.lowest, f.zscore, f.sum)},
         **{each.__name__: each(turnover, window) for each in (f.sma, f.std)},
-        "sqrt": f.sqrt(turnover - 500.0),
-        "log": f.log(turnover - 500.0),
         "correlation": f.correlation(close, volume, window),
         "value_when": f.value_when(heavy, close),
         "take": Series("take", (close, f.value_when(heavy, close.timeline.position())), close.timeline),
