@@ -76,7 +76,7 @@ class CpuSimulators(Simulators[Simulator]):
     def _make_room(self, active: Simulator, waiting: list[Simulator]) -> None:
         room = CACHE_BYTES - _largest_cache(active)
         for simulator in reversed(waiting):
-            if simulator._evaluator and _largest_cache(simulator) <= room:
+            if simulator.evaluator and _largest_cache(simulator) <= room:
                 room -= _largest_cache(simulator)
             else:
                 simulator.close()
@@ -94,8 +94,8 @@ class CardSimulators(Simulators[HybridSimulator]):
 
     def _make_room(self, active: HybridSimulator, waiting: list[HybridSimulator]) -> None:
         """Caches go first. Bars go only if they alone are too much."""
-        evaluators = [simulator._features for simulator in waiting]
-        usable = self._gpu.free_bytes() + sum(each.bytes_on_card() for each in [active._features, *evaluators])
+        evaluators = [simulator.features for simulator in waiting]
+        usable = self._gpu.free_bytes() + sum(each.bytes_on_card() for each in [active.features, *evaluators])
         room = _WAITING_SHARE * min(usable, self._allowance or usable)
         for give_way in [*(each.drop_cache for each in evaluators), *(simulator.close for simulator in waiting)]:
             if sum(each.bytes_on_card() for each in evaluators) > room:

@@ -15,9 +15,9 @@ from types import FrameType
 from backtest.errors import WorkerError
 from backtest.execution.pool import name_candidates
 from backtest.strategy.base import rules_for
-from features.indicators.custom import _Call
+from features.indicators.custom import IndicatorCall
 
-_RULES, _INDICATOR = rules_for.__code__, _Call.run.__code__
+_RULES, _INDICATOR = rules_for.__code__, IndicatorCall.run.__code__
 _TICKS = 8  # in a timeout
 _SHORTEST_TICK = 0.001  # seconds; less would leave no time between two
 
@@ -47,7 +47,7 @@ def _name(call: FrameType) -> str:
     given = call.f_locals
     if call.f_code is _RULES:
         return f"The strategy hangs on {name_candidates([given['params']], [0])}"
-    return f"{given['self']._describe(len(given['times']), given['inputs'])} hangs."
+    return f"{given['self'].describe(len(given['times']), given['inputs'])} hangs."
 
 
 @contextmanager

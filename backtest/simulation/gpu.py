@@ -36,7 +36,7 @@ class HybridSimulator(Simulator):
 
     def __init__(self, job: Job, gpu: Gpu, allowance: int | None = None) -> None:
         super().__init__(job)
-        self._features = GpuEvaluator(gpu, job.columns, allowance)
+        self.features = GpuEvaluator(gpu, job.columns, allowance)
 
     def chunks(self, candidates: Sequence[Params], most: int = MAX_CANDIDATES) -> Iterator[Signals[PackedSelection]]:
         """Stage 1 alone: the signals in host memory, for at most that many candidates at a time."""
@@ -48,14 +48,14 @@ class HybridSimulator(Simulator):
         return chain.from_iterable(self._on_card(candidates, fetch))
 
     def close(self) -> None:
-        self._features.close()
+        self.features.close()
 
     def _signals(self, candidates: Sequence[Params]) -> Iterator[Signals[Selection]]:
         return map(unpack, self.chunks(candidates))
 
     def _on_card(self, candidates: Sequence[Params], use: Callable[[Signals[DeviceSelection]], _T]) -> Iterator[_T]:
         questions = Questions(self.job, candidates)
-        return self._features.select(questions.queries(), self.job.first, lambda *each: use(questions.signals(*each)))
+        return self.features.select(questions.queries(), self.job.first, lambda *each: use(questions.signals(*each)))
 
 
 class GpuSimulator(HybridSimulator):
@@ -74,9 +74,9 @@ class GpuSimulator(HybridSimulator):
 
     def _launch(self, signals: Signals[DeviceSelection], log_rows: int, equity_bars: int) -> list[Floats]:
         """The tallies, the log and the equity."""
-        gpu, selection, market = self._features.gpu, signals.selection, self._market
+        gpu, selection, market = self.features.gpu, signals.selection, self._market
         queries, count, words = selection.bits.shape
-        prices = [self._features.column(name) for name in ("open", "high", "low", "close")]
+        prices = [self.features.column(name) for name in ("open", "high", "low", "close")]
         carry = gpu.upload(market.time), gpu.upload(market.funding)
         span = int(market.first), int(market.last)
         costs = market.fee, market.slippage, market.borrow, market.timeframe, market.surcharge

@@ -37,7 +37,7 @@ class Simulator:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._market = market_of(job)
-        self._evaluator: Evaluator[Selection] | None = None
+        self.evaluator: Evaluator[Selection] | None = None
 
     def tally(self, candidates: Sequence[Params]) -> Floats:
         """A row for each candidate; all NaN for one whose `require` is false."""
@@ -60,11 +60,11 @@ class Simulator:
 
     def close(self) -> None:
         """Frees the cache."""
-        self._evaluator = None
+        self.evaluator = None
 
     def _signals(self, candidates: Sequence[Params]) -> Iterator[Signals[Selection]]:
-        self._evaluator = self._evaluator or Evaluator(CpuBackend(self.job.columns))
-        return find_signals(self.job, self._evaluator, candidates)
+        self.evaluator = self.evaluator or Evaluator(CpuBackend(self.job.columns))
+        return find_signals(self.job, self.evaluator, candidates)
 
     def _tallies(self, candidates: Sequence[Params]) -> Iterator[tuple[NDArray[np.intp], Floats]]:
         return ((signals.members, self.trade(signals)) for signals in self._signals(candidates))

@@ -60,11 +60,11 @@ def every_operator(bars: Bars, window: int) -> dict[str, Series]:
     second = f.where(close > close.shift(2), volume > 5.0, volume - 5.0)
     return {
         "arithmetic": (turnover - bars.high) / (volume - 5.0),
-        **{op: Series(op, (first, second, close)[: each.arity], close.timeline) for op, each in POINTWISE.items()},
         "shift": turnover.shift(window),
         "ema": f.ema(turnover, window),
         **{each.__name__: each(volume, window) for each in (f.highest, f.lowest, f.zscore, f.sum)},
         **{each.__name__: each(turnover, window) for each in (f.sma, f.std)},
+        **{op: Series(op, (first, second, close)[: each.arity], close.timeline) for op, each in POINTWISE.items()},
         "correlation": f.correlation(close, volume, window),
         "value_when": f.value_when(heavy, close),
         "take": Series("take", (close, f.value_when(heavy, close.timeline.position())), close.timeline),

@@ -63,7 +63,7 @@ class _Indicator:
         if not series:
             raise InputError("An indicator needs at least one series, such as bars.close.")
         if pattern not in self._ops:
-            call = _Call(self._function, pattern)
+            call = IndicatorCall(self._function, pattern)
             self._ops[pattern] = PythonOp(f"indicator {self._identity} {len(self._ops)}", call.run, check=call.check)
         timeline, inputs = together(*series)
         for _, arg in given:
@@ -84,7 +84,7 @@ def _kind(arg: object) -> object:
     raise InputError(f"An indicator takes series such as bars.close, numbers, text, True, False or None, not {found}.")
 
 
-class _Call:
+class IndicatorCall:
     """The function with one pattern of arguments. Its methods take the bars' times, the arrays, and the numbers."""
 
     def __init__(self, function: Callable[..., Any], pattern: _Pattern) -> None:
@@ -105,12 +105,12 @@ class _Call:
         try:
             result = self._function(*(x for key, x in given if key is None), **{key: x for key, x in given if key})
         except (Exception, SystemExit) as error:
-            raise InputError(f"{self._describe(len(times), inputs)} failed{_where(error)}") from error
+            raise InputError(f"{self.describe(len(times), inputs)} failed{_where(error)}") from error
         values = np.asarray(None if isinstance(result, tuple) else result)
         if values.shape != times.shape or values.dtype.kind not in "biuf":
             found = f"{values.dtype} of shape {values.shape}" if values.ndim else f"a {type(result).__name__}"
             raise InputError(
-                f"{self._describe(len(times), inputs)} returned {found}. It must return one array with a number for "
+                f"{self.describe(len(times), inputs)} returned {found}. It must return one array with a number for "
                 "each bar, NaN where it has no value yet."
             )
         return values.astype(np.float64)
@@ -146,7 +146,7 @@ class _Call:
                 "ones: no centred window, negative shift, backward fill, random number or statistic of the whole array."
             )
 
-    def _describe(self, bars: int, inputs: Sequence[Any]) -> str:
+    def describe(self, bars: int, inputs: Sequence[Any]) -> str:
         numbers = "".join(f", {number:g}" for number in inputs[self._arrays :])
         return f"{self._name}, given {bars:,} bars{numbers},"
 

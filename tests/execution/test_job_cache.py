@@ -102,9 +102,9 @@ def test_the_caches_of_a_process_share_one_bound(monkeypatch):
     held, hits = [], 0
     for test in tests * 3:
         simulator = kept.turn(test._job)
-        hits += simulator._evaluator is not None
+        hits += simulator.evaluator is not None
         simulator.tally(list(map(test._complete, CANDIDATES)))
-        caches = [each._evaluator._backend for each in kept._open.values() if each._evaluator]
+        caches = [each.evaluator._backend for each in kept._open.values() if each.evaluator]
         held.append(sum(slab.nbytes for each in caches for slab in each._slabs))
     assert bound / 2 < max(held) <= bound
     assert hits >= 4  # dropping the least recently used would give none

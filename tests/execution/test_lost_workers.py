@@ -47,7 +47,7 @@ def test_many_deaths_still_give_each_candidate_exactly_one_result(tmp_path):
         results = dispatcher_of(engine).mode.pool.run(test._job, CANDIDATES, tasks.split(task, 4))
     assert len(list(tmp_path.iterdir())) == 13
     assert sorted(np.concatenate([each.members for each in results])) == list(range(len(CANDIDATES)))
-    expected = Engine(workers=1, device="cpu")._tally(test._job, CANDIDATES)
+    expected = dispatcher_of(Engine(workers=1, device="cpu")).tally(test._job, CANDIDATES)
     for members, rows in results:
         assert rows.tobytes() == expected[members].tobytes()
 
