@@ -20,59 +20,64 @@ from features.devices import choose_gpu, give_up_gpu
 LONG_SECONDS = 2.0
 """A search that is over sooner is not worth timing."""
 
-_LARGEST_LEG = 2048  # candidates
+_LARGEST_TIMED_BATCH = 2048  # candidates
 _SAMPLE_PER_WORKER = 16
-_HOPELESS = 10.0  # times the GPU's time, on the sample
+_FAR_SLOWER = 10.0  # times the GPU's time, on the sample
 _SIMILAR = 4.0  # times as many bars, or as few
 
 
-class Leg(NamedTuple):
+class Assignment(NamedTuple):
     on_gpu: bool
     most: int | None
     """How many candidates it takes; None for all."""
 
 
-class Race:
-    """The GPU runs until the search has proved long. Then the CPU warms up on a small sample and is timed on another,
-    which costs little if it is far slower. Unless it is, the two take turns at whole batches."""
+class DeviceChoice:
+    """Decides from timings of the work itself whether the GPU or the CPU is faster on a job. No work is done twice.
+
+    The GPU runs until the search has proved long. Then the CPU warms up on a small sample and is timed on another,
+    which costs little if it is far slower. Unless it is, the two take turns at whole batches.
+    """
 
     def __init__(self, job: Job, workers: int) -> None:
         self._strategy, self._bars = job.strategy, job.bars
-        sample, gpu, cpu = Leg(False, _SAMPLE_PER_WORKER * workers), Leg(True, _LARGEST_LEG), Leg(False, _LARGEST_LEG)
-        self._legs = [gpu, sample, sample, cpu, gpu, cpu, gpu, cpu, gpu]
+        sample = Assignment(on_gpu=False, most=_SAMPLE_PER_WORKER * workers)
+        gpu = Assignment(on_gpu=True, most=_LARGEST_TIMED_BATCH)
+        cpu = Assignment(on_gpu=False, most=_LARGEST_TIMED_BATCH)
+        self._plan = [gpu, sample, sample, cpu, gpu, cpu, gpu, cpu, gpu]
         self._times: list[tuple[float, int]] = []
         self._warm_up = 0.0
         self.why_cpu: str | None = None
-        """Set once the CPU has won."""
+        """Set once the CPU has proved faster."""
 
     def holds_for(self, job: Job) -> bool:
-        """Other spans and markets of the same search need no race of their own."""
+        """Other spans and markets of the same search need no choice of their own."""
         return job.strategy is self._strategy and 1 / _SIMILAR <= job.bars / self._bars <= _SIMILAR
 
-    def next_leg(self) -> Leg:
-        return self._legs[len(self._times)] if self._legs else self.untimed_leg()
+    def next_assignment(self) -> Assignment:
+        return self._plan[len(self._times)] if self._plan else self.untimed_assignment()
 
-    def untimed_leg(self) -> Leg:
-        return Leg(self.why_cpu is None, None)
+    def untimed_assignment(self) -> Assignment:
+        return Assignment(self.why_cpu is None, None)
 
     def report(self, seconds: float, candidates: int, *, is_timed: bool = True) -> None:
         if self._warm_up < LONG_SECONDS:
             self._warm_up += seconds
             return
-        if not (self._legs and is_timed):
+        if not (self._plan and is_timed):
             return
         self._times.append((seconds, candidates))
-        if len(self._times) == 3 and _pace(self._times[2:]) > _HOPELESS * _pace(self._times[:1]):
-            self._legs = []
-        elif len(self._times) == len(self._legs):
-            self._legs = []
-            cpu, gpu = _pace(self._times[3::2]), _pace(self._times[4::2])
+        if len(self._times) == 3 and _best_time(self._times[2:]) > _FAR_SLOWER * _best_time(self._times[:1]):
+            self._plan = []
+        elif len(self._times) == len(self._plan):
+            self._plan = []
+            cpu, gpu = _best_time(self._times[3::2]), _best_time(self._times[4::2])
             if cpu < gpu:
                 self.why_cpu = f"It was faster on this job: {cpu * 1e6:,.0f} µs a candidate, the GPU {gpu * 1e6:,.0f}."
 
 
-def _pace(times: list[tuple[float, int]]) -> float:
-    """Seconds for a candidate in the best leg, so that one which had to compile or fill a cache does not count."""
+def _best_time(times: list[tuple[float, int]]) -> float:
+    """Seconds for a candidate in the best batch, so that one which had to compile or fill a cache does not count."""
     return min(seconds / candidates for seconds, candidates in times)
 
 
@@ -96,16 +101,16 @@ class Automatic:
         self._cpu = Cpu(pool, "One backtest does not repay starting the GPU.")
         self.workers = self._cpu.workers
         self._hybrid: Hybrid | None = None
-        self._races: dict[Job, Race] = {}  # of the open jobs, oldest first
-        self._tried_gpu = self._recorded = self._has_cpu_won = False
+        self._choices: dict[Job, DeviceChoice] = {}  # of the open jobs, oldest first
+        self._tried_gpu = self._recorded = self._is_cpu_faster = False
         self._trying = threading.Lock()  # any thread may ask for the device, even while another runs a batch
 
     @property
     def device(self) -> str:
-        return self._leader().device
+        return self._current_mode().device
 
     def describe(self) -> str:
-        return self._leader().describe()
+        return self._current_mode().describe()
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         self._try_gpu()
@@ -120,21 +125,21 @@ class Automatic:
         return self._cpu.record(job, params)
 
     def forget(self, job: Job) -> None:
-        self._races.pop(job, None)
+        self._choices.pop(job, None)
         self._cpu.forget(job)
         if self._hybrid:
-            self._hybrid.on_card.forget(job)
+            self._hybrid.simulators.forget(job)
 
     def close(self) -> None:
         self._cpu.close()
         if self._hybrid:
-            self._hybrid.on_card.close()
-        self._races = {}
+            self._hybrid.simulators.close()
+        self._choices = {}
 
-    def _leader(self) -> Mode:
+    def _current_mode(self) -> Mode:
         if not self._recorded:
             self._try_gpu()
-        return self._hybrid if self._hybrid and not self._has_cpu_won else self._cpu
+        return self._hybrid if self._hybrid and not self._is_cpu_faster else self._cpu
 
     def _try_gpu(self) -> None:
         with self._trying:
@@ -148,14 +153,14 @@ class Automatic:
                 self._hybrid = started
 
     def _tally_some(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        """The tallies of as many of the first candidates as the race's next leg takes."""
+        """The tallies of as many of the first candidates as the next assignment takes."""
         hybrid = self._hybrid
         if hybrid is None or not candidates:
             return self._cpu.tally(job, candidates)
-        race = self._race_for(job)
-        # Times on different markets do not compare, so a race is run on one job, and the others follow its verdict.
-        is_timed = job is next(each for each, its in self._races.items() if its is race)
-        on_gpu, most = race.next_leg() if is_timed else race.untimed_leg()
+        choice = self._choice_for(job)
+        # Times on different markets do not compare, so only one job is timed, and the others follow its choice.
+        is_timed = job is next(each for each, its in self._choices.items() if its is choice)
+        on_gpu, most = choice.next_assignment() if is_timed else choice.untimed_assignment()
         started = perf_counter()
         try:
             tallies = (hybrid if on_gpu else self._cpu).tally(job, candidates[:most])
@@ -164,17 +169,17 @@ class Automatic:
                 raise
             self._cpu.reason, self._hybrid = give_up_gpu("auto", error), None
             with suppress(DeviceError):  # a card that has just failed may refuse even this
-                hybrid.on_card.close()
+                hybrid.simulators.close()
             return self._cpu.tally(job, candidates)
-        race.report(perf_counter() - started, len(tallies), is_timed=is_timed)
-        self._has_cpu_won = all(each.why_cpu for each in self._races.values())
-        if race.why_cpu:
-            self._cpu.reason = race.why_cpu
-            hybrid.on_card.forget(job)
+        choice.report(perf_counter() - started, len(tallies), is_timed=is_timed)
+        self._is_cpu_faster = all(each.why_cpu for each in self._choices.values())
+        if choice.why_cpu:
+            self._cpu.reason = choice.why_cpu
+            hybrid.simulators.forget(job)
         return tallies
 
-    def _race_for(self, job: Job) -> Race:
-        if job not in self._races:
-            alike = (race for race in self._races.values() if race.holds_for(job))
-            self._races[job] = next(alike, None) or Race(job, self.workers)
-        return self._races[job]
+    def _choice_for(self, job: Job) -> DeviceChoice:
+        if job not in self._choices:
+            alike = (choice for choice in self._choices.values() if choice.holds_for(job))
+            self._choices[job] = next(alike, None) or DeviceChoice(job, self.workers)
+        return self._choices[job]

@@ -13,11 +13,11 @@ from backtest.errors import InputError, finite_number, whole_number
 from backtest.execution.dask.cluster import Cluster
 from backtest.execution.dask.scheduler import check_address
 from backtest.execution.device_choice import Automatic, start_hybrid
-from backtest.execution.gpu_allocation import GpuList, plan_seats
-from backtest.execution.job_cache import Rota
+from backtest.execution.gpu_allocation import GpuList, allocate_gpus
+from backtest.execution.job_cache import JobCache
 from backtest.execution.modes import Cpu, GpuWorkers, Mode
 from backtest.execution.pool import Pool
-from backtest.execution.timeout import watching_rules
+from backtest.execution.timeout import rules_timeout
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record
 from backtest.strategy.base import Params
@@ -80,7 +80,7 @@ class Engine:
         if cluster is not None:
             mode = Cluster(check_address(cluster), device, seconds)
         elif gpus is not None:
-            mode = GpuWorkers(plan_seats(gpus, workers, workers_per_gpu, usable_cores()), seconds)
+            mode = GpuWorkers(allocate_gpus(gpus, workers, workers_per_gpu, usable_cores()), seconds)
         else:
             mode = _mode_for(device, workers or usable_cores(), seconds)
         self._dispatcher = Dispatcher(mode, seconds)
@@ -115,7 +115,7 @@ class Dispatcher:
         self.mode = mode
         self._timeout = timeout
         self._lock = threading.RLock()
-        self._jobs = Rota()
+        self._jobs = JobCache()
         weakref.finalize(self, mode.close)
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
@@ -130,12 +130,12 @@ class Dispatcher:
     def close(self) -> None:
         with self._lock:
             self.mode.close()
-            self._jobs = Rota()
+            self._jobs = JobCache()
 
     @contextmanager
     def _using(self, job: Job) -> Iterator[None]:
-        with self._lock, watching_rules(self._timeout):
-            for evicted in self._jobs.turn(job):
+        with self._lock, rules_timeout(self._timeout):
+            for evicted in self._jobs.use(job):
                 self.mode.forget(evicted)
             yield
 

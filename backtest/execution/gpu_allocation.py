@@ -15,7 +15,7 @@ _MOST_BY_DEFAULT = 2  # one runs the strategy's Python while the other's kernels
 
 
 @dataclass(frozen=True)
-class Seat:
+class GpuAllocation:
     card: Card
     visible: str
     """The worker's CUDA_VISIBLE_DEVICES."""
@@ -23,7 +23,7 @@ class Seat:
     """The bytes of the card that it may use."""
 
 
-def plan_seats(gpus: GpuList, workers: int | None, workers_per_gpu: int | None, cores: int) -> list[Seat]:
+def allocate_gpus(gpus: GpuList, workers: int | None, workers_per_gpu: int | None, cores: int) -> list[GpuAllocation]:
     """Neighbours are on different cards, so that a small batch is spread over all of them."""
     cards = list_cards(_positions(gpus))
     if workers is not None:
@@ -37,14 +37,14 @@ def plan_seats(gpus: GpuList, workers: int | None, workers_per_gpu: int | None, 
     return [group[turn] for turn in range(max(map(len, groups))) for group in groups if turn < len(group)]
 
 
-def _share(card: Card, count: int) -> list[Seat]:
-    allowance = (card.free_bytes - (count - 1) * CONTEXT_BYTES) // count  # the survey's own context stood for one
+def _share(card: Card, count: int) -> list[GpuAllocation]:
+    allowance = (card.free_bytes - (count - 1) * CONTEXT_BYTES) // count  # listing the cards took one context already
     if allowance <= 0:
         raise DeviceError(
             f"{card} has {card.free_bytes / 2**20:,.0f} MiB free, too little for {count} workers. "
             "Use fewer workers for each GPU, or end other programs that use it."
         )
-    return [Seat(card, visible_name(card), allowance)] * count
+    return [GpuAllocation(card, visible_name(card), allowance)] * count
 
 
 def _positions(gpus: GpuList) -> list[int]:

@@ -1,8 +1,4 @@
-"""One process's simulators, one for each open job, within one bound on their memory.
-
-The job whose turn it is gets as much as if it were alone, since small batches are slow. The others keep what fits
-beside it. The one that ran last gives way first: it has the longest to wait for its next turn.
-"""
+"""Which jobs stay open, and how the simulators of those share one bound on a process's memory."""
 
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
@@ -16,18 +12,20 @@ from features.gpu.runtime import Gpu
 
 MOST_JOBS = 16
 _S = TypeVar("_S", bound=Simulator)
-_WAITING_SHARE = 0.15  # of a card's memory; the job whose turn it is plans with 0.8
+_WAITING_SHARE = 0.15  # of a card's memory; the job in use plans with 0.8
 
 
-class Rota:
+class JobCache:
+    """Keeps open the jobs that are used in turn, as markets are, and not the folds that are over."""
+
     def __init__(self) -> None:
-        self._open: list[Job] = []  # in the order of their last turns
+        self._open: list[Job] = []  # the least recently used first
         self._closed = WeakSet[Job]()
 
-    def turn(self, job: Job) -> list[Job]:
-        """Notes that it is this job's turn, and returns the jobs to close.
+    def use(self, job: Job) -> list[Job]:
+        """Notes that this job is used now, and returns the jobs to close.
 
-        When a job comes round again, those that had no turn meanwhile are over. One that has proved this wrong before
+        When a job comes round again, those that were not used meanwhile are over. One that has proved this wrong before
         stays until its place is needed.
         """
         over = []
@@ -40,11 +38,17 @@ class Rota:
         return over
 
 
-class Simulators(ABC, Generic[_S]):
-    def __init__(self) -> None:
-        self._open: dict[Job, _S] = {}  # in the order of their last turns
+class SimulatorCache(ABC, Generic[_S]):
+    """One process's simulators, one for each open job.
 
-    def turn(self, job: Job) -> _S:
+    The job in use gets as much memory as if it were alone, since small batches are slow. The others keep what fits
+    beside it. The one that ran last gives way first: it has the longest to wait until it is used again.
+    """
+
+    def __init__(self) -> None:
+        self._open: dict[Job, _S] = {}  # the least recently used first
+
+    def use(self, job: Job) -> _S:
         if job is not next(reversed(self._open), None):
             simulator = self._open.pop(job, None) or self._make(job)
             waiting = list(reversed(self._open.values()))
@@ -69,7 +73,7 @@ class Simulators(ABC, Generic[_S]):
     def _make_room(self, active: _S, waiting: list[_S]) -> None: ...
 
 
-class CpuSimulators(Simulators[Simulator]):
+class CpuSimulatorCache(SimulatorCache[Simulator]):
     def _make(self, job: Job) -> Simulator:
         return Simulator(job)
 
@@ -82,7 +86,7 @@ class CpuSimulators(Simulators[Simulator]):
                 simulator.close()
 
 
-class CardSimulators(Simulators[HybridSimulator]):
+class GpuSimulatorCache(SimulatorCache[HybridSimulator]):
     """`allowance` bounds their bytes on a card that several workers share."""
 
     def __init__(self, kind: type[HybridSimulator], gpu: Gpu, allowance: int | None = None) -> None:

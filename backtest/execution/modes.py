@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from backtest.execution.gpu_allocation import Seat
-from backtest.execution.job_cache import CardSimulators, CpuSimulators
+from backtest.execution.gpu_allocation import GpuAllocation
+from backtest.execution.job_cache import CpuSimulatorCache, GpuSimulatorCache, SimulatorCache
 from backtest.execution.pool import Pool
 from backtest.execution.tasks import Simulate, Task, Trade, split
 from backtest.simulation.gpu import HybridSimulator
@@ -51,15 +51,33 @@ def count_workers(count: int) -> str:
     return "1 worker" if count == 1 else f"{count} workers"
 
 
-class Cpu:
+class _TradesOnCpu:
+    """A mode whose work goes to a pool of CPU workers, to simulators in this process, or to both."""
+
+    def __init__(self, pool: Pool | None, simulators: SimulatorCache[Any]) -> None:
+        self.pool, self.simulators = pool, simulators
+        self.workers = pool.size if pool else 1
+
+    def forget(self, job: Job) -> None:
+        if self.pool:
+            self.pool.forget(job)
+        self.simulators.forget(job)
+
+    def close(self) -> None:
+        if self.pool:
+            self.pool.close()
+        self.simulators.close()
+
+
+class Cpu(_TradesOnCpu):
     """Both stages on the CPU: in the pool's workers, or without one in this process."""
 
     device = "cpu"
+    simulators: CpuSimulatorCache
 
     def __init__(self, pool: Pool | None, reason: str) -> None:
-        self.pool, self.reason = pool, reason
-        self.workers = pool.size if pool else 1
-        self._simulators = CpuSimulators()
+        super().__init__(pool, CpuSimulatorCache())
+        self.reason = reason
 
     def describe(self) -> str:
         mode = f"CPU pool ({_start_method(self.pool)})" if self.pool else "in process on the CPU"
@@ -70,60 +88,40 @@ class Cpu:
             each = 1 if len(candidates) < self.workers * _WORTH_HALVING else 2
             tasks = split(_simulate(candidates), self.workers * each, largest=LARGEST_CHUNK)
             return _tally(self.pool, job, candidates, tasks)
-        return self._simulators.turn(job).tally(candidates)
+        return self.simulators.use(job).tally(candidates)
 
     def record(self, job: Job, params: Params) -> Record:
         return Simulator(job).record(params)
 
-    def forget(self, job: Job) -> None:
-        self._simulators.forget(job)
-        if self.pool:
-            self.pool.forget(job)
 
-    def close(self) -> None:
-        self._simulators.close()
-        if self.pool:
-            self.pool.close()
-
-
-class Hybrid:
+class Hybrid(_TradesOnCpu):
     """Stage 1 on this process's card. Stage 2 on the CPU: in the pool's workers, or without one in this process."""
 
     device = "cuda"
+    simulators: GpuSimulatorCache
 
     def __init__(self, pool: Pool | None, gpu: Gpu) -> None:
-        self._pool, self._gpu = pool, gpu
-        self.workers = pool.size if pool else 1
-        self.on_card = CardSimulators(HybridSimulator, gpu)
+        super().__init__(pool, GpuSimulatorCache(HybridSimulator, gpu))
+        self._gpu = gpu
 
     def describe(self) -> str:
-        trading = f"CPU pool ({_start_method(self._pool)})" if self._pool else "trades in process"
+        trading = f"CPU pool ({_start_method(self.pool)})" if self.pool else "trades in process"
         return f"hybrid: features on {self._gpu.card}, {trading}, {count_workers(self.workers)}"
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        if self._pool:
-            return _tally(self._pool, job, candidates, self._tasks(job, candidates))
-        return self.on_card.turn(job).tally(candidates)
+        if self.pool:
+            return _tally(self.pool, job, candidates, self._tasks(job, candidates))
+        return self.simulators.use(job).tally(candidates)
 
     def record(self, job: Job, params: Params) -> Record:
-        return self.on_card.turn(job).record(params)
-
-    def forget(self, job: Job) -> None:
-        if self._pool:
-            self._pool.forget(job)
-        self.on_card.forget(job)
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.close()
-        self.on_card.close()
+        return self.simulators.use(job).record(params)
 
     def _tasks(self, job: Job, candidates: Sequence[Params]) -> Iterator[Task]:
         """At least two batches, each a chunk for every worker: the card works on one while they trade the other."""
         size = max(1, min(_LARGEST_HYBRID_BATCH, math.ceil(len(candidates) / 2)))
         for first in range(0, len(candidates), size):
             batch = candidates[first : first + size]
-            for signals in self.on_card.turn(job).chunks(batch, math.ceil(size / self.workers)):
+            for signals in self.simulators.use(job).chunks(batch, math.ceil(size / self.workers)):
                 yield Trade(signals._replace(members=signals.members + first))
 
 
@@ -132,9 +130,9 @@ class GpuWorkers:
 
     device = "cuda"
 
-    def __init__(self, seats: Sequence[Seat], timeout: float) -> None:
-        self._cards = list(dict.fromkeys(seat.card for seat in seats))
-        self.pool, self.workers = Pool(seats, timeout), len(seats)
+    def __init__(self, allocations: Sequence[GpuAllocation], timeout: float) -> None:
+        self._cards = list(dict.fromkeys(allocation.card for allocation in allocations))
+        self.pool, self.workers = Pool(allocations, timeout), len(allocations)
         self.pool.start()
 
     def describe(self) -> str:

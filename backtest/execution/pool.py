@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.errors import WorkerError
-from backtest.execution.gpu_allocation import Seat
+from backtest.execution.gpu_allocation import GpuAllocation
 from backtest.execution.tasks import Task, split
-from backtest.execution.worker import Failure, Order
-from backtest.execution.worker_group import Crew
+from backtest.execution.worker import Failure, RunTask
+from backtest.execution.worker_group import WorkerGroup
 from backtest.execution.worker_process import WorkerLost
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
@@ -34,7 +34,7 @@ class Results(NamedTuple):
     """One for each member."""
 
 
-class _Try(NamedTuple):
+class _Attempt(NamedTuple):
     task: Task
     losses: int = 0
 
@@ -42,28 +42,28 @@ class _Try(NamedTuple):
 class Pool:
     """Starts its workers at first use, and again after a failure or `close`."""
 
-    def __init__(self, seats: Sequence[Seat | None], timeout: float, *, fork: bool = True) -> None:
-        self._crew, self._timeout, self._owner = Crew(seats, fork=fork), timeout, os.getpid()
-        self.size, self.forks = len(seats), self._crew.forks
+    def __init__(self, allocations: Sequence[GpuAllocation | None], timeout: float, *, fork: bool = True) -> None:
+        self._group, self._timeout, self._owner = WorkerGroup(allocations, fork=fork), timeout, os.getpid()
+        self.size, self.forks = len(allocations), self._group.forks
 
     def start(self) -> None:
         with self._in_use():
-            self._crew.muster()
+            self._group.prepare()
 
     def run(self, job: Job, candidates: Sequence[Params], tasks: Iterable[Task]) -> list[Results]:
         """The next task is taken from `tasks` while the workers are busy with the last."""
         with self._in_use():
-            return _Round(self._crew, self._crew.open(job), candidates, self._timeout).finish(iter(tasks))
+            return _Run(self._group, self._group.open(job), candidates, self._timeout).finish(iter(tasks))
 
     def forget(self, job: Job) -> None:
-        self._crew.forget(job)
+        self._group.forget(job)
 
     def abandon(self) -> None:
-        self._crew.abandon()
+        self._group.abandon()
 
     def close(self) -> None:
         if self._owner == os.getpid():
-            self._crew.close()
+            self._group.close()
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -76,50 +76,50 @@ class Pool:
             raise
 
 
-class _Round:
+class _Run:
     """One call. A task is always in one place: waiting, with a worker, or among the results."""
 
-    def __init__(self, crew: Crew, job: int, candidates: Sequence[Params], timeout: float) -> None:
-        self._crew, self._job, self._candidates, self._timeout = crew, job, candidates, timeout
-        self._waiting: deque[_Try] = deque()
-        self._busy: dict[int, _Try] = {}
+    def __init__(self, group: WorkerGroup, job: int, candidates: Sequence[Params], timeout: float) -> None:
+        self._group, self._job, self._candidates, self._timeout = group, job, candidates, timeout
+        self._waiting: deque[_Attempt] = deque()
+        self._busy: dict[int, _Attempt] = {}
         self._results: list[Results] = []
 
     def finish(self, tasks: Iterator[Task]) -> list[Results]:
         while True:
             self._hand_out()
             if not self._waiting and (task := next(tasks, None)) is not None:
-                self._waiting.append(_Try(task))
+                self._waiting.append(_Attempt(task))
             elif self._busy:
                 self._collect()
             elif not self._waiting:
                 return self._results
 
     def _hand_out(self) -> None:
-        crew = self._crew
-        while self._waiting and len(self._busy) < len(crew.seats):
-            place = next(place for place in range(len(crew.seats)) if place not in self._busy)
-            if crew.workers[place].has_ended():  # while it was idle, so no task is to blame
-                crew.replace(place, f"Worker {crew.workers[place].pid} died while it was idle.")
-            self._busy[place] = self._waiting.popleft()
+        group = self._group
+        while self._waiting and len(self._busy) < len(group.allocations):
+            index = next(index for index in range(len(group.allocations)) if index not in self._busy)
+            if group.workers[index].has_ended():  # while it was idle, so no task is to blame
+                group.replace(index, f"Worker {group.workers[index].pid} died while it was idle.")
+            self._busy[index] = self._waiting.popleft()
             try:
-                crew.workers[place].send(Order(self._job, self._busy[place].task), self._timeout)
+                group.workers[index].send(RunTask(self._job, self._busy[index].task), self._timeout)
             except WorkerLost as loss:
-                self._retry(place, loss)
+                self._retry(index, loss)
 
     def _collect(self) -> None:
         """Waits for a reply, a death or a deadline."""
-        workers = {place: self._crew.workers[place] for place in self._busy}
+        workers = {index: self._group.workers[index] for index in self._busy}
         soonest = min(worker.deadline for worker in workers.values())
         ready = wait([worker.channel for worker in workers.values()], max(0.0, soonest - time.monotonic()))
-        for place, worker in workers.items():
+        for index, worker in workers.items():
             if worker.channel in ready or worker.deadline <= time.monotonic():
                 try:
                     reply = worker.receive()
                 except WorkerLost as loss:
-                    self._retry(place, loss)
+                    self._retry(index, loss)
                 else:
-                    self._accept(self._busy.pop(place).task, reply)
+                    self._accept(self._busy.pop(index).task, reply)
 
     def _accept(self, task: Task, reply: Any) -> None:
         if isinstance(reply, Failure):
@@ -134,19 +134,19 @@ class _Round:
             raise WorkerError(f"A worker returned {count} results for {named}")
         self._results.append(Results(task.members, reply))
 
-    def _retry(self, place: int, loss: WorkerLost) -> None:
-        task, losses = self._busy.pop(place)
-        if losses + 1 >= loss.proof:
+    def _retry(self, index: int, loss: WorkerLost) -> None:
+        task, losses = self._busy.pop(index)
+        if losses + 1 >= loss.most_losses:
             named = name_candidates(self._candidates, task.members.tolist())
             raise WorkerError(
                 f"Workers keep being lost on {named}\n{loss} See what the strategy does "
                 "with these parameters. If memory ran out, use fewer workers; if it is only slow, raise the timeout."
             ) from loss
         if losses and len(task.members) > 1:
-            self._waiting.extendleft(_Try(part, losses) for part in split(task, _PARTS))
+            self._waiting.extendleft(_Attempt(part, losses) for part in split(task, _PARTS))
         else:
-            self._waiting.appendleft(_Try(task, losses + 1))
-        self._crew.replace(place, loss)
+            self._waiting.appendleft(_Attempt(task, losses + 1))
+        self._group.replace(index, loss)
 
 
 def name_candidates(candidates: Sequence[Params], members: list[int]) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,30 +15,19 @@ from features.arrays import Floats
 from features.gpu.selection import PackedSelection
 
 
-class Task(Protocol):
-    @property
-    def members(self) -> NDArray[np.intp]:
-        """The positions of its candidates in the caller's list."""
-
-    def run(self, simulator: Simulator) -> Sequence[Any] | Floats:
-        """One result for each member."""
-
-    def part(self, piece: slice) -> "Task":
-        """The same work for some of the members."""
-
-
 @dataclass(frozen=True)
 class Simulate:
     """Both stages. The results are tallies, or records if `in_full`."""
 
     members: NDArray[np.intp]
+    """The positions of its candidates in the caller's list."""
     candidates: Sequence[Params]
     in_full: bool = False
 
     def run(self, simulator: Simulator) -> list[Record] | Floats:
         return list(map(simulator.record, self.candidates)) if self.in_full else simulator.tally(self.candidates)
 
-    def part(self, piece: slice) -> Task:
+    def part(self, piece: slice) -> "Simulate":
         return Simulate(self.members[piece], self.candidates[piece], self.in_full)
 
 
@@ -56,9 +44,13 @@ class Trade:
     def run(self, simulator: Simulator) -> Floats:
         return simulator.trade(unpack(self.signals))
 
-    def part(self, piece: slice) -> Task:
+    def part(self, piece: slice) -> "Trade":
         members, selection, sides = self.signals
         return Trade(Signals(members[piece], selection.part(piece), sides[piece]))
+
+
+Task = Simulate | Trade
+"""`run` gives one result for each member, and `part` is the same work for some of the members."""
 
 
 def split(task: Task, parts: int, *, largest: float = math.inf) -> Iterator[Task]:

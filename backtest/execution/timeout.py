@@ -22,11 +22,11 @@ _TICKS = 8  # in a timeout
 _SHORTEST_TICK = 0.001  # seconds; less would leave no time between two
 
 
-class _Overdue(BaseException):
+class _TimedOut(BaseException):
     """Not an Exception, which the strategy or its caller would catch."""
 
 
-class _Watch:
+class _Timer:
     def __init__(self) -> None:
         self.culprit: str | None = None
         self._call: FrameType | None = None
@@ -51,17 +51,17 @@ def _name(call: FrameType) -> str:
 
 
 @contextmanager
-def watching_rules(timeout: float) -> Iterator[None]:
-    watch, clock = _Watch(), _alarm if _is_alarm_free() else _second_thread
+def rules_timeout(timeout: float) -> Iterator[None]:
+    timer, clock = _Timer(), _alarm if _is_alarm_free() else _second_thread
     try:
-        with clock(watch, max(_SHORTEST_TICK, timeout / _TICKS)):
+        with clock(timer, max(_SHORTEST_TICK, timeout / _TICKS)):
             yield
-    except (_Overdue, Exception):
-        if watch.culprit is None:
+    except (_TimedOut, Exception):
+        if timer.culprit is None:
             raise
-    if watch.culprit is not None:  # even if the strategy swallowed the exception, since its rules may then be others
+    if timer.culprit is not None:  # even if the strategy swallowed the exception, since its rules may then be others
         raise WorkerError(
-            f"{watch.culprit}\nIt gave no answer within the timeout of {timeout:g} s. "
+            f"{timer.culprit}\nIt gave no answer within the timeout of {timeout:g} s. "
             "See what the strategy does with these parameters. If it is only slow, raise the timeout."
         )
 
@@ -73,12 +73,12 @@ def _is_alarm_free() -> bool:
 
 
 @contextmanager
-def _alarm(watch: _Watch, tick: float) -> Iterator[None]:
+def _alarm(timer: _Timer, tick: float) -> Iterator[None]:
     """A signal also ends a sleep, a blocked read and a regular expression."""
 
     def on_tick(_: int, frame: FrameType | None) -> None:
-        if watch.is_overdue(frame):
-            raise _Overdue
+        if timer.is_overdue(frame):
+            raise _TimedOut
 
     signal.signal(signal.SIGALRM, on_tick)
     try:
@@ -90,15 +90,15 @@ def _alarm(watch: _Watch, tick: float) -> Iterator[None]:
 
 
 @contextmanager
-def _second_thread(watch: _Watch, tick: float) -> Iterator[None]:
-    """Works anywhere, but its exception arrives only when the watched thread next runs Python."""
-    watched, done = threading.get_ident(), threading.Event()
+def _second_thread(timer: _Timer, tick: float) -> Iterator[None]:
+    """Works anywhere, but its exception arrives only when the calling thread next runs Python."""
+    caller, done = threading.get_ident(), threading.Event()
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
 
     def keep_ticking() -> None:
         while not done.wait(tick):
-            if watch.is_overdue(sys._current_frames().get(watched)):
-                raise_in(ctypes.c_ulong(watched), ctypes.py_object(_Overdue))
+            if timer.is_overdue(sys._current_frames().get(caller)):
+                raise_in(ctypes.c_ulong(caller), ctypes.py_object(_TimedOut))
 
     clock = threading.Thread(target=keep_ticking, daemon=True)
     clock.start()

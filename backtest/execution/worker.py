@@ -13,8 +13,8 @@ from multiprocessing import connection
 from typing import Any, NamedTuple
 
 from backtest.errors import DeviceError, InputError, WorkerError
-from backtest.execution.gpu_allocation import Seat
-from backtest.execution.job_cache import CardSimulators, CpuSimulators, Simulators
+from backtest.execution.gpu_allocation import GpuAllocation
+from backtest.execution.job_cache import CpuSimulatorCache, GpuSimulatorCache, SimulatorCache
 from backtest.execution.shared_job import JobHandle
 from backtest.execution.tasks import Task, split
 from backtest.simulation.gpu import GpuSimulator
@@ -24,17 +24,17 @@ from backtest.simulation.simulator import load_kernels
 from features.gpu import runtime, troubleshooting
 from features.gpu.parity import QUICK_BARS, checked_gpu, disagreement
 
-_WATCH_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1
 
 
-class Greeting(NamedTuple):
+class Start(NamedTuple):
     """The first message. The reply is the card that the worker has opened, or None for a CPU worker."""
 
-    seat: Seat | None
+    allocation: GpuAllocation | None
 
 
-class Briefing(NamedTuple):
+class OpenJobs(NamedTuple):
     """The reply is None."""
 
     keep: frozenset[int]
@@ -42,7 +42,7 @@ class Briefing(NamedTuple):
     new: JobHandle | None
 
 
-class Order(NamedTuple):
+class RunTask(NamedTuple):
     """The reply is the task's results."""
 
     job: int
@@ -61,9 +61,9 @@ class Failure(NamedTuple):
 class _Worker:
     def __init__(self) -> None:
         self._jobs: dict[int, Job] = {}
-        self._simulators: Simulators[Any] = CpuSimulators()
+        self._simulators: SimulatorCache[Any] = CpuSimulatorCache()
 
-    def reply(self, message: Greeting | Briefing | Order) -> object:
+    def reply(self, message: Start | OpenJobs | RunTask) -> object:
         try:
             return self._answer(message)
         except Exception as error:  # noqa: BLE001 - the parent raises it
@@ -77,15 +77,15 @@ class _Worker:
             if isinstance(error, InputError | DeviceError):
                 return Failure(InputError if isinstance(error, InputError) else DeviceError, str(error), [])
             text = traceback.format_exc()
-        return Failure(WorkerError, text, self._blame(message) if isinstance(message, Order) else [])
+        return Failure(WorkerError, text, self._failing_members(message) if isinstance(message, RunTask) else [])
 
-    def _answer(self, message: Greeting | Briefing | Order) -> object:
-        if isinstance(message, Order):
-            return message.task.run(self._simulators.turn(self._jobs[message.job]))
-        if isinstance(message, Greeting):
-            card = _take_seat(message.seat)
-            if message.seat:
-                self._simulators = CardSimulators(GpuSimulator, checked_gpu(), message.seat.allowance)
+    def _answer(self, message: Start | OpenJobs | RunTask) -> object:
+        if isinstance(message, RunTask):
+            return message.task.run(self._simulators.use(self._jobs[message.job]))
+        if isinstance(message, Start):
+            card = _open_device(message.allocation)
+            if message.allocation:
+                self._simulators = GpuSimulatorCache(GpuSimulator, checked_gpu(), message.allocation.allowance)
             return card
         for number in self._jobs.keys() - message.keep:
             self._simulators.forget(self._jobs.pop(number))
@@ -93,19 +93,19 @@ class _Worker:
             self._jobs[message.new.number] = message.new.open()
         return None
 
-    def _blame(self, order: Order) -> list[int]:
+    def _failing_members(self, request: RunTask) -> list[int]:
         """Halves a task that has raised, for as long as one half raises too."""
-        job, task = order
+        job, task = request
         for half in split(task, 2) if len(task.members) > 1 else ():
             try:
-                self._answer(Order(job, half))
+                self._answer(RunTask(job, half))
             except Exception:  # noqa: BLE001 - the first exception is the one reported
-                return self._blame(Order(job, half))
+                return self._failing_members(RunTask(job, half))
         return [int(member) for member in task.members]
 
 
-def _take_seat(seat: Seat | None) -> runtime.Card | None:
-    if seat is None:
+def _open_device(allocation: GpuAllocation | None) -> runtime.Card | None:
+    if allocation is None:
         runtime.forbid()
         load_kernels()  # here, so that it does not count against the first chunk's time
         return None
@@ -126,7 +126,7 @@ def _comes_from_gpu(error: BaseException) -> bool:
 
 
 def serve(channel: Any, parent: int, from_main_thread: bool) -> None:
-    """A Greeting comes first, and a job's Briefing before any Order for it."""
+    """`Start` comes first, and `OpenJobs` gives a job before any `RunTask` names it."""
     gc.freeze()  # what a fork inherited is the parent's: collecting a device array here would call CUDA
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the parent's to handle
@@ -152,7 +152,7 @@ def serve(channel: Any, parent: int, from_main_thread: bool) -> None:
 
 def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
-        time.sleep(_WATCH_SECONDS)
+        time.sleep(_POLL_SECONDS)
     os._exit(1)
 
 

@@ -27,7 +27,7 @@ class WorkerLost(Exception):
 
     def __init__(self, text: str, *, hung: bool) -> None:
         super().__init__(text)
-        self.proof = _MOST_HANGS if hung else _MOST_DEATHS
+        self.most_losses = _MOST_HANGS if hung else _MOST_DEATHS
         """How many such losses in a row show that trying again is useless."""
 
 
@@ -42,29 +42,29 @@ class WorkerProcess:
 
     def __init__(self, *, fork: bool, environment: Mapping[str, str]) -> None:
         self._process: BaseProcess | subprocess.Popen[bytes]
-        self._patience = self.deadline = math.inf
-        ties = os.getpid(), threading.current_thread() is threading.main_thread()
+        self._timeout = self.deadline = math.inf
+        parent = os.getpid(), threading.current_thread() is threading.main_thread()
         with _STARTING:
             self.channel, theirs = multiprocessing.Pipe()
             with theirs:  # once the worker alone holds this end, its death reads as the end of the channel
                 if fork:
                     context = multiprocessing.get_context("fork")
-                    self._process = context.Process(target=worker.serve, args=(theirs, *ties), daemon=True)
+                    self._process = context.Process(target=worker.serve, args=(theirs, *parent), daemon=True)
                     self._process.start()
                 else:
-                    self._process = _spawn(theirs.fileno(), ties, environment)
+                    self._process = _spawn(theirs.fileno(), parent, environment)
         self.pid = self._process.pid
 
-    def send(self, message: object, patience: float) -> None:
-        """The reply is due within `patience` seconds."""
-        if patience != self._patience:
-            self._patience = patience
-            _limit_blocking(self.channel.fileno(), patience)
+    def send(self, message: object, timeout: float) -> None:
+        """The reply is due within `timeout` seconds."""
+        if timeout != self._timeout:
+            self._timeout = timeout
+            _limit_blocking(self.channel.fileno(), timeout)
         try:
             self.channel.send(message)
         except OSError as error:
             raise self._loss(hung=isinstance(error, BlockingIOError)) from error
-        self.deadline = time.monotonic() + patience
+        self.deadline = time.monotonic() + timeout
 
     def receive(self) -> Any:
         try:
@@ -94,9 +94,7 @@ class WorkerProcess:
     def _loss(self, *, hung: bool) -> WorkerLost:
         code = self.end()
         if hung:
-            return WorkerLost(
-                f"Worker {self.pid} gave no answer within the timeout of {self._patience:g} s.", hung=True
-            )
+            return WorkerLost(f"Worker {self.pid} gave no answer within the timeout of {self._timeout:g} s.", hung=True)
         how = f"signal {-code} ({signal.strsignal(-code)})" if code is not None and code < 0 else f"exit status {code}"
         return WorkerLost(f"Worker {self.pid} died with {how}.", hung=False)
 
@@ -111,9 +109,9 @@ def _limit_blocking(handle: int, seconds: float) -> None:
                 channel.setsockopt(socket.SOL_SOCKET, option, limit)
 
 
-def _spawn(handle: int, ties: tuple[int, bool], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def _spawn(handle: int, parent: tuple[int, bool], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """A fresh interpreter. Unlike multiprocessing's, it does not import the parent's main script."""
-    command = [*python_command(worker.__name__), *(str(int(each)) for each in (handle, *ties))]
+    command = [*python_command(worker.__name__), *(str(int(each)) for each in (handle, *parent))]
     options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": 2, "env": {**os.environ, **environment}}
     if sys.platform == "win32":
         os.set_handle_inheritable(handle, True)

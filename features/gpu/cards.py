@@ -13,7 +13,7 @@ from features.gpu import troubleshooting
 from features.gpu.runtime import Card, Gpu, count_cards
 from features.spawn import python_command
 
-_PATIENCE = 120  # seconds
+_TIMEOUT = 120  # seconds
 _COUNT = "count"
 
 
@@ -39,9 +39,9 @@ def _ask(*arguments: str) -> Any:
         raise DeviceError(troubleshooting.why_no_cupy())
     command = [*python_command(__name__), *arguments]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE)
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT)
     except subprocess.TimeoutExpired as error:
-        raise DeviceError(f"The NVIDIA driver gave no answer in {_PATIENCE} s. See if `nvidia-smi` works.") from error
+        raise DeviceError(f"The NVIDIA driver gave no answer in {_TIMEOUT} s. See if `nvidia-smi` works.") from error
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip()[-600:]
         raise DeviceError(f"Starting CUDA crashed with status {done.returncode}. See if `nvidia-smi` works. {said}")

@@ -224,7 +224,7 @@ def test_a_cluster_without_workers_or_without_its_scheduler_is_an_error_and_no_l
 
 
 def test_an_unreachable_scheduler_is_an_error(monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE", 0.5)
+    monkeypatch.setattr(scheduler, "CONNECT_SECONDS", 0.5)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # held, but not listening
         with pytest.raises(WorkerError, match="Cannot reach the Dask scheduler"):

@@ -9,7 +9,7 @@ import pytest
 
 from backtest import Backtest, Engine
 from backtest.execution import job_cache, shared_job
-from backtest.execution.job_cache import MOST_JOBS, Rota
+from backtest.execution.job_cache import MOST_JOBS, JobCache
 from backtest.simulation.parity import sample_job
 from features.cpu import backend
 from tests.execution.support import assert_same_bits, needs_proc, on_cpu
@@ -48,8 +48,8 @@ def count_calls(monkeypatch, owner, name, file):
     ],
 )
 def test_jobs_stay_open_while_they_take_turns(turns, closed):
-    jobs, rota = {name: sample_job(9) for name in set(turns)}, Rota()
-    assert [over for name in turns for over in rota.turn(jobs[name])] == [jobs[name] for name in closed]
+    jobs, cache = {name: sample_job(9) for name in set(turns)}, JobCache()
+    assert [over for name in turns for over in cache.use(jobs[name])] == [jobs[name] for name in closed]
 
 
 @needs_proc
@@ -98,10 +98,10 @@ def test_folds_that_are_over_are_unmapped_and_closed(new_children):
 def test_the_caches_of_a_process_share_one_bound(monkeypatch):
     bound = int(3.5 * backend.cache_bytes(400))
     monkeypatch.setattr(job_cache, "CACHE_BYTES", bound)
-    tests, kept = markets(6), job_cache.CpuSimulators()
+    tests, kept = markets(6), job_cache.CpuSimulatorCache()
     held, hits = [], 0
     for test in tests * 3:
-        simulator = kept.turn(test._job)
+        simulator = kept.use(test._job)
         hits += simulator.evaluator is not None
         simulator.tally(list(map(test._complete, CANDIDATES)))
         caches = [each.evaluator._backend for each in kept._open.values() if each.evaluator]

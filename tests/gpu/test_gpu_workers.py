@@ -35,7 +35,7 @@ def test_a_lost_worker_is_replaced_on_its_card_and_an_exception_names_its_candid
             backtest_with(at_level(28, corrupt)).run_many(CANDIDATES, engine=engine)
 
 
-def test_the_survey_opens_no_card_but_those_asked_for(stand_in):
+def test_listing_cards_opens_none_but_those_asked_for(stand_in):
     stand_in.set(busy=0)
     assert [card.name for card in gpu_allocation.list_cards([1])] == ["Stand-in 1"]
     assert [event["card"] for event in stand_in.events("context")] == [1]
@@ -66,8 +66,8 @@ def plan(monkeypatch, free, workers=None, workers_per_gpu=None, cores=8):
     cards = [Card(index, "Card", "9.0", str(index), 80 * GIB, int(each * GIB)) for index, each in enumerate(free)]
     monkeypatch.setattr(gpu_allocation, "list_cards", lambda wanted: cards)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    planned = gpu_allocation.plan_seats("all", workers, workers_per_gpu, cores)
-    return [(seat.visible, seat.allowance / GIB) for seat in planned]
+    planned = gpu_allocation.allocate_gpus("all", workers, workers_per_gpu, cores)
+    return [(allocation.visible, allocation.allowance / GIB) for allocation in planned]
 
 
 def test_workers_and_their_shares_are_sized_from_free_memory(monkeypatch):

@@ -96,7 +96,7 @@ def test_a_worker_lost_after_cuda_started_is_replaced(card):
     test = backtest_with()
     with Engine(workers=2, device="cuda") as engine:
         test.run_many(CANDIDATES, engine=engine)
-        os.kill(dispatcher_of(engine).mode._pool._crew.workers[0].pid, signal.SIGKILL)
+        os.kill(dispatcher_of(engine).mode.pool._group.workers[0].pid, signal.SIGKILL)
         with pytest.warns(RuntimeWarning, match="Another takes its place"):
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
 

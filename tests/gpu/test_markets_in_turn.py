@@ -51,7 +51,7 @@ def test_waiting_markets_hold_a_small_share_of_the_card_and_finished_ones_nothin
 
 
 @pytest.mark.parametrize("faster", ["cpu", "cuda"])
-def test_auto_comes_to_a_verdict_on_markets_of_any_length(stand_in, monkeypatch, faster):
+def test_auto_chooses_a_device_on_markets_of_any_length(stand_in, monkeypatch, faster):
     tests, clock, last = markets(200, 700, 1_001), Counter(), {}
 
     def timed(tally):

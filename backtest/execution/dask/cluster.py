@@ -25,8 +25,8 @@ from backtest.strategy.base import Params
 from features.arrays import Floats
 from features.gpu.backend import MAX_CANDIDATES
 
-_ROLL_CALL_SECONDS = 0.25
-_GREETING_SECONDS = 30.0  # after that, workers that are busy or still compiling join the run late
+_POLL_SECONDS = 0.25
+_JOIN_SECONDS = 30.0  # after that, workers that are busy or still compiling join the run late
 _START_SECONDS = 120.0  # allowed on top of the timeout to a worker that has joined
 _MOST_LOSSES = 8  # of Dask workers, under one candidate
 _FAILURES = {kind.__name__: kind for kind in (InputError, DeviceError, WorkerError)}
@@ -47,18 +47,18 @@ class _Node:
 class Cluster:
     def __init__(self, address: str, device: str, timeout: float) -> None:
         self._address, self._timeout = address, timeout
-        self._terms = remote.Terms("", device, timeout, remote.fingerprint())
+        self._settings = remote.EngineSettings("", device, timeout, remote.fingerprint())
         self._scheduler: Scheduler | None = None
         self._nodes: dict[str, _Node] = {}
         self._capacities: list[remote.Capacity] = []
-        self._called_at = -math.inf
+        self._refreshed_at = -math.inf
         self._jobs: dict[Job, tuple[str, bytes]] = {}  # each one's name, and its pickle
         with self._connected() as scheduler:  # so that a wrong address or version shows at once
-            self._call_roll(scheduler)
-            deadline = time.monotonic() + _GREETING_SECONDS
+            self._refresh_workers(scheduler)
+            deadline = time.monotonic() + _JOIN_SECONDS
             while len(self._capacities) < len(self._nodes) and time.monotonic() < deadline:
-                scheduler.wait(_ROLL_CALL_SECONDS)
-                list(self._news(scheduler))
+                scheduler.wait(_POLL_SECONDS)
+                list(self._finished_chunks(scheduler))
 
     @property
     def workers(self) -> int:
@@ -77,22 +77,22 @@ class Cluster:
         if job not in self._jobs:
             self._jobs[job] = secrets.token_hex(8), pickle_job(job, whole=True)
         tallies, waiting = np.empty((len(candidates), TALLY_SIZE)), deque(range(len(candidates)))
-        losses, unanswered, manned_at = Counter[int](), len(candidates), time.monotonic()
+        losses, unanswered, had_workers_at = Counter[int](), len(candidates), time.monotonic()
         with self._connected() as scheduler:
             while unanswered:
                 self._hand_out(scheduler, job, candidates, waiting)
-                scheduler.wait(_ROLL_CALL_SECONDS)
-                for chunk, rows in self._news(scheduler):
+                scheduler.wait(_POLL_SECONDS)
+                for chunk, rows in self._finished_chunks(scheduler):
                     if rows is not None:
                         tallies[list(chunk)], unanswered = rows, unanswered - len(chunk)
                         continue
                     waiting.extend(chunk)
                     losses.update(chunk)
-                    if doomed := [each for each in chunk if losses[each] >= _MOST_LOSSES]:
-                        raise WorkerError(f"Dask workers keep being lost on {name_candidates(candidates, doomed)}")
+                    if failing := [each for each in chunk if losses[each] >= _MOST_LOSSES]:
+                        raise WorkerError(f"Dask workers keep being lost on {name_candidates(candidates, failing)}")
                 if self._capacities:
-                    manned_at = time.monotonic()
-                elif time.monotonic() - manned_at > self._timeout + _START_SECONDS * bool(self._nodes):
+                    had_workers_at = time.monotonic()
+                elif time.monotonic() - had_workers_at > self._timeout + _START_SECONDS * bool(self._nodes):
                     raise WorkerError(
                         f"The cluster at {self._address} has had no free worker for {self._timeout:g} s. "
                         f"Start one with `dask worker {self._address}`."
@@ -107,11 +107,11 @@ class Cluster:
 
     def close(self) -> None:
         scheduler, nodes = self._scheduler, self._nodes
-        self._scheduler, self._nodes, self._jobs, self._called_at = None, {}, {}, -math.inf
+        self._scheduler, self._nodes, self._jobs, self._refreshed_at = None, {}, {}, -math.inf
         if scheduler:
             with suppress(WorkerError):  # the scheduler has gone, and the workers' pools end when they have been idle
-                scheduler.tell(
-                    [address for address, node in nodes.items() if node.matches], remote.release, self._terms
+                scheduler.broadcast(
+                    [address for address, node in nodes.items() if node.matches], remote.release, self._settings
                 )
             scheduler.close()
 
@@ -119,7 +119,7 @@ class Cluster:
     def _connected(self) -> Iterator[Scheduler]:
         if self._scheduler is None:
             self._scheduler = Scheduler(self._address)
-            self._terms = self._terms._replace(engine=secrets.token_hex(8))
+            self._settings = self._settings._replace(engine=secrets.token_hex(8))
         try:
             yield self._scheduler
         except BaseException:
@@ -136,20 +136,20 @@ class Cluster:
                 node.chunk = [waiting.popleft() for _ in range(min(size, len(waiting)))]
                 new, node.jobs = None if name in node.jobs else pickled, (node.jobs & wanted) | {name}
                 work = remote.Work(name, new, node.jobs, [candidates[each] for each in node.chunk])
-                node.future = scheduler.submit(address, remote.serve, self._terms, work)
+                node.future = scheduler.submit(address, remote.serve, self._settings, work)
 
-    def _news(self, scheduler: Scheduler) -> Iterator[tuple[Sequence[int], Floats | None]]:
+    def _finished_chunks(self, scheduler: Scheduler) -> Iterator[tuple[Sequence[int], Floats | None]]:
         """Moves each worker on. Yields each chunk that has ended, with its tallies, or None to run it again."""
-        if time.monotonic() - self._called_at >= _ROLL_CALL_SECONDS:
-            yield from ((chunk, None) for chunk in self._call_roll(scheduler))
+        if time.monotonic() - self._refreshed_at >= _POLL_SECONDS:
+            yield from ((chunk, None) for chunk in self._refresh_workers(scheduler))
         for address, node in self._nodes.items():
             has_replied, reply = self._fetch(scheduler, address, node)
             if not has_replied:
                 continue
             node.future = None
             if not node.matches:
-                remote.require_same(f"The Dask worker {address}", reply, self._terms.versions)
-                node.matches, node.future = True, scheduler.submit(address, remote.serve, self._terms, None)
+                remote.require_same(f"The Dask worker {address}", reply, self._settings.versions)
+                node.matches, node.future = True, scheduler.submit(address, remote.serve, self._settings, None)
             elif type(reply) is tuple:
                 raise _FAILURES[reply[0]](f"{reply[1]}\n(On the Dask worker {address}.)")
             elif node.capacity is None:
@@ -160,10 +160,10 @@ class Cluster:
                 yield chunk, reply
         self._capacities = [node.capacity for node in self._nodes.values() if node.capacity]
 
-    def _call_roll(self, scheduler: Scheduler) -> list[Sequence[int]]:
-        """Greets the workers that have joined. Returns the chunks of those that have left."""
-        present, is_first = scheduler.workers(), self._called_at < 0
-        self._called_at = time.monotonic()
+    def _refresh_workers(self, scheduler: Scheduler) -> list[Sequence[int]]:
+        """Contacts the workers that have joined. Returns the chunks of those that have left."""
+        present, is_first = scheduler.workers(), self._refreshed_at < 0
+        self._refreshed_at = time.monotonic()
         gone = {address: self._nodes.pop(address) for address in list(self._nodes) if address not in present}
         for address in gone:
             message = f"The Dask worker {address} has gone or is paused. Others take its work."

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from backtest.errors import DeviceError, InputError, WorkerError
-from backtest.execution.gpu_allocation import plan_seats
+from backtest.execution.gpu_allocation import allocate_gpus
 from backtest.execution.modes import Cpu, GpuWorkers
 from backtest.execution.pool import Pool
 from backtest.simulation.job import Job
@@ -31,7 +31,7 @@ IDLE_SECONDS = 60.0
 _ROOT = Path(__file__).resolve().parents[3]
 
 
-class Terms(NamedTuple):
+class EngineSettings(NamedTuple):
     engine: str
     """Tells one engine's pool from another's."""
     device: str
@@ -82,11 +82,11 @@ def _installed() -> dict[str, str]:
     return {"Python": python, "evoback's code": digest.hexdigest()[:12], **libraries}
 
 
-class _Tenant:
+class _EnginePool:
     """One engine's pool, and its open jobs."""
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms, self.lock, self.last_used = terms, threading.Lock(), time.monotonic()
+    def __init__(self, settings: EngineSettings) -> None:
+        self.settings, self.lock, self.last_used = settings, threading.Lock(), time.monotonic()
         self._jobs: dict[str, Job] = {}
         self._mode: Cpu | GpuWorkers | None = None
         self.dask_task: Any = None
@@ -94,7 +94,7 @@ class _Tenant:
 
     @property
     def mode(self) -> Cpu | GpuWorkers:
-        self._mode = self._mode or _start(self.terms)
+        self._mode = self._mode or _start(self.settings)
         return self._mode
 
     def tally(self, work: Work) -> Floats | None:
@@ -116,77 +116,77 @@ class _Tenant:
             self._mode.close()
 
 
-_tenants: dict[str, _Tenant] = {}
-_tenants_lock = threading.Lock()
+_pools: dict[str, _EnginePool] = {}
+_pools_lock = threading.Lock()
 
 
-def serve(terms: Terms, work: Work | None) -> Any:
+def serve(settings: EngineSettings, work: Work | None) -> Any:
     """The capacity if there is no work; else the tallies, or None if the job is neither given nor here yet.
 
     An expected failure is returned as (its class's name, its text), since the scheduler need not have our classes.
     """
     from distributed import get_worker
 
-    with _tenants_lock:
-        if terms.engine not in _tenants:
-            _tenants[terms.engine] = _Tenant(terms)
-            threading.Thread(target=_watch, args=(_tenants[terms.engine],), daemon=True).start()
-        tenant = _tenants[terms.engine]
-        tenant.last_used = time.monotonic()
-    with tenant.lock:
-        tenant.dask_task = get_worker().state.tasks.get(get_worker().get_current_task())
+    with _pools_lock:
+        if settings.engine not in _pools:
+            _pools[settings.engine] = _EnginePool(settings)
+            threading.Thread(target=_close_when_unused, args=(_pools[settings.engine],), daemon=True).start()
+        engine_pool = _pools[settings.engine]
+        engine_pool.last_used = time.monotonic()
+    with engine_pool.lock:
+        engine_pool.dask_task = get_worker().state.tasks.get(get_worker().get_current_task())
         try:
             if work is None:
-                return Capacity(tenant.mode.workers, tenant.mode.device, tenant.mode.describe())
-            return tenant.tally(work)
+                return Capacity(engine_pool.mode.workers, engine_pool.mode.device, engine_pool.mode.describe())
+            return engine_pool.tally(work)
         except (InputError, DeviceError, WorkerError) as error:
             return type(error).__name__, str(error)
         finally:
-            tenant.last_used, tenant.dask_task = time.monotonic(), None
-            if _tenants.get(terms.engine) is not tenant:
-                tenant.close()
+            engine_pool.last_used, engine_pool.dask_task = time.monotonic(), None
+            if _pools.get(settings.engine) is not engine_pool:
+                engine_pool.close()
 
 
-def release(terms: Terms) -> None:
+def release(settings: EngineSettings) -> None:
     """Ends an engine's pool."""
-    with _tenants_lock:
-        _tenants.pop(terms.engine, None)
+    with _pools_lock:
+        _pools.pop(settings.engine, None)
 
 
-def _drop(tenant: _Tenant) -> None:
-    with _tenants_lock:
-        if _tenants.get(tenant.terms.engine) is tenant:
-            del _tenants[tenant.terms.engine]
+def _drop(engine_pool: _EnginePool) -> None:
+    with _pools_lock:
+        if _pools.get(engine_pool.settings.engine) is engine_pool:
+            del _pools[engine_pool.settings.engine]
 
 
-def _watch(tenant: _Tenant) -> None:
+def _close_when_unused(engine_pool: _EnginePool) -> None:
     while True:
         time.sleep(0.1)
-        if not tenant.lock.acquire(blocking=False):
-            tenant.abandon_if_cancelled()
+        if not engine_pool.lock.acquire(blocking=False):
+            engine_pool.abandon_if_cancelled()
             continue
         try:
-            if time.monotonic() - tenant.last_used >= IDLE_SECONDS:
-                _drop(tenant)
-            if _tenants.get(tenant.terms.engine) is not tenant:
-                tenant.close()
+            if time.monotonic() - engine_pool.last_used >= IDLE_SECONDS:
+                _drop(engine_pool)
+            if _pools.get(engine_pool.settings.engine) is not engine_pool:
+                engine_pool.close()
                 return
         finally:
-            tenant.lock.release()
+            engine_pool.lock.release()
 
 
-def _start(terms: Terms) -> Cpu | GpuWorkers:
+def _start(settings: EngineSettings) -> Cpu | GpuWorkers:
     from distributed import get_worker
 
     # This may be a worker restarted at the same address. And the pool runs the files as they are now, not as imported.
     for there in (fingerprint(), _installed()):
-        require_same("A Dask worker", there, terms.versions)
-    threads, reason = get_worker().state.nthreads, rule_out_gpu(terms.device)
+        require_same("A Dask worker", there, settings.versions)
+    threads, reason = get_worker().state.nthreads, rule_out_gpu(settings.device)
     if reason is None:
         try:
-            return GpuWorkers(plan_seats("all", None, None, threads), terms.timeout)
+            return GpuWorkers(allocate_gpus("all", None, None, threads), settings.timeout)
         except DeviceError as error:
-            reason = give_up_gpu(terms.device, error)
-    pool = Pool([None] * threads, terms.timeout, fork=False)  # Dask's threads and sockets must not be inherited
+            reason = give_up_gpu(settings.device, error)
+    pool = Pool([None] * threads, settings.timeout, fork=False)  # Dask's threads and sockets must not be inherited
     pool.start()
     return Cpu(pool, reason)

@@ -13,7 +13,7 @@ from typing import Any
 
 from backtest.errors import InputError, WorkerError
 
-PATIENCE = 10.0
+CONNECT_SECONDS = 10.0
 """The seconds in which the scheduler must accept a connection."""
 
 _LONGEST_SILENCE = 120.0  # of one that is still connected: it may be busy passing on the bars
@@ -26,7 +26,7 @@ def check_address(address: object) -> str:
     return found[0]
 
 
-class _Call:
+class _CallWhenUnpickled:
     """Unpickling this makes the call. So the scheduler sees only bytes, and a worker that lacks evoback fails one task
     rather than its connection."""
 
@@ -47,7 +47,7 @@ class Scheduler:
         self._progress = threading.Event()
         with self._reporting("Cannot reach"), warnings.catch_warnings():
             warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)  # it is an error below
-            self._client: Any = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
+            self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         try:
             theirs = self._ask(lambda: self._client.scheduler.versions())["packages"]["distributed"]
             if theirs != distributed.__version__:
@@ -69,14 +69,14 @@ class Scheduler:
         with self._reporting("Lost"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # the bars, which go to each worker once
             future = self._client.submit(
-                pickle.loads, pickle.dumps(_Call(function, *args)), workers=[worker], pure=False
+                pickle.loads, pickle.dumps(_CallWhenUnpickled(function, *args)), workers=[worker], pure=False
             )
         future.add_done_callback(lambda _: self._progress.set())
         return future
 
-    def tell(self, workers: list[str], function: Callable[..., Any], *args: Any) -> None:
+    def broadcast(self, workers: list[str], function: Callable[..., Any], *args: Any) -> None:
         """Makes a call on those workers that can be reached, ahead of their tasks. It must not take long."""
-        call = pickle.dumps(_Call(function, *args))
+        call = pickle.dumps(_CallWhenUnpickled(function, *args))
         if workers:
             self._ask(lambda: self._client.run(pickle.loads, call, workers=workers, on_error="ignore"), seconds=1.0)
 
@@ -94,7 +94,7 @@ class Scheduler:
             self.workers()  # raises if that is because the scheduler has gone
             raise WorkerError(f"A task was cancelled on the scheduler at {self.address}. It may have been restarted.")
         try:
-            return True, future.result(timeout=PATIENCE)
+            return True, future.result(timeout=CONNECT_SECONDS)
         except (TimeoutError, CancelledError):
             if future.status == "error":
                 raise
@@ -102,7 +102,7 @@ class Scheduler:
 
     def close(self) -> None:
         with _quiet():
-            self._client.close(timeout=PATIENCE)
+            self._client.close(timeout=CONNECT_SECONDS)
 
     def _ask(self, request: Callable[[], Any], seconds: float = _LONGEST_SILENCE) -> Any:
         async def while_connected() -> Any:
