@@ -1,10 +1,12 @@
-"""Bars: reading, checking, resampling and downloading them. The rest of the project imports only these names."""
+"""Bars: reading, checking, resampling and downloading them. The rest of the project imports only these names.
 
-from backtest.data.bars import bars_already_warned_of, check_bars
+`loading` runs the steps: `read` (rows of times and numbers from each file) -> `checks` -> `resampling`.
+"""
+
 from backtest.data.demo import demo_bars
+from backtest.data.download import Download
 from backtest.data.download.exchange import Feed
-from backtest.data.download.pages import Download
-from backtest.data.loading import Reading, load_bars, read_bars
+from backtest.data.loading import Reading, bars_already_warned_of, check_bars, load_bars, read_bars
 from backtest.data.options import ReadOptions
 from backtest.data.span import Moment, find_span
 

@@ -1,23 +1,26 @@
-"""Reads bars from files, and says how they were understood."""
+"""Reads bars from files or a DataFrame, and says how they were understood."""
 
 import os
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from backtest.data.bars import assemble, times_of
-from backtest.data.inspection import describe_gaps, iso_time, warn_of_odd_prices
+from backtest.data.bars import ADJUSTED, EARLIEST, LATEST, PRICES, STANDARD, times_of
+from backtest.data.checks import checked_bars, describe_gaps, warn_of_odd_prices
+from backtest.data.findings import Findings, iso_time
 from backtest.data.options import ReadOptions
-from backtest.data.read.columns.option import ADJUSTED
 from backtest.data.read.files import find_sources
 from backtest.data.read.folders import read_files
-from backtest.data.read.formats.frames import FRAME, read_frame
-from backtest.data.read.rows import Habits, read_rows
-from backtest.data.read.table import Findings
+from backtest.data.read.formats.frames import read_frame
+from backtest.data.read.names import RESERVED, meaning
+from backtest.data.read.rows import Dialect, Rows, read_rows
+from backtest.data.read.table import FRAME, Cells
 from backtest.data.resampling import resample
 from backtest.errors import DataWarning, InputError
 from features.durations import commonest_gap, format_duration, parse_duration
@@ -57,7 +60,7 @@ def load_bars(
     encoding: that of a text file, such as "cp1252", where it is detected wrongly.
     adjust: scale all four prices to the adjusted close.
 
-    What cannot be read for certain is an `InputError`. Repairs and doubts are warnings.
+    What cannot be read for certain is an `InputError`. Repairs are warnings, as is what looks wrong.
     """
     options = ReadOptions(
         timeframe=timeframe,
@@ -78,18 +81,19 @@ def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions,
     """As `load_bars`, but its warnings are only in the description. `name` stands for the path in messages."""
     findings, is_file = Findings(), not isinstance(path, pd.DataFrame)
     if isinstance(path, pd.DataFrame):
-        source, parts = name or FRAME, [read_rows(read_frame(path), options, Habits())]
+        source, parts = name or FRAME, [read_rows(read_frame(path), options, Dialect())]
     elif isinstance(path, str | os.PathLike) and os.fspath(path):
         source = name or str(path)
         parts = read_files(find_sources(Path(path), findings, name), source, options)
     else:
         raise InputError(f"The bars must be given as the path of a file or folder, or a DataFrame, not {path!r:.60}.")
     files = [part.description for part in parts]
-    bars = assemble(parts, source, findings, strict=is_file)
+    bars = checked_bars(parts, source, findings, strict=is_file)
     del parts
-    original, doubts = times_of(bars), findings if is_file else Findings()
-    gaps = describe_gaps(original, source, doubts)
-    warn_of_odd_prices(bars, source, doubts)
+    original = times_of(bars)
+    of_files = findings if is_file else Findings()  # a DataFrame's gaps and jumps are no warning
+    gaps = describe_gaps(original, source, of_files)
+    warn_of_odd_prices(bars, source, of_files)
     if options.timeframe is not None:
         bars = resample(bars, parse_duration(options.timeframe), options.zone, source, findings)
     times = times_of(bars)
@@ -111,6 +115,48 @@ def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions,
             "files": files,
         },
     )
+
+
+def check_bars(table: pd.DataFrame) -> pd.DataFrame:
+    """A checked copy of a DataFrame. Its repairs make one warning, at the line that called this one's caller.
+
+    It keeps every column of numbers, whatever its name: here no option could ask for one, and `load_bars` has chosen.
+    """
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"The bars must be a pandas DataFrame, not {type(table).__name__}. load_bars() reads a file.")
+    findings = Findings()
+    rows = _plain_rows(table) or read_rows(read_frame(table), ReadOptions(), Dialect(), keep_all=True)
+    bars = checked_bars([rows], FRAME, findings, strict=False)
+    if findings.warnings:
+        warnings.warn(" ".join(findings.warnings), DataWarning, stacklevel=3)
+    return bars
+
+
+def bars_already_warned_of() -> AbstractContextManager[object]:
+    """Silences repairs while bars are checked for a second time."""
+    return warnings.catch_warnings(action="ignore", category=DataWarning)
+
+
+def _plain_rows(table: pd.DataFrame) -> Rows | None:
+    """The rows of a frame like those that `load_bars` returns, in which there is nothing to work out."""
+    index, names = table.index, tuple(table.columns)
+    standard = STANDARD if names[:5] == STANDARD else PRICES
+    further = names[len(standard) :]
+    if names[:4] != PRICES or not table.columns.is_unique or any(kind != np.float64 for kind in table.dtypes):
+        return None
+    if not all(isinstance(name, str) and name and name == name.strip().lower() for name in further):
+        return None
+    if any(name in RESERVED or (standard == PRICES and meaning(name).role == "volume") for name in further):
+        return None
+    if not isinstance(index, pd.DatetimeIndex) or index.unit != "ns" or table.empty:
+        return None
+    times, values = times_of(table), {str(name): column.to_numpy() for name, column in table.items()}
+    if times.min() < EARLIEST or times.max() >= LATEST or not all(np.isfinite(values[name]).all() for name in PRICES):
+        return None
+    if any(np.isinf(values[name]).any() for name in names[4:]):
+        return None
+    extras = {name: values.pop(name) for name in further}
+    return Rows(times, values, Cells(FRAME, {}, np.arange(len(times)), "row"), extras=extras)
 
 
 def _columns_kept(files: list[dict[str, Any]], bars: pd.DataFrame, options: ReadOptions) -> dict[str, str]:

@@ -1,11 +1,9 @@
 """What the user can say about how a file is to be read."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import lru_cache
-from re import IGNORECASE, fullmatch
-from zoneinfo import ZoneInfo, available_timezones
+from datetime import UTC, datetime, timedelta, tzinfo
 
+from backtest.data.zones import find_zone, zone_names
 from backtest.errors import InputError, unknown
 from features.durations import parse_duration
 
@@ -37,30 +35,12 @@ class ReadOptions:
         if self.encoding is not None:
             _check_encoding(self.encoding)
         if self.tz is not None and find_zone(self.tz) is None:
-            near = str(unknown("time zone", self.tz, _zone_names().values())).partition(" Choose from")[0]
+            near = str(unknown("time zone", self.tz, zone_names().values())).partition(" Choose from")[0]
             raise InputError(f"{near} --tz takes a place such as America/New_York, or an offset such as UTC-5.")
 
     @property
     def zone(self) -> tzinfo | None:
         return None if self.tz is None else find_zone(self.tz)
-
-
-def find_zone(name: str) -> tzinfo | None:
-    """The zone of a place or an offset. UTC+3 and GMT+3 are three hours ahead, as traders mean it."""
-    name = name.strip()
-    if name.upper() in ("UTC", "GMT", "Z"):
-        return UTC
-    if offset := fullmatch(r"(?:UTC|GMT)? ?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", name, IGNORECASE):
-        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(ahead if offset[1] == "+" else -ahead)
-    # Abbreviations are left out: EST means New York's summer time as often as not, and CST or IST several places.
-    known = _zone_names().get(name.lower())
-    return ZoneInfo(known) if known else None
-
-
-@lru_cache(maxsize=1)
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in sorted(available_timezones()) if "/" in name}
 
 
 def _check_timeframe(timeframe: object) -> None:

@@ -5,9 +5,9 @@ from datetime import UTC, tzinfo
 import numpy as np
 import pandas as pd
 
-from backtest.data.bars import frame_of, times_of
-from backtest.data.read.table import Findings, counted, moment
-from backtest.data.zones import DAY, start_of, to_wall
+from backtest.data.bars import DAY, frame_of, times_of
+from backtest.data.findings import Findings, counted, moment
+from backtest.data.zones import start_of, to_wall
 from backtest.errors import InputError
 from features.clock import last_known
 from features.durations import commonest_gap, format_duration

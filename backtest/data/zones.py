@@ -1,25 +1,48 @@
-"""Turns the readings of a local clock into UTC."""
+"""Time zones by name, and between a local clock and UTC."""
 
+import re
 from collections.abc import Callable
-from datetime import UTC, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
+from functools import lru_cache
+from typing import Literal
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 
+from backtest.data.bars import DAY
 from backtest.errors import InputError
 from features.arrays import Ints
 
-DAY = 86_400 * 10**9
 _NAT = np.iinfo(np.int64).min
 
 
+def find_zone(name: str) -> tzinfo | None:
+    """The zone of a place or an offset. UTC+3 and GMT+3 are three hours ahead, as traders mean it."""
+    name = name.strip()
+    if name.upper() in ("UTC", "GMT", "Z"):
+        return UTC
+    if offset := re.fullmatch(r"(?:UTC|GMT)? ?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", name, re.IGNORECASE):
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(ahead if offset[1] == "+" else -ahead)
+    # Abbreviations are left out: EST means New York's summer time as often as not, and CST or IST several places.
+    known = zone_names().get(name.lower())
+    return ZoneInfo(known) if known else None
+
+
+@lru_cache(maxsize=1)
+def zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in sorted(available_timezones()) if "/" in name}
+
+
 def to_wall(times: Ints, zone: tzinfo) -> Ints:
-    return _nanoseconds(_index(times).tz_localize(UTC).tz_convert(zone).tz_localize(None))
+    return pd.to_datetime(times, unit="ns", utc=True).tz_convert(zone).tz_localize(None).to_numpy().view(np.int64)
 
 
 def start_of(wall: Ints, zone: tzinfo) -> Ints:
     """The first instant at which the clock shows each reading, or has passed it."""
-    return np.minimum(*_both_readings(wall, zone, "shift_forward"))
+    one, other = _both_readings(wall, zone, "shift_forward")
+    return np.minimum(one, other)
 
 
 def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> tuple[Ints, list[int]]:
@@ -27,8 +50,6 @@ def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> 
 
     When the clocks go back an hour comes twice, and the order of the rows tells which is which.
     """
-    if zone is UTC:
-        return wall, []
     if not (wall % DAY).any():  # dates: some places skip or repeat midnight
         return start_of(wall, zone), []
     one, other = _both_readings(wall, zone, "NaT")
@@ -59,17 +80,8 @@ def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> 
     return times, assumed
 
 
-def _both_readings(wall: Ints, zone: tzinfo, skipped: str) -> tuple[Ints, Ints]:
-    one, other = (
-        _nanoseconds(_index(wall).tz_localize(zone, ambiguous=np.full(len(wall), summer), nonexistent=skipped))  # type: ignore[arg-type]
-        for summer in (True, False)
-    )
-    return one, other
-
-
-def _index(times: Ints) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(times.view("datetime64[ns]"))
-
-
-def _nanoseconds(index: pd.DatetimeIndex) -> Ints:
-    return index.to_numpy("datetime64[ns]", copy=True).view(np.int64)
+def _both_readings(wall: Ints, zone: tzinfo, skipped: Literal["shift_forward", "NaT"]) -> list[Ints]:
+    """As summer time and as winter time."""
+    index = pd.to_datetime(wall, unit="ns")
+    both = [index.tz_localize(zone, np.full(len(wall), summer), skipped) for summer in (True, False)]
+    return [each.to_numpy("datetime64[ns]").view(np.int64) for each in both]

@@ -48,6 +48,12 @@ def test_data_as_text(file):
         assert fact in shown
 
 
+def test_the_encoding_flag(tmp_path):
+    (tmp_path / "a.csv").write_text(text_of(BARS), encoding="cp037")
+    result = run("data", str(tmp_path / "a.csv"), "--json", "--encoding", "cp037")
+    assert json.loads(result.stdout)["bars"] == len(BARS)
+
+
 def test_what_is_ambiguous_or_absent_exits_with_2(file):
     for words, message in ((file,), "--date-format"), (("nothing.csv",), "No such file"):
         result = run("data", *words)

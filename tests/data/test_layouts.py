@@ -133,6 +133,46 @@ def test_a_language_in_its_encoding(tmp_path, header, encoding):
     assert_same(read(tmp_path, f"{header}\n{text}".encode(encoding)).bars, BARS)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("ticker", ["BMW", "Nestlé"])
+def test_an_encoding_is_found_without_a_header(tmp_path, encoding, ticker):
+    text = text_of(BARS, ticker + ",{t:%Y-%m-%d},{o},{h},{l},{c},{v}", header="")
+    assert_same(read(tmp_path, text.encode(encoding)).bars, BARS)
+
+
+def test_a_late_byte_of_another_encoding_matters_only_in_a_column_that_is_used(tmp_path):
+    bars = market(15_000, "1h")
+    text = text_of(bars, "{t},{o},{h},{l},{c},{v},x", header="time,open,high,low,close,volume,note").rstrip()
+    assert len(text) > 2**19
+    assert_same(read(tmp_path, f"{text}é".encode("cp1252")).bars, bars)
+    in_euros = f"{text.removesuffix(',x')} €,x".encode("cp1252")
+    with pytest.raises(InputError, match=r"line 15001.*--encoding"):
+        read(tmp_path, in_euros)
+    assert_same(read(tmp_path, in_euros, encoding="cp1252").bars, bars)
+
+
+def test_an_encoding_that_is_not_detected_can_be_given(tmp_path):
+    header = "Дата,Открытие,Максимум,Минимум,Закрытие,Объем"
+    content = text_of(BARS, "{t},{o},{h},{l},{c},{v}", header=header).encode("cp866")
+    with pytest.raises(InputError, match="--encoding"):
+        read(tmp_path, content)
+    found = read(tmp_path, content, encoding="cp866")
+    assert_same(found.bars, BARS)
+    assert found.description["files"][0]["encoding"] == "cp866"
+    assert_same(load_bars(tmp_path / "bars.csv", encoding="cp866"), BARS)
+
+
+@pytest.mark.parametrize("text", [text_of(BARS), BARS.to_json(orient="split", date_format="iso")], ids=["csv", "json"])
+def test_a_byte_order_mark_does_not_disturb_a_given_encoding(tmp_path, text):
+    assert_same(read(tmp_path, text.encode("utf-8-sig"), encoding="utf-8").bars, BARS)
+
+
+@pytest.mark.parametrize("name", ["klingon", "", "base64", "utf\0"])
+def test_an_unknown_encoding_is_refused(name):
+    with pytest.raises(InputError, match="--encoding takes"):
+        ReadOptions(encoding=name)
+
+
 RECORDS = json.loads(BARS.reset_index().assign(timestamp=BARS.index.astype(str)).to_json(orient="records"))
 ARRAYS = [[time.value // 10**6, *bar] for time, *bar in BARS.itertuples()]
 DOCUMENTS = {

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from backtest.data.bars import frame_of, times_of
+from backtest.data.bars import STANDARD, frame_of, times_of
+from backtest.data.findings import Findings
 from backtest.data.options import ReadOptions
 from backtest.data.read.files import Source
 from backtest.data.read.folders import read_files
-from backtest.data.read.names import STANDARD
-from backtest.data.read.table import Findings
 from backtest.errors import InputError
 
 _LARGEST_EXACT = 2**53  # a whole number past it would be rewritten as another

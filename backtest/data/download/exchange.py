@@ -12,6 +12,7 @@ Answer = TypeVar("Answer")
 
 _WAITS = (1, 2, 4, 8, 16, 32, 60)  # seconds before each further try
 _LONGEST_WAIT = 300
+_HOW_TO_WRITE = "Write it like ADA/USDT, or ADA/USDT:USDT for a perpetual."
 _PAGE_BARS, _MOST_PAGE_BARS = 100, 1_000  # where ccxt does not know the exchange's limit, and at most
 
 
@@ -72,11 +73,7 @@ class Feed:
             if name in markets or name in (self._client.markets_by_id or ()):
                 return self._client.market(name)
         near = get_close_matches(symbol.upper(), list(markets), n=3)
-        hint = (
-            f"Did you mean {' or '.join(near)}?"
-            if near
-            else "Write it like ADA/USDT, or ADA/USDT:USDT for a perpetual."
-        )
+        hint = f"Did you mean {' or '.join(near)}?" if near else _HOW_TO_WRITE
         raise InputError(f"{self.exchange} has no market {symbol!r}. {hint}")
 
     def _patiently(self, request: Callable[[], Answer]) -> Answer:

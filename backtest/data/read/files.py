@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
+from backtest.data.findings import Findings, counted
 from backtest.data.read import limits
-from backtest.data.read.table import Findings, counted
 from backtest.errors import InputError
 
 ZIP_MAGIC = b"PK\x03\x04"
@@ -59,12 +59,15 @@ def find_sources(path: Path, findings: Findings, name: str | None = None) -> lis
     """`name` stands for the path of a single file, such as an upload, in messages."""
     with reading(name or path):
         files = _files(path.expanduser(), findings)
-    finder = _Finder(name or str(path), findings)
+    found, whole, size = [], name or str(path), 0
     for file in files:
         shown = name if name and len(files) == 1 else str(file)
         with reading(shown):
-            finder.add(_on_disk(file, shown), 0)
-    return finder.found
+            for source in _unpacked(_on_disk(file, shown), whole, findings):
+                found.append(source)
+                limits.check_limit(whole, size := size + source.size, limits.MAX_BYTES, "bytes")
+                limits.check_limit(whole, len(found), limits.MAX_FILES, "files")
+    return found
 
 
 def _files(path: Path, findings: Findings) -> list[Path]:
@@ -111,63 +114,47 @@ def _on_disk(file: Path, name: str) -> Source:
     return Source(name, partial(io.BytesIO, bytes(content)), len(content))
 
 
-class _Finder:
-    """Archives are measured first and unpacked only when a file is read, so one file at a time is in memory."""
-
-    def __init__(self, name: str, findings: Findings) -> None:
-        self._name, self._findings, self._bytes = name, findings, 0
-        self.found: list[Source] = []
-
-    def add(self, source: Source, depth: int, magic: bytes | None = None) -> None:
-        self._check_room(source.size)
-        limits.check_limit(self._name, depth, limits.MAX_NESTING, "archives inside one another")
-        magic = source.content(8) if magic is None else magic
-        opener = next((opener for start, opener in _COMPRESSIONS.items() if magic.startswith(start)), None)
-        if opener:
-            self._add_compressed(source, opener, depth)
-        elif magic.startswith(ZIP_MAGIC):
-            self._add_zip(source, depth)
-        else:
-            self._accept(source)
-
-    def _check_room(self, size: int) -> None:
-        limits.check_limit(self._name, self._bytes + size, limits.MAX_BYTES, "bytes")
-
-    def _accept(self, source: Source) -> None:
-        self._bytes += source.size
-        self.found.append(source)
-        limits.check_limit(self._name, len(self.found), limits.MAX_FILES, "files")
-
-    def _add_compressed(self, source: Source, opener: Callable[[IO[bytes]], Any], depth: int) -> None:
-        def unpack() -> IO[bytes]:
-            with source.open() as packed, opener(packed) as stream:
-                return io.BytesIO(stream.read())
-
+def _unpacked(source: Source, whole: str, findings: Findings, depth: int = 0, magic: bytes = b"") -> Iterator[Source]:
+    """Archives are only measured here. A file is unpacked when it is read, so one at a time is in memory."""
+    limits.check_limit(whole, source.size, limits.MAX_BYTES, "bytes")
+    limits.check_limit(whole, depth, limits.MAX_NESTING, "archives inside one another")
+    magic = magic or source.content(8)
+    if opener := next((opener for start, opener in _COMPRESSIONS.items() if magic.startswith(start)), None):
         with source.open() as packed, opener(packed) as stream:  # these formats state no size that can be trusted
             magic = stream.read(8)
             size = len(magic)
             while block := stream.read(_BLOCK):
-                size += len(block)
-                self._check_room(size)
-        self.add(Source(source.name, unpack, size), depth + 1, magic)
+                limits.check_limit(whole, size := size + len(block), limits.MAX_BYTES, "bytes")
+        inner = Source(source.name, partial(_decompress, source, opener), size)
+        yield from _unpacked(inner, whole, findings, depth + 1, magic)
+    elif magic.startswith(ZIP_MAGIC):
+        yield from _members(source, whole, findings, depth)
+    else:
+        yield source
 
-    def _add_zip(self, source: Source, depth: int) -> None:
-        def unpack(member: zipfile.ZipInfo) -> IO[bytes]:
-            with source.open() as packed, zipfile.ZipFile(packed) as archive, archive.open(member) as stream:
-                return io.BytesIO(stream.read(member.file_size + 1))
 
-        with source.open() as packed, zipfile.ZipFile(packed) as archive:
-            members = [member for member in archive.infolist() if not member.filename.endswith("/")]
-            size = sum(member.file_size for member in members)  # zipfile unpacks no more than is declared
-            self._check_room(size)
-            names = [member.filename for member in members]
-            if "[Content_Types].xml" in names:
-                self._accept(Source(source.name, source.open, size))
-                return
-            chosen = set(_data_files(source.name, names, self._findings))
-            for member in sorted(members, key=lambda member: member.filename):
-                if member.filename in chosen:
-                    with archive.open(member) as stream:
-                        magic = stream.read(8)
-                    inner = Source(f"{source.name}/{member.filename}", partial(unpack, member), member.file_size)
-                    self.add(inner, depth + 1, magic)
+def _members(source: Source, whole: str, findings: Findings, depth: int) -> Iterator[Source]:
+    with source.open() as packed, zipfile.ZipFile(packed) as archive:
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+        size = sum(member.file_size for member in members)  # zipfile unpacks no more than is declared
+        limits.check_limit(whole, size, limits.MAX_BYTES, "bytes")
+        names = [member.filename for member in members]
+        if "[Content_Types].xml" in names:  # a workbook
+            yield Source(source.name, source.open, size)
+            return
+        chosen = set(_data_files(source.name, names, findings))
+        for member in sorted(members, key=lambda member: member.filename):
+            if member.filename in chosen:
+                inner = Source(f"{source.name}/{member.filename}", partial(_extract, source, member), member.file_size)
+                with archive.open(member) as stream:
+                    yield from _unpacked(inner, whole, findings, depth + 1, stream.read(8))
+
+
+def _decompress(source: Source, opener: Callable[[IO[bytes]], Any]) -> IO[bytes]:
+    with source.open() as packed, opener(packed) as stream:
+        return io.BytesIO(stream.read())
+
+
+def _extract(source: Source, member: zipfile.ZipInfo) -> IO[bytes]:
+    with source.open() as packed, zipfile.ZipFile(packed) as archive, archive.open(member) as stream:
+        return io.BytesIO(stream.read(member.file_size + 1))

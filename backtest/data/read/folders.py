@@ -1,15 +1,16 @@
-"""Reads the files of a folder or an archive, so that together they make one series."""
+"""Reads a file, or those of a folder, a glob or an archive, so that together they make one series."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
+from backtest.data.bars import is_traded
 from backtest.data.options import ReadOptions
 from backtest.data.read import limits
-from backtest.data.read.files import Source, reading
-from backtest.data.read.formats.detection import read_table
-from backtest.data.read.rows import Habits, Rows, is_traded, read_rows
+from backtest.data.read.files import Source
+from backtest.data.read.formats import open_table
+from backtest.data.read.rows import Dialect, Rows, read_rows
 from backtest.data.read.table import UndecidedError
 from backtest.data.read.times.dates import DAY_FIRST, MONTH_FIRST
 from backtest.errors import InputError
@@ -18,16 +19,15 @@ from backtest.errors import InputError
 def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_all: bool = False) -> list[Rows]:
     """A short file may not show its order of dates or its decimal mark. It is read last, in the way of the others."""
 
-    def read(at: int, habits: Habits) -> Rows:
-        with reading(sources[at].name):
-            table = read_table(sources[at], options.encoding)
-        return read_rows(table, options, habits, keep_all=keep_all)
+    def read(at: int, dialect: Dialect) -> Rows:
+        with open_table(sources[at], options.encoding) as table:
+            return read_rows(table, options, dialect, keep_all=keep_all)
 
-    def read_those_that_show(habits: Habits) -> None:
+    def read_those_that_show(dialect: Dialect) -> None:
         total = sum(len(part.times) for part in parts.values())
         for at in sorted(set(range(len(sources))) - set(parts)):
             try:
-                parts[at] = read(at, habits)
+                parts[at] = read(at, dialect)
             except UndecidedError:
                 if len(sources) == 1:
                     raise
@@ -35,17 +35,17 @@ def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_a
                 limits.check_limit(name, total := total + len(parts[at].times), limits.MAX_ROWS, "rows")
 
     parts: dict[int, Rows] = {}
-    read_those_that_show(Habits())
-    habits = Habits(_sole({part.description["dates"] for part in parts.values()} & {DAY_FIRST, MONTH_FIRST}))
-    if habits.date_order:
-        read_those_that_show(habits)
+    read_those_that_show(Dialect())
+    dialect = Dialect(_sole({part.description["dates"] for part in parts.values()} & {DAY_FIRST, MONTH_FIRST}))
+    if dialect.date_order:
+        read_those_that_show(dialect)
     marks = {part.description["decimal"] for part in parts.values() if not part.point_assumed}
-    habits = replace(habits, decimal=_sole(marks - {None}))
-    found = [parts.get(at) or read(at, habits) for at in range(len(sources))]
+    dialect = replace(dialect, decimal=_sole(marks - {None}))
+    found = [parts.get(at) or read(at, dialect) for at in range(len(sources))]
     with_commas = [part for part in found if part.description["decimal"] == ","]
     for at, part in enumerate(found):
         if part.point_assumed and with_commas and _is_in_thousands(part, with_commas):
-            found[at] = read(at, replace(habits, decimal=","))
+            found[at] = read(at, replace(dialect, decimal=","))
             found[at].findings.notes.append(
                 f"{sources[at].name}: the '.' in its prices marks thousands, to judge by the other files."
             )

@@ -5,8 +5,8 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-PRICES = ("open", "high", "low", "close")
-STANDARD = (*PRICES, "volume")
+from backtest.data.bars import PRICES, STANDARD
+
 RESERVED = (*STANDARD, "time", "timestamp", "@time")  # no extra column has one of these names
 
 # `last` is a close only where no column is called that. Words are written without their accents.

@@ -1,4 +1,4 @@
-"""Reads numbers as people and programs write them. Decimal text always becomes the nearest float."""
+"""Finds the decimal mark, and reads numbers as people and programs write them, each to the nearest float."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from backtest.data.read.table import PADDING, Cells, Column, Table, UndecidedError, blanks, is_text, mask_of
+from backtest.data.findings import Findings
+from backtest.data.read.names import is_east_asian, meaning
+from backtest.data.read.table import (
+    PADDING,
+    Cells,
+    Column,
+    Roles,
+    Table,
+    UndecidedError,
+    blanks,
+    is_text,
+    matches,
+    try_cast,
+)
 from features.arrays import Floats
 
 # These patterns serve both Python's engine and Arrow's.
@@ -40,77 +53,6 @@ def looks_like_number(text: str) -> bool:
     return len(text) < 400 and _ANY_NUMBER.match(text.strip(PADDING)) is not None
 
 
-def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: bool) -> str | None:
-    """The mark of columns that show none, or None if they hold no text.
-
-    1,234 alone settles nothing. 1.234 alone is a fraction, unless `doubt_points`, or it stands beside a bare 987.
-    """
-    texts = {position: cells.columns[position] for position in names if is_text(cells.columns[position])}
-    if not texts:
-        return None
-    bare = {at for at, column in texts.items() if _has_bare(column)}
-    for position, column in texts.items():
-        beside_bare = any((names[at] == "volume") == (names[position] == "volume") for at in bare)
-        for mark in ",." if doubt_points or beside_bare else ",":
-            if not _may_hold(column, mark):
-                continue
-            marked = _matches(column, _PATTERNS["."]) & ~_matches(column, _EXACT) & _matches(column, f"[{mark}]")
-            if marked.any():
-                row = int(np.argmax(marked))
-                raise UndecidedError(
-                    f"{cells.source}, {cells.place(row)}: the {mark!r} in the {names[position]} "
-                    f"{cells.text(position, row)!r} could mark decimals or thousands, and no other number settles it. "
-                    f"Give --decimal '{mark}' for decimals, or --decimal '{_OTHER[mark]}' for thousands."
-                )
-    return "."
-
-
-def may_be_thousands(cells: Cells, positions: Iterable[int]) -> bool:
-    """Whether the first cells of these columns are all text like 72.264, apart from blanks."""
-    heads = [cells.columns[position][:_EVIDENCE_ROWS] for position in positions]
-    filled = [head.filter(~blanks(head)) for head in heads]
-    return all(len(each) and is_text(each) and _matches(each, r"\d\.\d{3}\D*$").all() for each in filled)
-
-
-def sampled_decimal_mark(table: Table, position: int) -> str | None:
-    """The mark that a column's first cells prove, if they agree."""
-    shown = [mark for mark, count in _votes([_sampled(table, position)]).items() if count]
-    return shown[0] if len(shown) == 1 else None
-
-
-def shown_decimal_mark(cells: Cells, positions: Iterable[int]) -> str | None:
-    """The mark that the numbers themselves prove, as 0,5 and 1.2345 do."""
-    texts = [column for position in positions if is_text(column := cells.columns[position])]
-    votes = _votes(column[:_EVIDENCE_ROWS] for column in texts)
-    if not any(votes.values()):
-        votes = _votes(pc.unique(column) for column in texts if _may_hold(column, ".") or _may_hold(column, ","))
-    # Cells that disagree are refused when they are parsed.
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
-
-
-def _may_hold(column: Column, sign: str) -> bool:
-    """A search of the bytes, which is far quicker than one cell by cell. They may include those of other rows."""
-    return any(sign.encode() in content.to_pybytes() for chunk in column.chunks if (content := chunk.buffers()[2]))
-
-
-def _has_bare(column: Column) -> bool:
-    return bool(_matches(column.filter(pc.less(pc.binary_length(column), 4)), r"^[1-9]\d{0,2}$").any())
-
-
-def _votes(columns: Iterable[Column]) -> dict[str, int]:
-    votes = dict.fromkeys(_OTHER, 0)
-    for column in columns:
-        fits = {mark: _matches(column, pattern) for mark, pattern in _PATTERNS.items()}
-        written = ~_matches(column, _EXACT)
-        for mark, other in _OTHER.items():
-            votes[mark] += int(np.count_nonzero(fits[mark] & ~fits[other] & written))
-    return votes
-
-
-def _matches(column: Column, pattern: str) -> np.typing.NDArray[np.bool_]:
-    return mask_of(pc.match_substring_regex(column, pattern))
-
-
 def parse_numbers(cells: Cells, position: int, name: str, mark: str | None, *, finite: bool = True) -> Floats:
     """The column as floats, with NaN for a blank. Anything else that is not a number is an error."""
     column = cells.columns[position]
@@ -140,16 +82,17 @@ def sampled_numbers(table: Table, positions: Iterable[int], mark: str | None) ->
 
 
 def _sampled(table: Table, position: int) -> Column:
-    return pa.array([row[position].strip(f"%{PADDING}") for row in table.sample], pa.string())
+    return pa.array([text.strip(f"%{PADDING}") for text in table.head(position)], pa.string())
 
 
 def _parse(chunk: Column, mark: str) -> Floats:
     """NaN where the text is no number. Plain digits go straight to Arrow's parser, which rounds correctly."""
     pointed = chunk if mark == "." else _marks_swapped(chunk)
-    if (plain := _floats(pointed)) is not None:
-        return plain
-    if (blank := blanks(chunk)).any() and (plain := _floats(pc.if_else(blank, None, pointed))) is not None:
-        return plain
+    plain = try_cast(pointed, pa.float64())
+    if plain is None and (blank := blanks(chunk)).any():
+        plain = try_cast(pc.if_else(blank, None, pointed), pa.float64())
+    if plain is not None:
+        return np.array(plain, dtype=np.float64)
     text = pc.if_else(pc.match_substring_regex(chunk, _PATTERNS[mark]), chunk, None)
     if pc.any(pc.match_substring_regex(text, _CURRENCY)).as_py():
         text = pc.replace_substring_regex(text, _CURRENCY, "")
@@ -170,9 +113,114 @@ def _marks_swapped(chunk: Column) -> Column:
     return pa.Array.from_buffers(chunk.type, len(chunk), [*layout, swapped], offset=chunk.offset)
 
 
-def _floats(chunk: Column) -> Floats | None:
-    try:
-        chunk[:20].cast(pa.float64())  # a cast is slow to fail, so it is tried on a few cells first
-        return np.array(chunk.cast(pa.float64()), dtype=np.float64)
-    except pa.ArrowInvalid:
+def find_decimal_mark(
+    table: Table, cells: Cells, names: Mapping[int, str], roles: Roles, time: int, findings: Findings
+) -> tuple[str | None, bool]:
+    """The mark of the prices and the volume, and whether it is a point only because nothing speaks against that."""
+    if mark := shown_decimal_mark(cells, names):
+        return mark, False
+    if is_east_asian(table.label(roles.prices["open"])):  # their commas mark thousands
+        return ".", False
+    mark = assumed_decimal_mark(cells, names, doubt_points=names_suggest_commas(table, names))
+    return mark, _may_be_thousands(cells, roles.prices.values()) and _check_points(table, cells, roles, time, findings)
+
+
+def names_suggest_commas(table: Table, positions: Iterable[int]) -> bool:
+    return any(meaning(table.label(at)).from_decimal_comma_language for at in positions)
+
+
+def shown_decimal_mark(cells: Cells, positions: Iterable[int]) -> str | None:
+    """The mark that the numbers themselves prove, as 0,5 and 1.2345 do."""
+    texts = [column for position in positions if is_text(column := cells.columns[position])]
+    votes = _votes(column[:_EVIDENCE_ROWS] for column in texts)
+    if not any(votes.values()):
+        votes = _votes(pc.unique(column) for column in texts if _may_hold(column, ".") or _may_hold(column, ","))
+    # Cells that disagree are refused when they are parsed.
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: bool) -> str | None:
+    """The mark of columns that show none, or None if they hold no text.
+
+    1,234 alone settles nothing. 1.234 alone is a fraction, unless `doubt_points`, or it stands beside a bare 987.
+    """
+    texts = {position: cells.columns[position] for position in names if is_text(cells.columns[position])}
+    if not texts:
         return None
+    bare = {at for at, column in texts.items() if _has_bare(column)}
+    for position, column in texts.items():
+        beside_bare = any((names[at] == "volume") == (names[position] == "volume") for at in bare)
+        for mark in ",." if doubt_points or beside_bare else ",":
+            if not _may_hold(column, mark):
+                continue
+            marked = matches(column, _PATTERNS["."]) & ~matches(column, _EXACT) & matches(column, f"[{mark}]")
+            if marked.any():
+                row = int(np.argmax(marked))
+                raise UndecidedError(
+                    f"{cells.source}, {cells.place(row)}: the {mark!r} in the {names[position]} "
+                    f"{cells.text(position, row)!r} could mark decimals or thousands, and no other number settles it. "
+                    f"Give --decimal '{mark}' for decimals, or --decimal '{_OTHER[mark]}' for thousands."
+                )
+    return "."
+
+
+def _may_be_thousands(cells: Cells, positions: Iterable[int]) -> bool:
+    """Whether the first cells of these columns are all text like 72.264, apart from blanks."""
+    heads = [cells.columns[position][:_EVIDENCE_ROWS] for position in positions]
+    filled = [head.filter(~blanks(head)) for head in heads]
+    return all(len(each) and is_text(each) and matches(each, r"\d\.\d{3}\D*$").all() for each in filled)
+
+
+def _sampled_decimal_mark(table: Table, position: int) -> str | None:
+    """The mark that a column's first cells prove, if they agree."""
+    shown = [mark for mark, count in _votes([_sampled(table, position)]).items() if count]
+    return shown[0] if len(shown) == 1 else None
+
+
+def _check_points(table: Table, cells: Cells, roles: Roles, time: int, findings: Findings) -> bool:
+    """Prices that are all like 72.264 are fractions, as the yen's are, unless the rest of the table says otherwise.
+
+    False if another column proves that they are.
+    """
+    problem = f"{table.source}: the '.' in prices such as {cells.text(roles.prices['open'], 0)!r} could mark thousands"
+    remedy = "Give --decimal '.' for decimals, or --decimal ',' for thousands."
+    known = {*roles.prices.values(), *(at for each in roles.times for at in each)}
+    shown = {_sampled_decimal_mark(table, at): at for at in range(table.width) if at not in known}
+    if "," in shown:
+        raise UndecidedError(f"{problem}, since {table.label(shown[','])!r} is written for a decimal comma. {remedy}")
+    if "." in shown:
+        return False
+    found = {
+        "semicolons": table.form.get("separator") == ";",
+        "dates": re.match(r"\d\d?\.\d\d?\.\d\d", cells.text(time, 0)),
+        "volumes": roles.volumes and _may_be_thousands(cells, roles.volumes[:1]),
+    }
+    signs = [name for name, is_found in found.items() if is_found]
+    # Whoever marks thousands in the prices seldom leaves them unmarked in the volume: that outweighs one sign.
+    unmarked = any(re.fullmatch(r"\d{4,}", text) for at in roles.volumes[:1] for text in table.head(at))
+    if len(signs) > unmarked:
+        findings.warnings.append(
+            f"{problem}, since its {' and '.join(signs)} are like those of a country with decimal commas. It is read "
+            f"as a decimal point. {remedy}"
+        )
+    return True
+
+
+def _has_bare(column: Column) -> bool:
+    return bool(matches(column.filter(pc.less(pc.binary_length(column), 4)), r"^[1-9]\d{0,2}$").any())
+
+
+def _may_hold(column: Column, sign: str) -> bool:
+    """A search of the bytes, which is far quicker than one cell by cell. They may include those of other rows."""
+    return any(sign.encode() in content.to_pybytes() for chunk in column.chunks if (content := chunk.buffers()[2]))
+
+
+def _votes(columns: Iterable[Column]) -> dict[str, int]:
+    """For each mark, how many cells are numbers with it and not with the other."""
+    votes = dict.fromkeys(_OTHER, 0)
+    for column in columns:
+        fits = {mark: matches(column, pattern) for mark, pattern in _PATTERNS.items()}
+        written = ~matches(column, _EXACT)
+        for mark, other in _OTHER.items():
+            votes[mark] += int(np.count_nonzero(fits[mark] & ~fits[other] & written))
+    return votes

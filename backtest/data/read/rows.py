@@ -8,25 +8,24 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from backtest.data.bars import ADJUSTED, PRICES, is_traded
+from backtest.data.findings import Findings, counted
 from backtest.data.options import ReadOptions
+from backtest.data.read.columns import find_roles
 from backtest.data.read.columns.extras import find_extras, read_extras
-from backtest.data.read.columns.option import ADJUSTED
-from backtest.data.read.columns.roles import Roles, find_roles
 from backtest.data.read.columns.volume import volumes_in_units
-from backtest.data.read.formats.frames import FRAME
-from backtest.data.read.names import PRICES, is_east_asian, meaning
 from backtest.data.read.numbers import (
     assumed_decimal_mark,
+    find_decimal_mark,
     looks_like_number,
-    may_be_thousands,
+    names_suggest_commas,
     parse_numbers,
     shown_decimal_mark,
 )
-from backtest.data.read.table import PADDING, Cells, Findings, Mask, Table, as_text, blanks, counted, is_text, mask_of
-from backtest.data.read.times.column import TimeReader, Times
+from backtest.data.read.table import FRAME, PADDING, Cells, Mask, Roles, Table, as_text, blanks, is_text, mask_of
+from backtest.data.read.times import Times, read_times
 from backtest.data.read.times.dates import looks_like_date
-from backtest.data.read.times.epochs import RoundedTimesError
-from backtest.data.read.warnings import doubt_decimal_points, warn_of_doubts
+from backtest.data.read.warnings import warn_of_misleading_layout
 from backtest.errors import InputError
 from features.arrays import Floats, Ints
 
@@ -34,7 +33,7 @@ _MOST_EDGE_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Habits:
+class Dialect:
     """How the other files of a set are written, for a file that does not show it itself."""
 
     date_order: str | None = None
@@ -58,93 +57,84 @@ class Rows:
     turnover: str | None = None  # the label that names a volume, if another column was found to be it
 
 
-def read_rows(table: Table, options: ReadOptions, habits: Habits, *, keep_all: bool = False) -> Rows:
+def read_rows(table: Table, options: ReadOptions, dialect: Dialect, *, keep_all: bool = False) -> Rows:
     """With `keep_all`, every named column of numbers is kept, bookkeeping too, and `volume` is the volume."""
     roles, findings = find_roles(table, options.columns), Findings()
-    if options.adjust and roles.adjusted is None:
-        raise InputError(
-            f"--adjust needs an adjusted close, and {table.source} has none. Leave it out, or name that column with "
-            f"--columns {ADJUSTED}=NAME."
-        )
+    named, mark = _price_columns(table, roles, options), options.decimal or dialect.decimal
     if table.title_rows:
         message = f"{table.source}: skipped {counted(table.title_rows, 'row')} of titles above the table."
         findings.repaired("text_rows", table.title_rows, message, warn=False)
     by_name, turnover = table.label(roles.volumes[0]) if roles.volumes else "", None
-    if roles.volumes and not roles.volume_given and not (keep_all and by_name.strip().lower() == "volume"):
-        roles.volumes = volumes_in_units(table, roles, options.decimal or habits.decimal, findings)
+    if roles.volumes and not roles.volume_given and not (keep_all and by_name.lower() == "volume"):
+        roles.volumes = volumes_in_units(table, roles, mark, findings)
         turnover = by_name if table.label(roles.volumes[0]) != by_name else None
     further, refused = find_extras(table, roles, findings, keep_all=keep_all)
     cells = _only_bars(table, table.read(sorted({*roles.positions, *further.values()})), roles, findings)
-    time_positions, times = _read_times(table, cells, roles, options, habits, findings)
+    time, times = read_times(table, cells, roles, options, dialect.date_order, findings)
 
-    named = dict(roles.prices) | ({ADJUSTED: roles.adjusted} if options.adjust and roles.adjusted is not None else {})
     numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
-    foreign = any(meaning(table.label(at)).from_decimal_comma_language for at in numeric)
-    mark = options.decimal or habits.decimal or shown_decimal_mark(cells, numeric)
-    if mark is None and is_east_asian(table.label(named["open"])):  # their commas mark thousands
-        mark = "."
-    is_doubtful = mark is None and may_be_thousands(cells, roles.prices.values())
-    mark = mark or assumed_decimal_mark(cells, numeric, doubt_points=foreign)
-    point_assumed = is_doubtful and doubt_decimal_points(table, cells, roles, time_positions[0], findings)
+    mark, point_assumed = (mark, False) if mark else find_decimal_mark(table, cells, numeric, roles, time[0], findings)
     values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
-    for position in roles.volumes:
-        volume = _volume(cells, position, mark)
-        if "volume" not in values or is_traded(volume):
-            values["volume"], named["volume"] = volume, position
-        if is_traded(volume):
-            break
+    if roles.volumes:
+        named["volume"], values["volume"] = _first_volume_with_trades(cells, roles.volumes, mark)
 
-    def mark_of(cells: Cells, position: int, name: str) -> str | None:
+    def mark_of(own: Cells, position: int, name: str) -> str | None:
         """An extra column may have been pasted in from elsewhere, so what it shows itself comes first."""
-        known = options.decimal or shown_decimal_mark(cells, [position]) or habits.decimal or mark_of_prices()
-        return known or assumed_decimal_mark(cells, {position: name}, doubt_points=foreign)
+        known = options.decimal or shown_decimal_mark(own, [position]) or dialect.decimal or mark_of_prices()
+        return known or assumed_decimal_mark(own, {position: name}, doubt_points=names_suggest_commas(table, numeric))
 
     mark_of_prices = cache(lambda: shown_decimal_mark(cells, named.values()))
-    used = {*time_positions, *named.values()}
-    further = {name: at for name, at in further.items() if at not in used}
-    if not keep_all:
-        further = {name: at for name, at in further.items() if not blanks(cells.columns[at]).all()}
-    further = dict(sorted((further | roles.extras).items(), key=lambda each: each[1]))
-    extras = read_extras(cells, further, roles.extras, mark_of, findings)
-    used |= {further[name] for name in extras}
+    further = {name: at for name, at in further.items() if at not in (*time, *named.values())}
+    further = {name: at for name, at in further.items() if keep_all or not blanks(cells.columns[at]).all()}
+    extras = read_extras(cells, further | roles.extras, roles.extras, mark_of, findings)
 
+    warn_of_misleading_layout(table, time[0], times, values, findings)
+    if roles.guessed:
+        findings.notes.append(f"{table.source} has no header, so its columns are taken in their usual order.")
+    kept = {name: (named | further | roles.extras)[name] for name in (*values, *extras)}
+    symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
+    return Rows(
+        times.values,
+        values,
+        Cells(cells.source, {}, cells.numbers, cells.unit),
+        findings,
+        _describe(table, time, times, kept, mark),
+        guessed=roles.guessed,
+        symbols=tuple(filter(None, symbols)),
+        extras=extras,
+        refused=frozenset({*refused, *further} - set(extras)),
+        point_assumed=point_assumed,
+        turnover=turnover,
+    )
+
+
+def _price_columns(table: Table, roles: Roles, options: ReadOptions) -> dict[str, int]:
+    if not options.adjust:
+        return dict(roles.prices)
+    if roles.adjusted is None:
+        raise InputError(
+            f"--adjust needs an adjusted close, and {table.source} has none. Leave it out, or name that column with "
+            f"--columns {ADJUSTED}=NAME."
+        )
+    return roles.prices | {ADJUSTED: roles.adjusted}
+
+
+def _describe(
+    table: Table, time: tuple[int, ...], times: Times, kept: dict[str, int], mark: str | None
+) -> dict[str, Any]:
     labels = [*(table.labels or ()), *[""] * table.width]
     filled = [at for at in range(table.width) if labels[at].strip() or any(row[at].strip() for row in table.sample)]
-    columns = {name: table.label((named | further)[name]) for name in (*values, *extras)}
-    description = {
+    return {
         "name": table.source,
         **dict.fromkeys(("format", "encoding", "separator", "sheet")),
         **table.form,
         "decimal": mark,
         "dates": times.written,
         "zone": times.zone,
-        "columns": {"time": " + ".join(map(table.label, time_positions)), **columns},
-        "unused_columns": [table.label(at) for at in filled if at not in used],
+        "columns": {"time": " + ".join(map(table.label, time))} | {name: table.label(at) for name, at in kept.items()},
+        "unused_columns": [table.label(at) for at in filled if at not in (*time, *kept.values())],
         "rows": len(times.values),
     }
-    warn_of_doubts(table, time_positions[0], times, values, findings)
-    if roles.guessed:
-        findings.notes.append(f"{table.source} has no header, so its columns are taken in their usual order.")
-    symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
-    places = Cells(cells.source, {}, cells.numbers, cells.unit)
-    symbols, unread = tuple(filter(None, symbols)), frozenset({*refused, *further} - set(extras))
-    return Rows(
-        times.values,
-        values,
-        places,
-        findings,
-        description,
-        guessed=roles.guessed,
-        symbols=symbols,
-        extras=extras,
-        refused=unread,
-        point_assumed=point_assumed,
-        turnover=turnover,
-    )
-
-
-def is_traded(volume: Floats) -> bool:
-    return bool((volume > 0).any())
 
 
 def _only_bars(table: Table, cells: Cells, roles: Roles, findings: Findings) -> Cells:
@@ -214,28 +204,19 @@ def _has_numbers(cells: Cells, roles: Roles, rows: list[int]) -> bool:
     return any(looks_like_number(cells.text(at, row)) for row in rows for at in roles.prices.values())
 
 
-def _read_times(
-    table: Table, cells: Cells, roles: Roles, options: ReadOptions, habits: Habits, findings: Findings
-) -> tuple[tuple[int, ...], Times]:
-    # A format for dates is meant for the column that has dates.
-    candidates = roles.times[-1:] if options.date_format else list(roles.times)
-    while True:
-        positions = candidates.pop(0)
-        label = " ".join(map(table.label, positions))
-        try:
-            return positions, TimeReader(cells, positions, label, options, findings, habits.date_order).read()
-        except RoundedTimesError:
-            if not candidates:
-                raise
-            findings.notes.append(f"{cells.source}: the column {label!r} is rounded to a few digits, and is not used.")
-
-
 def _prices(cells: Cells, position: int, name: str, mark: str | None) -> Floats:
     values = parse_numbers(cells, position, name, mark)
     if (missing := np.isnan(values)).any():
         problem = f"the {name} is missing. Correct or remove that bar ({missing.sum():,} in all are like it)."
         raise cells.error(int(np.argmax(missing)), problem)
     return values
+
+
+def _first_volume_with_trades(cells: Cells, positions: list[int], mark: str | None) -> tuple[int, Floats]:
+    for position in positions:
+        if is_traded(volume := _volume(cells, position, mark)):
+            return position, volume
+    return positions[0], _volume(cells, positions[0], mark)
 
 
 def _volume(cells: Cells, position: int, mark: str | None) -> Floats:

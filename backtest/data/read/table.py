@@ -1,6 +1,5 @@
-"""The cells of any source before they mean anything, and the record of what was found in them."""
+"""The cells of any source before they mean anything, and which column has which role."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, time
@@ -19,6 +18,7 @@ from features.arrays import Ints
 Column: TypeAlias = Any  # a pyarrow ChunkedArray, which has no annotations
 Mask: TypeAlias = NDArray[np.bool_]
 
+FRAME = "The DataFrame"  # as a source's name
 SAMPLE_ROWS = 300
 PADDING = " \t\"'\u00a0\u202f\ufeff\x1a"
 _BLANKS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "nat", "<na>", "-", "--", "\u2013", "\u2014")
@@ -28,24 +28,6 @@ _BLANK_SET = pa.array(sorted({form(word) for word in _BLANKS for form in (str, s
 
 class UndecidedError(InputError):
     """The source alone does not settle how it is written, though another file of the same set may."""
-
-
-@dataclass
-class Findings:
-    """Repairs are counted. A warning is shown whenever the bars are read, and a note only when they are described."""
-
-    repairs: Counter[str] = field(default_factory=Counter)
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def repaired(self, kind: str, count: int, message: str, *, warn: bool = True) -> None:
-        self.repairs[kind] += int(count)
-        (self.warnings if warn else self.notes).append(message)
-
-    def extend(self, other: "Findings") -> None:
-        self.repairs.update(other.repairs)
-        self.warnings += other.warnings
-        self.notes += other.notes
 
 
 @dataclass(frozen=True)
@@ -91,20 +73,40 @@ class Table:
 
     @property
     def width(self) -> int:
-        return len(self.sample[0]) if self.sample else len(self.labels or ())
+        return len(self.sample[0])
 
     def label(self, position: int) -> str:
         named = self.labels[position].strip() if self.labels and position < len(self.labels) else ""
         return named or f"column {position + 1}"
 
+    def head(self, position: int) -> list[str]:
+        """The first cells of a column, trimmed."""
+        return [row[position].strip(PADDING) for row in self.sample]
 
-def counted(count: int | np.integer[Any], noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+@dataclass
+class Roles:
+    """The positions of a table's columns. Times and volumes are lists of candidates, best first."""
+
+    prices: dict[str, int] = field(default_factory=dict)
+    times: list[tuple[int, ...]] = field(default_factory=list)  # one column, or a date and a time of day
+    volumes: list[int] = field(default_factory=list)
+    adjusted: int | None = None
+    symbol: int | None = None
+    guessed: bool = False  # from the order of columns without names
+    extras: dict[str, int] = field(default_factory=dict)  # those that --columns names
+    by_order: bool = False  # --columns lists them all, so the header says nothing
+    volume_given: bool = False  # by --columns
+
+    @property
+    def positions(self) -> list[int]:
+        times = [position for each in self.times for position in each]
+        every = {*self.prices.values(), *times, *self.volumes, self.adjusted, self.symbol, *self.extras.values()}
+        return sorted(position for position in every if position is not None)
 
 
-def moment(nanoseconds: int | np.integer[Any]) -> str:
-    """A time for messages."""
-    return f"{pd.Timestamp(int(nanoseconds)).isoformat(' ').removesuffix(':00')} UTC"
+def filled_width(row: list[str]) -> int:
+    return next((len(row) - at for at, cell in enumerate(reversed(row)) if cell.strip()), 0)
 
 
 def is_text(column: Column) -> bool:
@@ -128,6 +130,18 @@ def as_text(column: Column) -> Column:
 
 def mask_of(flags: Column) -> Mask:
     return np.array(pc.fill_null(flags, False), dtype=np.bool_)
+
+
+def matches(column: Column, pattern: str) -> Mask:
+    return mask_of(pc.match_substring_regex(column, pattern))
+
+
+def try_cast(column: Column, kind: object) -> Column | None:
+    try:
+        column[:20].cast(kind)  # a cast is slow to fail, so it is tried on a few cells first
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None
 
 
 def is_blank(text: str) -> bool:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Mapping
 from datetime import UTC
 
-from backtest.data.options import find_zone
-from backtest.data.read.columns.roles import Roles
-from backtest.data.read.names import PRICES, meaning, words
-from backtest.data.read.numbers import may_be_thousands, sampled_decimal_mark
-from backtest.data.read.table import PADDING, Cells, Findings, Table, UndecidedError, is_blank
-from backtest.data.read.times.column import ASSUMED, Times
-from backtest.data.zones import DAY
+from backtest.data.bars import DAY, PRICES
+from backtest.data.findings import Findings
+from backtest.data.read.names import meaning, words
+from backtest.data.read.table import Table, is_blank
+from backtest.data.read.times import ASSUMED, Times
+from backtest.data.zones import find_zone
 from features.arrays import Floats
 
 _ENDS = {"close", "closing", "end"}
@@ -18,7 +17,9 @@ _ZONE_COLUMNS = ("tz", "zone", "timezone", "time zone")
 _ZONE_IN_TEXT = re.compile(r"time[ _]?zone[\"':=,; \t]+([\w/+:-]+)", re.IGNORECASE)
 
 
-def warn_of_doubts(table: Table, time: int, times: Times, values: Mapping[str, Floats], findings: Findings) -> None:
+def warn_of_misleading_layout(
+    table: Table, time: int, times: Times, values: Mapping[str, Floats], findings: Findings
+) -> None:
     label = table.label(time)
     if _ENDS & set(words(label)) and meaning(label).role in ("time", None):
         findings.warnings.append(
@@ -48,38 +49,9 @@ def warn_of_doubts(table: Table, time: int, times: Times, values: Mapping[str, F
         )
 
 
-def doubt_decimal_points(table: Table, cells: Cells, roles: Roles, time: int, findings: Findings) -> bool:
-    """Prices that are all like 72.264 are fractions, as the yen's are, unless the rest of the table says otherwise.
-
-    False if another column proves that they are.
-    """
-    problem = f"{table.source}: the '.' in prices such as {cells.text(roles.prices['open'], 0)!r} could mark thousands"
-    remedy = "Give --decimal '.' for decimals, or --decimal ',' for thousands."
-    known = {*roles.prices.values(), *(at for each in roles.times for at in each)}
-    shown = {sampled_decimal_mark(table, at): at for at in range(table.width) if at not in known}
-    if "," in shown:
-        raise UndecidedError(f"{problem}, since {table.label(shown[','])!r} is written for a decimal comma. {remedy}")
-    if "." in shown:
-        return False
-    found = {
-        "semicolons": table.form.get("separator") == ";",
-        "dates": re.match(r"\d\d?\.\d\d?\.\d\d", cells.text(time, 0)),
-        "volumes": roles.volumes and may_be_thousands(cells, roles.volumes[:1]),
-    }
-    signs = [name for name, is_found in found.items() if is_found]
-    # Whoever marks thousands in the prices seldom leaves them unmarked in the volume: that outweighs one sign.
-    unmarked = any(re.fullmatch(r"\d{4,}", row[at].strip(PADDING)) for at in roles.volumes[:1] for row in table.sample)
-    if len(signs) > unmarked:
-        findings.warnings.append(
-            f"{problem}, since its {' and '.join(signs)} are like those of a country with decimal commas. It is read "
-            f"as a decimal point. {remedy}"
-        )
-    return True
-
-
 def _is_laid_out_like_ninjatrader(table: Table, time: int, values: Mapping[str, Floats]) -> bool:
     """HistData writes starts in the same layout, but with six decimals throughout and a volume of 0."""
-    if table.labels is not None or not re.fullmatch(r"\d{8} \d{6}", table.sample[0][time].strip(PADDING)):
+    if table.labels is not None or not re.fullmatch(r"\d{8} \d{6}", table.head(time)[0]):
         return False
     is_padded = all(re.search(r"\.\d{6}$", cell) for row in table.sample for cell in row[time + 1 : time + 5])
     return not is_padded or ("volume" in values and bool(values["volume"].any()))
@@ -88,6 +60,6 @@ def _is_laid_out_like_ninjatrader(table: Table, time: int, values: Mapping[str, 
 def _stated_zone(table: Table) -> str:
     for at in range(table.width):
         if " ".join(words(table.label(at))) in _ZONE_COLUMNS:
-            return table.sample[0][at].strip(PADDING)
+            return table.head(at)[0]
     found = _ZONE_IN_TEXT.search(table.preamble)
     return found[1] if found else ""

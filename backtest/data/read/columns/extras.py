@@ -8,13 +8,15 @@ from decimal import Decimal
 import numpy as np
 import pyarrow.compute as pc
 
-from backtest.data.read.columns.roles import Roles
+from backtest.data.findings import Findings, counted
 from backtest.data.read.names import RESERVED, is_bookkeeping, meaning
 from backtest.data.read.numbers import looks_like_number, parse_numbers
-from backtest.data.read.table import PADDING, Cells, Findings, Table, blanks, counted, is_blank, is_text, mask_of
-from backtest.data.read.times.epochs import looks_like_epoch
+from backtest.data.read.table import PADDING, Cells, Roles, Table, blanks, is_blank, is_text, mask_of
+from backtest.data.read.times.numeric import looks_like_epoch
 from backtest.errors import InputError
 from features.arrays import Floats
+
+MarkOf = Callable[[Cells, int, str], str | None]  # finds the decimal mark of the column at a position, with a name
 
 _TRUTHS = ("false", "true")
 _ALSO_NUMBERS = (*_TRUTHS, "inf", "-inf", "infinity", "-infinity")
@@ -33,7 +35,7 @@ def find_extras(table: Table, roles: Roles, findings: Findings, *, keep_all: boo
     }
     found, refused, counts = {}, set(), Counter(names.values())
     for at, name in names.items():
-        texts = [text for row in table.sample if not is_blank(text := row[at].strip(PADDING))]
+        texts = [text for text in table.head(at) if not is_blank(text)]
         is_time = meaning(table.label(at)).role == "time" and texts and all(map(looks_like_epoch, texts))
         if not name or name in refused or name in roles.extras or (is_time and not keep_all):
             continue
@@ -57,15 +59,11 @@ def _may_be_number(text: str) -> bool:
 
 
 def read_extras(
-    cells: Cells,
-    positions: Mapping[str, int],
-    asked_for: Collection[str],
-    mark_of: Callable[[Cells, int, str], str | None],
-    findings: Findings,
+    cells: Cells, positions: Mapping[str, int], asked_for: Collection[str], mark_of: MarkOf, findings: Findings
 ) -> dict[str, Floats]:
     """One that cannot be read for certain is left out, unless it was asked for."""
     extras = {}
-    for name, position in positions.items():
+    for name, position in sorted(positions.items(), key=lambda each: each[1]):
         try:
             extras[name] = _read(cells, position, name, mark_of, findings)
         except InputError as error:
@@ -75,9 +73,7 @@ def read_extras(
     return extras
 
 
-def _read(
-    cells: Cells, position: int, name: str, mark_of: Callable[[Cells, int, str], str | None], findings: Findings
-) -> Floats:
+def _read(cells: Cells, position: int, name: str, mark_of: MarkOf, findings: Findings) -> Floats:
     column, told = cells.columns[position], f"{cells.source}: in the column {name!r},"
     filled = ~blanks(column)
     first = cells.text(position, int(np.argmax(filled))).lower()

@@ -2,12 +2,11 @@
 
 from difflib import SequenceMatcher
 
-from backtest.data.read.formats.header import filled_width
-from backtest.data.read.names import RESERVED, STANDARD, meaning, words
-from backtest.data.read.table import PADDING, Table
+from backtest.data.bars import ADJUSTED, STANDARD
+from backtest.data.read.names import RESERVED, meaning, words
+from backtest.data.read.table import PADDING, Table, filled_width
 from backtest.errors import InputError, unknown
 
-ADJUSTED = "adj_close"
 BY_POSITION = "--columns time,open,high,low,close,volume in the order that they have, and _ for one to skip"
 _ROLES = ("time", "date", *STANDARD, ADJUSTED)
 _SKIPS = ("", "_", "-", "skip")

@@ -1,29 +1,49 @@
-"""Tells a volume from its value in the quote currency, which some vendors call the volume."""
+"""Decides which column is the volume: by its name, and by telling it from its value in the quote currency."""
+
+import re
 
 import numpy as np
 
-from backtest.data.read.columns.roles import INDICATORS, Roles
-from backtest.data.read.names import meaning, words
+from backtest.data.findings import Findings
+from backtest.data.read.names import Name, meaning, words
 from backtest.data.read.numbers import sampled_numbers
-from backtest.data.read.table import Findings, Mask, Table
+from backtest.data.read.table import Mask, Roles, Table
 from features.arrays import Floats
 
+_QUOTE_CURRENCIES = {"usd", "usdt", "usdc", "busd", "eur", "gbp", "jpy", "quote"}
+_KINDS_OF_VOLUME = frozenset(words("real base asset total traded trade share shares from candle acc 株 手"))
+_UNITS_TRADED = {"stuck", "stucke", "stuecke"}  # beside these, a German `Volumen` is money
+_INDICATORS = {"ma", "sma", "ema", "avg", "osc", "rsi", "buy", "sell", "up", "down", "bid", "ask", "adj", "pct"}
 _QUANTITIES = {"amount", "amt", "qty", "quantity", "size", "notional", "turnover"}
-_PARTS = INDICATORS | {"taker", "maker"}  # about half the volume, which at a price of 2 would pass for it
+_PARTS = _INDICATORS | {"taker", "maker"}  # about half the volume, which at a price of 2 would pass for it
 _ROUNDING = 1.002  # how far past its bar's range a quotient of rounded numbers may lie
 _MOST = 0.8  # of the bars with trades
+
+
+def named_volumes(labels: list[str], names: dict[int, Name], of_prices: tuple[str, ...]) -> list[int]:
+    """What was traded, in units of the market itself; else its value; else a count of ticks."""
+    ranked = []
+    for at, name in names.items():
+        others = set(name.others) - set(of_prices) - _KINDS_OF_VOLUME
+        is_unit = (
+            len(others) == 1 and re.search(r"[\s_][A-Z]{2,6}\W*$|\(\w+\)", labels[at]) and not others & _INDICATORS
+        )
+        if name.role == "volume" and (not others or others == {"tick"} or is_unit or others <= _QUOTE_CURRENCIES):
+            rank = 3 if others == {"tick"} else 2 if others & _QUOTE_CURRENCIES else 1 if others else 0
+            said = set(words(labels[at]))
+            ranked.append((rank, name.others != of_prices, not said & _UNITS_TRADED, "volume" not in said, at))
+    return [at for *_, at in sorted(ranked)]
 
 
 @np.errstate(all="ignore")
 def volumes_in_units(table: Table, roles: Roles, mark: str | None, findings: Findings) -> list[int]:
     """The candidates for the volume. If the first is another column times the price, that column goes before it."""
-    named, taken = roles.volumes[0], {*roles.prices.values(), *roles.extras.values(), roles.volumes[0]}
+    named, prices = roles.volumes[0], roles.prices
+    taken = {named, *prices.values(), *roles.extras.values()}
     rivals = [at for at in range(table.width) if at not in taken and _is_quantity(table.label(at))]
     if not rivals:
         return roles.volumes
-    low, high, volume, *others = sampled_numbers(
-        table, [roles.prices["low"], roles.prices["high"], named, *rivals], mark
-    )
+    low, high, volume, *others = sampled_numbers(table, [prices["low"], prices["high"], named, *rivals], mark)
     its_values = {at for at, other in zip(rivals, others, strict=True) if _fit(other, volume, low, high) >= _MOST}
     for at, other in zip(rivals, others, strict=True):
         if its_values - {at} or (fit := _fit(volume, other, low, high)) < _MOST:

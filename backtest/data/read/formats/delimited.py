@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from backtest.data.findings import counted
 from backtest.data.read import limits
 from backtest.data.read.files import Source, reading
-from backtest.data.read.formats.header import filled_width, find_layout, looks_like_bar
+from backtest.data.read.formats.grid import find_layout, looks_like_bar
 from backtest.data.read.names import prices_named
-from backtest.data.read.table import SAMPLE_ROWS, Cells, Column, Table, counted, tidy
+from backtest.data.read.table import SAMPLE_ROWS, Cells, Column, Table, filled_width, tidy
 from backtest.errors import InputError
 from features.arrays import Ints
 
@@ -25,6 +26,7 @@ _SHORT_ROW = 20  # bytes
 _LONGEST_LINE = 2**20
 # A whole row in one pair of quotes, as a spreadsheet saves a file whose separator it did not know.
 _WRAPPED = re.compile(r'^"((?:[^"\n]|"")*+)"$', re.MULTILINE)
+_WORD = re.compile(r'"[^"]*"|[^ \t]+')
 _SPACES = " "  # as a separator, any run of them
 
 
@@ -33,9 +35,7 @@ def read_delimited(source: Source, head: str, encoding: str) -> Table:
     wrapped = all(_WRAPPED.fullmatch(line) for line in lines[:-1] or lines if line)  # the last may be cut short
     lines = _unwrap("\n".join(lines)).split("\n") if wrapped else lines
     separator = _find_separator(lines)
-    layout = find_layout(_split(lines, separator))
-    if not layout.sample:
-        raise InputError(f"{source.name} holds no bars.")
+    layout = find_layout(source.name, _split(lines, separator))
     body = _Body(source, encoding, separator, layout.start, len(layout.sample[0]), wrapped)
     form = {"format": "csv", "encoding": encoding, "separator": separator}
     titles = "\n".join([line for line in lines if line.strip()][: layout.title_rows])
@@ -71,12 +71,8 @@ def _delimiter(separator: str) -> str:
 def _simplify(text: str, separator: str) -> str:
     """Puts one ASCII character between the cells, as the parsers need."""
     if separator == _SPACES:
-        return "\n".join("\x1f".join(_words(line)) for line in text.split("\n"))
+        return "\n".join("\x1f".join(_WORD.findall(line)) for line in text.split("\n"))
     return text if separator.isascii() else text.replace(separator, "\x1f")
-
-
-def _words(line: str) -> list[str]:
-    return re.findall(r'"[^"]*"|[^ \t]+', line)
 
 
 @dataclass(frozen=True)

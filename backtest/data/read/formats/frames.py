@@ -1,7 +1,6 @@
 """Tables whose columns have types already: a DataFrame, Parquet and Feather."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,19 @@ import pyarrow as pa
 from backtest.data.read import limits
 from backtest.data.read.files import Source
 from backtest.data.read.names import prices_named
-from backtest.data.read.table import SAMPLE_ROWS, Cells, Column, Table, as_text, blanks, cell_text, column_of, tidy
+from backtest.data.read.table import (
+    FRAME,
+    SAMPLE_ROWS,
+    Cells,
+    Column,
+    Table,
+    as_text,
+    blanks,
+    cell_text,
+    column_of,
+    tidy,
+)
 from backtest.errors import InputError
-
-FRAME = "The DataFrame"
 
 
 def read_frame(frame: pd.DataFrame) -> Table:
@@ -27,7 +35,7 @@ def read_frame(frame: pd.DataFrame) -> Table:
     labels = [cell_text(level.name) for level in levels] + [" ".join(map(cell_text, part)).strip() for part in parts]
     series = [pd.Series(level) for level in levels] + [values for _, values in frame.items()]
     unnamed = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-    return typed_table(
+    return _typed_table(
         FRAME,
         None if unnamed else labels,
         [_arrow(each.iloc[:SAMPLE_ROWS]) for each in series],
@@ -50,7 +58,7 @@ def _arrow(values: pd.Series) -> Column:
 def read_arrow(source: Source, kind: str) -> Table:
     import pyarrow.dataset  # slow to import, and most files are text
 
-    with _arrow_errors(source, kind):
+    try:
         form = pyarrow.dataset.ParquetFileFormat() if kind == "parquet" else pyarrow.dataset.IpcFileFormat()
         fragment = form.make_fragment(pa.py_buffer(source.content()))
         limits.check_limit(source.name, fragment.count_rows(), limits.MAX_ROWS, "rows")
@@ -67,18 +75,12 @@ def read_arrow(source: Source, kind: str) -> Table:
         unnamed = not prices_named(labels) and all(label.isdigit() for label in labels)
         heads = [column[:SAMPLE_ROWS] for column in table.columns]
         numbers = range(1, table.num_rows + 1)
-        return typed_table(source.name, None if unnamed else labels, heads, table.column, numbers, {"format": kind})
-
-
-@contextmanager
-def _arrow_errors(source: Source, kind: str) -> Iterator[None]:
-    try:
-        yield
+        return _typed_table(source.name, None if unnamed else labels, heads, table.column, numbers, {"format": kind})
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {source.name} as {kind.title()}: {error!s:.200}. Save it again.") from error
 
 
-def typed_table(
+def _typed_table(
     source: str,
     labels: list[str] | None,
     heads: list[Column],

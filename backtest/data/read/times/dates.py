@@ -145,9 +145,8 @@ def _fields(text: str) -> _Fields | None:
     month = _MONTHS.get(tokens[named[0]][:4]) or _MONTHS.get(tokens[named[0]][:3])
     day, year = (token for token in tokens if token.isdigit())
     # A month's name leaves no doubt about the day, so both of its places count as one order.
-    return (
-        _Fields((day, str(month), year), (DAY_FIRST, YEAR_FIRST) if named == [1] else (DAY_FIRST,)) if month else None
-    )
+    orders = (DAY_FIRST, YEAR_FIRST) if named == [1] else (DAY_FIRST,)
+    return _Fields((day, str(month), year), orders) if month else None
 
 
 def _days(fields: _Fields, order: str) -> int | None:

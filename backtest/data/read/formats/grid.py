@@ -1,13 +1,22 @@
-"""Finds the header and the first bars among the opening rows of a text file or a sheet."""
+"""Finds the header and the bars in a grid of cells: the lines of a text file, a sheet, or lists in JSON."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from backtest.data.read.names import PRICES, meaning, prices_named
+import numpy as np
+
+from backtest.data.bars import PRICES
+from backtest.data.findings import counted
+from backtest.data.read import limits
+from backtest.data.read.names import meaning, prices_named
 from backtest.data.read.numbers import looks_like_number
-from backtest.data.read.table import is_blank
+from backtest.data.read.table import SAMPLE_ROWS, Cells, Table, cell_text, column_of, filled_width, is_blank, tidy
 from backtest.data.read.times.dates import looks_like_date
+from backtest.errors import InputError
+
+Grid = Sequence[Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -18,15 +27,36 @@ class Layout:
     sample: list[list[str]]  # bars of the usual width
 
 
+def grid_table(name: str, rows: Grid, first_number: int, unit: str, form: dict[str, str]) -> Table:
+    limits.check_limit(name, len(rows), limits.MAX_ROWS, "rows")
+    layout = find_layout(name, [row_texts(row) for row in rows[:SAMPLE_ROWS]])
+    body, width, first = rows[layout.start :], len(layout.sample[0]), first_number + layout.start
+
+    def read(positions: Collection[int]) -> Cells:
+        columns = {at: tidy(column_of([row[at] if at < len(row) else None for row in body])) for at in positions}
+        misshapen = {
+            number: f"it has {counted(len(row), 'value')}, and other rows have {width}"
+            for number, row in enumerate(body, first)
+            if len(row) != width and filled_width(row_texts(row))
+        }
+        return Cells(name, columns, np.arange(first, first + len(body)), unit, misshapen)
+
+    return Table(name, layout.labels, layout.sample, read, form, layout.title_rows)
+
+
+def row_texts(row: Sequence[object]) -> list[str]:
+    return [f"<{type(cell).__name__}>" if isinstance(cell, list | dict) else cell_text(cell) for cell in row]
+
+
+def holds_bars(rows: Grid) -> bool:
+    return any(looks_like_bar(row_texts(row)) for row in rows[:SAMPLE_ROWS])
+
+
 def looks_like_bar(row: list[str]) -> bool:
     return len(list(islice(filter(looks_like_number, row[:200]), 3))) == 3 and prices_named(row) < 3
 
 
-def filled_width(row: list[str]) -> int:
-    return next((len(row) - at for at, cell in enumerate(reversed(row)) if cell.strip()), 0)
-
-
-def find_layout(rows: list[list[str]]) -> Layout:
+def find_layout(name: str, rows: list[list[str]]) -> Layout:
     bars = [at for at, row in enumerate(rows) if looks_like_bar(row) and (at or not _numbers_columns(row))]
     above = rows[: bars[0]] if bars else rows
     header = _header(above, has_bars=bool(bars))
@@ -37,17 +67,15 @@ def find_layout(rows: list[list[str]]) -> Layout:
     else:
         start = header + 1
     sample = [rows[at] for at in bars] or [row for row in rows[start:] if filled_width(row)]
-    usual = Counter(map(len, sample)).most_common(1)
-    sample = [row for row in sample if len(row) == usual[0][0]]
+    if not sample:
+        raise InputError(f"{name} holds no bars.")
+    usual = Counter(map(len, sample)).most_common(1)[0][0]
+    sample = [row for row in sample if len(row) == usual]
     labels = None if header is None else rows[header]
-    if labels and sample and _leaves_out_index(labels, sample[0]):
+    if labels and _leaves_out_index(labels, sample[0]):
         labels = ["", *labels]
-    return Layout(
-        labels=labels,
-        start=start,
-        title_rows=sum(filled_width(row) > 0 for row in rows[: start if header is None else header]),
-        sample=sample,
-    )
+    title_rows = sum(filled_width(row) > 0 for row in rows[: start if header is None else header])
+    return Layout(labels, start, title_rows, sample)
 
 
 def _numbers_columns(row: list[str]) -> bool:

@@ -5,12 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from backtest.data.bars import DAY, EARLIEST, LATEST
 from backtest.data.read.table import Column
-from backtest.data.zones import DAY
 from backtest.errors import InputError
 from features.arrays import Floats, Ints
 
-EARLIEST, LATEST = -8_520_336_000 * 10**9, 7_258_118_400 * 10**9  # 1700 and 2200
 SERIAL = "spreadsheet days"
 _UNITS = {10**9: "seconds", 10**6: "milliseconds", 10**3: "microseconds", 1: "nanoseconds"}
 _SERIAL_DAYS, _SERIAL_1970 = (15_000, 80_000), 25_569  # 1941 to 2119
