@@ -3,15 +3,18 @@
 import inspect
 import warnings
 import zlib
+from collections import namedtuple
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from types import MethodType
+from typing import Any, ClassVar, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -61,20 +64,43 @@ def helper(function: _Function) -> _Function:
     return cast(_Function, register_jitable(**_OPTIONS)(function))
 
 
-def hot_helper(function: _Function) -> _Function:
-    """A `helper` with a hot loop. It is never merged into its caller, whose variables would crowd out its registers."""
+def step(function: _Function) -> _Function:
+    """A `helper` that is always merged into its caller, so that the caller's own `Struct`s can stay in registers."""
+    return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
-    def keep_apart(context: Any) -> Any:
-        return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")
 
-    mark, body = intrinsic(keep_apart), numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+class Struct:
+    """A record that kernels can change. Its fields are the subclass's annotations: float, int, bool or a Struct.
 
-    def call(*args: Any) -> Any:
-        mark()
-        return body(*args)
+    In a kernel, a variable refers to a record, and `copy` copies one. It is an item of an array of `dtype`, or comes
+    from calling the class, which gives one of zeros that lasts until the calling function returns.
+    """
 
-    overload(function, jit_options=_OPTIONS, strict=False)(lambda *args: call)
-    return function
+    dtype: ClassVar[np.dtype[np.void]]
+    row: ClassVar[Any]
+    """Takes every field by name, and gives a tuple for `np.array(..., dtype)`."""
+
+    def __init_subclass__(cls) -> None:
+        fields = inspect.get_annotations(cls)
+        cls.dtype = np.dtype([(name, getattr(kind, "dtype", kind)) for name, kind in fields.items()], align=True)
+        named = namedtuple(cls.__name__, fields)  # type: ignore[misc]
+        cls.row = MethodType(named.__new__, tuple)  # three times as fast as calling `named`
+        record, words = numba.from_dtype(cls.dtype), ir.ArrayType(ir.IntType(64), -(-cls.dtype.itemsize // 8))
+
+        def allocate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.bitcast(cgutils.alloca_once(builder, words, zfill=True), context.get_value_type(record))
+
+        type_callable(cls)(lambda context: lambda: record)
+        lower_builtin(cls)(allocate)
+
+
+def _copy(context: Any, target: Any, source: Any) -> Any:
+    """Copies a `Struct` into another of its class. Numba's own assignment would move it a byte at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cgutils.raw_memcpy(builder, *args, context.get_constant(types.intp, target.size), 1)
+
+    return (types.none(target, source), generate) if target == source else None
 
 
 def _pointer_to(kind: Any) -> Any:
@@ -130,6 +156,7 @@ def _reinterpret(source: Any, target: Any) -> Any:
     return intrinsic(typed)
 
 
+copy: Callable[[Any, Any], None] = intrinsic(_copy)
 bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
 float_of: Callable[[int], float] = _reinterpret(types.int64, types.float64)
 floats_at: Callable[[Any], Any] = _pointer_to(types.float64)

@@ -3,31 +3,32 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain
-from typing import TypeVar
+from string import Template
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.simulation import trade_loop
 from backtest.simulation.job import Job
-from backtest.simulation.pricing import Market
+from backtest.simulation.one_market import trade
+from backtest.simulation.records import TALLY_SIZE, Log, MarketData, SideSettings, Structs, Tally, empty_log
 from backtest.simulation.signals import Questions, Signals
-from backtest.simulation.simulator import Record, Simulator
-from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES
+from backtest.simulation.simulator import NO_LOG, Simulator, count_fills
 from backtest.strategy.base import Params
 from features.arrays import Floats
 from features.compiler.backend import Selection
 from features.gpu.backend import MAX_CANDIDATES
 from features.gpu.codegen import read_source, with_prelude
 from features.gpu.evaluator import GpuEvaluator
-from features.gpu.runtime import Gpu
+from features.gpu.runtime import DeviceArray, Gpu
 from features.gpu.selection import DeviceSelection, PackedSelection
-from features.gpu.translate import Translator
+from features.gpu.translate import Translator, launch_arguments
 
 CHUNK_BYTES = 32 * 2**20
 """The most signals that leave the card at a time, unless one candidate has more."""
 
 _T = TypeVar("_T")
+_PRICES = ("open", "high", "low", "close")  # the evaluator keeps these on the card
 _BLOCK = 8  # the threads of a warp wait for each other wherever their trades differ, so few share one
 
 
@@ -62,31 +63,41 @@ class GpuSimulator(HybridSimulator):
     """Trades on the card too, so that only tallies leave it."""
 
     def _tallies(self, candidates: Sequence[Params]) -> Iterator[tuple[NDArray[np.intp], Floats]]:
-        return self._on_card(candidates, lambda signals: (signals.members, self._launch(signals, 0, 0)[0]))
+        return self._on_card(candidates, lambda signals: (signals.members, self._launch(signals, NO_LOG)))
 
-    def _records(self, params: Params) -> Iterator[Record]:
-        def record(signals: Signals[DeviceSelection]) -> Record:
-            trades = int(self._launch(signals, 0, 0)[0][0, TRADES])  # a first pass sizes the log
-            tallies, log, equity = self._launch(signals, trades, self.job.bars)
-            return Record(tallies[0], log, equity)
+    def _logs(self, params: Params) -> Iterator[tuple[Floats, Log]]:
+        def record(signals: Signals[DeviceSelection]) -> tuple[Floats, Log]:
+            log = empty_log(count_fills(self._launch(signals, NO_LOG)[0]), self.job.bars)  # a first pass sizes the log
+            return self._launch(signals, log)[0], log
 
         return self._on_card([params], record)
 
-    def _launch(self, signals: Signals[DeviceSelection], log_rows: int, equity_bars: int) -> list[Floats]:
-        """The tallies, the log and the equity."""
-        gpu, selection, market = self.features.gpu, signals.selection, self._market
+    def _launch(self, signals: Signals[DeviceSelection], log: Log) -> Floats:
+        """Like `trade`, it returns the tallies and fills the log."""
+        gpu, selection = self.features.gpu, signals.selection
         queries, count, words = selection.bits.shape
-        prices = [self.features.column(name) for name in ("open", "high", "low", "close")]
-        carry = gpu.upload(market.time), gpu.upload(market.funding)
-        span = int(market.first), int(market.last)
-        costs = market.fee, market.slippage, market.borrow, market.timeframe, market.surcharge
-        terms = *carry, *span, float(market.cash), *costs
-        inputs = selection.bits, selection.starts, selection.values, gpu.upload(signals.sides)
-        outputs = gpu.upload(np.zeros((count, TALLY_SIZE))), gpu.empty((log_rows, LOG_SIZE)), gpu.empty((equity_bars,))
-        lengths = selection.values.shape[0], signals.sides.shape[2], log_rows, equity_bars, len(market.time)
-        sizes = count, queries, words, *lengths
-        gpu.launch(trade_source(), "trade_all", count, *prices, *terms, *inputs, *outputs, *sizes, block=_BLOCK)
-        return [gpu.download(each) for each in outputs]
+        log_on_card = Log(*(gpu.upload(_plain(each)) for each in log))
+        tallies = gpu.upload(np.zeros((count, TALLY_SIZE)))
+        records = *launch_arguments(self._market_on_card()), *launch_arguments(log_on_card), float(self.job.cash)
+        arrays = selection.bits, selection.starts, selection.values, gpu.upload(_plain(signals.sides)), tallies
+        sizes = count, queries, words, selection.values.shape[0]
+        gpu.launch(trade_source(), "trade_all", count, *records, *arrays, *sizes, block=_BLOCK)
+        for array, on_card in zip(log, log_on_card, strict=True):
+            if len(array):
+                _plain(array)[:] = gpu.download(on_card)
+        return gpu.download(tallies)
+
+    def _market_on_card(self) -> MarketData:
+        def move(name: str, values: Floats) -> DeviceArray:
+            return self.features.column(name) if name in _PRICES else self.features.gpu.upload(values)
+
+        fields = self._market._asdict().items()
+        return self._market._replace(**{name: move(name, each) for name, each in fields if np.ndim(each)})
+
+
+def _plain(array: NDArray[Any]) -> NDArray[Any]:
+    """A card has no arrays of structs, so each is viewed as a row of words."""
+    return array[..., None].view(np.uint64) if array.dtype.names else array
 
 
 def unpack(signals: Signals[PackedSelection]) -> Signals[Selection]:
@@ -95,8 +106,10 @@ def unpack(signals: Signals[PackedSelection]) -> Signals[Selection]:
 
 @cache
 def trade_source() -> str:
-    translator, vector, matrix = Translator(), "Vector<double>", "Matrix<double>"
-    market = translator.type_of(Market)
-    translator.add(trade_loop._trade, (market, "Matrix<Word>", "Vector<Int>", vector, matrix, vector, matrix, vector))
-    sizes = f"#define TALLY_SIZE {TALLY_SIZE}\n#define LOG_SIZE {LOG_SIZE}"
-    return with_prelude(sizes, translator.source, read_source("trade.cu", "backtest.simulation"))
+    translator = Translator()
+    market, log, tally = map(translator.type_of, (MarketData, Log, Tally))
+    sides = translator.type_of(Annotated[Structs, SideSettings])
+    translator.add(trade, (market, "double", "Matrix<Word>", "Vector<Int>", "Vector<double>", sides, tally, log))
+    spelled_out = translator.spell_out("market", MarketData) | translator.spell_out("log", Log)
+    kernel = Template(read_source("trade.cu", "backtest.simulation")).substitute(spelled_out)
+    return with_prelude(translator.source, kernel)

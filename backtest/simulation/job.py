@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.errors import InputError, unknown
 from backtest.market.costs import NOT_RATES, Costs
-from backtest.simulation.pricing import Market
+from backtest.simulation.records import MarketData
 from backtest.strategy.base import Strategy
 from features.arrays import Floats
 from features.durations import parse_duration
@@ -37,15 +37,26 @@ class Job:
         return len(self.columns["close"])
 
 
-def market_of(job: Job) -> Market:
+def market_data(job: Job) -> MarketData:
     """The bars and costs as the trade loop takes them."""
     costs, time, funding = job.costs, np.empty(0), np.empty(0)
     if costs.funding or costs.borrow_rate:
         time, funding = job.columns[TIME], _funding_rates(job) / (parse_duration(costs.funding_period) / 1000)
-    open_, high, low, close = (job.columns[name] for name in ("open", "high", "low", "close"))
-    terms = job.cash, costs.fee_bps / 10_000, costs.slippage_bps / 10_000, costs.borrow_rate / _YEAR
-    span = job.first, job.bars - 1
-    return Market(open_, high, low, close, time, funding, *span, *terms, job.timeframe / 1000, job.surcharge)
+    return MarketData(
+        open=job.columns["open"],
+        high=job.columns["high"],
+        low=job.columns["low"],
+        close=job.columns["close"],
+        time=time,
+        funding=funding,
+        first=job.first,
+        last=job.bars - 1,
+        timeframe=job.timeframe / 1000,
+        fee=costs.fee_bps / 10_000,
+        slippage=costs.slippage_bps / 10_000,
+        borrow=costs.borrow_rate / _YEAR,
+        surcharge=job.surcharge,
+    )
 
 
 def _funding_rates(job: Job) -> Floats:

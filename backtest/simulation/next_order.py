@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from backtest.simulation import trade_loop as loop
 from backtest.simulation.job import Job
+from backtest.simulation.records import ENTRY, MARKET, ORDER_TYPES, REASONS, Fills, Structs
 from backtest.simulation.signals import find_signals
-from backtest.simulation.simulator import Simulator
+from backtest.simulation.simulator import Simulator, count_fills, log_for
 from backtest.strategy.base import Params, rules_for
 from backtest.strategy.rules import LevelSpec, SideSpec
-from features.arrays import Floats
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.series import TIME, Bars
@@ -38,12 +37,12 @@ class NextOrder(NamedTuple):
 class _Trial(NamedTuple):
     """A run of the loop up to the added bar."""
 
-    trades: Floats
-    """The log of those that were entered before that bar."""
-    order: Floats | None
-    """The log's row for an order that stands on that bar, filled or not."""
-    cash: float
-    """What that order was sized on."""
+    fills: Fills
+    """Those of the trades that were entered before that bar."""
+    levels: Structs
+    """The `Levels` at each of them."""
+    order: np.void | None
+    """The `Order` that stands on that bar, filled or not."""
     equity: float
     """At the last real close."""
 
@@ -66,15 +65,16 @@ class _Reader:
     def read(self) -> NextOrder:
         trial = self._try(self._close)
         position, cooldown, ruined_at = None, 0, None
-        if len(trial.trades):
-            row = trial.trades[-1]
-            if row[loop.EXIT_BAR] == self._next:
-                position = self._position(row, trial.equity)
+        if len(trial.fills):
+            entry, exit_ = trial.fills[-2:]
+            settings = self._signals.sides[0, int(entry["quantity"] < 0)]
+            if exit_["bar"] == self._next:
+                position = self._position(trial, settings)
             elif trial.equity == 0:
-                ruined_at = self._time(row[loop.EXIT_BAR])
+                ruined_at = self._time(exit_["bar"])
             if position is None or position["exit"]:
-                flat_from = row[loop.EXIT_BAR] + (row[loop.REASON] not in (loop.SIGNAL, loop.TIME))
-                cooldown = max(int(flat_from + self._setting(row, loop.COOLDOWN)) - self._next, 0)
+                flat_from = exit_["bar"] + exit_["is_inside"]
+                cooldown = max(int(flat_from + settings["cooldown"]) - self._next, 0)
         order = None if trial.order is None else self._order(trial.order)
         return NextOrder(position, order, cooldown, trial.order is not None and order is None, ruined_at)
 
@@ -83,61 +83,56 @@ class _Reader:
         added = dict.fromkeys(("open", "high", "low", "close"), price)
         added[TIME] = job.columns[TIME][-1] + job.timeframe / 1000
         columns = {name: np.append(values, added.get(name, np.nan)) for name, values in job.columns.items()}
-        log = np.full((int(np.bitwise_count(self._signals.selection.bits).sum()) + 1, loop.LOG_SIZE), np.nan)
-        equity = np.empty(job.bars + 1)
-        trades = int(Simulator(replace(job, columns=columns)).trade(self._signals, log, equity)[0, loop.TRADES])
-        order = next((row for row in log[max(trades - 1, 0) : trades + 1] if row[loop.ENTRY_BAR] == self._next), None)
-        earlier = log[log[:, loop.ENTRY_BAR] < self._next][:trades]
-        cash = np.append(job.cash, earlier[:, loop.PNL]).cumsum()[-1]  # in the loop's own order of adding
-        return _Trial(earlier, order, float(cash), float(equity[-2]))
+        log = log_for(self._signals, job.bars + 1)
+        count = count_fills(Simulator(replace(job, columns=columns)).trade(self._signals, log)[0])
+        count -= 2 * int(np.count_nonzero((log.fills["reason"] == ENTRY) & (log.fills["bar"] == self._next)))
+        order = log.order[0] if log.order["bar"][0] == self._next else None
+        return _Trial(log.fills[:count], log.levels[:count], order, float(log.equity[-2]))
 
-    def _position(self, row: Floats, equity: float) -> Facts:
-        max_hold, has_moved = self._setting(row, loop.MAX_HOLD), row[loop.LAST_STOP] != row[loop.STOP_PRICE]
+    def _position(self, trial: _Trial, settings: np.void) -> Facts:
+        (entry, exit_), (placed, levels) = trial.fills[-2:], trial.levels[-2:]
+        prices = {role: _finite(settings["sign"] * levels[role]) for role in levels.dtype.names}
+        max_hold = int(settings["max_hold"])
         return {
-            "side": _name(row),
-            "entry_time": self._time(row[loop.ENTRY_BAR]),
-            "entry_price": float(row[loop.ENTRY_PRICE]),
-            "size": float(row[loop.QUANTITY]) * abs(self._close) / equity,
-            "exit": loop.REASONS[int(row[loop.REASON])] if row[loop.REASON] in (loop.SIGNAL, loop.TIME) else None,
-            "stop": _finite(row[loop.LAST_STOP]),
-            "target": _finite(row[loop.TARGET_PRICE]),
-            "trail": _finite(row[loop.LAST_TRAIL]),
-            "break_even": None if has_moved else _finite(row[loop.BREAK_EVEN_PRICE]),
-            "ruin": _finite(row[loop.WIPE_OUT]),
-            "bars_left": int(row[loop.ENTRY_BAR] + max_hold) - self._next if max_hold else None,
+            "side": _name(settings),
+            "entry_time": self._time(entry["bar"]),
+            "entry_price": float(entry["price"]),
+            "size": abs(float(entry["quantity"])) * abs(self._close) / trial.equity,
+            "exit": None if exit_["is_inside"] else REASONS[exit_["reason"]],
+            **prices,
+            "break_even": prices["break_even"] if levels["stop"] == placed["stop"] else None,
+            "bars_left": int(entry["bar"]) + max_hold - self._next if max_hold else None,
         }
 
-    def _order(self, row: Floats) -> Facts | None:
+    def _order(self, order: np.void) -> Facts | None:
         """None if no open would let it through its levels."""
-        signal, kind = int(row[loop.SIGNAL_BAR]), self._setting(row, loop.ORDER)
-        side: SideSpec = getattr(self._rules, _name(row))
-        waits = kind != loop.AT_OPEN
+        settings, signal = order["side"], int(order["signal_bar"])
+        sign, waits = float(settings["sign"]), settings["order_type"] != MARKET
+        side: SideSpec = getattr(self._rules, _name(settings))
         levels = {
-            "stop": self._level(side.stop, signal, row[loop.STOP_PRICE], waits),
-            "target": self._level(side.target, signal, row[loop.TARGET_PRICE], waits),
-            "trail": self._level(side.trail, signal, math.nan, False),
-            "break_even": self._level(side.break_even, signal, row[loop.BREAK_EVEN_PRICE], waits),
+            role: self._level(getattr(side, role), signal, sign * order["levels"][role], waits and role != "trail")
+            for role in ("stop", "target", "trail", "break_even")
         }
-        low, high = _bounds(levels, row[loop.SIGN])
+        low, high = _bounds(levels, sign)
         # The loop is asked again, at a price that its levels would accept if any would.
-        price = float(row[loop.ORIGIN])
+        price = sign * float(order["price"])
         if not (waits or low < price < high):
             price = (low + high) / 2 if high < math.inf else 2 * low or 1.0
-        trial = self._try(price) if math.isfinite(price) else None
-        if trial is None or trial.order is None or not trial.order[loop.QUANTITY] > 0:
+        again = self._try(price).order if math.isfinite(price) else None
+        if again is None or again["is_refused"] or not again["quantity"] > 0:
             return None
         is_sized = waits or price == self._close
         return {
-            "side": _name(row),
-            "type": {loop.AT_OPEN: "market", loop.LIMIT: "limit", loop.TRIGGER: "trigger"}[kind],
+            "side": _name(settings),
+            "type": ORDER_TYPES[settings["order_type"]],
             "price": price if waits else None,
             "signal_time": self._time(signal),
-            "bars_left": signal + int(self._setting(row, loop.EXPIRES)) + 1 - self._next,
+            "bars_left": signal + int(settings["expires"]) + 1 - self._next,
             "open_above": None if waits or not low else low,
             "open_below": None if waits else _finite(high),
-            "size": float(trial.order[loop.QUANTITY]) * price / trial.cash if is_sized else None,
-            "max_size": self._setting(row, loop.SIZE) / self._setting(row, loop.MARGIN),
-            "risk": self._setting(row, loop.RISK_SHARE) or None,
+            "size": float(again["quantity"]) * price / float(again["equity"]) if is_sized else None,
+            "max_size": float(settings["size"] / settings["margin"]),
+            "risk": float(settings["risk"]) or None,
             **levels,
             "max_hold": side.max_hold,
         }
@@ -149,11 +144,8 @@ class _Reader:
         is_known = has_origin or level.kind == "price"
         return {"kind": level.kind, "value": value, "price": float(price) if is_known else None}
 
-    def _setting(self, row: Floats, setting: int) -> float:
-        return float(self._signals.sides[0, int(row[loop.SIGN] < 0), setting])
-
-    def _time(self, bar: float) -> datetime:
-        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(self._job.columns[TIME][int(bar)]))
+    def _time(self, bar: int) -> datetime:
+        return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(self._job.columns[TIME][bar]))
 
 
 def _bounds(levels: dict[str, Facts | None], sign: float) -> tuple[float, float]:
@@ -164,8 +156,8 @@ def _bounds(levels: dict[str, Facts | None], sign: float) -> tuple[float, float]
     return max([0.0, *below]), min([math.inf, *above])
 
 
-def _name(row: Floats) -> str:
-    return "long" if row[loop.SIGN] > 0 else "short"
+def _name(settings: np.void) -> str:
+    return "long" if settings["sign"] > 0 else "short"
 
 
 def _finite(price: float) -> float | None:

@@ -1,17 +1,21 @@
 """Checks that a card trades exactly as the CPU does."""
 
+from collections.abc import Iterable
 from contextlib import closing
+from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
 import features as f
 from backtest.market.costs import Costs
 from backtest.simulation.gpu import GpuSimulator
 from backtest.simulation.job import Job
-from backtest.simulation.simulator import Simulator
+from backtest.simulation.simulator import Record, Simulator
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.parameters import Float, Window
 from backtest.strategy.rules import Level, Rules, Side
+from features.arrays import Floats
 from features.durations import SECOND
 from features.gpu.parity import same_bits, sample_columns
 from features.gpu.runtime import Gpu
@@ -69,7 +73,13 @@ def trades_agree(gpu: Gpu, bars: int) -> bool:
 
 def _agree(gpu: Gpu, job: Job) -> bool:
     with closing(GpuSimulator(job, gpu)) as on_card:
-        cpu, card = (
-            [each.tally(SAMPLE_CANDIDATES), *each.record(SAMPLE_CANDIDATES[4])] for each in (Simulator(job), on_card)
-        )
-    return all(map(same_bits, cpu, card))
+        cpu, params = Simulator(job), SAMPLE_CANDIDATES[4]
+        same_tallies = same_bits(cpu.tally(SAMPLE_CANDIDATES), on_card.tally(SAMPLE_CANDIDATES))
+        return same_tallies and same_records(cpu.record(params), on_card.record(params))
+
+
+def same_records(first: Record, second: Record) -> bool:
+    def numbers(record: Iterable[Any]) -> list[Floats]:
+        return [structured_to_unstructured(each, np.float64) if each.dtype.names else each for each in record]
+
+    return all(map(same_bits, numbers(first), numbers(second)))

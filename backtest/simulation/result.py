@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from backtest.simulation import trade_loop as loop
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
-from backtest.simulation.records import TALLY_FIELDS
+from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS
 from backtest.simulation.simulator import Record
+from backtest.simulation.trades import Trades, trades_of
 from backtest.strategy.base import Params
-from features.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +30,14 @@ class Result:
 
 def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex, years: float) -> Result:
     """`times` are those of all the job's bars, and `years` is the length of its span."""
+    trades = trades_of(record.fills)
     return Result(
         params=params,
         metrics=metrics_dict(compute_metrics(record.tally[None], job, years)[0]),
-        trades=trades_frame(record.fills, times),
+        trades=_trades_frame(trades, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
         refused_entries=int(record.tally[TALLY_FIELDS.index("refused")]),
-        levels=levels_frame(record.fills),
+        levels=_levels_frame(record, trades),
     )
 
 
@@ -47,27 +47,29 @@ def join_records(records: Sequence[Record], bars: int) -> Record:
     equity = np.pad(equity, (0, bars - len(equity)))
     sums = dict(zip(TALLY_FIELDS, np.sum([record.tally for record in records], axis=0), strict=True))
     tally = np.array(list((sums | curve_sums(equity)).values()))
-    return Record(tally, np.concatenate([record.fills for record in records]), equity)
+    fills = np.concatenate([record.fills for record in records])
+    return Record(tally, fills, np.concatenate([record.levels for record in records]), equity)
 
 
-def levels_frame(log: Floats) -> pd.DataFrame:
-    levels = log[:, [loop.STOP_PRICE, loop.TARGET_PRICE]]
-    return pd.DataFrame(np.where(np.isfinite(levels), levels, np.nan), columns=["stop", "target"])
+def _levels_frame(record: Record, trades: Trades) -> pd.DataFrame:
+    placed = record.levels[record.fills["reason"] == ENTRY]
+    prices = {role: trades.sign * placed[role] for role in ("stop", "target")}
+    return pd.DataFrame({role: np.where(np.isfinite(each), each, np.nan) for role, each in prices.items()})
 
 
-def trades_frame(log: Floats, times: pd.DatetimeIndex) -> pd.DataFrame:
-    entries, exits, reasons = (log[:, each].astype(np.int64) for each in (loop.ENTRY_BAR, loop.EXIT_BAR, loop.REASON))
+def _trades_frame(trades: Trades, times: pd.DatetimeIndex) -> pd.DataFrame:
+    entries, exits = trades.entries, trades.exits
     return pd.DataFrame(
         {
-            "side": np.where(log[:, loop.SIGN] > 0, "long", "short"),
-            "entry_time": times[entries],
-            "exit_time": times[exits],
-            "entry_price": log[:, loop.ENTRY_PRICE],
-            "exit_price": log[:, loop.EXIT_PRICE],
-            "quantity": log[:, loop.QUANTITY],
-            "pnl": log[:, loop.PNL],
-            "return": log[:, loop.RETURN],
-            "bars": exits - entries,
-            "reason": np.array(loop.REASONS)[reasons],
+            "side": np.where(trades.sign > 0, "long", "short"),
+            "entry_time": times[entries["bar"]],
+            "exit_time": times[exits["bar"]],
+            "entry_price": entries["price"],
+            "exit_price": exits["price"],
+            "quantity": trades.quantity,
+            "pnl": trades.pnl,
+            "return": trades.returns,
+            "bars": exits["bar"] - entries["bar"],
+            "reason": np.array(REASONS)[exits["reason"]],
         }
     )

@@ -1,22 +1,37 @@
-"""Reads one candidate's signals: a row of bits for each of its queries. Part of the trade loop's kernel."""
+"""Reads one candidate's signals: a row of bits for each of its queries, and the values of its levels at each entry."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from features.jit import count_bits, helper, lowest_bit
+from backtest.simulation.records import ABSENT, SideSettings
+from features.arrays import Floats, Ints
+from features.jit import Struct, count_bits, lowest_bit, step
 
 Bits = NDArray[np.uint64]
 
-# A side's exit follows its entry. An entry's values are its levels, in the order of the settings' kinds.
 LONG_ENTRY, LONG_EXIT, SHORT_ENTRY, SHORT_EXIT = range(4)
 
 
-@helper
+class Cursor(Struct):
+    """A place among the levels' values, which are stored for the bars with an entry signal alone."""
+
+    bar: int
+    longs: int  # the entry signals before that bar
+    shorts: int
+    index: int  # of the next value
+
+
+@step
+def exits_of(sign: float) -> int:
+    return LONG_EXIT if sign > 0.0 else SHORT_EXIT
+
+
+@step
 def is_set(bits: Bits, query: int, bar: int) -> bool:
     return bool((bits[query, bar >> 6] >> np.uint64(bar & 63)) & np.uint64(1))
 
 
-@helper
+@step
 def next_signal(bits: Bits, bar: int, last: int) -> int:
     """The first bar from `bar` on at which either side signals an entry; `last` if there is none."""
     while bar < last:
@@ -27,7 +42,7 @@ def next_signal(bits: Bits, bar: int, last: int) -> int:
     return last
 
 
-@helper
+@step
 def next_set(bits: Bits, query: int, bar: int, stop: int) -> int:
     """The first bar from `bar` on at which a query is true; `stop` if there is none before that."""
     while bar < stop:
@@ -38,11 +53,33 @@ def next_set(bits: Bits, query: int, bar: int, stop: int) -> int:
     return stop
 
 
-@helper
-def count_signals(bits: Bits, query: int, start: int, stop: int) -> int:
+@step
+def _count_signals(bits: Bits, query: int, start: int, stop: int) -> int:
     """How many bits of a query are set from bar `start` up to, but without, bar `stop`."""
     count = 0
     for word in range(start >> 6, stop >> 6):
         count += count_bits(bits[query, word])
     count += count_bits(bits[query, stop >> 6] & ((np.uint64(1) << np.uint64(stop & 63)) - np.uint64(1)))
     return count - count_bits(bits[query, start >> 6] & ((np.uint64(1) << np.uint64(start & 63)) - np.uint64(1)))
+
+
+@step
+def seek(cursor: Cursor, bits: Bits, starts: Ints, side: SideSettings, signal: int) -> None:
+    """Moves forward to the values of this side's signal."""
+    if side.level_count > 0:
+        cursor.longs += _count_signals(bits, LONG_ENTRY, cursor.bar, signal)
+        cursor.shorts += _count_signals(bits, SHORT_ENTRY, cursor.bar, signal)
+        cursor.bar = signal
+        if side.sign > 0.0:
+            cursor.index = starts[LONG_ENTRY] + cursor.longs * side.level_count
+        else:
+            cursor.index = starts[SHORT_ENTRY] + cursor.shorts * side.level_count
+
+
+@step
+def next_value(values: Floats, cursor: Cursor, kind: int) -> float:
+    """The value of the next level, unless the side has none of that role."""
+    if kind == ABSENT:
+        return 0.0
+    cursor.index += 1
+    return float(values[cursor.index - 1])

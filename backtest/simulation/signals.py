@@ -8,30 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.simulation.job import Job
-from backtest.simulation.pricing import LEVEL_KINDS
-from backtest.simulation.trade_loop import AT_OPEN, LIMIT, TRIGGER
+from backtest.simulation.records import ABSENT, LEVEL_KINDS, LIMIT, MARKET, TRIGGER, SideSettings, Structs
 from backtest.strategy.base import Params, rules_for
 from backtest.strategy.rules import SideSpec
-from features.arrays import Floats
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
 from features.series import Bars
 
 _Selection = TypeVar("_Selection")
-_KIND = {kind: float(number) for number, kind in enumerate(LEVEL_KINDS)}
-_NO_OPTIONS = (0.0, 0.0, AT_OPEN, 1.0, 0.0, 1.0, 0.0)
-_NO_SIDE = ((), (), [0.0] * 5 + [*_NO_OPTIONS])
+_Row = tuple[float, ...]
+_KIND = {kind: number for number, kind in enumerate(LEVEL_KINDS)}
+_NO_SIDE = (), (), (0,) * len(SideSettings.__annotations__)
 
 
 class Signals(NamedTuple, Generic[_Selection]):
-    """All that stage 2 needs to know of some candidates, laid out as `trade_loop` describes."""
+    """All that stage 2 needs to know of some candidates. `signal_bits` reads the selection."""
 
     members: NDArray[np.intp]
     """Their positions in the list of candidates."""
     selection: _Selection
-    sides: Floats
-    """[candidate, long or short, setting]"""
+    sides: Structs
+    """[candidate, long or short]: their `SideSettings`."""
 
 
 class Questions:
@@ -40,7 +38,7 @@ class Questions:
     def __init__(self, job: Job, candidates: Sequence[Params]) -> None:
         self._job, self._candidates = job, candidates
         self._positions: list[int] = []
-        self._settings: list[list[float]] = []
+        self._settings: list[list[_Row]] = []
 
     def queries(self) -> Iterator[tuple[Query, ...]]:
         # One at a time: thousands of live expressions would keep the garbage collector busy.
@@ -49,14 +47,14 @@ class Questions:
         for position, params in enumerate(self._candidates):
             rules = rules_for(job.strategy, params, bars, job.timeframe)
             if rules.require:
-                long, short = _describe(rules.long), _describe(rules.short)
+                long, short = _describe(rules.long, 1.0), _describe(rules.short, -1.0)
                 self._positions.append(position)
-                self._settings.append(long[2] + short[2])
+                self._settings.append([long[2], short[2]])
                 yield long[:2] + short[:2]
 
     def signals(self, members: NDArray[np.intp], selection: _Selection) -> Signals[_Selection]:
         chosen = members.tolist()
-        sides = np.array([self._settings[each] for each in chosen], dtype=np.float64).reshape(len(chosen), 2, -1)
+        sides = np.array([self._settings[each] for each in chosen], dtype=SideSettings.dtype)
         return Signals(np.array([self._positions[each] for each in chosen]), selection, sides)
 
 
@@ -68,14 +66,25 @@ def find_signals(
     return starmap(questions.signals, evaluator.select(questions.queries(), job.first))
 
 
-def _describe(side: SideSpec | None) -> tuple[Query, Query, list[float]]:
+def _describe(side: SideSpec | None, sign: float) -> tuple[Query, Query, _Row]:
     """A side's entry query, exit query and settings."""
     if side is None:
         return _NO_SIDE
-    levels = side.stop, side.target, side.trail, side.break_even, side.limit or side.trigger
-    kinds = [_KIND[level.kind if level else None] for level in levels]
-    order = LIMIT if side.limit else TRIGGER if side.trigger else AT_OPEN
-    settings = [*kinds[:3], side.max_hold or 0, side.size, *kinds[3:], order, side.expires or 1, side.risk or 0.0]
-    settings += 1.0 / side.leverage, side.cooldown or 0
-    entry = side.entry, *(level.value for level in levels if level)
-    return entry, () if side.exit is None else (side.exit,), settings
+    values, order = side.level_values, side.limit or side.trigger
+    settings = SideSettings.row(
+        sign=sign,
+        order_type=LIMIT if side.limit else TRIGGER if side.trigger else MARKET,
+        order_kind=_KIND[order.kind] if order else ABSENT,
+        stop_kind=_KIND[side.stop.kind] if side.stop else ABSENT,
+        target_kind=_KIND[side.target.kind] if side.target else ABSENT,
+        trail_kind=_KIND[side.trail.kind] if side.trail else ABSENT,
+        break_even_kind=_KIND[side.break_even.kind] if side.break_even else ABSENT,
+        level_count=len(values),
+        expires=side.expires or 1,
+        max_hold=side.max_hold or 0,
+        cooldown=side.cooldown or 0,
+        size=side.size,
+        risk=side.risk or 0.0,
+        margin=1.0 / side.leverage,
+    )
+    return (side.entry, *values), () if side.exit is None else (side.exit,), settings

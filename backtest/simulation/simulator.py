@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 import features as f
 from backtest.errors import InputError
 from backtest.market.costs import Costs
-from backtest.simulation.job import Job, market_of
+from backtest.simulation.job import Job, market_data
+from backtest.simulation.one_market import trade_all
+from backtest.simulation.records import TALLY_FIELDS, TALLY_SIZE, Fills, Log, Structs, Tally, empty_log
+from backtest.simulation.signal_bits import LONG_ENTRY, SHORT_ENTRY
 from backtest.simulation.signals import Signals, find_signals
-from backtest.simulation.trade_loop import LOG_SIZE, TALLY_SIZE, TRADES, trade_all
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.rules import Level, Rules, Side
 from features.arrays import Floats
@@ -20,15 +22,18 @@ from features.compiler.backend import Selection
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 
-_NO_LOG, _NO_EQUITY = np.empty((0, LOG_SIZE)), np.empty(0)
+NO_LOG = empty_log()
 
 
 class Record(NamedTuple):
-    """One candidate in full. `log` has a row for each trade, and `equity` a value for each bar of the span."""
+    """One candidate in full."""
 
     tally: Floats
-    fills: Floats
+    fills: Fills
+    levels: Structs
+    """The position's `Levels` at each fill."""
     equity: Floats
+    """At each close of the span."""
 
 
 class Simulator:
@@ -36,7 +41,7 @@ class Simulator:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._market = market_of(job)
+        self._market = market_data(job)
         self.evaluator: Evaluator[Selection] | None = None
 
     def tally(self, candidates: Sequence[Params]) -> Floats:
@@ -47,15 +52,16 @@ class Simulator:
         return tallies
 
     def record(self, params: Params) -> Record:
-        for tally, log, equity in self._records(params):
-            return Record(tally, log[: int(tally[TRADES])], equity[self.job.first :])
+        for tally, log in self._logs(params):
+            fills = count_fills(tally)
+            return Record(tally, log.fills[:fills], log.levels[:fills], log.equity[self.job.first :])
         values = ", ".join(f"{name}={value!r}" for name, value in params.items())
         raise InputError(f"The `require` of {self.job.strategy.__name__} is false for {values}. Change them.")
 
-    def trade(self, signals: Signals[Selection], log: Floats = _NO_LOG, equity: Floats = _NO_EQUITY) -> Floats:
+    def trade(self, signals: Signals[Selection], log: Log = NO_LOG) -> Floats:
         """Stage 2 alone: a tally for each of the signals' candidates."""
         tallies = np.zeros((len(signals.members), TALLY_SIZE))
-        trade_all(self._market, *signals.selection, signals.sides, tallies, log, equity)
+        trade_all(self._market, self.job.cash, *signals.selection, signals.sides, tallies.view(Tally.dtype)[:, 0], log)
         return tallies
 
     def close(self) -> None:
@@ -69,12 +75,21 @@ class Simulator:
     def _tallies(self, candidates: Sequence[Params]) -> Iterator[tuple[NDArray[np.intp], Floats]]:
         return ((signals.members, self.trade(signals)) for signals in self._signals(candidates))
 
-    def _records(self, params: Params) -> Iterator[Record]:
-        """One, with rows to spare in its log and equity for every bar; none if `require` is false."""
+    def _logs(self, params: Params) -> Iterator[tuple[Floats, Log]]:
+        """One tally with its log, which may have rows to spare; none if `require` is false."""
         for signals in self._signals([params]):
-            most_trades = int(np.bitwise_count(signals.selection.bits).sum())
-            log, equity = np.empty((most_trades, LOG_SIZE)), np.empty(self.job.bars)
-            yield Record(self.trade(signals, log, equity)[0], log, equity)
+            log = log_for(signals, self.job.bars)
+            yield self.trade(signals, log)[0], log
+
+
+def log_for(signals: Signals[Selection], bars: int) -> Log:
+    """A log with room for a trade at each signal."""
+    entries = signals.selection.bits[:, [LONG_ENTRY, SHORT_ENTRY]]
+    return empty_log(2 * int(np.bitwise_count(entries).sum()), bars)
+
+
+def count_fills(tally: Floats) -> int:
+    return int(tally[TALLY_FIELDS.index("fills")])
 
 
 class _EveryKernel(Strategy):

@@ -49,7 +49,7 @@ def check_params(
     parameters: Mapping[str, Parameter[object]], given: Mapping[str, object], timeframe: int | None
 ) -> Params:
     """The given values as `rules` sees them. Without a timeframe, durations stay text."""
-    if not isinstance(given, dict | Mapping):
+    if not isinstance(given, (dict, Mapping)):
         raise InputError(f"Parameters must be a dict of names and values, not {given!r:.60}.")
     checked = {}
     for name, value in given.items():

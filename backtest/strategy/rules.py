@@ -30,7 +30,7 @@ class LevelSpec:
 
 @dataclass(slots=True)
 class SideSpec:
-    """The arguments of `Side`, with their defaults. In what `rules_for` returns, the windows are numbers of bars."""
+    """The checked arguments of `Side`. In what `rules_for` returns, the windows are numbers of bars."""
 
     entry: Operand
     exit: "Operand | None"
@@ -48,11 +48,10 @@ class SideSpec:
     break_even: LevelSpec | None
 
     @property
-    def levels(self) -> list[LevelSpec]:
-        """Those that it has, in the order in which the trade loop reads their values."""
-        return [
-            each for each in (self.limit, self.trigger, self.stop, self.target, self.trail, self.break_even) if each
-        ]
+    def level_values(self) -> list[Operand]:
+        """Of the levels that it has, in the order in which an order is placed with them."""
+        levels = self.limit, self.trigger, self.stop, self.target, self.trail, self.break_even
+        return [level.value for level in levels if level]
 
 
 @dataclass(slots=True)

@@ -20,6 +20,8 @@ template <class T> struct Matrix {
     __device__ T& operator()(Int i, Int j) const { return data[i * stride + j]; }
 };
 
+template <class T> DEVICE T* zeroed(T* record) { *record = T{}; return record; }
+
 // The first argument wins a tie, and any comparison with a missing value. CUDA's own would drop the missing one.
 template <class T> DEVICE T python_min(T a, T b) { return b < a ? b : a; }
 template <class T> DEVICE T python_max(T a, T b) { return b > a ? b : a; }

@@ -2,23 +2,25 @@
 
 It takes a small part of Python, in which C and Numba agree bit for bit, and refuses the rest: a variable keeps one
 type, signed and unsigned integers never mix, and an index counts from 0. Types are named as in `prelude.cuh`.
-The function `_name` becomes `py_name`.
+The function `_name` becomes `py_name`. A NamedTuple becomes a struct, and a `Struct` a pointer to one. C works out
+operands in any order, so a call that changes a `Struct` must not share a statement with a use of what it changes.
 """
 
 import ast
 import builtins
 import inspect
 import math
+import re
 import textwrap
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from types import FunctionType
-from typing import Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from features.arrays import Floats
-from features.jit import count_bits, lowest_bit
+from features.jit import Struct, copy, count_bits, lowest_bit
 
 INT, WORD, FLOAT, BOOL, VOID = "Int", "Word", "double", "bool", "void"
 _ANNOTATIONS = {int: INT, float: FLOAT, bool: BOOL, type(None): VOID, Floats: f"Vector<{FLOAT}>"}
@@ -59,6 +61,8 @@ class Translator:
         """Translates a function for arguments of these types, by default the annotated ones. Returns its type."""
         hints = get_type_hints(function)
         result = self.type_of(hints.pop("return"))
+        if result.endswith("*"):  # it might be one that the function made, and that ends with it
+            raise TranslationError(f"{function.__name__} returns a Struct. Let it fill one that it is given.")
         key = function, tuple(map(self.type_of, hints.values()) if types is None else types)
         if key not in self._results:
             self._parts.append(_Function(self, function, key[1], result).source())
@@ -68,13 +72,50 @@ class Translator:
     def type_of(self, annotation: Any) -> str:
         if annotation in _ANNOTATIONS:
             return _ANNOTATIONS[annotation]
-        if not hasattr(annotation, "_fields"):
+        if get_origin(annotation) is Annotated:  # an array of a Struct
+            return f"Vector<{self.type_of(get_args(annotation)[1]).removesuffix('*')}>"
+        if not (_is_struct(annotation) or hasattr(annotation, "_fields")):
             raise TranslationError(f"The type {annotation} has no counterpart in CUDA C.")
         name: str = annotation.__name__
-        if name not in self.structs:
-            fields = self.structs[name] = {key: self.type_of(hint) for key, hint in get_type_hints(annotation).items()}
-            self._parts.append(f"struct {name} {{ {' '.join(f'{kind} {key};' for key, kind in fields.items())} }};\n")
-        return name
+        kind = f"{name}*" if _is_struct(annotation) else name
+        if kind not in self.structs:
+            fields = self.structs[kind] = {key: self.type_of(hint) for key, hint in _fields(annotation).items()}
+            members = " ".join(f"{each.removesuffix('*')} {key};" for key, each in fields.items())
+            self._parts.append(f"struct {name} {{ {members} }};\n")
+        return kind
+
+    def spell_out(self, name: str, record: type) -> dict[str, str]:
+        """A NamedTuple for a kernel's template: `name_parameters` take its `launch_arguments`, and `name` rebuilds it.
+
+        An array of a Struct is passed as words, with a row for each item.
+        """
+        parameters, fields = [], []
+        for field, kind in self.structs[self.type_of(record)].items():
+            item, variable = kind.removeprefix("Vector<").removesuffix(">"), f"{name}_{field}"
+            if item == kind:
+                parameters.append(f"{kind} {variable}")
+                fields.append(variable)
+            else:
+                parameters += f"{FLOAT if item == FLOAT else WORD}* {variable}", f"{INT} {variable}_length"
+                fields.append(f"{{({item}*){variable}, {variable}_length}}")
+        return {f"{name}_parameters": ", ".join(parameters), name: f"{{{', '.join(fields)}}}"}
+
+
+def launch_arguments(record: tuple[Any, ...]) -> list[Any]:
+    """For the parameters of `Translator.spell_out`, from a NamedTuple whose arrays are on the card."""
+    arguments = []
+    for hint, value in zip(_fields(type(record)).values(), record, strict=True):
+        arguments += [hint(value)] if hint in (int, float) else [value, value.shape[0]]
+    return arguments
+
+
+@cache
+def _fields(record: type) -> dict[str, Any]:
+    return inspect.get_annotations(record)
+
+
+def _is_struct(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Struct)
 
 
 class _Function:
@@ -85,13 +126,14 @@ class _Function:
         self._body = tree.body[1:] if ast.get_docstring(tree) else tree.body
         self._parameters = list(inspect.signature(function).parameters)
         self._types = dict(zip(self._parameters, types, strict=True))
+        self._storage: list[str] = []  # declares each Struct that the function makes
 
     def source(self) -> str:
         body = self._block(self._body)
         declared = [f"{kind} v_{name}" for name, kind in self._types.items()]
         count = len(self._parameters)
         head = f"DEVICE {self._result} {_c_name(self._function)}({', '.join(declared[:count])}) {{"
-        return "\n".join([head, *(f"    {each}{{}};" for each in declared[count:]), *body, "}\n"])
+        return "\n".join([head, *(f"    {each}{{}};" for each in declared[count:] + self._storage), *body, "}\n"])
 
     def _refuse(self, node: ast.AST, why: str = "this construct is not supported") -> TranslationError:
         line = self._function.__code__.co_firstlineno + getattr(node, "lineno", 1) - 1
@@ -132,13 +174,18 @@ class _Function:
     def _assign(self, target: ast.expr, value: _Value) -> str:
         if isinstance(target, ast.Name):
             self._types.setdefault(target.id, value.type)
-        elif not isinstance(target, ast.Subscript):
+        elif value.type.endswith("*"):
+            raise self._refuse(target, "a Struct is copied with `copy`")
+        elif not (isinstance(target, ast.Subscript) or self._is_in_struct(target)):
             raise self._refuse(target)
         place = self._value(target)
         widens = isinstance(target, ast.Subscript) and (place.type, value.type) == (FLOAT, INT)
         if place.type != value.type and not widens:
             raise self._refuse(target, f"it holds {place.type}, but is given {value.type}")
         return f"{place.code} = {value.code};"
+
+    def _is_in_struct(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Attribute) and self._value(node.value).type.endswith("*")
 
     def _several(self, node: ast.expr, count: int) -> list[_Value]:
         match node:
@@ -169,8 +216,8 @@ class _Function:
                 return self._literal(node, constant)
             case ast.Name(id=name) if name in self._types:
                 return _Value(f"v_{name}", self._types[name])
-            case ast.Attribute(value=ast.Name(id=name), attr=field) if self._types.get(name) in self._owner.structs:
-                return _Value(f"v_{name}.{field}", self._owner.structs[self._types[name]][field])
+            case ast.Attribute(value=record, attr=field) if re.split(r"\W", ast.unparse(record))[0] in self._types:
+                return self._field(node, self._value(record), field)
             case ast.Name() | ast.Attribute():
                 return self._literal(node, self._global(node))
             case ast.Subscript(value=array, slice=index):
@@ -192,7 +239,18 @@ class _Function:
                 return self._choice(node, self._value(body), self._value(orelse))
             case ast.Call(func=callee, args=args, keywords=[]):
                 return self._call(node, self._global(callee), [self._value(arg) for arg in args])
+            case ast.Call(func=callee, args=[], keywords=keywords):
+                record, given = self._global(callee), {each.arg: each.value for each in keywords}
+                if set(given) == set(getattr(record, "_fields", ())):
+                    return self._call(node, record, [self._value(given[field]) for field in record._fields])
         raise self._refuse(node)
+
+    def _field(self, node: ast.expr, record: _Value, field: str) -> _Value:
+        kind = self._owner.structs.get(record.type, {}).get(field)
+        if kind is None:
+            raise self._refuse(node, f"{record.type} has no such field")
+        code = f"{record.code}{'->' if record.type.endswith('*') else '.'}{field}"
+        return _Value(f"(&{code})" if kind.endswith("*") else code, kind)
 
     def _global(self, node: ast.expr) -> Any:
         """The object that a name such as STOP or np.inf stands for."""
@@ -217,7 +275,8 @@ class _Function:
         codes = [self._typed(index, INT) for index in indices]
         if {"Vector": 1, "Matrix": 2}.get(kind) != len(indices) or any(code.startswith("(-") for code in codes):
             raise self._refuse(node, "an array takes one index for each dimension, counted from 0")
-        return _Value(f"{array.code}({', '.join(codes)})", item)
+        code = f"{array.code}({', '.join(codes)})"
+        return _Value(f"(&{code})", f"{item}*") if f"{item}*" in self._owner.structs else _Value(code, item)
 
     def _common_type(self, node: ast.AST, a: _Value, b: _Value) -> str:
         types = {a.type, b.type}
@@ -246,6 +305,12 @@ class _Function:
             return _Value(f"python_{callee.__name__}({codes})", types[0])
         if callee is len and len(args) == 1 and types[0].startswith(("Vector", "Matrix")):
             return _Value(f"{codes}.length", INT)
+        if callee is copy and len(args) == 2 and types[0] == types[1] and types[0].endswith("*"):
+            return _Value(f"*{args[0].code} = *{args[1].code}", VOID)
+        if _is_struct(callee) and not args:
+            name = f"s{len(self._storage)}"
+            self._storage.append(f"{callee.__name__} {name}")
+            return _Value(f"zeroed(&{name})", self._owner.type_of(callee))
         if hasattr(callee, "_fields") and types == list(self._owner.structs[self._owner.type_of(callee)].values()):
             return _Value(f"{callee.__name__}{{{codes}}}", callee.__name__)
         if isinstance(callee, FunctionType):

@@ -66,7 +66,7 @@ def test_kernels_compile_without_fusing_float32_or_spills(name, card_type):
 
 
 def test_those_faults_would_be_seen():
-    narrowed = trade_source().replace("double v_entry_fee", "float v_entry_fee")
+    narrowed = trade_source().replace("double entry_fee", "float entry_fee")
     assert faults_in(narrowed, ("-arch=sm_75", "--maxrregcount=24"))[:3] == ["fused", "float32", "spills"]
 
 

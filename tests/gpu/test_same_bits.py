@@ -12,9 +12,10 @@ from backtest import Backtest, Costs, Engine, InputError, Int, Level, Rules, Sid
 from backtest.data import demo_bars
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.execution.engine import dispatcher_of
-from backtest.simulation.parity import SAMPLE_CANDIDATES, order_job, sample_job
+from backtest.simulation.parity import SAMPLE_CANDIDATES, order_job, same_records, sample_job
+from backtest.simulation.records import REASONS, TALLY_FIELDS
 from backtest.simulation.simulator import Simulator
-from backtest.simulation.trade_loop import AMBIGUOUS, ENTERED_INSIDE, REASON, REASONS, REFUSED
+from backtest.simulation.trades import trades_of
 from backtest.strategy.loading import builtin_names
 from features.gpu.cards import list_cards
 from features.gpu.parity import every_operator, same_bits
@@ -47,8 +48,7 @@ def assert_all_agree(engines, test, candidates):
 def assert_same_records(engines, job, params):
     expected = Simulator(job).record(params)
     for engine in engines:
-        for found, wanted in zip(dispatcher_of(engine).record(job, params), expected, strict=True):
-            assert same_bits(found, wanted)
+        assert same_records(dispatcher_of(engine).record(job, params), expected)
     return expected
 
 
@@ -104,15 +104,17 @@ def test_shapes_that_depend_on_the_parameters_and_candidates_that_are_left_out(e
 def test_one_backtest_in_full_with_every_reason_to_exit(engines):
     records = [assert_same_records(engines, sample_job(1_301), params) for params in SAMPLE_CANDIDATES[::2]]
     records += [assert_same_records(engines, order_job(1_301), params) for params in SAMPLE_CANDIDATES[::4]]
-    assert set(records[-1].fills[:, ENTERED_INSIDE]) == {0, 1}
+    assert set(trades_of(records[-1].fills).entries["is_inside"]) == {0, 1}
     levered = strategy_of(lambda kit, bars: Rules(long=Side(True, leverage=5)))
     records.append(assert_same_records(engines, Backtest(levered, candles([10, (10, 10, 7, 10), 10]))._job, {}))
     always = strategy_of(lambda kit, bars: Rules(short=Side(True)))
     never = strategy_of(lambda kit, bars: Rules(long=Side(False, stop=Level.distance(1.0))))
     for strategy, prices in [(always, [10, 10, 25, 9]), (always, [10, 9]), (never, [10, 9])]:
         records.append(assert_same_records(engines, Backtest(strategy, candles(prices))._job, {}))
-    assert {REASONS[int(each)] for record in records for each in record.fills[:, REASON]} == set(REASONS)
-    assert all(sum(record.tally[count] for record in records) > 0 for count in (AMBIGUOUS, REFUSED))
+    assert {REASONS[int(each)] for record in records for each in record.fills["reason"]} == set(REASONS)
+    assert all(
+        sum(record.tally[TALLY_FIELDS.index(count)] for record in records) > 0 for count in ("ambiguous", "refused")
+    )
 
 
 @pytest.mark.parametrize("count", [1, 2, 15, 17, 63, 65, 255, 257, 1_025, 2_051])

@@ -6,7 +6,7 @@ import pytest
 
 from backtest import Backtest, Level, Rules, Side
 from backtest.simulation.simulator import Simulator
-from backtest.simulation.trade_loop import ENTERED_INSIDE
+from backtest.simulation.trades import trades_of
 from tests.simulation.scenarios import BRACKET, STOP, TARGET, TRAIL, Case, check_scenario, read_bars, rules_of
 from tests.support.bars import candles
 from tests.support.strategies import strategy_of
@@ -158,4 +158,4 @@ def test_the_other_side_replaces_a_waiting_order():
 def test_the_log_tells_which_entries_were_inside_their_bars():
     strategy = strategy_of(lambda kit, b: Rules(long=Side(True, limit=Level.price(98), max_hold=1)))
     job = Backtest(strategy, candles([100, (100, 100, 97, 99), 97, (98, 99, 97, 99)]))._job
-    assert Simulator(job).record({}).fills[:, ENTERED_INSIDE].tolist() == [1, 0, 1]
+    assert trades_of(Simulator(job).record({}).fills).entries["is_inside"].tolist() == [1, 0, 1]

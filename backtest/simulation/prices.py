@@ -1,0 +1,47 @@
+"""Compares prices, and works out those of levels and fills. Rule numbers are those of docs/trading-rules.md."""
+
+import numpy as np
+
+from backtest.simulation.records import DISTANCE, FRACTION, PRICE, RISK, Candle, MarketData
+from features.jit import step
+
+
+@step
+def above(price: float, other: float) -> bool:
+    """This and `at_or_above` make every comparison of two prices. Both are false if a price is missing."""
+    return price > other
+
+
+@step
+def at_or_above(price: float, other: float) -> bool:
+    return price >= other
+
+
+@step
+def candle_at(market: MarketData, bar: int, sign: float) -> Candle:
+    return Candle(
+        open=sign * market.open[bar],
+        worst=market.low[bar] if sign > 0.0 else -market.high[bar],
+        best=market.high[bar] if sign > 0.0 else -market.low[bar],
+        close=sign * market.close[bar],
+    )
+
+
+@step
+def level_price(kind: int, value: float, origin: float, direction: float, risk: float) -> float:
+    """The price of a level that lies above the origin (direction 1) or below it (-1)."""
+    if kind == PRICE:
+        return value
+    if kind == DISTANCE:
+        return origin + direction * value
+    if kind == FRACTION:
+        return origin * (1.0 + direction * value)
+    if kind == RISK:
+        return origin + direction * (value * risk)
+    return direction * np.inf
+
+
+@step
+def slipped(market: MarketData, price: float, direction: float) -> float:
+    """Rule 7: the fill of a buy (direction 1) or a sale (-1). It is the worse one at a negative price too."""
+    return price * (1.0 + (direction if price >= 0.0 else -direction) * market.slippage)
