@@ -22,7 +22,13 @@ from features.jit import copy, step
 
 
 @step
-def fill_price(order: Order, candle: Candle) -> float:
+def can_fill(order: Order, candle: Candle) -> bool:
+    """Rule 10: an order that is reached, but would fill at zero or less, is dropped."""
+    return order.side.sign * _fill_price(order, candle) > 0.0
+
+
+@step
+def _fill_price(order: Order, candle: Candle) -> float:
     """Rule 10, for an order that is reached: a bar that opens beyond it fills it at that open. In the mirror."""
     return order.price if _fills_inside(order, candle) else candle.open
 
@@ -39,7 +45,7 @@ def open_position(market: MarketData, order: Order, position: Position, cash: fl
     """Rules 10, 11 and 13: fills an order that is reached on its bar. `cash` is what backs the position."""
     side = order.side
     candle = candle_at(market, order.bar, side.sign)
-    price = fill_price(order, candle)
+    price = _fill_price(order, candle)
     quantity = min(order.quantity, largest_quantity(market, side, price, order.equity))
 
     fill = Fill()
@@ -82,7 +88,7 @@ def _is_ambiguous(position: Position, candle: Candle) -> bool:
 
 
 @step
-def is_due_at_open(reason: int) -> bool:
+def _is_due_at_open(reason: int) -> bool:
     """Rules 2, 15 and 16: such an exit leaves its own bar whole."""
     return reason == SIGNAL or reason == TIME  # `in` cannot be translated
 
@@ -93,7 +99,7 @@ def close_position(market: MarketData, position: Position, order: ExitOrder, tal
     sign = position.side.sign
     fill = Fill()
     fill.bar = order.bar
-    fill.is_inside = not is_due_at_open(order.reason)
+    fill.is_inside = not _is_due_at_open(order.reason)
     fill.reason = order.reason
     fill.position = 0.0
     _execute(market, fill, -sign, position.quantity, sign * order.price)
@@ -111,6 +117,13 @@ def close_position(market: MarketData, position: Position, order: ExitOrder, tal
     tally.fees += position.entry_fee + fill.costs
     tally.bars_held += fill.bar - position.entry_bar
     return pnl
+
+
+@step
+def first_signal_after(position: Position, order: ExitOrder) -> int:
+    """Rules 2 and 15: the first bar whose signal counts after this exit. An entry may share a due exit's open."""
+    bar = order.bar - 1 if _is_due_at_open(order.reason) else order.bar
+    return bar + position.side.cooldown
 
 
 @step

@@ -67,7 +67,7 @@ class _Reader:
         position, cooldown, ruined_at = None, 0, None
         if len(trial.fills):
             entry, exit_ = trial.fills[-2:]
-            settings = self._signals.sides[0, int(entry["quantity"] < 0)]
+            settings = self._signals.sides[0, int(np.signbit(entry["quantity"]))]
             if exit_["bar"] == self._next:
                 position = self._position(trial, settings)
             elif trial.equity == 0:
@@ -84,23 +84,26 @@ class _Reader:
         added[TIME] = job.columns[TIME][-1] + job.timeframe / 1000
         columns = {name: np.append(values, added.get(name, np.nan)) for name, values in job.columns.items()}
         log = log_for(self._signals, job.bars + 1)
-        count = count_fills(Simulator(replace(job, columns=columns)).trade(self._signals, log)[0])
-        count -= 2 * int(np.count_nonzero((log.fills["reason"] == ENTRY) & (log.fills["bar"] == self._next)))
+        fills = log.fills[: count_fills(Simulator(replace(job, columns=columns)).trade(self._signals, log)[0])]
+        entered_late = np.flatnonzero((fills["reason"] == ENTRY) & (fills["bar"] == self._next))
+        count = min(entered_late, default=len(fills))
         order = log.order[0] if log.order["bar"][0] == self._next else None
-        return _Trial(log.fills[:count], log.levels[:count], order, float(log.equity[-2]))
+        return _Trial(fills[:count], log.levels[:count], order, float(log.equity[-2]))
 
     def _position(self, trial: _Trial, settings: np.void) -> Facts:
         (entry, exit_), (placed, levels) = trial.fills[-2:], trial.levels[-2:]
-        prices = {role: _finite(settings["sign"] * levels[role]) for role in levels.dtype.names}
-        max_hold = int(settings["max_hold"])
+        sign, max_hold, has_moved = settings["sign"], int(settings["max_hold"]), levels["stop"] != placed["stop"]
         return {
             "side": _name(settings),
             "entry_time": self._time(entry["bar"]),
             "entry_price": float(entry["price"]),
             "size": abs(float(entry["quantity"])) * abs(self._close) / trial.equity,
             "exit": None if exit_["is_inside"] else REASONS[exit_["reason"]],
-            **prices,
-            "break_even": prices["break_even"] if levels["stop"] == placed["stop"] else None,
+            "stop": _finite(sign * levels["stop"]),
+            "target": _finite(sign * levels["target"]),
+            "trail": _finite(sign * levels["trail"]),
+            "break_even": None if has_moved else _finite(sign * levels["break_even"]),
+            "ruin": _finite(sign * levels["ruin"]),
             "bars_left": int(entry["bar"]) + max_hold - self._next if max_hold else None,
         }
 

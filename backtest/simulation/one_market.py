@@ -7,7 +7,7 @@ the Python that `features.gpu.translate` takes.
 import numpy as np
 
 from backtest.simulation.account import add_return, book, close_account, mark, open_account
-from backtest.simulation.fills import close_position, fill_price, is_due_at_open, open_position
+from backtest.simulation.fills import can_fill, close_position, first_signal_after, open_position
 from backtest.simulation.holding import (
     equity_at,
     exit_at_level,
@@ -88,15 +88,13 @@ def trade(
         if not is_filled:
             continue
 
-        if account.bar < bar - 1:
+        if account.bar < bar - 1:  # the flat bars since the last exit
             mark(account, bar - 1, account.cash, log)
         open_position(market, order, position, account.cash, tally, log)
         leave = _hold(market, bits, position, account, tally, log)
         pnl = close_position(market, position, leave, tally, log)
         book(account, pnl, leave.reason)
-
-        bar = leave.bar - 1 if is_due_at_open(leave.reason) else leave.bar  # rule 2: an entry may follow at that open
-        bar += side.cooldown  # rule 15
+        bar = first_signal_after(position, leave)
     close_account(account, market.last, tally, log)
 
 
@@ -106,7 +104,7 @@ def _wait(market: MarketData, bits: Bits, order: Order) -> bool:
     while True:
         candle = candle_at(market, order.bar, order.side.sign)
         if is_reached(order, candle):
-            return order.side.sign * fill_price(order, candle) > 0.0
+            return can_fill(order, candle)
         if order.bar == market.last or lapses(bits, order):
             return False
         order.bar += 1

@@ -8,7 +8,7 @@ from features.jit import step
 
 @step
 def above(price: float, other: float) -> bool:
-    """This and `at_or_above` make every comparison of two prices. Both are false if a price is missing."""
+    """This and `at_or_above` decide every touch of a level or an order. Both are false if a price is missing."""
     return price > other
 
 
