@@ -34,7 +34,7 @@ from features.jit import count_bits, floats_at, helper, ints_at, kernel, words_a
 
 Bits = NDArray[np.uint64]
 
-SEGMENT = 4 * TILE
+SEGMENT = 16 * TILE  # long enough to repay setting up each candidate, short enough for its rows to stay in the cache
 SAMPLE = 64  # bars, a word's worth
 PLAN_SHARERS = 4  # neighbouring candidates, since a sample's scattered bars are slow to fetch
 # A candidate's plan has these for each term, in the order in which they are run.

@@ -66,9 +66,9 @@ def window_at(line: Any, rows: Any, length: int, target: int, picked: Any, count
 
 
 @helper
-def _stretch(line: Any, rows: Any, length: int, bar: int) -> tuple[int, float, int, int, int, int, int]:
+def _stretch(line: Any, rows: Any, length: int, block: int, bar: int) -> tuple[int, float, int, int, int, int, int]:
     """How many bars from this one on share its anchor and table rows; the anchor's value; and where to read for it."""
-    table, second, block = line[3], line[4], _block(length)
+    table, second = line[3], line[4]
     oldest, anchor = bar - length + 1, bar & -block
     beyond_near = anchor - oldest - block + 1
     back = 2 if beyond_near > 0 else 1
@@ -86,12 +86,12 @@ def _stretch(line: Any, rows: Any, length: int, bar: int) -> tuple[int, float, i
 @helper
 def window_from(line: Any, rows: Any, length: int, target: int, first: int, count: int) -> None:
     """`window_at` for consecutive bars, a stretch at a time so that the loops vectorize."""
-    op, size = line[0], float(length)
+    op, size, block = line[0], float(length), _block(length)
     bar = min(max(first, length - 1), first + count)
     for i in range(bar - first):
         floats_at(target)[i] = np.nan
     while bar < first + count:
-        stretch, origin, values, behind, ahead, behind2, ahead2 = _stretch(line, rows, length, bar)
+        stretch, origin, values, behind, ahead, behind2, ahead2 = _stretch(line, rows, length, block, bar)
         stretch, out, x = min(stretch, first + count - bar), floats_at(target + 8 * (bar - first)), floats_at(values)
         a, b, a2, b2 = floats_at(behind), floats_at(ahead), floats_at(behind2), floats_at(ahead2)
         if op == SMA:
@@ -122,15 +122,16 @@ def zscore_less(line: Any, rows: Any, length: int, level: float, target: int, fi
     Returns False if a value is missing, or so near to the level that rounding could decide.
     """
     size, square, margin = float(length), level * abs(level), level * level * 1e-12 + 1e-100
-    bar, doubts = first, int(first < length - 1)
-    while bar < first + count and not doubts:
-        stretch, origin, values, behind, ahead, behind2, ahead2 = _stretch(line, rows, length, bar)
+    block = _block(length)
+    bar, undecided = first, int(first < length - 1)
+    while bar < first + count and not undecided:
+        stretch, origin, values, behind, ahead, behind2, ahead2 = _stretch(line, rows, length, block, bar)
         stretch, out, x = min(stretch, first + count - bar), floats_at(target + 8 * (bar - first)), floats_at(values)
         a, b, a2, b2 = floats_at(behind), floats_at(ahead), floats_at(behind2), floats_at(ahead2)
         for i in range(stretch):
             total = a[i] + b[i]
             top, variance = size * (x[i] - origin) - total, size * (a2[i] + b2[i]) - total * total
             out[i] = difference = top * abs(top) - square * variance
-            doubts += not ((abs(difference) > margin * variance) & (variance > 1e-150))
+            undecided += not ((abs(difference) > margin * variance) & (variance > 1e-150))
         bar += stretch
-    return not doubts
+    return not undecided

@@ -9,6 +9,7 @@ import pytest
 import features as f
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
+from features.cpu.conditions import SEGMENT
 
 BARS = 2_100  # four whole tiles, which take the short cut, and part of a fifth
 NOISE = np.random.RandomState(0).standard_normal(BARS)
@@ -48,3 +49,14 @@ def test_a_borrowed_register_is_not_read_by_another_condition():
     ((_, selection),) = evaluator.select([[(each,) for each in conditions]])
     found = np.unpackbits(selection.bits[0].view(np.uint8), axis=1, count=BARS, bitorder="little")
     np.testing.assert_array_equal(found, evaluator.compute(conditions).T == 1)
+
+
+@pytest.mark.parametrize("start", [0, 70, SEGMENT + 1])
+def test_conditions_are_marked_across_segments(start):
+    close, volume = np.random.RandomState(start).random_sample((2, 2 * SEGMENT + 77))
+    bars, levels = f.Bars(["close", "volume"], None), [0.01, 0.3, 0.6, 0.99, 0.5]
+    queries = [[((bars.volume < level) & (f.highest(bars.close, 3) > 0.8), bars.close)] for level in levels]
+    is_high = (pd.Series(close).rolling(3).max() > 0.8).to_numpy() & (np.arange(len(close)) >= start)
+    ((members, selection),) = Evaluator(CpuBackend({"close": close, "volume": volume})).select(queries, start)
+    expected = [close[is_high & (volume < levels[member])] for member in members]
+    np.testing.assert_array_equal(selection.values, np.concatenate(expected))
