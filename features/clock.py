@@ -6,13 +6,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from features.arrays import Floats, Ints
 from features.errors import InputError, near_matches
 from features.python_ops import PythonOp
 
-_Floats = NDArray[np.float64]
-_Ints = NDArray[np.int64]
 HOUR = 3_600 * 10**6
 DAY = 24 * HOUR
 _MONDAY = 4 * DAY  # the first of 1970
@@ -27,17 +25,17 @@ def zone_of(name: str) -> ZoneInfo:
         raise InputError(f"Unknown time zone {name!r}.{hint} Name one such as 'UTC' or 'America/New_York'.") from None
 
 
-def time_column(index: pd.DatetimeIndex) -> _Floats:
+def time_column(index: pd.DatetimeIndex) -> Floats:
     return index.to_numpy("M8[us]").view(np.int64).astype(np.float64)
 
 
-def last_known(values: _Floats, firsts: _Ints) -> _Floats:
+def last_known(values: Floats, firsts: Ints) -> Floats:
     """The last value that is not NaN in each group, where the groups start at `firsts`. NaN if there is none."""
     known = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), firsts)
     return np.where(known < 0, np.nan, values[known])
 
 
-def _wall(times: _Floats, zone: ZoneInfo) -> _Ints:
+def _wall(times: Floats, zone: ZoneInfo) -> Ints:
     """What a clock in that zone shows."""
     moments = pd.DatetimeIndex(times.astype(np.int64).view("M8[us]"), tz="UTC")
     return moments.tz_convert(zone).tz_localize(None).to_numpy("M8[us]").view(np.int64)
@@ -48,7 +46,7 @@ def clock_op(unit: int, offset: int, cycle: int | None, tz: str) -> PythonOp:
     """Counts whole units on the clock since 1970, plus `offset`, starting again after each `cycle` of them."""
     zone = zone_of(tz)
 
-    def count(times: _Floats) -> _Floats:
+    def count(times: Floats) -> Floats:
         units = _wall(times, zone) // unit + offset
         return (units % cycle if cycle else units).astype(np.float64)
 
@@ -62,7 +60,7 @@ class Periods(NamedTuple):
     step: int
     tz: str
 
-    def groups(self, times: _Floats) -> tuple[_Ints, _Floats]:
+    def groups(self, times: Floats) -> tuple[Ints, Floats]:
         """The first bar of each longer bar; and for each bar, the last longer one that has closed with it."""
         origin, zone = _MONDAY if self.length % (7 * DAY) == 0 else 0, zone_of(self.tz)
         opens_in, closes_in = (
@@ -84,12 +82,12 @@ def latest_op(periods: Periods) -> PythonOp:
 def joining_op(periods: Periods, how: str) -> PythonOp:
     """`how` is "first", "high", "low", "volume", or anything else for the last value that is known."""
 
-    def join(times: _Floats, values: _Floats) -> _Floats:
+    def join(times: Floats, values: Floats) -> Floats:
         firsts = periods.groups(times)[0]
         if how == "first":
             return values[firsts]
         if fold := {"high": np.maximum, "low": np.minimum, "volume": np.add}.get(how):
-            joined: _Floats = fold.reduceat(values, firsts)
+            joined: Floats = fold.reduceat(values, firsts)
             return joined
         return last_known(values, firsts)
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-_Function = Callable[..., NDArray[np.float64]]
+from features.arrays import Floats
+
+_Function = Callable[..., Floats]
 
 
 class PythonOp(str):

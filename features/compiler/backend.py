@@ -23,6 +23,11 @@ class Selection(NamedTuple):
     """For each selected bar in turn, the value of each of the query's series."""
 
 
+def starts_of(sizes: Ints) -> Ints:
+    """`Selection.starts`, from how many values each candidate's queries have."""
+    return np.ascontiguousarray(sizes.cumsum().reshape(sizes.shape) - sizes)
+
+
 class Backend(Protocol[Answers]):
     """Keeps rows of one float64 a bar, known by their addresses, and runs programs on them.
 

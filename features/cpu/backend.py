@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from features.arrays import Floats, Ints
-from features.compiler.backend import Selection
+from features.compiler.backend import Selection, starts_of
 from features.compiler.programs import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
 from features.cpu import conditions, scans, smoothing
 from features.cpu.bytecode import assemble
@@ -95,7 +95,7 @@ class CpuBackend:
         valued = [(index, query.values) for index, query in enumerate(program.queries) if query.values]
         for index, formulas in valued:
             sizes[:, index] = np.bitwise_count(bits[:, index]).sum(axis=1, dtype=np.int64) * len(formulas)
-        starts = sizes.cumsum().reshape(sizes.shape) - sizes
+        starts = starts_of(sizes)
         values = np.empty(sizes.sum())
         for index, formulas in valued:
             strips = bits[0, index].ctypes.data + bits.strides[0] * np.arange(len(bits))

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from features.arrays import Floats, Ints
+from features.compiler.backend import starts_of
 from features.compiler.programs import LOOKBACKS, RECURRENCES, TABLE_KINDS, Program, Stored
 from features.gpu.codegen import LINE, Generated, fill_source, scan_source, select_source
 from features.gpu.runtime import BLOCK, DeviceArray, Gpu
-from features.gpu.selection import DeviceSelection, starts_of
+from features.gpu.selection import DeviceSelection
 
 MAX_CANDIDATES = 4096
 _MAX_ROWS = 2**15  # on short series, the bookkeeping of more would cost more than it saves

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.arrays import Floats, Ints
-from features.compiler.backend import Selection
+from features.compiler.backend import Selection, starts_of
 from features.gpu.runtime import DeviceArray, Gpu
 
 
@@ -71,10 +71,6 @@ class DeviceSelection:
     @property
     def _distinct(self) -> list[int]:
         return [query for query, first in enumerate(self.same_as) if first == query]
-
-
-def starts_of(sizes: Ints) -> Ints:
-    return np.ascontiguousarray(sizes.cumsum().reshape(sizes.shape) - sizes)
 
 
 def _values_of(sizes: Ints, candidates: slice) -> slice:

@@ -1,4 +1,7 @@
-"""Indicators. Windows include the current bar, and values and warm-up are TA-Lib's where it has them."""
+"""The operators, and the indicators that others are built from.
+
+Windows include the current bar, and values and warm-up are TA-Lib's where it has them.
+"""
 
 from features.clock import DAY, HOUR, clock_op
 from features.durations import WindowLike, to_bars
@@ -37,10 +40,8 @@ def wilder(x: Series, window: WindowLike) -> Series:
 
 def co_movement(a: Series, b: Series, bars: int) -> Series:
     """The covariance of two series on the same bars, times the square of the window's length."""
-    size = float(bars)
-    return size * Series("comoment", (a, size, b), a.timeline) - _rolling("offsets", a, bars) * _rolling(
-        "offsets", b, bars
-    )
+    products = Series("comoment", (a, float(bars), b), a.timeline)
+    return float(bars) * products - _rolling("offsets", a, bars) * _rolling("offsets", b, bars)
 
 
 def clock(bars: Bars, op: PythonOp) -> Series:

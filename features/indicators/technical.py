@@ -87,7 +87,7 @@ def stochastic(bars: Bars, window: WindowLike = 14, smooth: WindowLike = 3, sign
 def dmi(bars: Bars, window: WindowLike = 14) -> Directions:
     """Wilder's +DI and -DI."""
     rise, fall = as_bars(bars).high - bars.high.shift(), bars.low.shift() - bars.low
-    length, position = to_bars(window, timeline_of(bars).timeframe), timeline_of(bars).position()
+    length, position = to_bars(window, rise.timeline.timeframe), rise.timeline.position()
 
     def average(x: Series) -> Series:  # TA-Lib's first average counts the first bar, which has no movement, as 0
         return f.wilder(f.where(position > 0.0, x, 0.0), length)
@@ -108,7 +108,7 @@ def cci(bars: Bars, window: WindowLike = 20) -> Series:
     """The commodity channel index."""
     typical, length = _typical(bars), to_bars(window, timeline_of(bars).timeframe)
     mean = f.sma(typical, length)
-    return (typical - mean) / (0.015 * Series("deviation", (typical, mean, float(length)), timeline_of(bars)))
+    return (typical - mean) / (0.015 * Series("deviation", (typical, mean, float(length)), mean.timeline))
 
 
 def mfi(bars: Bars, window: WindowLike = 14) -> Series:
@@ -124,31 +124,29 @@ def obv(bars: Bars) -> Series:
     """On-balance volume. Its level depends on where the data starts, so use its changes."""
     change, first = as_bars(bars).close - bars.close.shift(), timeline_of(bars).position() == 0.0
     signed = f.where(first | (change > 0.0), bars.volume, f.where(change < 0.0, -bars.volume, 0.0))
-    return Series("accumulate", (first, signed), timeline_of(bars))
+    return _recurrence("accumulate", first, signed)
 
 
 def vwap(bars: Bars, *, tz: str = "UTC") -> Series:
     """The day's average of (high + low + close) / 3 so far, weighted by volume. A day starts at midnight in `tz`."""
     value, day = _typical(bars) * bars.volume, f.clock(bars, clock_op(DAY, 0, None, tz))
-    starts, weight = (
-        (timeline_of(bars).position() == 0.0) | (day != day.shift()),
-        f.where(value == value, bars.volume, 0.0),
-    )
-    return Series("accumulate", (starts, value), timeline_of(bars)) / Series(
-        "accumulate", (starts, weight), timeline_of(bars)
-    )
+    starts = (timeline_of(bars).position() == 0.0) | (day != day.shift())
+    weight = f.where(value == value, bars.volume, 0.0)
+    return _recurrence("accumulate", starts, value) / _recurrence("accumulate", starts, weight)
 
 
 def supertrend(bars: Bars, window: WindowLike = 10, width: float = 3.0) -> Supertrend:
     """A stop `width` times the `atr` from the bar's middle. It only tightens, and flips on a close beyond it."""
     upper, _, lower = _bands((as_bars(bars).high + bars.low) * 0.5, f.atr(bars, window) * width)
     before = bars.close.shift()
-    lower, upper = (
-        Series("ratchet", (lower, before), timeline_of(bars)),
-        -Series("ratchet", (-upper, -before), timeline_of(bars)),
-    )
-    up = Series("latch", (bars.close > upper, bars.close < lower), timeline_of(bars), True)
+    lower, upper = _recurrence("ratchet", lower, before), -_recurrence("ratchet", -upper, -before)
+    up = _recurrence("latch", bars.close > upper, bars.close < lower, condition=True)
     return Supertrend(f.where(up, lower, upper), up)
+
+
+def _recurrence(op: str, a: Series, b: Series, *, condition: bool = False) -> Series:
+    """`features.cpu.scans.next_state` says what each does."""
+    return Series(op, (a, b), a.timeline, condition)
 
 
 def _bands(middle: Series, distance: Series) -> Bands:
