@@ -60,22 +60,22 @@ def diagnose(*, benchmark: bool = False) -> Diagnosis:
         found.install = troubleshooting.install_command()
     try:
         found.cupy, found.cuda_runtime = runtime.versions()
-        surveyed = try_each_card()
+        listed = try_each_card()
     except DeviceError as error:
         found.problem = str(error)
         return found
-    found.cards = [each for each in surveyed if isinstance(each, runtime.Card)]
+    found.cards = [each for each in listed if isinstance(each, runtime.Card)]
     if not found.cards:
-        found.problem = " ".join(dict.fromkeys(map(str, surveyed))) or "CUDA finds no card."
+        found.problem = " ".join(dict.fromkeys(map(str, listed))) or "CUDA finds no card."
         return found
     # The workers go first: a card that is reserved for one process would refuse them once this one had opened it.
-    found.checks = [_check_worker(index, each) for index, each in enumerate(surveyed)]
+    found.checks = [_check_worker(index, each) for index, each in enumerate(listed)]
     sound = [str(index) for index, check in enumerate(found.checks) if check.passed]
     found.checks += [_run(name, check) for name, check in _IN_THIS_PROCESS.items()]
     if benchmark and all(check.passed for check in found.checks):
         found.checks.append(_run("benchmark", lambda: _benchmark(found.timings)))
     found.problem = next((f"The check '{c.name}' failed. {c.detail}" for c in found.checks if not c.passed), None)
-    if 0 < len(sound) < len(surveyed):
+    if 0 < len(sound) < len(listed):
         found.problem = f"{found.problem} To use only the cards that work: --gpus {','.join(sound)}"
     return found
 
