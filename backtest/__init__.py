@@ -5,8 +5,7 @@ from backtest.data import load_bars
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
 from backtest.market.costs import Costs
-from backtest.runs.optimization import optimize
-from backtest.runs.walking import walk_forward
+from backtest.runs.optimizing import optimize, walk_forward
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
 from backtest.strategy.parameters import Choice, Float, Int, Window

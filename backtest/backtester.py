@@ -1,39 +1,34 @@
-"""A strategy on a span of bars, ready to be run with any parameters."""
+"""A strategy on the span of one or more markets, ready to be run with any parameters."""
 
-import copy
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from backtest.data import Moment, check_bars, find_span
+from backtest.data import Moment, check_bars
 from backtest.errors import InputError, finite_number
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.market.costs import Costs
+from backtest.market.data_source import FRAME_LABEL, DataSource
+from backtest.market.market import Market, Span, years_of
+from backtest.market.markets import Markets, on_clock
+from backtest.simulation.combined import combine, mean_curve
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import METRICS, compute_metrics
 from backtest.simulation.result import Result, result_of
-from backtest.simulation.simulator import Record, Simulator
+from backtest.simulation.simulator import Simulator
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of, rules_for
 from backtest.strategy.loading import StrategyLike, as_strategy
+from backtest.strategy.parameters import Parameter
 from features.arrays import Floats
-from features.clock import time_column
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
-from features.durations import commonest_gap
-from features.series import TIME, Bars
+from features.series import Bars
 
-YEAR = pd.Timedelta(days=365.25)
 DEFAULT_CASH = 10_000
 
-
-def checked_cash(cash: float) -> float:
-    if finite_number(cash, "cash") <= 0:
-        raise InputError(f"cash must be above zero, not {cash!r}.")
-    return float(cash)
+_T = TypeVar("_T")
 
 
 class Backtest:
@@ -53,98 +48,155 @@ class Backtest:
         if not (costs is None or isinstance(costs, Costs)):
             raise InputError(f"costs must be Costs(fee_bps=..., slippage_bps=...), not {costs!r}.")
         cash = checked_cash(cash)
-        checked = check_bars(bars)
-        times = pd.DatetimeIndex(checked.index)
-        first, last = find_span(times, start, end)
-        timeframe = commonest_gap(times[: last + 1].to_numpy("M8[ns]").view(np.int64))
-        assert timeframe is not None  # a span has two bars
-        self._adopt(strategy_class, checked, (first, last), timeframe, costs or Costs(), cash)
+        market = Market.of(FRAME_LABEL, DataSource(), check_bars(bars), costs or Costs(), start=start, end=end)
+        self._tester = Backtester(strategy_class, Markets.of([market]), cash)
 
     def run(self, params: Mapping[str, object] | None = None) -> Result:
         """One backtest in full. Parameters that are left out take their defaults."""
-        complete = self._complete({} if params is None else params)
-        return self._result(complete, Simulator(self._job).record(complete))
+        return self._tester.run({} if params is None else params)
 
     def run_many(self, candidates: Iterable[Mapping[str, object]], *, engine: Engine | None = None) -> pd.DataFrame:
         """A row for each candidate, in order, and a column for each metric. Without an engine it runs in this process.
 
         The row of a candidate whose `require` is false is all NaN.
         """
-        complete = [self._complete(params) for params in candidates]
-        return pd.DataFrame(self._measure(complete, engine or Engine(workers=1)), columns=list(METRICS))
+        (metrics,) = self._tester.measure(list(map(self._tester.complete, candidates)), engine or Engine(workers=1))
+        return pd.DataFrame(metrics, columns=list(METRICS))
 
-    @classmethod
-    def _of_checked(
-        cls,
-        strategy: type[Strategy],
-        bars: pd.DataFrame,
-        span: tuple[int, int],
-        timeframe: int,
-        costs: Costs,
-        cash: float,
-    ) -> Self:
-        """For bars that a Backtest held before: they are taken exactly as they are."""
-        test = cls.__new__(cls)
-        test._adopt(strategy, bars, span, timeframe, costs, cash)
-        return test
 
-    def _adopt(
-        self,
-        strategy: type[Strategy],
-        bars: pd.DataFrame,
-        span: tuple[int, int],
-        timeframe: int,
-        costs: Costs,
-        cash: float,
-    ) -> None:
-        first, last = span
-        columns = {str(name): values.to_numpy()[: last + 1].copy() for name, values in bars.items()}
-        self._bars, self._times = bars, pd.DatetimeIndex(bars.index)[: last + 1]
-        columns[TIME] = time_column(self._times)
-        self._job = Job(strategy, columns, first, timeframe, costs, cash)
-        self._parameters = parameters_of(strategy)
-        self._defaults = default_params(self._parameters, timeframe)
+@dataclass(eq=False)
+class Backtester:
+    """What stands behind a Backtest, or several. It is never changed: `replace` makes another."""
+
+    strategy: type[Strategy]
+    markets: Markets
+    cash: float
+    combined: bool = False
+    """Whether its results are those of an equal-weight portfolio, which name each market. Several markets' must be."""
+    surcharge: float = 1.0
+    """As in a Job."""
+    jobs: list[Job] = field(init=False)
+    """One for each market."""
+    parameters: dict[str, Parameter[object]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        def job(at: int) -> Job:
+            market = self.markets.members[at]
+            settings = market.first, market.timeframe, market.costs, self.cash, self.surcharge
+            return Job(self.strategy, market.columns, *settings)
+
+        self.jobs, self.parameters = self._on_each(job), parameters_of(self.strategy)
+        self._defaults = default_params(self.parameters, self.timeframe)
 
     @property
-    def _years(self) -> float:
-        return (self._times[-1] - self._times[self._job.first]) / YEAR
+    def timeframe(self) -> int:
+        return self.markets.members[0].timeframe
 
-    def _complete(self, params: Mapping[str, object]) -> Params:
-        return self._defaults | check_params(self._parameters, params, self._job.timeframe)
+    def between(self, span: Span) -> Self:
+        """The same on another span. It holds no later bar."""
+        return replace(self, markets=self.markets.between(span))
 
-    def _run_on(self, engine: Engine, params: Mapping[str, object]) -> Result:
-        complete = self._complete(params)
-        return self._result(complete, dispatcher_of(engine).record(self._job, complete))
+    def alone(self, market: Market) -> Self:
+        """On one of its markets, with all the cash."""
+        return replace(self, markets=Markets([market], market.times, market.first), combined=False)
 
-    def _result(self, params: Params, record: Record) -> Result:
-        return result_of(self._job, params, record, self._times, self._years)
+    def complete(self, params: Mapping[str, object]) -> Params:
+        """Checked, and with defaults for those that are left out."""
+        return self._defaults | check_params(self.parameters, params, self.timeframe)
 
-    def _plots(self, params: Mapping[str, object], until: pd.Timestamp | None = None) -> pd.DataFrame:
-        """The series that the strategy plots, a column each, from the very first bar to `until` or the span's last."""
-        job, complete = self._job, self._complete(params)
-        times = self._times if until is None else self._times[self._times <= until]
-        columns = {name: values[: len(times)] for name, values in job.columns.items()}
-        plot = rules_for(job.strategy, complete, Bars(columns, job.timeframe), job.timeframe).plot
+    def measure(self, candidates: Sequence[Params], engine: Engine) -> list[Floats]:
+        """[candidate, metric] on each market, for parameters that are complete."""
+        if not isinstance(engine, Engine):
+            raise InputError(f"engine must be an Engine, as in Engine(workers=2), not {engine!r}.")
+
+        def measure(at: int) -> Floats:
+            job, years = self.jobs[at], years_of(self.markets.members[at].span_times)
+            return compute_metrics(dispatcher_of(engine).tally(job, candidates), job, years)
+
+        return self._on_each(measure)
+
+    def run(self, params: Mapping[str, object], engine: Engine | None = None) -> Result:
+        complete = self.complete(params)
+
+        def run(at: int) -> Result:
+            job, market = self.jobs[at], self.markets.members[at]
+            record = dispatcher_of(engine).record(job, complete) if engine else Simulator(job).record(complete)
+            return result_of(job, complete, record, market.times, years_of(market.span_times))
+
+        return self.join(self._on_each(run))
+
+    def join(self, results: Sequence[Result | None]) -> Result:
+        """One result from each market's. None stands for a market that was ruined earlier; not all may be."""
+        present = {market.name: each for market, each in zip(self.markets, results, strict=True) if each}
+        return combine(present, len(results)) if self.combined else next(iter(present.values()))
+
+    def curves(self, candidates: Iterable[Params]) -> Iterator[Floats]:
+        """The equity that `run` would give for each, without the rest."""
+        places = [on_clock(market.span_times, self.markets.span_times) for market in self.markets]
+        simulators = list(map(Simulator, self.jobs))
+        for params in candidates:
+            curves = []
+            for simulator in simulators:
+                curves.append(simulator.record(params).equity)
+                if len(simulators) > 1:  # or the caches of all markets would be in memory at once
+                    simulator.close()
+            yield mean_curve(zip(curves, places, strict=True), len(places))
+
+    def plots(self, market: Market, params: Params, until: pd.Timestamp) -> pd.DataFrame:
+        """The series that the strategy plots on one of the markets, a column each, from its very first bar."""
+        times = market.times[market.times <= until]
+        columns = {name: values[: len(times)] for name, values in market.columns.items()}
+        plot = rules_for(self.strategy, params, Bars(columns, self.timeframe), self.timeframe).plot
         values = Evaluator(CpuBackend(columns)).compute(list(plot.values())) if plot else None
         return pd.DataFrame(values, index=times, columns=list(map(str, plot)))
 
-    def _measure(self, candidates: Sequence[Params], engine: Engine) -> Floats:
-        """[candidate, metric] for parameters that are complete and checked."""
-        if not isinstance(engine, Engine):
-            raise InputError(f"engine must be an Engine, as in Engine(workers=2), not {engine!r}.")
-        return compute_metrics(dispatcher_of(engine).tally(self._job, candidates), self._job, self._years)
+    def _on_each(self, work: Callable[[int], _T]) -> list[_T]:
+        done = []
+        for at, market in enumerate(self.markets):
+            try:
+                done.append(work(at))
+            except InputError as error:
+                if self.combined:  # it may lack a column that the others have
+                    error.add_note(f"This was on the market {market.name}.")
+                raise
+        return done
 
-    def _between(self, first: int, last: int) -> Self:
-        """The same test on another span of its bars, by position. It holds no bar after `last`."""
-        other = copy.copy(self)
-        other._bars, other._times = self._bars.iloc[: last + 1], self._times[: last + 1]
-        columns = {name: values[: last + 1] for name, values in self._job.columns.items()}
-        other._job = replace(self._job, columns=columns, first=first)
-        return other
 
-    def _bars_digest(self) -> str:
-        digest = hashlib.sha256(self._times.to_numpy("M8[ns]").tobytes())
-        for name, values in self._job.columns.items():
-            digest.update(name.encode())
-            digest.update(values.data)
-        return digest.hexdigest()
+def checked_cash(cash: float) -> float:
+    if finite_number(cash, "cash") <= 0:
+        raise InputError(f"cash must be above zero, not {cash!r}.")
+    return float(cash)
+
+
+def same_strategy(one: type, other: type) -> bool:
+    """A file that is loaded twice gives two classes, but their module's name is a digest of its path and text."""
+    from_file = one.__module__.startswith("evoback_strategy_")
+    return one is other or (from_file and (one.__module__, one.__qualname__) == (other.__module__, other.__qualname__))
+
+
+def backtester_of(given: Backtest | Mapping[str, Backtest]) -> Backtester:
+    if isinstance(given, Backtest):
+        return given._tester  # noqa: SLF001 - the one way in
+    wanted = 'The first argument must be a Backtest(strategy, bars), or several by name as in {"ADA": one, "BTC": two}'
+    if not isinstance(given, Mapping):
+        raise InputError(f"{wanted}, not {type(given).__name__}.")
+    if not given:
+        raise InputError(f"{wanted}, but it is empty.")
+    for name, test in given.items():
+        if not (isinstance(name, str) and name and isinstance(test, Backtest)):
+            raise InputError(f"{wanted}, but it has a {type(test).__name__} under {name!r}.")
+    testers = {name: backtester_of(test) for name, test in given.items()}
+    (first, ours), *others = testers.items()
+    for name, theirs in others:
+        if not same_strategy(ours.strategy, theirs.strategy):
+            raise InputError(
+                f"{first} and {name} have different strategies ({ours.strategy.__name__} and "
+                f"{theirs.strategy.__name__}). One set of parameters needs one strategy: give both the same class."
+            )
+        if theirs.cash != ours.cash:
+            raise InputError(
+                f"{first} starts with {ours.cash:,g} and {name} with {theirs.cash:,g}. "
+                "The portfolio shares one sum equally, so give every market the same cash."
+            )
+    markets = [replace(market, name=name) for name, tester in testers.items() for market in tester.markets]
+    return Backtester(ours.strategy, Markets.of(markets), ours.cash, combined=True)

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import pandas as pd
 
@@ -38,7 +39,7 @@ def evolution_step_multicore(
         engine = _shared_engine(n_workers)
     elif n_workers not in (None, engine.workers):
         raise InputError(f"n_workers is {n_workers}, but the engine has {engine.workers}. Give only one of the two.")
-    evolution = population._step(data, scoring, engine)
+    evolution = population._state.step(data, scoring, engine)  # noqa: SLF001
     if verbose:
         print(f"Generation {population.generation} | {engine} | {_standing(evolution)}", flush=True)
     return population
@@ -50,9 +51,9 @@ def _shared_engine(workers: int | None) -> Engine:
     return Engine(workers=workers)
 
 
-def _standing(evolution: Evolution) -> str:
+def _standing(evolution: Evolution[Any]) -> str:
     scoring, best = evolution.scoring, evolution.history[-1]["best"]
-    if not evolution.best.qualified:
-        return f"{evolution.evaluations:,} evaluated, none with {scoring.limits}"
+    if not evolution.leader.qualified.all():
+        return f"{evolution.evaluations:,} evaluated, none with {scoring.constraints}"
     value = f"{scoring.natural(best):.4g}" if math.isfinite(best) else "undefined"
     return f"{evolution.evaluations:,} evaluated, best {scoring.names[0]} {value}"

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from backtest import Backtest
+from backtest.backtester import backtester_of
+from backtest.runs import plotted
 from backtest.strategy.base import Params
 from benchmarks.baseline import Baseline
 from benchmarks.workloads import Indicators, Reversion
@@ -26,7 +28,8 @@ def check_trades(test: Backtest, baseline: Baseline, params: Params, row: Floats
     signals = baseline.workload.signals(indicators, params)
     if isinstance(signals, Reversion):
         tied = np.abs(indicators.sma(int(str(params["window"]))) / market.close - 1) < _TIE
-        signals.leave[tied] = (market.close > test._plots(params)["middle"].to_numpy())[tied]
+        middle = plotted(backtester_of(test), test.run(params)).plots["middle"].to_numpy()
+        signals.leave[tied] = (market.close > middle)[tied]
     theirs, expected = baseline.trade(signals)
     trades = test.run(params).trades
     entries, exits = (market.times.get_indexer(pd.Index(trades[name])) for name in ("entry_time", "exit_time"))

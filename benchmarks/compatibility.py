@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from backtest import Backtest, load_bars
+from backtest.backtester import backtester_of
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.strategy.loading import builtin_names
 from benchmarks import compatibility_worker as worker
@@ -58,7 +59,9 @@ def same(trees: Sequence[Tree], title: str, function: Callable[..., Any], cases:
 def same_backtests(trees: Sequence[Tree], file: str, strategies: int) -> bool:
     bars = load_bars(file)
     named = [*builtin_names(), *map(str, sorted(EXAMPLES.glob("*.py")))]
-    written = {name: (file, name, random_candidates(Backtest(name, bars)._job, 24, seed=0)) for name in named}
+    written = {
+        name: (file, name, random_candidates(backtester_of(Backtest(name, bars)).jobs[0], 24, seed=0)) for name in named
+    }
     drawn = {f"seed {seed}": (file, seed) for seed in range(strategies)}
     print("Trades, equity, metrics and refused entries, alone and through run_many")
     return all(

@@ -8,7 +8,9 @@ import numpy as np
 from deap import tools
 
 from backtest import Backtest, Engine
-from backtest.search.genes import Continuous, Grid, Options, SearchSpace
+from backtest.backtester import backtester_of
+from backtest.search.genes import Continuous, Grid, Options
+from backtest.search.numeric import NumericSpace
 from backtest.strategy.base import Params
 
 MIN_TRADES, POPULATION = 30, 100
@@ -18,7 +20,8 @@ _PENALTY = -100.0  # below any Sharpe, and rising with the trades, so that every
 class Problem:
     def __init__(self, test: Backtest, engine: Engine) -> None:
         self._test, self._engine = test, engine
-        self.genome = SearchSpace(test._job.strategy).on(test._job.timeframe)
+        tester = backtester_of(test)
+        self.space = NumericSpace(tester.strategy, tester.timeframe)
 
     def score(self, candidates: Sequence[Params]) -> list[float]:
         table = self._test.run_many(candidates, engine=self._engine)
@@ -26,18 +29,18 @@ class Problem:
         return table["sharpe"].where(trades >= MIN_TRADES).fillna(_PENALTY + trades.clip(upper=MIN_TRADES)).tolist()
 
     def score_genes(self, rows: Sequence[Sequence[float]]) -> list[float]:
-        return self.score([self.genome.params(self.genome.decode(genes)) for genes in rows])
+        return self.score([self.space.params(self.space.key(genes)) for genes in rows])
 
 
 def random_search(problem: Problem, evaluations: int, seed: int) -> float:
-    rows = np.random.default_rng(seed).random((evaluations, len(problem.genome.genes)))
+    rows = np.random.default_rng(seed).random((evaluations, len(problem.space.genes)))
     return max(problem.score_genes(rows.tolist()))
 
 
 def plain_search(problem: Problem, evaluations: int, seed: int) -> float:
     """Tournament of 3, simulated binary crossover, polynomial mutation; the best of parents and children survive."""
     random.seed(seed)
-    length = len(problem.genome.genes)
+    length = len(problem.space.genes)
     children = [[random.random() for _ in range(length)] for _ in range(POPULATION)]
     scored: list[tuple[float, list[float]]] = []
     for _ in range(evaluations // POPULATION):
@@ -59,7 +62,7 @@ def tpe_search(problem: Problem, evaluations: int, seed: int) -> float:
 
     def objective(trial: Any) -> float:
         params: Params = {}
-        for name, gene in problem.genome.genes.items():
+        for name, gene in problem.space.genes.items():
             if isinstance(gene, Options):
                 params[name] = trial.suggest_categorical(name, gene.options)
             elif isinstance(gene, Grid):

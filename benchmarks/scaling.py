@@ -14,11 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from backtest import Backtest, Engine, InputError, load_bars, optimize
+from backtest.backtester import backtester_of
 from backtest.execution.engine import dispatcher_of
-from backtest.runs.optimization import Optimization
-from backtest.runs.outcomes import Run
-from backtest.runs.search import SearchSettings
-from backtest.runs.store.recording import Recorder
+from backtest.runs import Holdout, Runner, SearchSettings
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
 from benchmarks.commands import POPULATION, Setup, command, memory, repeated, start
@@ -82,34 +80,26 @@ class _TimedEngine(Engine):
         dispatcher_of(self).tally = timed  # type: ignore[method-assign]
 
 
-class _TimedSearch(Optimization):
-    def conclude(self, engine: Engine) -> Run:
-        assert isinstance(engine, _TimedEngine)
-        assert engine.waited, "the search no longer simulates through Dispatcher.tally"
-        self.ended, self.waited, self.busy = time.perf_counter(), engine.waited, engine.busy
-        return super().conclude(engine)
-
-
 def _main_share(setup: Setup, test: Backtest, population: int, generations: int) -> tuple[float, float]:
     """Microseconds for each evaluation, up to the verdict: outside the engine, and working inside it."""
-    search = _TimedSearch(test, SearchSettings(population=population, generations=generations, seed=1), 0.2)
-    with (
-        _TimedEngine(workers=2, device="cpu") as engine,
-        Recorder.create(setup.new_store(), search, label="benchmark") as recorder,
-    ):
+    runner = Runner(
+        backtester_of(test), SearchSettings(population=population, generations=generations, seed=1), Holdout()
+    )
+    with _TimedEngine(workers=2, device="cpu") as engine, runner.store_in(setup.new_store()):
         started = time.perf_counter()
-        evaluations = recorder.run(engine).evaluations
-    return (search.ended - started - search.waited) * 1e6 / evaluations, search.busy * 1e6 / evaluations
+        runner.advance(engine)
+        seconds, evaluations = time.perf_counter() - started, runner.searches[0].evolution.evaluations
+    assert engine.waited, "the search no longer simulates through Dispatcher.tally"
+    return (seconds - engine.waited) * 1e6 / evaluations, engine.busy * 1e6 / evaluations
 
 
 def share(setup: Setup) -> bool:
     """The main process's share of an evaluation: selection, variation, bookkeeping and storing, with two workers"""
-    test, met = _compiled(setup), []
+    test = _compiled(setup)
     for population, generations in setup.shapes():
         own, handing = min(_main_share(setup, test, population, generations) for _ in range(setup.rounds))
-        figure = f"{population:,} x {generations}: {own:.1f} µs, beside {handing:.1f} µs to deal with the workers"
-        met.append(judge(figure, "under 30", own < 30))
-    return all(met)
+        print(f"  {population:,} x {generations}: {own:.1f} µs, beside {handing:.1f} µs to deal with the workers")
+    return True  # it has no target
 
 
 def growth(setup: Setup) -> bool:

@@ -13,8 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from backtest import Backtest, Engine, load_bars, optimize
-from backtest.runs.resuming import reopen
-from backtest.runs.store.reading import Store
+from backtest.runs import Store, reopen
 from benchmarks.figures import seconds
 
 MOST_OVERHEAD, MOST_SECONDS_TO_OPEN = 0.15, 2.0

@@ -12,6 +12,7 @@ import talib
 from numpy.typing import NDArray
 
 from backtest import Backtest, load_strategy
+from backtest.backtester import backtester_of
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.strategy.base import Params
 from features.arrays import Floats
@@ -133,7 +134,7 @@ class Workload(NamedTuple):
 
     def draw(self, test: Backtest, count: int, seed: int) -> list[Params]:
         """Random candidates that meet `require`: the engine skips the others, which would flatter it."""
-        allowed = list(filter(self.require, random_candidates(test._job, 2 * count + 16, seed)))
+        allowed = list(filter(self.require, random_candidates(backtester_of(test).jobs[0], 2 * count + 16, seed)))
         if len(allowed) < count:
             sys.exit(f"On these bars too few candidates of {self.strategy} meet its `require`. Use shorter bars.")
         return allowed[:count]

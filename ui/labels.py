@@ -78,13 +78,31 @@ def costs_text(costs: Mapping[str, Any]) -> str:
     return ", ".join(words + [f"borrowing at {100 * borrowing:g}% a year"] * bool(borrowing))
 
 
-def time_text(moment: str) -> str:
-    """An ISO time, which is UTC, to the minute; or to the day at midnight."""
-    return f"{datetime.fromisoformat(moment):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+def flag(name: str) -> str:
+    """The command line's flag for a setting."""
+    return "--" + {"pins": "param", "ranges": "range"}.get(name, name).replace("_", "-")
+
+
+def flag_words(settings: Mapping[str, object]) -> list[str]:
+    """The words of a command line that gives them. None and False need none."""
+    given = {flag(name): value for name, value in settings.items() if value is not None and value is not False}
+    return [word for name, value in given.items() for word in ([name] if value is True else [name, str(value)])]
+
+
+def time_text(moment: str | datetime) -> str:
+    """A time in UTC, to the minute; or to the day at midnight."""
+    return f"{datetime.fromisoformat(moment) if isinstance(moment, str) else moment:%Y-%m-%d %H:%M}".removesuffix(
+        " 00:00"
+    )
 
 
 def span_text(span: Mapping[str, str]) -> str:
     return f"{time_text(span['from'])} to {time_text(span['to'])}"
+
+
+def span_of(times: Any) -> str:
+    """From the first of these to the last."""
+    return f"{time_text(times[0])} to {time_text(times[-1])} UTC"
 
 
 def data_facts(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from backtest.errors import DeviceError
 from backtest.execution.engine import Engine, dispatcher_of
-from backtest.search.genes import SearchSpace
+from backtest.search.numeric import NumericSpace
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
 from features.arrays import Floats
@@ -30,8 +30,8 @@ class Timing:
 
 
 def random_candidates(job: Job, count: int, seed: int) -> list[Params]:
-    space, draw = SearchSpace(job.strategy).on(job.timeframe), random.Random(seed)
-    return [space.params(space.decode([draw.random() for _ in space.genes])) for _ in range(count)]
+    space, draw = NumericSpace(job.strategy, job.timeframe), random.Random(seed)
+    return [space.params(space.key(space.sample(draw))) for _ in range(count)]
 
 
 def time_modes(job: Job, candidates: int) -> list[Timing]:

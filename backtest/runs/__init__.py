@@ -1,1 +1,55 @@
-"""Whole runs: a search, or one for each fold, and then the verdict."""
+"""Whole runs: started from a request, advanced by a runner, and read back from the store. This is what `ui` calls."""
+
+from backtest.backtester import Backtester
+from backtest.market.data_source import DataSource
+from backtest.request import BacktestRequest, Request
+from backtest.runs.exporting import export, safe_csv, winner_record
+from backtest.runs.resuming import reopen, same_metrics, stored_backtester, stored_costs, stored_strategy
+from backtest.runs.runner import Runner
+from backtest.runs.summary import Summary, backtest_summary, plain
+from backtest.search.search import Search, SearchSettings
+from backtest.simulation.combined import buy_and_hold
+from backtest.simulation.metrics import LOWER_IS_BETTER
+from backtest.simulation.next_order import NextOrder, next_order
+from backtest.simulation.warm_up import warm_up
+from backtest.store.database import StoreError
+from backtest.store.reading import Store, StoredRun
+from backtest.store.recording import versions
+from backtest.store.results import PlottedResult, plotted
+from backtest.validation.checks import Evidence
+from backtest.validation.splits import Holdout, WalkForward
+
+__all__ = [
+    "LOWER_IS_BETTER",
+    "BacktestRequest",
+    "Backtester",
+    "DataSource",
+    "Evidence",
+    "Holdout",
+    "NextOrder",
+    "PlottedResult",
+    "Request",
+    "Runner",
+    "Search",
+    "SearchSettings",
+    "Store",
+    "StoreError",
+    "StoredRun",
+    "Summary",
+    "WalkForward",
+    "backtest_summary",
+    "buy_and_hold",
+    "export",
+    "next_order",
+    "plain",
+    "plotted",
+    "reopen",
+    "safe_csv",
+    "same_metrics",
+    "stored_backtester",
+    "stored_costs",
+    "stored_strategy",
+    "versions",
+    "warm_up",
+    "winner_record",
+]

@@ -6,9 +6,9 @@ import re
 import pandas as pd
 
 from backtest.errors import InputError
-from backtest.runs.sources import as_bytes
-from backtest.runs.store.reading import StoredRun
 from backtest.runs.summary import Summary, plain
+from backtest.store.reading import StoredRun
+from backtest.strategy.code import as_bytes
 from features.durations import format_duration
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -43,7 +43,7 @@ def winner_record(run: StoredRun) -> Summary:
     return {
         "run": run.id,
         "strategy": run.strategy.name,
-        "timeframe": format_duration(run.data["timeframe"]),
+        "timeframe": format_duration(run.timeframe),
         "qualified": last["best"]["qualified"],
         "verdict": summary["verdict"],
         "params": winner.params,

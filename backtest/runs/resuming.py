@@ -1,27 +1,23 @@
-"""Takes up a stored run where it stopped, once sure that old and new scores will compare."""
+"""Resumes a stored run where it stopped, once sure that old and new scores will compare."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backtest.backtester import Backtest
+from backtest.backtester import Backtester
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
 from backtest.market.costs import Costs
-from backtest.markets import Markets
-from backtest.runs.optimization import Optimization
-from backtest.runs.search import Search, SearchSettings
-from backtest.runs.session import Session
-from backtest.runs.store.database import Writer
-from backtest.runs.store.locks import lock
-from backtest.runs.store.packets import pack
-from backtest.runs.store.reading import StoredRun
-from backtest.runs.store.recording import Recorder, describe, versions
-from backtest.runs.walking import WalkForward
+from backtest.request import BacktestRequest
+from backtest.runs.runner import Runner
+from backtest.search.evolution import Evolution
+from backtest.simulation.metrics import METRICS
+from backtest.store.reading import StoredRun
+from backtest.store.recording import Recorder, versions
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import StrategyLike, as_strategy, load_strategy
 
@@ -36,70 +32,55 @@ def reopen(
     generations: int | None = None,
     patience: int | None = None,
     time_limit: float | None = None,
-    check: Callable[[Session[Any]], None] | None = None,
-) -> Recorder[Any]:
+    check: Callable[[Runner], None] | None = None,
+) -> Runner:
     """Holds the run, ready for its next step on its stored bars. The limits that are given replace the stored ones,
     though a finished run takes `patience` and `time_limit` only if it then carries on.
 
     This runs the strategy's code: that of `strategy` or else of its own file, either of which must match the stored
-    source, or the stored source itself if the file is gone. `check` may refuse the session before anything is written.
+    source, or the stored source itself if the file is gone. `check` may refuse the runner before anything is written.
     """
-    if run._header["function_objective"]:
+    if run.has_function_objective:
         raise InputError(
             f"Run {run.id} cannot be resumed: its objective was a Python function, which a store does not keep. "
             "Start a new run from the notebook or script that defines it."
         )
-    with ExitStack() as held:
-        writer = held.enter_context(closing(Writer(run.store.path)))
-        held.enter_context(closing(lock(run.store.path, run.id)))
+    with ExitStack() as on_failure:
+        recorder = on_failure.enter_context(closing(Recorder(run.store, run.id)))
         run = run.store.run(run.id)  # its last holder may have changed its limits
         given = {"generations": generations, "patience": patience, "time_limit": time_limit}
         limits = {name: value for name, value in given.items() if value is not None}
-        markets = stored_markets(run, _unchanged_strategy(run, strategy))
-        session = _session(run, markets, run.settings | limits)
-        if check:
-            check(session)
-        _restore(run, session)
-        done = max(search.population.generation for search in session.searches)
+        tester = stored_backtester(run, _unchanged_strategy(run, strategy))
+        runner = _restored(run, tester, limits, check)
+        done = max(search.generation for search in runner.searches)
         if generations is not None and generations < done:
             raise InputError(f"Run {run.id} already has {done:,} generations. Ask for that many or more.")
-        if (patience or time_limit) and all(search.stopped for search in session.searches) and run.summary():
+        if (patience or time_limit) and runner.is_over and run.summary():
             limits = {name: value for name, value in limits.items() if name == "generations"}
-            session = _session(run, markets, run.settings | limits)  # the two would claim an end that they never made
-            _restore(run, session)
+            runner = _restored(run, tester, limits, None)  # the two would claim an end that they never made
         if limits:
-            header = pack(run._header | {"settings": session.describe()})
-            with writer.transaction() as db:
-                db.execute(
-                    "UPDATE runs SET meta_crc = ?, meta = ? WHERE id = ?", (header.meta_crc, header.meta, run.id)
-                )
-        return Recorder(session, run.store.run(run.id), writer, held.pop_all())
+            recorder.save_request(run, replace(run.request, search=runner.request.search))
+        runner.recorder = recorder
+        on_failure.pop_all()
+        return runner
 
 
-def stored_markets(run: StoredRun, strategy: type[Strategy]) -> Markets:
-    """All the run's markets, each as in `stored_backtest`."""
-    several = {name: stored_backtest(run, strategy, name) for name in run.markets}
-    return Markets.of(several or stored_backtest(run, strategy))
-
-
-def stored_backtest(run: StoredRun, strategy: type[Strategy], market: str | None = None) -> Backtest:
-    """The bars, whole span, costs and cash of the run's only market, or of the one that is named."""
-    bars, span = run.bars(market), (run.data if market is None else run.markets[market])["span"]
-    first, last = (int(bars.index.searchsorted(span[end])) for end in ("from", "to"))
-    costs, cash = stored_costs(run, market), run.settings["cash"]
-    return Backtest._of_checked(strategy, bars, (first, last), run.data["timeframe"], costs, cash)
+def stored_backtester(run: StoredRun, strategy: type[Strategy], request: BacktestRequest | None = None) -> Backtester:
+    """On the run's stored bars. `request` may ask for another span, or other costs or cash, than its own."""
+    return (request or run.request.backtest).on_bars(strategy, list(map(run.bars, run.markets)), run.timeframe)
 
 
 def stored_costs(run: StoredRun, market: str | None = None) -> Costs:
-    """Without `market`, those that all the run's markets share."""
-    every = [each["costs"] for each in run.markets.values()]
-    if market is None and any(each != every[0] for each in every):
+    """Those of that market, if the run has it, and otherwise those that all its markets share."""
+    if market in run.markets:
+        return run.markets[market].costs
+    costs, *others = {each.costs for each in run.markets.values()}
+    if others:
         raise InputError(
             f"The markets of run {run.id} have different costs, so it has none for other bars. "
             f"Export its winner with `runs export {run.id} winner.json`, and use `backtest --params winner.json`."
         )
-    stored = run.settings if market is None else run.markets[market]["costs"]
-    return Costs(**{each.name: stored[each.name] for each in fields(Costs) if each.name in stored})
+    return costs
 
 
 def stored_strategy(run: StoredRun) -> tuple[type[Strategy], str]:
@@ -140,35 +121,37 @@ def _unchanged_strategy(run: StoredRun, given: StrategyLike | None) -> type[Stra
     return strategy or stored_strategy(run)[0]
 
 
-def _session(run: StoredRun, markets: Markets, values: dict[str, Any]) -> Session[Any]:
-    settings = SearchSettings(
-        **{each.name: values[each.name] for each in fields(SearchSettings) if each.name in values}
-    )
-    if run.kind == Optimization.kind:
-        return Optimization(markets, settings, values["holdout"])
-    return WalkForward(markets, settings, values["train"], values["test"], values["anchored"])
-
-
-def _restore(run: StoredRun, session: Session[Any]) -> None:
-    now = describe(session)
-    for key, words in (("columns", "parameters"), ("splits", "training spans"), ("metrics", "metrics")):
-        if now[key] != run._header[key]:
-            raise _drifted(run, f"its {words} now come out differently")
-    for fold, search in enumerate(session.searches, 1):
+def _restored(
+    run: StoredRun, tester: Backtester, limits: dict[str, Any], check: Callable[[Runner], None] | None
+) -> Runner:
+    runner = Runner(tester, replace(run.request.search, **limits), run.request.method)
+    if check:
+        check(runner)
+    if runner.searches[0].evolution.space.columns != run.columns:
+        raise _drifted(run, "its parameters now come out differently")
+    if [split.train for split in runner.splits] != run.training_spans:
+        raise _drifted(run, "its training spans now come out differently")
+    for fold, search in enumerate(runner.searches, 1):
         if saved := run.saved_search(fold):
-            search.restore(*saved)
-            if not _replays(search):
+            search.evolution.restore(saved.checkpoint)
+            search.seconds = saved.seconds
+            if not _replays(search.evolution, saved.metrics):
                 raise _drifted(run, "its best candidates no longer give their stored results")
+    return runner
 
 
-def _replays(search: Search) -> bool:
-    """Catches what the source does not show: a library, a file that the strategy reads, or a new trading rule."""
-    evolution = search.population._evolution
-    assert evolution  # it was just restored
-    best = evolution.individuals[:_REPLAYED]
+def _replays(search: Evolution[Any], metrics: list[str]) -> bool:
+    """Catches what the source does not show: a library, a file that the strategy reads, or a new trading rule.
+
+    Only the `metrics` that were stored are compared, since this release may have more.
+    """
+    best, stored = (
+        search.survivors.take(np.arange(search.survivors.size)[:_REPLAYED]),
+        list(map(METRICS.index, metrics)),
+    )
     with Engine(workers=1, device="cpu") as engine:
-        again = search.scoring.assess(search.training.measure([each.params for each in best], engine))[0]
-    return same_metrics(again, evolution.survivors.metrics[:_REPLAYED])
+        again = search.scoring.assess(search.tester.measure(search.params_of(best), engine))[0]
+    return same_metrics(again[:, stored], best.metrics[:, stored])
 
 
 def _drifted(run: StoredRun, how: str) -> InputError:

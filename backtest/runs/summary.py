@@ -4,11 +4,15 @@ import math
 from datetime import datetime
 from typing import Any
 
-from backtest.portfolio import markets_in
-from backtest.runs.outcomes import MarketResults, Run, WalkForwardRun, by_market
-from backtest.search.scoring import Scoring
-from backtest.simulation.metrics import METRICS, metrics_dict
+from backtest.request import Request
+from backtest.runs.results import by_market
+from backtest.search.search import Search
+from backtest.simulation.combined import markets_in
+from backtest.simulation.metrics import metrics_dict
 from backtest.simulation.result import Result
+from backtest.validation.checks import split_evidence
+from backtest.validation.outcome import Fold, Outcome
+from backtest.validation.splits import Holdout
 
 Summary = dict[str, Any]
 
@@ -23,71 +27,56 @@ def plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, datetime) else value
 
 
-def backtest_summary(result: Result, device: str) -> Summary:
-    trades = result.trades.to_dict("records")
+def backtest_summary(result: Result, device: str, latest: int | None = None) -> Summary:
+    """With all the trades, or only so many of the `latest`."""
+    trades = (result.trades if latest is None else result.trades.tail(latest)).to_dict("records")
     summary = {"params": result.params, **_scored(result), "trades": trades, "device": device}
     markets = {name: _scored(each) for name, each in markets_in(result).items()}
     return dict(plain(summary | ({"markets": markets} if markets else {})))
 
 
-def run_summary(run: Run | WalkForwardRun, scoring: Scoring, device: str) -> Summary:
-    if isinstance(run, Run):
-        return optimize_summary(run, scoring, device)
-    return walk_forward_summary(run, scoring, device)
-
-
-def optimize_summary(run: Run, scoring: Scoring, device: str) -> Summary:
-    front = None
-    if run.front is not None:
-        params = run.front.iloc[:, 1 : 1 + len(run.best.params)].set_axis(list(run.best.params), axis=1)
-        rows = zip(params.to_dict("records"), run.front[list(METRICS)].to_numpy(), strict=True)
-        front = [{"params": values, "metrics": metrics_dict(metrics)} for values, metrics in rows]
-    own = {"stopped": run.stopped, "history": run.history, "best": _winner(run.best, run.qualified), "front": front}
-    return _with_common_keys(run, scoring, device, own)
-
-
-def walk_forward_summary(run: WalkForwardRun, scoring: Scoring, device: str) -> Summary:
-    folds = [
-        {
-            "evaluations": fold.evaluations,
-            "best": _winner(fold.best, fold.qualified),
-            "holdout": fold.holdout and _scored(fold.holdout),
-            **_markets(by_market(fold.best, fold.holdout)),
-        }
-        for fold in run._folds
-    ]
-    return _with_common_keys(run, scoring, device, {"folds": folds})
-
-
-def _with_common_keys(run: Run | WalkForwardRun, scoring: Scoring, device: str, own: Summary) -> Summary:
+def run_summary(id: str, request: Request, first: Search, outcome: Outcome, device: str) -> Summary:
+    """`first` is the run's first search."""
+    folds = outcome.folds
     summary = {
-        "run": run.id,
-        "seed": run.seed,
-        "objective": scoring.names,
-        **({"combine": scoring.combine} if run.markets else {}),
-        "evaluations": run.evaluations,
-        **own,
-        "holdout": run.holdout and _scored(run.holdout),
-        **_markets(run.markets),
-        "verdict": run.verdict,
-        "reasons": run.reasons,
-        "evidence": run.evidence,
+        "run": id,
+        "seed": request.search.seed,
+        "objective": request.search.objective,
+        **({"combine": request.search.combine} if request.backtest.combined else {}),
+        "evaluations": sum(fold.evaluations for fold in folds),
+        **(_search(first, folds[0]) if isinstance(request.method, Holdout) else {"folds": list(map(_fold, folds))}),
+        **_tested(folds[-1].best, outcome.holdout),
+        "verdict": outcome.verdict.label,
+        "reasons": outcome.verdict.reasons,
+        "evidence": split_evidence(outcome.evidence)[0],
         "device": device,
     }
     return dict(plain(summary))
 
 
-def _markets(markets: dict[str, MarketResults]) -> Summary:
-    """A run on one market has no such key."""
-    found = {
+def _search(search: Search, fold: Fold) -> Summary:
+    evolution, front = search.evolution, None
+    if len(evolution.scoring.goals) > 1:
+        members = zip(evolution.params_of(evolution.front), evolution.front.metrics, strict=True)
+        front = [{"params": params, "metrics": metrics_dict(metrics)} for params, metrics in members]
+    return {"stopped": search.stopped or "request", "history": evolution.history, "best": _best(fold), "front": front}
+
+
+def _fold(fold: Fold) -> Summary:
+    return {"evaluations": fold.evaluations, "best": _best(fold), **_tested(fold.best, fold.holdout)}
+
+
+def _tested(best: Result, holdout: Result | None) -> Summary:
+    """A run on a lone market has no `markets`."""
+    markets = {
         name: {"best": _scored(each.best), "holdout": each.holdout and _scored(each.holdout)}
-        for name, each in markets.items()
+        for name, each in by_market(best, holdout).items()
     }
-    return {"markets": found} if found else {}
+    return {"holdout": holdout and _scored(holdout), **({"markets": markets} if markets else {})}
 
 
-def _winner(result: Result, qualified: bool) -> Summary:
-    return {"params": result.params, **_scored(result), "qualified": qualified}
+def _best(fold: Fold) -> Summary:
+    return {"params": fold.best.params, **_scored(fold.best), "qualified": fold.qualified}
 
 
 def _scored(result: Result) -> Summary:

@@ -1,1 +1,1 @@
-"""The genetic search: genes, scoring and breeding."""
+"""The genetic search. `evolution` has its step, and `space` says what it needs to know of candidates."""

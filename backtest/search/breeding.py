@@ -1,82 +1,59 @@
-"""Makes new candidates with DEAP's operators, and never one that has been tried."""
+"""Makes a generation's new candidates, and never one that has been tried."""
 
-import random
 from collections.abc import Sequence, Set
-from itertools import islice
-from types import FunctionType
-from typing import NamedTuple
+from random import Random
+from typing import Generic
 
-import numpy as np
-from deap.tools import selection
+from backtest.search.selection import tournament_winners
+from backtest.search.space import Genes, Key, Space
 
-from backtest.search.genes import Genome, Options, Values
-from backtest.search.variation import Variation
-from features.arrays import Floats
-
-_TOURNAMENT = 4
-_NUDGES = 6  # further mutations of a child that was tried before, until a random one takes its place
-
-# DEAP's tournament, with entrants that are drawn beforehand: its own would come from the global `random`.
-_select = FunctionType(selection.selTournament.__code__, vars(selection) | {"selRandom": islice})
+CROSSOVER_RATE = 0.9
+_FURTHER_MUTATIONS = 6  # of a child that was tried before, until a random one takes its place
 
 
-class Brood(NamedTuple):
-    values: list[Values]
-    genes: Floats
-
-
-class Breeder:
+class Breeder(Generic[Genes]):
     """Serves one generation."""
 
-    def __init__(self, genome: Genome, tried: Set[Values], rng: random.Random) -> None:
-        self._genome, self._tried, self._rng = genome, tried, rng
-        self._made: dict[Values, Sequence[float] | Floats] = {}
-        choices = [at for at, gene in enumerate(genome.genes.values()) if isinstance(gene, Options)]
-        self._variation = Variation(len(genome.genes), choices, rng)
+    def __init__(self, space: Space[Genes], tried: Set[Key], rng: Random) -> None:
+        self._space, self._tried, self._rng = space, tried, rng
+        self._made: dict[Key, Genes] = {}
 
-    def founders(self, drawn: Sequence[list[float]], start: Values | None) -> Brood:
-        """The first generation: as many distinct candidates as were drawn, or all that there are."""
-        if start is not None:
-            self._made[start] = self._genome.encode(start)
-        for genes in drawn[len(self._made) :]:
+    def founders(self, drawn: Sequence[Genes], given: dict[Key, Genes]) -> dict[Key, Genes]:
+        """The first generation: as many as were drawn, or all that there are. Those given replace the first."""
+        self._made |= given
+        for genes in drawn[len(given) :]:
             if not self._keep_if_new(genes):
                 self._add_random()
-        return self._brood()
+        return self._made
 
-    def children(self, ranked: Floats, count: int) -> Brood:
-        """`count` new candidates, or all that are left. `ranked` has the parents' genes, the best first."""
-        # A tournament keeps the largest entrant, so the entrants are ranks counted down from 0.
-        parents = count + count % 2
-        entrants = iter(self._rng.choices(range(0, -len(ranked), -1), k=parents * _TOURNAMENT))
-        rows = ranked.take(np.negative(_select(entrants, parents, _TOURNAMENT, "real")), axis=0)
-        self._variation.cross_and_mutate(rows, count)
-        decoded = self._genome.decode_all(rows[:count])
-        if len(distinct := set(decoded)) == count and distinct.isdisjoint(self._tried):
-            return Brood(decoded, rows[:count])
-        for row, values in zip(rows, decoded, strict=False):
-            if values in self._tried or values in self._made:
-                self._add_near(row.tolist())
-            else:
-                self._made[values] = row
-        return self._brood()
+    def children(self, ranked: Sequence[Genes], count: int) -> dict[Key, Genes]:
+        """`count` new candidates, or all that are left. `ranked` are the parents, the best first."""
+        space, rng = self._space, self._rng
+        parents = [ranked[rank] for rank in tournament_winners(len(ranked), count + count % 2, rng)]
+        crossed: list[Genes] = []
+        for pair in zip(parents[::2], parents[1::2], strict=True):
+            crossed += space.cross(*pair, rng) if rng.random() < CROSSOVER_RATE else pair
+        for child in [space.mutate(genes, rng) for genes in crossed[:count]]:
+            self._add_near(child)
+        return self._made
 
-    def _brood(self) -> Brood:
-        genes = np.array(list(self._made.values()), dtype=np.float64)
-        return Brood(list(self._made), genes.reshape(len(self._made), len(self._genome.genes)))
-
-    def _keep_if_new(self, genes: list[float]) -> bool:
-        values = self._genome.decode(genes)
-        if values in self._tried or values in self._made:
+    def _keep_if_new(self, genes: Genes) -> bool:
+        key = self._space.key(genes)
+        if key in self._tried or key in self._made:
             return False
-        self._made[values] = genes
+        self._made[key] = genes
         return True
 
-    def _add_near(self, genes: list[float]) -> None:
-        if not any(self._keep_if_new(self._variation.mutate(genes)) for _ in range(_NUDGES)):
-            self._add_random()
+    def _add_near(self, genes: Genes) -> None:
+        mutations = 0
+        while not self._keep_if_new(genes):
+            if mutations == _FURTHER_MUTATIONS:
+                self._add_random()
+                return
+            genes, mutations = self._space.mutate(genes, self._rng), mutations + 1
 
     def _add_random(self) -> None:
         """Adds an untried point, if there is one. With t taken, 50 (t + 1) draws miss it with a chance below e^-50."""
         taken = len(self._tried) + len(self._made)
-        if taken < self._genome.size:
-            any(self._keep_if_new(self._genome.draw_evenly(self._rng)) for _ in range(50 * (taken + 1)))
+        if taken < self._space.size:
+            any(self._keep_if_new(self._space.sample(self._rng, evenly=True)) for _ in range(50 * (taken + 1)))

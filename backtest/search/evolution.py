@@ -1,61 +1,51 @@
-"""The state of a search on its markets, and its step: breed, simulate, rank, keep the best."""
+"""The state of a search, and its step: breed, simulate, rank, keep the best."""
 
 import math
-import random
 import statistics
-from collections.abc import Sequence
-from typing import Any
-from weakref import WeakValueDictionary
+from collections.abc import Mapping
+from typing import Generic, NamedTuple
 
 import numpy as np
 
+from backtest.backtester import Backtester
 from backtest.execution.engine import Engine
-from backtest.markets import Markets
-from backtest.search import survival
-from backtest.search.breeding import Breeder, Brood
-from backtest.search.cohort import Cohort
-from backtest.search.genes import Genome, Values
-from backtest.search.individual import Individual
+from backtest.search import selection
+from backtest.search.breeding import Breeder
+from backtest.search.random_streams import stream
 from backtest.search.scoring import Scoring
-from backtest.search.trials import Block, Checkpoint, columns_of, from_numbers, join, to_numbers
+from backtest.search.space import Genes, Key, Space
+from backtest.search.trials import Trials, from_values, join, to_values
+from backtest.strategy.base import Params
+from features.arrays import Floats, Ints
 
 
-def generator(seed: int, generation: int) -> random.Random:
-    """Each generation has its own stream, so a search that is picked up again needs no generator's state."""
-    return random.Random(f"{seed}:{generation}")
+class Checkpoint(NamedTuple):
+    """All that is needed to carry on with a search exactly."""
+
+    generations: list[Trials]
+    history: list[dict[str, float]]
+    survivors: Ints
+    """Their numbers, the best first."""
+    coordinates: Floats
+    """The survivors'."""
+    front: Ints
 
 
-def first_genes(seed: int, size: int, length: int) -> list[list[float]]:
-    rng = generator(seed, 0)
-    return [[rng.random() for _ in range(length)] for _ in range(size)]
-
-
-class Evolution:
-    def __init__(self, markets: Markets, genome: Genome, scoring: Scoring, size: int, seed: int) -> None:
-        self.markets, self.genome, self.scoring, self.size, self.seed = markets, genome, scoring, size, seed
-        self.columns = columns_of(genome)
-        self.survivors = self.front = self._unscored(Brood([], np.empty((0, len(genome.genes)))))
-        self.blocks: list[Block] = []
+class Evolution(Generic[Genes]):
+    def __init__(self, tester: Backtester, space: Space[Genes], scoring: Scoring, size: int, seed: int) -> None:
+        self.tester, self.space, self.scoring, self.size, self.seed = tester, space, scoring, size, seed
+        self.survivors = self.front = self._unscored([])
+        self.genes: list[Genes] = []
+        """The survivors'."""
+        self.generations: list[Trials] = []
         self.history: list[dict[str, float]] = []
-        self._tried: set[Values] = set()
-        self._shown = WeakValueDictionary[int, Individual]()  # a trial stays one object while a caller holds it
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_shown"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _shown=WeakValueDictionary())
+        self._tried: set[Key] = set()
 
     @property
-    def individuals(self) -> list[Individual]:
-        """The survivors, best first."""
-        return self._individuals(self.survivors)
-
-    @property
-    def best(self) -> Individual:
-        """The winner so far, or else the nearest miss."""
-        cohort, row = (self.front, survival.compromise(self.front)) if self.front.size else (self.survivors, 0)
-        return self._individuals(cohort.take(np.array([row])))[0]
+    def leader(self) -> Trials:
+        """The one that would win now, or else the best of those that fail the constraints."""
+        among, row = (self.front, selection.compromise(self.front)) if self.front.size else (self.survivors, 0)
+        return among.take(np.array([row]))
 
     @property
     def evaluations(self) -> int:
@@ -63,72 +53,66 @@ class Evolution:
 
     @property
     def exhausted(self) -> bool:
-        return len(self._tried) >= self.genome.size
+        return len(self._tried) >= self.space.size
 
     @property
     def stale_generations(self) -> int:
-        """How many have passed since the front, or the nearest miss, last gained a member."""
-        newest = int(self.front.trials.max() if self.front.size else self.survivors.trials[0])
-        rows_after, stale = len(self._tried) - 1 - newest, 0
-        while rows_after >= len(self.blocks[-1 - stale].misses):
-            rows_after -= len(self.blocks[-1 - stale].misses)
-            stale += 1
-        return stale
+        """How many have passed since the front, or the leader if there is none, last gained a member."""
+        newest = self.front.numbers.max() if self.front.size else self.survivors.numbers[0]
+        return next(stale for stale, each in enumerate(reversed(self.generations)) if newest in each.numbers)
 
-    def unscored(self) -> Cohort:
-        """Those that the next step will score."""
-        return self._unscored(self._breed(None))
+    def params_of(self, trials: Trials) -> list[Params]:
+        return list(map(self.space.params, from_values(self.space.columns, trials.values)))
 
-    def step(self, engine: Engine, start: Values | None = None) -> None:
-        """One generation. If it fails or is interrupted while simulating, nothing has changed."""
-        values, genes = self._breed(start)
-        measured = self.markets.measure(list(map(self.genome.params, values)), engine)
-        block = Block(to_numbers(self.columns, values), *self.scoring.assess(measured))
-        newcomers = Cohort(*block, len(self._tried) + np.arange(len(values)), genes)
-        everyone, leaders = self.survivors.joined(newcomers), self.front.joined(newcomers)
-        survivors = everyone.take(survival.rank(everyone)[: self.size])
-        front = leaders.take(survival.pareto_front(leaders))
+    def founders(self) -> Trials:
+        """Those that the first step will score."""
+        return self._unscored(list(self._breed({})))
 
-        self.survivors, self.front = survivors, front
-        self._tried.update(values)
-        self.blocks.append(block)
-        self.history.append(self._history_entry(int(np.isfinite(block.misses).sum())))
+    def step(self, engine: Engine, given: Mapping[Key, Genes] | None = None) -> None:
+        """One generation; the first begins with those `given`. If it fails while simulating, nothing has changed."""
+        children = self._breed(dict(given or {}))
+        keys, genes = list(children), [*self.genes, *children.values()]
+        assessed = self.scoring.assess(self.tester.measure(list(map(self.space.params, keys)), engine))
+        newcomers = Trials(len(self._tried) + np.arange(len(keys)), to_values(self.space.columns, keys), *assessed)
+        everyone, leaders = join([self.survivors, newcomers]), join([self.front, newcomers])
+        coordinates = self.space.coordinates(genes)
+        kept, front = selection.rank(everyone, coordinates)[: self.size], selection.pareto_front(leaders)
+        self.survivors, self.front = everyone.take(kept), leaders.take(front)
+        self.genes = [genes[row] for row in kept.tolist()]
+        self._tried.update(keys)
+        self.generations.append(newcomers)
+        self.history.append(self._history_entry(int(newcomers.simulated.sum()), coordinates[kept]))
 
-    def restore(self, blocks: Sequence[Block], history: Sequence[dict[str, float]], last: Checkpoint) -> None:
-        """Takes up a search from all its blocks and history, and its last checkpoint."""
-        every = join(blocks)
-        self.survivors = Cohort._make([*(each[last.survivors] for each in every), last.survivors, last.genes])
-        no_genes = np.full((len(last.front), len(self.genome.genes)), np.nan)  # only survivors breed
-        self.front = Cohort._make([*(each[last.front] for each in every), last.front, no_genes])
-        self._tried, self.blocks = set(from_numbers(self.columns, every.values)), list(blocks)
-        self.history = list(history)
+    def restore(self, saved: Checkpoint) -> None:
+        every = join(saved.generations)
+        keys = from_values(self.space.columns, every.values)
+        self.survivors, self.front = every.take(saved.survivors), every.take(saved.front)
+        points = zip(saved.survivors.tolist(), saved.coordinates, strict=True)
+        self.genes = [self.space.restore(keys[number], point) for number, point in points]
+        self.generations, self.history, self._tried = list(saved.generations), list(saved.history), set(keys)
 
-    def _breed(self, start: Values | None) -> Brood:
-        breeder = Breeder(self.genome, self._tried, generator(self.seed, len(self.history) + 1))
+    def _breed(self, given: dict[Key, Genes]) -> dict[Key, Genes]:
+        breeder = Breeder(self.space, self._tried, stream(self.seed, len(self.history) + 1))
         if self.history:
-            return breeder.children(self.survivors.genes, self.size)
-        return breeder.founders(first_genes(self.seed, self.size, len(self.genome.genes)), start)
+            return breeder.children(self.genes, self.size)
+        return breeder.founders(first_draw(self.space, self.size, self.seed), given)
 
-    def _unscored(self, brood: Brood) -> Cohort:
-        return Cohort.unscored(to_numbers(self.columns, brood.values), brood.genes, len(self.scoring.goals))
+    def _unscored(self, keys: list[Key]) -> Trials:
+        return Trials.unscored(to_values(self.space.columns, keys), len(self.scoring.goals))
 
-    def _individuals(self, cohort: Cohort) -> list[Individual]:
-        values, fitness, found = from_numbers(self.columns, cohort.values), cohort.block.fitness.tolist(), []
-        for row, trial in enumerate(cohort.trials.tolist()):
-            if (individual := self._shown.get(trial)) is None:
-                metrics, miss = cohort.metrics[row].copy(), float(cohort.misses[row])
-                individual = self._shown[trial] = Individual(self.genome, values[row], metrics, miss, fitness[row])
-            found.append(individual)
-        return found
-
-    def _history_entry(self, simulated: int) -> dict[str, float]:
+    def _history_entry(self, simulated: int, coordinates: Floats) -> dict[str, float]:
         survivors = self.survivors
-        fitness, spread = survivors.scores[survivors.block.competes, 0].tolist(), survivors.genes.std(axis=0)
+        fitness, spread = survivors.scores[survivors.competes, 0].tolist(), coordinates.std(axis=0)
         return {
             "generation": len(self.history) + 1,
             "evaluations": self.evaluations + simulated,
             "best": float(self.front.scores[0, 0]) if self.front.size else -math.inf,
             "median": statistics.median(fitness) if fitness else -math.inf,
-            "qualified": int(np.count_nonzero(survivors.misses == 0)),
+            "qualified": int(np.count_nonzero(survivors.qualified)),
             "diversity": float(spread.mean()) * math.sqrt(12) if len(spread) else 0.0,  # 1 for genes drawn at random
         }
+
+
+def first_draw(space: Space[Genes], size: int, seed: int) -> list[Genes]:
+    rng = stream(seed, 0)
+    return [space.sample(rng) for _ in range(size)]

@@ -1,22 +1,14 @@
 """Maps parameters to genes. Every gene is a number from 0 to 1, so one pair of bounded operators serves all kinds."""
 
 import math
-import random
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Protocol
 
-import numpy as np
-
-from backtest.errors import InputError, unknown
-from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of
-from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window, check_value, with_bounds
-from features.arrays import Floats
+from backtest.errors import InputError
+from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window
 from features.durations import SECOND, format_duration, parse_duration, to_bars
-
-Values = tuple[Value, ...]
 
 
 class Gene(Protocol):
@@ -76,7 +68,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Options:
-    options: Values
+    options: tuple[Value, ...]
 
     @property
     def count(self) -> int:
@@ -89,117 +81,7 @@ class Options:
         return (self.options.index(value) + 0.5) / len(self.options)
 
 
-class Genome:
-    """The parameters that vary, on bars of one timeframe, and the values of those that do not."""
-
-    def __init__(self, genes: Mapping[str, Gene]) -> None:
-        self.all_genes = dict(genes)
-        self._template = {name: gene.decode(0.0) for name, gene in genes.items()}
-        self.genes = {name: gene for name, gene in genes.items() if gene.count > 1}
-        self.size = math.prod(float(gene.count) for gene in self.genes.values())
-        self._decoders = [gene.decode for gene in self.genes.values()]
-
-    def decode(self, genes: Sequence[float]) -> Values:
-        return tuple([decode(gene) for decode, gene in zip(self._decoders, genes, strict=True)])
-
-    def decode_all(self, rows: Floats) -> list[Values]:
-        """`decode` for each row, far faster."""
-        columns = [_decode_column(gene, column) for gene, column in zip(self.genes.values(), rows.T, strict=True)]
-        return list(zip(*columns, strict=True)) if columns else [()] * len(rows)
-
-    def encode(self, values: Values) -> list[float]:
-        return [gene.encode(value) for gene, value in zip(self.genes.values(), values, strict=True)]
-
-    def draw_evenly(self, rng: random.Random) -> list[float]:
-        """Random genes that make every value of a grid equally likely, even on a log scale."""
-        return [
-            gene.encode(gene.low + rng.randrange(gene.count) * gene.step) if isinstance(gene, Grid) else rng.random()
-            for gene in self.genes.values()
-        ]
-
-    def params(self, values: Values) -> Params:
-        params = self._template.copy()
-        params.update(zip(self.genes, values, strict=True))
-        return params
-
-
-def _decode_column(gene: Gene, column: Floats) -> list[Any]:
-    """Powers and rounding are left to Python, whose results do not depend on the processor."""
-    found: list[Any]
-    if isinstance(gene, Continuous) and not gene.log:
-        found = (gene.low + (gene.high - gene.low) * column).clip(gene.low, gene.high).tolist()
-    elif isinstance(gene, Grid) and not (gene.log or gene.decimals) and gene.count < 2**53:
-        found = (gene.low + np.minimum((column * gene.count).astype(np.int64), gene.count - 1) * gene.step).tolist()
-    else:
-        found = list(map(gene.decode, column.tolist()))
-    return found
-
-
-class SearchSpace:
-    """A strategy's parameters, some of them pinned to a value or given another range."""
-
-    def __init__(
-        self,
-        strategy: type[Strategy],
-        pins: Mapping[str, object] | None = None,
-        ranges: Mapping[str, tuple[object, object]] | None = None,
-    ) -> None:
-        self.strategy = strategy
-        self.parameters = parameters_of(strategy)
-        self.pins = check_params(self.parameters, pins or {}, None)
-        if not isinstance(ranges, Mapping | None):
-            raise InputError(f"ranges must be a dict of names and (low, high) pairs, not {ranges!r:.60}.")
-        for name, bounds in (ranges or {}).items():
-            self.parameters[name] = self._with_range(name, bounds)
-
-    def on(self, timeframe: int | None) -> Genome:
-        """Without a timeframe, a window that is given as durations decodes to a duration."""
-        pins = check_params(self.parameters, self.pins, timeframe)
-        return Genome(
-            {
-                name: Options((pins[name],)) if name in pins else _gene(name, parameter, timeframe)
-                for name, parameter in self.parameters.items()
-            }
-        )
-
-    def starting_point(self, given: Mapping[str, object], timeframe: int) -> Values:
-        """The point nearest to the given parameters, with defaults for those left out."""
-        genome, wanted = self.on(timeframe), check_params(self.parameters, given, timeframe)
-        for name, value in wanted.items():
-            gene: Any = genome.all_genes[name]
-            if isinstance(gene, Options):
-                inside = value in gene.options
-            else:
-                bounds: Any = self.parameters[name]
-                ends: Any = [check_value(bounds, each, timeframe) for each in (bounds.low, bounds.high)]
-                inside = ends[0] <= value <= ends[1]
-            if not inside:
-                raise InputError(f"The seed individual's {name}={value!r} lies outside what is searched.")
-        params: dict[str, Any] = default_params(parameters_of(self.strategy), timeframe) | wanted
-        return tuple(
-            min(max(params[name], gene.low), gene.high)
-            if isinstance(gene, Continuous)
-            else gene.decode(gene.encode(params[name]))
-            for name, gene in genome.genes.items()
-        )
-
-    def _with_range(self, name: str, bounds: tuple[object, object]) -> Parameter[Any]:
-        if name not in self.parameters:
-            raise unknown("parameter", name, self.parameters)
-        parameter = self.parameters[name]
-        if name in self.pins:
-            raise InputError(f"The parameter {name!r} is both pinned and given a range. Do one or the other.")
-        if not isinstance(parameter, Range):
-            raise InputError(f"The parameter {name!r} is a choice, so it has no range. Pin it to one option instead.")
-        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
-            raise InputError(f"The range of {name!r} must be a pair (low, high), not {bounds!r}.")
-        try:
-            return with_bounds(parameter, *bounds)
-        except InputError as error:
-            raise InputError(f"Bad range for the parameter {name!r}. {error}") from None
-
-
-def _gene(name: str, parameter: Parameter[Any], timeframe: int | None) -> Gene:
+def gene_of(name: str, parameter: Parameter[Any], timeframe: int | None) -> Gene:
     if isinstance(parameter, Choice):
         return Options(parameter.options)
     assert isinstance(parameter, Range)

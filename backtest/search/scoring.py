@@ -1,4 +1,4 @@
-"""What a search aims for, and the limits that a candidate must keep."""
+"""What a search aims for, and the constraints that a candidate must meet."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Scoring:
         return [goal if isinstance(goal, str) else getattr(goal, "__name__", "objective") for goal in self.goals]
 
     @property
-    def limits(self) -> str:
+    def constraints(self) -> str:
         drawdown = "" if self.max_drawdown is None else f" and a drawdown of at most {100 * self.max_drawdown:g}%"
         return f"{self.min_trades:,} or more trades{drawdown}"
 
@@ -57,14 +57,14 @@ class Scoring:
     def assess(self, markets: Sequence[Floats]) -> tuple[Floats, Floats, Floats]:
         """The metrics, scores and misses of candidates, from their metrics on each market.
 
-        The limits must be kept on every market, and what is undefined on one is undefined on all.
+        The constraints must be met on every market, and what is undefined on one is undefined on all.
         """
         misses = np.sum([self.misses(each) for each in markets], axis=0)
         scores = self._combined([self.scores(each, misses) for each in markets])
         return self._combined([each * _SIGNS for each in markets]) * _SIGNS, scores, misses
 
     def misses(self, metrics: Floats) -> Floats:
-        """By how far each candidate misses the limits, as shares of them: 0 if it keeps them, infinite if not run."""
+        """By how far each candidate fails the constraints, as shares of them: 0 if not at all, infinite if not run."""
         miss = np.maximum(self.min_trades - metrics[:, _TRADES], 0.0) / max(self.min_trades, 1)
         if self.max_drawdown is not None:
             miss += np.maximum(metrics[:, _DRAWDOWN] - self.max_drawdown, 0.0) / self.max_drawdown
@@ -73,7 +73,7 @@ class Scoring:
     def scores(self, metrics: Floats, misses: Floats) -> Floats:
         """[candidate, goal], higher being better; NaN where undefined or minus infinity.
 
-        A function sees only the candidates that keep the limits.
+        A function sees only the candidates that meet the constraints.
         """
         scores = np.full((len(metrics), len(self.goals)), np.nan)
         for column, goal in enumerate(self.goals):

@@ -1,85 +1,76 @@
-"""Every candidate that a search has tried, kept as plain numbers."""
+"""The candidates that a search has tried, as arrays with a row for each, and as tables."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from backtest.search.genes import Genome, Grid, Options, Values
+from backtest.search.space import Column, Key
 from backtest.simulation.metrics import METRICS
 from features.arrays import Floats, Ints
 
-Column = dict[str, Any]
-"""A parameter, as JSON can hold it: {"name", "kind"}, the kind being "int", "float", "choice" (with "options") or
-"fixed" (with "value")."""
 
-
-class Block(NamedTuple):
-    """The candidates of one generation, a row each."""
-
+class Trials(NamedTuple):
+    numbers: Ints
+    """Each one's position among all that its search has tried; -1 until it is scored."""
     values: Floats
     """The parameters that are not fixed; a choice as its option's position."""
     metrics: Floats
     """All NaN for a candidate whose `require` is false."""
     scores: Floats
     misses: Floats
+    """By how far it fails the constraints: 0 if it meets them, and infinite if it was not simulated."""
+
+    @classmethod
+    def unscored(cls, values: Floats, goals: int) -> "Trials":
+        count = len(values)
+        metrics, scores = np.full((count, len(METRICS)), np.nan), np.full((count, goals), np.nan)
+        return cls(np.full(count, -1), values, metrics, scores, np.full(count, np.inf))
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def simulated(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.misses)
+
+    @property
+    def qualified(self) -> NDArray[np.bool_]:
+        return np.equal(self.misses, 0)
 
     @property
     def competes(self) -> NDArray[np.bool_]:
-        """Whether each keeps the limits and has every objective defined."""
-        competes: NDArray[np.bool_] = (self.misses == 0) & ~np.isnan(self.scores).any(axis=1)
-        return competes
+        """Whether each meets the constraints and has every objective defined."""
+        return self.qualified & ~np.isnan(self.scores).any(axis=1)
 
     @property
     def fitness(self) -> Floats:
         return np.where(self.competes, self.scores[:, 0], -np.inf)
 
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """Who is left after a generation. With all the blocks and the history, it is enough to carry on exactly."""
-
-    survivors: Ints
-    """Best first, each by its number among all rows of all blocks."""
-    genes: Floats
-    """The survivors'."""
-    front: Ints
+    def take(self, rows: Ints) -> "Trials":
+        return Trials._make([each.take(rows, axis=0) for each in self])
 
 
-def columns_of(genome: Genome) -> list[Column]:
-    columns: list[Column] = []
-    for name, gene in genome.all_genes.items():
-        if name not in genome.genes:
-            columns.append({"name": name, "kind": "fixed", "value": gene.decode(0.0)})
-        elif isinstance(gene, Options):
-            columns.append({"name": name, "kind": "choice", "options": list(gene.options)})
-        else:
-            columns.append(
-                {"name": name, "kind": "int" if isinstance(gene, Grid) and type(gene.low) is int else "float"}
-            )
-    return columns
+def join(parts: Sequence[Trials]) -> Trials:
+    return Trials._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def to_numbers(columns: Sequence[Column], rows: Sequence[Values]) -> Floats:
+def to_values(columns: Sequence[Column], keys: Sequence[Key]) -> Floats:
     varying = [column for column in columns if column["kind"] != "fixed"]
-    numbers = np.empty((len(rows), len(varying)))
-    for at, values in enumerate(zip(*rows, strict=True)):
+    values = np.empty((len(keys), len(varying)))
+    for at, column in enumerate(zip(*keys, strict=True)):
         options = varying[at].get("options")
-        numbers[:, at] = [options.index(value) for value in values] if options else values
-    return numbers
+        values[:, at] = [options.index(value) for value in column] if options else column
+    return values
 
 
-def from_numbers(columns: Sequence[Column], numbers: Floats) -> list[Values]:
-    arrays = _decode(columns, numbers)
+def from_values(columns: Sequence[Column], values: Floats) -> list[Key]:
+    arrays = _decode(columns, values)
     varying = [arrays[column["name"]].tolist() for column in columns if column["kind"] != "fixed"]
-    return list(zip(*varying, strict=True)) if varying else [()] * len(numbers)
-
-
-def join(blocks: Sequence[Block]) -> Block:
-    return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+    return list(zip(*varying, strict=True)) if varying else [()] * len(values)
 
 
 def beside(params: Mapping[str, Any], taken: Set[str]) -> dict[str, Any]:
@@ -93,11 +84,11 @@ def beside(params: Mapping[str, Any], taken: Set[str]) -> dict[str, Any]:
     return renamed
 
 
-def candidates_frame(columns: Sequence[Column], block: Block, metrics: Sequence[str] = METRICS) -> pd.DataFrame:
+def candidates_frame(columns: Sequence[Column], trials: Trials) -> pd.DataFrame:
     """Parameters, metrics, fitness and qualified. A parameter named like another column gets the prefix "param_"."""
-    last = dict(zip(metrics, block.metrics.T, strict=True))
-    last |= {"fitness": block.fitness, "qualified": block.misses == 0}
-    params = _decode(columns, block.values)
+    last = dict(zip(METRICS, trials.metrics.T, strict=True))
+    last |= {"fitness": trials.fitness, "qualified": trials.qualified}
+    params = _decode(columns, trials.values)
     for column in columns:  # options of several types stay as they are: pandas would turn None into NaN and 1 into 1.0
         values, options = params[column["name"]], column.get("options", ())
         params[column["name"]] = pd.Series(values, dtype=values.dtype)
@@ -107,26 +98,24 @@ def candidates_frame(columns: Sequence[Column], block: Block, metrics: Sequence[
     return pd.DataFrame(params | last, copy=False)
 
 
-def trials_frame(columns: Sequence[Column], blocks: Sequence[Block], metrics: Sequence[str] = METRICS) -> pd.DataFrame:
+def trials_frame(columns: Sequence[Column], generations: Sequence[Trials]) -> pd.DataFrame:
     """A row for each candidate that was simulated: its generation, and then as in `candidates_frame`."""
-    every = join(blocks)
-    frame = candidates_frame(columns, every, metrics)
-    frame.insert(0, "generation", np.repeat(np.arange(1, len(blocks) + 1), [len(block.misses) for block in blocks]))
-    simulated = np.isfinite(every.misses)
-    return frame if simulated.all() else frame[simulated].reset_index(drop=True)
+    every = join(generations)
+    frame = candidates_frame(columns, every)
+    frame.insert(0, "generation", np.repeat(np.arange(1, len(generations) + 1), [each.size for each in generations]))
+    return frame if every.simulated.all() else frame[every.simulated].reset_index(drop=True)
 
 
-def rows_of(blocks: Sequence[Block], trials: Ints) -> list[int]:
-    """Where these simulated candidates, numbered among all rows of all blocks, stand in `trials_frame`."""
-    simulated = np.isfinite(np.concatenate([block.misses for block in blocks]))
-    return [int(row) for row in simulated.cumsum()[trials] - 1]
+def rows_of(generations: Sequence[Trials], trials: Trials) -> Ints:
+    """Where these simulated candidates stand in `trials_frame`."""
+    return np.searchsorted(np.flatnonzero(np.concatenate([each.simulated for each in generations])), trials.numbers)
 
 
-def _decode(columns: Sequence[Column], numbers: Floats) -> dict[str, Any]:
-    arrays, rows = {}, iter(numbers.T)
+def _decode(columns: Sequence[Column], values: Floats) -> dict[str, Any]:
+    arrays, rows = {}, iter(values.T)
     for column in columns:
         if column["kind"] == "fixed":
-            arrays[column["name"]] = np.full(len(numbers), column["value"], dtype=object)
+            arrays[column["name"]] = np.full(len(values), column["value"], dtype=object)
         elif column["kind"] == "choice":
             arrays[column["name"]] = np.array(column["options"], dtype=object)[next(rows).astype(np.int64)]
         else:

@@ -1,1 +1,21 @@
-"""What a trader writes: parameters, rules, and the class that holds them."""
+"""What a trader writes: parameters and rules. These names are for `ui`, which lists, describes and loads strategies."""
+
+from backtest.strategy.base import Params, describe_strategy, parameters_of
+from backtest.strategy.code import StrategyCode, as_bytes, code_of
+from backtest.strategy.loading import DEFAULT_STRATEGY, builtin_names
+from backtest.strategy.parameters import Parameter, Value, describe_parameter, parse_value
+
+__all__ = [
+    "DEFAULT_STRATEGY",
+    "Parameter",
+    "Params",
+    "StrategyCode",
+    "Value",
+    "as_bytes",
+    "builtin_names",
+    "code_of",
+    "describe_parameter",
+    "describe_strategy",
+    "parameters_of",
+    "parse_value",
+]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from backtest.validation.checks import Intervals
 from features.arrays import Floats
 
 CONFIDENCE = 0.9
@@ -13,8 +14,8 @@ _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 500
 
 def bootstrap_intervals(
     returns: Floats, mean_hold: float, periods_a_year: float, rng: np.random.Generator
-) -> dict[str, list[float]] | None:
-    """[low, high] for each. Blocks are at least as long as a typical trade, if the bars allow. None if too few."""
+) -> Intervals | None:
+    """Blocks are at least as long as a typical trade, if the bars allow. None if too few."""
     if len(returns) < _FEWEST_BLOCKS or not np.ptp(returns) > 0:
         return None
     length = max(len(returns) ** (1 / 3), mean_hold)
@@ -34,7 +35,7 @@ def bootstrap_intervals(
 
     tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
     samples = {"total_return": after[:, -1] - 1, "sharpe": sharpe, "max_drawdown": 1 - trough}
-    return {name: np.quantile(values, tails).tolist() for name, values in samples.items()}
+    return Intervals(CONFIDENCE, **{name: np.quantile(values, tails).tolist() for name, values in samples.items()})
 
 
 def _summarize(returns: Floats) -> list[float]:

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from backtest.validation.checks import DeflatedSharpe
 from features.arrays import Floats
 
 _NORMAL = NormalDist()
@@ -26,7 +27,7 @@ def deflated_sharpe(sharpe: float, hurdle: float, *, returns: int, skew: float, 
 
 def deflate(
     returns: Floats, trial_sharpes: Floats, periods_a_year: float, trials: int | None = None
-) -> dict[str, float] | None:
+) -> DeflatedSharpe | None:
     """For a winner's returns among trials with these annual Sharpe ratios. None if its returns never vary.
 
     If those are only a sample, `trials` is how many there were.
@@ -45,4 +46,4 @@ def deflate(
         skew=float((squares * standard).mean()),
         kurtosis=float((squares * squares).mean()),
     )
-    return {"probability": probability, "trials": trials, "sharpe_by_luck": hurdle}
+    return DeflatedSharpe(probability, trials, hurdle)

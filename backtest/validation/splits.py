@@ -1,64 +1,99 @@
-"""Divides a span into bars to search on and later bars to judge on. Spans are positions, both ends included."""
+"""Divides a span into folds: bars to search on, and later bars to judge on."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from backtest.backtester import Backtest
 from backtest.errors import InputError, finite_number
-from backtest.markets import Markets
+from backtest.market.market import Market, Span
+from backtest.market.markets import Markets
 from backtest.strategy.base import Params
-from features.durations import WindowLike, parse_duration, whole_bars
+from features.durations import WindowLike, format_duration, parse_duration, whole_bars
 
 MAX_FOLDS = 1_000
-
-
-class Span(NamedTuple):
-    first: int
-    last: int
-
-
-class Split(NamedTuple):
-    train: Span
-    test: Span
-
 
 Legs = Sequence[tuple[Span, Params]]
 """Consecutive spans, each traded with its own parameters."""
 
 
-def legs_in(markets: Markets, test: Backtest, legs: Legs) -> Legs:
-    """The same legs, as positions among the bars of one of the markets."""
-    return [(Span(*markets.span_in(test, *span)), params) for span, params in legs]
+class Split(NamedTuple):
+    train: Span
+    test: Span | None
 
 
-def hold_out(span: Span, share: float) -> Split | None:
-    """Keeps back the last `share` of the span's bars. None if that is zero."""
-    if not 0 <= finite_number(share, "holdout") < 1:
-        raise InputError(f"holdout is a fraction from 0 to below 1 (0.2 is 20%), not {share!r}.")
-    if share == 0:
-        return None
-    bars = span.last - span.first + 1
-    held = round(bars * share)
-    if min(held, bars - held) < 2:
-        raise InputError(
-            f"Holding out {share:g} of {bars:,} bars leaves fewer than two on one side. "
-            "Use more bars, or another holdout."
-        )
-    return Split(Span(span.first, span.last - held), Span(span.last - held + 1, span.last))
+@dataclass(frozen=True)
+class Holdout:
+    """One fold, which keeps back the last share of the span's bars. With a share of 0 it has no test span."""
+
+    kind: ClassVar[str] = "optimize"
+    """The command that makes and resumes such a run."""
+    holdout: float = 0.2
+
+    def splits(self, markets: Markets) -> list[Split]:
+        span, share = markets.span, self.holdout
+        if not 0 <= finite_number(share, "holdout") < 1:
+            raise InputError(f"holdout is a fraction from 0 to below 1 (0.2 is 20%), not {share!r}.")
+        if share == 0:
+            return [Split(span, None)]
+        bars = span.last - span.first + 1
+        held = round(bars * share)
+        if min(held, bars - held) < 2:
+            raise InputError(
+                f"Holding out {share:g} of {bars:,} bars leaves fewer than two on one side. "
+                "Use more bars, or another holdout."
+            )
+        return [Split(Span(span.first, span.last - held), Span(span.last - held + 1, span.last))]
+
+    def plain(self) -> Self:
+        """As JSON can hold it."""
+        return replace(self, holdout=float(self.holdout))
 
 
-def walk_forward_splits(
-    times: pd.DatetimeIndex, span: Span, train: WindowLike | None, test: WindowLike | None, *, anchored: bool
-) -> list[Split]:
+@dataclass(frozen=True)
+class WalkForward:
     """Test spans follow each other without a gap, and the last may be short.
 
     A duration is calendar time, so that "365d" is a year on a market that closes at night too. By default, half of the
     span is the first training span and a tenth is each test span.
     """
+
+    kind: ClassVar[str] = "walk-forward"
+    train: WindowLike | None = None
+    test: WindowLike | None = None
+    anchored: bool = False
+
+    def splits(self, markets: Markets) -> list[Split]:
+        folds = _walk(markets.times, markets.span, self.train, self.test, anchored=self.anchored)
+        if len(folds) > 1 and markets.closed_in(folds[-1][1]):  # a short last test span joins the one before
+            (train, test), (_, last) = folds[-2:]
+            folds[-2:] = [(train, Span(test.first, last.last))]
+        return [Split(*fold) for fold in folds]
+
+    def plain(self) -> Self:
+        return replace(self, train=_plain(self.train), test=_plain(self.test), anchored=bool(self.anchored))
+
+
+Method = Holdout | WalkForward
+
+
+def legs_in(markets: Markets, market: Market, legs: Legs) -> Legs:
+    """The same legs, as positions among the bars of one of the markets."""
+    return [(markets.span_in(market, span), params) for span, params in legs]
+
+
+def _plain(length: WindowLike | None) -> int | str | None:
+    if isinstance(length, timedelta):
+        return format_duration(parse_duration(length))
+    return length if length is None or isinstance(length, str) else int(length)
+
+
+def _walk(
+    times: pd.DatetimeIndex, span: Span, train: WindowLike | None, test: WindowLike | None, *, anchored: bool
+) -> list[tuple[Span, Span]]:
     bars, clock = span.last - span.first + 1, times.tz_localize(None).to_numpy().view(np.int64)
 
     def move(bar: int, length: WindowLike, name: str, direction: int) -> int:
@@ -69,7 +104,7 @@ def walk_forward_splits(
 
     train = max(2, bars // 2) if train is None else train
     test = max(2, -(-bars // 10)) if test is None else test
-    splits: list[Split] = []
+    splits: list[tuple[Span, Span]] = []
     start = move(span.first, train, "train", 1)
     while start < span.last:
         stop = min(move(start, test, "test", 1), span.last + 1)
@@ -78,7 +113,7 @@ def walk_forward_splits(
         first = span.first if anchored or not splits else max(span.first, move(start, train, "train", -1))
         if start - first < 2:
             raise InputError(f"The training span before {times[start]} holds under two bars. Lengthen train.")
-        splits.append(Split(Span(first, start - 1), Span(start, stop - 1)))
+        splits.append((Span(first, start - 1), Span(start, stop - 1)))
         if len(splits) > MAX_FOLDS:
             raise InputError(f"That makes more than {MAX_FOLDS:,} folds. Lengthen test.")
         start = stop

@@ -3,32 +3,44 @@
 from dataclasses import replace
 from itertools import zip_longest
 
-from backtest.backtester import Backtest
-from backtest.markets import Markets
-from backtest.simulation.result import Result, join_records
-from backtest.simulation.simulator import Simulator
+from backtest.backtester import Backtester
+from backtest.market.market import Market, Span, years_of
+from backtest.simulation.job import Job
+from backtest.simulation.result import Result, join_records, result_of
+from backtest.simulation.simulator import Record, Simulator
+from backtest.strategy.base import Params
 from backtest.validation.splits import Legs, legs_in
 
 
-def trade_in_turn(markets: Markets, legs: Legs) -> tuple[list[Result], Result]:
+def trade_in_turn(tester: Backtester, legs: Legs) -> tuple[list[Result], Result]:
     """Trades each span with its own parameters and the equity that the last one left.
 
     Returns each span's result and the whole. After ruin nothing more is traded, so the list stops there. Each
     market carries on with its own equity.
     """
-    results, wholes = zip(*(_trade_one(test, legs_in(markets, test, legs)) for test in markets.tests), strict=True)
-    return list(map(markets.join, zip_longest(*results))), markets.join(wholes)
+    own_legs = [legs_in(tester.markets, market, legs) for market in tester.markets]
+    results, wholes = zip(*map(_trade_one, tester.jobs, tester.markets, own_legs), strict=True)
+    return list(map(tester.join, zip_longest(*results))), tester.join(wholes)
 
 
-def _trade_one(test: Backtest, legs: Legs) -> tuple[list[Result], Result]:
-    whole = test._between(legs[0][0].first, legs[-1][0].last)
-    cash, results, records = test._job.cash, [], []
+def job_between(job: Job, span: Span) -> Job:
+    columns = {name: values[: span.last + 1] for name, values in job.columns.items()}
+    return replace(job, columns=columns, first=span.first)
+
+
+def _trade_one(job: Job, market: Market, legs: Legs) -> tuple[list[Result], Result]:
+    def result(job: Job, params: Params, record: Record) -> Result:
+        times = market.times[: job.bars]
+        return result_of(job, params, record, times, years_of(times[job.first :]))
+
+    cash, results, records = job.cash, [], []
     for span, params in legs:
         if cash > 0:
-            leg = test._between(*span)
-            leg._job = replace(leg._job, cash=cash)
-            records.append(Simulator(leg._job).record(params))
-            results.append(leg._result(params, records[-1]))
+            leg = replace(job_between(job, span), cash=cash)
+            records.append(Simulator(leg).record(params))
+            results.append(result(leg, params, records[-1]))
             cash = float(records[-1].equity[-1])
-
-    return results, whole._result(legs[-1][1], join_records(records, whole._job.bars - whole._job.first))
+    if len(legs) == 1:
+        return results, results[0]
+    whole = job_between(job, Span(legs[0][0].first, legs[-1][0].last))
+    return results, result(whole, legs[-1][1], join_records(records, whole.bars - whole.first))

@@ -14,74 +14,33 @@ standard error is taken, and bars that share a time stay together in a shuffle.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import NormalDist, fmean, pstdev
-from typing import NamedTuple
 
 import numpy as np
 
-from backtest.markets import Markets
+from backtest.backtester import Backtester
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
 from backtest.simulation.trades import Fills, count_trades, exposure, holding_costs
+from backtest.validation.checks import Timing
+from backtest.validation.null_model import Shuffler
 from backtest.validation.splits import Legs, legs_in
-from features.arrays import Floats, Ints
+from backtest.validation.stitching import job_between
+from features.arrays import Floats
 from features.indicators.custom import already_checked
-from features.series import TIME
 
 SHUFFLES = 100
-_PRICES = ("open", "high", "low", "close")
 _BLOCKS = 100
 
 
-class Timing(NamedTuple):
-    p_value: float
-    """The chance of so large a lead without an edge."""
-    gain: float
-    """The mean return of a trade before costs, less that of a randomly timed one."""
-    holding: float = 0.0
-    """The mean share of its value that a trade paid in funding and interest; negative if more was received."""
-
-
-class Calendar:
-    """Where the bars of each market's span, after its first, lie on the markets' common clock."""
-
-    def __init__(self, markets: Markets) -> None:
-        own = [markets.times.searchsorted(test._times[test._job.first + 1 :]) for test in markets.tests]
-        is_open = np.zeros((len(own), len(markets.times)), dtype=bool)
-        for row, positions in zip(is_open, own, strict=True):
-            row[positions] = True
-        used = is_open.any(axis=0)
-        self._places = [used.cumsum()[positions] - 1 for positions in own]
-        self._ranks = is_open[:, used].cumsum(axis=1) - 1
-        self._kinds = np.zeros(used.sum(), dtype=np.int64)  # equal where the same markets are open
-        for row in is_open[:, used]:
-            self._kinds = np.unique(2 * self._kinds + row, return_inverse=True)[1]
-        self._by_kind = np.argsort(self._kinds, kind="stable")
-
-    def shuffle(self, rng: np.random.Generator) -> list[Ints]:
-        """A new order for each market's bars. A time trades places only with others at which the same are open."""
-        drawn = rng.permutation(len(self._kinds))
-        source = np.empty_like(drawn)
-        source[self._by_kind] = drawn[np.argsort(self._kinds[drawn], kind="stable")]
-        return [ranks[source[places]] for ranks, places in zip(self._ranks, self._places, strict=True)]
-
-    def spread_out(self, values: Sequence[Floats]) -> Floats:
-        """[market, time], with 0 where a market is closed."""
-        table = np.zeros(self._ranks.shape)
-        for row, places, each in zip(table, self._places, values, strict=True):
-            row[places] = each
-        return table
-
-
-def compare_with_random_timing(markets: Markets, legs: Legs, rng: np.random.Generator) -> Timing | None:
+def compare_with_random_timing(tester: Backtester, legs: Legs, rng: np.random.Generator) -> Timing | None:
     """`legs` make up the markets' span. None if there is no trade."""
-    calendar, jobs = Calendar(markets), [test._job for test in markets.tests]
-    own_legs = [legs_in(markets, test, legs) for test in markets.tests]
+    null_model, jobs = Shuffler(tester.markets), tester.jobs
+    own_legs = [legs_in(tester.markets, market, legs) for market in tester.markets]
 
     def trade(jobs: Sequence[Job]) -> tuple[list[Fills], Floats]:
         logs = list(map(_trade, jobs, own_legs))
-        return logs, calendar.spread_out(list(map(_leads, jobs, logs)))
+        return logs, null_model.on_clock(list(map(_leads, jobs, logs)))
 
     logs, leads = trade(jobs)
     trades = sum(map(count_trades, logs))
@@ -90,7 +49,7 @@ def compare_with_random_timing(markets: Markets, legs: Legs, rng: np.random.Gene
     by_luck = []
     for _ in range(SHUFFLES):
         with already_checked():
-            other_logs, other_leads = trade(list(map(shuffled, jobs, calendar.shuffle(rng))))
+            other_logs, other_leads = trade(null_model.draw(jobs, rng))
         if any(map(len, other_logs)):
             by_luck.append(_in_errors(other_leads))
     # Shuffling also evens out volatility, which may change how a strategy trades. So it only ever raises the bar.
@@ -98,31 +57,11 @@ def compare_with_random_timing(markets: Markets, legs: Legs, rng: np.random.Gene
     lead = float(leads.sum())
     errors = _in_errors(leads, _lagged_covariance(leads) if lead > 0 else 0.0)
     holding = sum(holding_costs(fills, job.costs) for job, fills in zip(jobs, logs, strict=True))
-    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades, holding / trades)
-
-
-def shuffled(job: Job, order: Ints) -> Job:
-    """The span's bars after its first in that order, each relative to the close before it. The last close stays."""
-    start = job.first + 1
-    order = start + order
-    columns = {name: np.concatenate((values[:start], values[order])) for name, values in job.columns.items()}
-    columns[TIME] = job.columns[TIME]
-    closes = job.columns["close"]
-    is_positive = bool((job.columns["low"][job.first :] > 0).all())
-    relate, apply = (np.divide, np.multiply) if is_positive else (np.subtract, np.add)
-    old_bases = closes[order - 1]
-    new_bases = apply.accumulate(np.concatenate(([closes[job.first]], relate(closes[order], old_bases)[:-1])))
-    for name in _PRICES:
-        columns[name][start:] = apply(new_bases, relate(columns[name][start:], old_bases))
-    return replace(job, columns=columns)
+    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades, holding / trades, SHUFFLES)
 
 
 def _trade(job: Job, legs: Legs) -> Fills:
-    logs = []
-    for span, params in legs:
-        columns = {name: values[: span.last + 1] for name, values in job.columns.items()}
-        logs.append(Simulator(replace(job, columns=columns, first=span.first)).record(params).fills)
-    return np.concatenate(logs)
+    return np.concatenate([Simulator(job_between(job, span)).record(params).fills for span, params in legs])
 
 
 def _leads(job: Job, fills: Fills) -> Floats:

@@ -1,23 +1,18 @@
 """The verdict: what the trades on unseen bars allow us to say."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from backtest.market.costs import Costs
-from backtest.portfolio import markets_in
-from backtest.search.individual import Individual
 from backtest.search.scoring import Scoring
+from backtest.search.trials import Trials
+from backtest.simulation.combined import markets_in
 from backtest.simulation.result import Result
-from backtest.validation.timing import Timing
+from backtest.validation.checks import Timing
 
 EDGE, INCONCLUSIVE, NO_EDGE = "edge", "inconclusive", "no_edge"
-
-FEWEST_TRADES = 10
-EDGE_LEVEL = 0.025  # half of the 5% that we promise, since no test is exact on every market
-HOPEFUL_LEVEL = 0.25
 
 
 class Verdict(NamedTuple):
@@ -32,16 +27,16 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
         return Verdict(NO_EDGE, ["On bars that the search never saw, the strategy lost all of its equity."])
     markets = markets_in(unseen)
     separate = _one_after_another(unseen.trades) if markets else trades
-    if timing is None or separate < FEWEST_TRADES:
+    if timing is None or separate < timing.fewest_trades:
         overlap = [f"Trades that overlap in time count as one, so the markets' {trades:,} count as {separate}."]
         return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, len(unseen.equity)))
-    market = unseen.metrics["buy_and_hold_return"]
+    market, gain = unseen.metrics["buy_and_hold_return"], timing.gain_per_trade
     facts = [
         f"On bars that the search never saw, {trades:,} trades returned {profit:+.1%} after costs"
         + (f", and buy-and-hold {market:+.1%}." if math.isfinite(market) else "."),
-        f"They made {abs(timing.gain):.3%} a trade {'less' if timing.gain < 0 else 'more'} than randomly timed trades "
+        f"They made {abs(gain):.3%} a trade {'less' if gain < 0 else 'more'} than randomly timed trades "
         f"of the same sides and lengths. Luck does as well {_share(timing.p_value)} of the time, "
-        f"and an edge needs {EDGE_LEVEL:.1%} or less.",
+        f"and an edge needs {timing.edge_level:.1%} or less.",
     ]
     if markets:
         losers = [name for name, result in markets.items() if result.metrics["total_return"] <= 0]
@@ -49,17 +44,17 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
             f"The portfolio made money on {len(markets) - len(losers) or 'none'} of its {len(markets)} markets"
             + (f", and not on {', '.join(losers)}." if 0 < len(losers) < len(markets) else ".")
         )
-    holding = max(timing.holding, 0.0)  # funding received is no part of the timing, so it does not lower the bar
+    holding = max(timing.holding_cost, 0.0)  # funding received is no part of the timing, and lowers no bar
     round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000 + holding
-    is_skilled = timing.p_value <= EDGE_LEVEL
+    is_skilled = timing.p_value <= timing.edge_level
     if profit <= 0:
         label = NO_EDGE
         why = "The timing beats chance, but the trades still lost money." if is_skilled else "The result did not last."
-    elif timing.p_value > HOPEFUL_LEVEL:
+    elif timing.p_value > timing.no_edge_level:
         label, why = NO_EDGE, "Luck, or the market's own direction, explains the profit."
     elif not is_skilled:
         label, why = INCONCLUSIVE, "That is promising, but luck could do it. More unseen bars would settle it."
-    elif timing.gain <= round_trip:
+    elif gain <= round_trip:
         label = INCONCLUSIVE
         why = (
             f"But a trade costs {round_trip:.3%}{' with funding and interest' if holding else ''}, so "
@@ -80,16 +75,18 @@ def nothing_held_out() -> Verdict:
     )
 
 
-def without_winner(scoring: Scoring, picks: Sequence[Individual], *, on_several: bool) -> Verdict | None:
+def without_winner(scoring: Scoring, leaders: Trials, *, several: bool) -> Verdict | None:
     """The verdict if no search found a real winner; None if one did."""
-    if any(each.fitness != -math.inf for each in picks):
+    if leaders.competes.any():
         return None
-    where = " on every market" if on_several else ""
-    if any(each.qualified for each in picks):
+    where = " on every market" if several else ""
+    if leaders.qualified.any():
         goals = " and ".join(scoring.names)
         problem = f"No candidate within the limits had a defined {goals}{where}, so the one shown is arbitrary."
         return Verdict(INCONCLUSIVE, [problem, "Choose another objective, or ask for more trades in training."])
-    problem = f"No candidate had {scoring.limits}{where} in training, so the result shown is only the nearest miss."
+    problem = (
+        f"No candidate had {scoring.constraints}{where} in training, so the result shown is only the nearest miss."
+    )
     return Verdict(INCONCLUSIVE, [problem, "Loosen the limits, widen the ranges, or use more bars."])
 
 
@@ -104,16 +101,11 @@ def _one_after_another(trades: pd.DataFrame) -> int:
 
 
 def _too_few(trades: int, bars: int) -> list[str]:
-    made = (
-        "There was no trade"
-        if not trades
-        else "There was only 1 trade"
-        if trades == 1
-        else f"There were only {trades} trades"
-    )
-    pace = f"At this pace that takes about {math.ceil(bars * FEWEST_TRADES / trades):,} unseen bars. " if trades else ""
+    needed = Timing.fewest_trades
+    made = {0: "There was no trade", 1: "There was only 1 trade"}.get(trades, f"There were only {trades} trades")
+    pace = f"At this pace that takes about {math.ceil(bars * needed / trades):,} unseen bars. " if trades else ""
     return [
-        f"{made} on the {bars:,} bars that the search never saw, and a verdict needs {FEWEST_TRADES}.",
+        f"{made} on the {bars:,} bars that the search never saw, and a verdict needs {needed}.",
         f"{pace}Use a longer history, leave more of it unseen, or ask for more trades in training.",
     ]
 

@@ -19,7 +19,7 @@ import features as f
 from backtest import Backtest, Engine, InputError, Int, Rules, Side, Strategy, WorkerError
 from backtest.execution import worker_process
 from backtest.execution.dask import remote, scheduler
-from backtest.runs.store.reading import Store
+from backtest.store.reading import Store
 from tests.execution.support import (
     CANDIDATES,
     ROOT,

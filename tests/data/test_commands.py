@@ -11,7 +11,7 @@ from backtest import load_bars
 from backtest.data import ReadOptions
 from cli import app
 from tests.data.samples import market, text_of
-from ui.terminal.data_options import DataOptions, ReadFlags
+from ui.terminal.data_options import ReadFlags
 
 BARS = market(200, "1h", "2024-03-01")
 
@@ -69,7 +69,7 @@ def test_backtest_reads_a_glob_with_the_same_flags(file):
 
 
 def test_the_demo_market_takes_only_a_timeframe():
-    assert len(DataOptions(timeframe="1d").load()) == 731
+    assert len(ReadFlags(timeframe="1d").source(None).read().bars) == 731
     result = run("backtest", "--device", "cpu", "--tz", "Europe/Paris")
     assert result.exit_code == 2
     assert "--tz says how to read a file" in result.stderr

@@ -15,6 +15,7 @@ from backtest.execution.engine import usable_cores
 from backtest.strategy.loading import builtin_names
 from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, needs_proc, on_cpu, start_script
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 
 pytestmark = needs_proc
 
@@ -76,7 +77,7 @@ def test_workers_start_once_for_many_calls_and_jobs_and_give_the_same_bits(start
         assert str(engines[0]).startswith(f"CPU pool ({start_method}), 2 workers")
         seen = set()
         for seed, test in enumerate(tests * 2):
-            candidates = random_candidates(test._job, 37, seed=seed)
+            candidates = random_candidates(job_of(test), 37, seed=seed)
             expected = on_cpu(test, candidates)
             for engine in engines:
                 assert_same_bits(test.run_many(candidates, engine=engine), expected)

@@ -8,12 +8,15 @@ from pathlib import Path
 import pytest
 
 from backtest import Backtest, Engine
+from backtest.backtester import backtester_of
 from backtest.execution import job_cache, shared_job
 from backtest.execution.job_cache import MOST_JOBS, JobCache
+from backtest.market.market import Span
 from backtest.simulation.parity import sample_job
 from features.cpu import backend
 from tests.execution.support import assert_same_bits, needs_proc, on_cpu
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 
 CANDIDATES = [{"fast": fast, "slow": 40 + fast} for fast in range(5, 13)]
 
@@ -87,9 +90,13 @@ def test_folds_that_are_over_are_unmapped_and_closed(new_children):
     before = files()
     with Engine(workers=2, device="cpu") as engine:
         for first in range(0, 200, 50):
-            folds = [test._between(first, first + 200) for test in markets(2)]
+            folds = [backtester_of(test).between(Span(first, first + 200)) for test in markets(2)]
             for fold in folds * 2:
-                assert_same_bits(fold.run_many(CANDIDATES, engine=engine), on_cpu(fold, CANDIDATES))
+                candidates = list(map(fold.complete, CANDIDATES))
+                (ours,), (alone,) = (
+                    fold.measure(candidates, each) for each in (engine, Engine(workers=1, device="cpu"))
+                )
+                assert ours.tobytes() == alone.tobytes()
             assert [Path(f"/proc/{pid}/maps").read_text().count("evoback-bars") for pid in new_children()] == [2, 2]
             assert files() == before + 2
     assert files() == before
@@ -101,9 +108,9 @@ def test_the_caches_of_a_process_share_one_bound(monkeypatch):
     tests, kept = markets(6), job_cache.CpuSimulatorCache()
     held, hits = [], 0
     for test in tests * 3:
-        simulator = kept.use(test._job)
+        simulator = kept.use(job_of(test))
         hits += simulator.evaluator is not None
-        simulator.tally(list(map(test._complete, CANDIDATES)))
+        simulator.tally(list(map(backtester_of(test).complete, CANDIDATES)))
         caches = [each.evaluator._backend for each in kept._open.values() if each.evaluator]
         held.append(sum(slab.nbytes for each in caches for slab in each._slabs))
     assert bound / 2 < max(held) <= bound

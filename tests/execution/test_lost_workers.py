@@ -21,6 +21,7 @@ from tests.execution.support import (
     needs_proc,
     on_cpu,
 )
+from tests.support.internals import job_of
 from tests.support.processes import is_running, until
 
 pytestmark = [needs_proc, pytest.mark.usefixtures("new_children")]
@@ -44,10 +45,10 @@ def test_many_deaths_still_give_each_candidate_exactly_one_result(tmp_path):
     test = backtest_with(hook)
     with Engine(workers=3, device="cpu") as engine:
         task = tasks.Simulate(np.arange(len(CANDIDATES)), CANDIDATES)
-        results = dispatcher_of(engine).mode.pool.run(test._job, CANDIDATES, tasks.split(task, 4))
+        results = dispatcher_of(engine).mode.pool.run(job_of(test), CANDIDATES, tasks.split(task, 4))
     assert len(list(tmp_path.iterdir())) == 13
     assert sorted(np.concatenate([each.members for each in results])) == list(range(len(CANDIDATES)))
-    expected = dispatcher_of(Engine(workers=1, device="cpu")).tally(test._job, CANDIDATES)
+    expected = dispatcher_of(Engine(workers=1, device="cpu")).tally(job_of(test), CANDIDATES)
     for members, rows in results:
         assert rows.tobytes() == expected[members].tobytes()
 

@@ -13,6 +13,7 @@ from backtest.execution.engine import dispatcher_of
 from features.gpu import codegen, runtime, troubleshooting
 from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, needs_proc, on_cpu
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 from tests.support.processes import children
 
 
@@ -39,7 +40,7 @@ def test_build_features_runs_where_it_is_told(stand_in, device, launches):
 
 def test_one_backtest_on_auto_does_not_even_import_cupy(stand_in):
     with Engine(workers=1) as engine:
-        dispatcher_of(engine).record(backtest_with()._job, {"level": 9})
+        dispatcher_of(engine).record(job_of(backtest_with()), {"level": 9})
         assert engine.device == "cpu"
         assert str(engine) == "in process on the CPU, 1 worker. One backtest does not repay starting the GPU."
     assert stand_in.events() == []

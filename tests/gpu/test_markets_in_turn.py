@@ -9,6 +9,7 @@ from backtest.execution import device_choice, modes
 from features.gpu.runtime import start_gpu
 from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 
 BARS, MEMORY = 2_003, 4 * 2**20
 CANDIDATES = [{"fast": fast, "slow": 100 + fast} for fast in range(5, 35)]
@@ -31,7 +32,7 @@ def test_bars_stay_on_the_card_though_the_caches_do_not_all_fit(stand_in, option
         stand_in.forget()
         take_turns(tests, engine, rounds=2)
     rows = [event for event in stand_in.events("upload") if event["bytes"] >= 8 * BARS]
-    assert len(rows) == sum(len(test._job.columns) for test in tests)
+    assert len(rows) == sum(len(job_of(test).columns) for test in tests)
     assert stand_in.events("out of memory") == []
 
 
@@ -70,7 +71,7 @@ def test_auto_chooses_a_device_on_markets_of_any_length(stand_in, monkeypatch, f
         for _ in range(12):
             for test in tests:
                 test.run_many(CANDIDATES[:8], engine=engine)
-            used.append({last[test._job] for test in tests})
+            used.append({last[job_of(test)] for test in tests})
         assert set.union(*used) == {"cpu", "cuda"}
         assert used[-2:] == [{faster}] * 2
         assert engine.device == faster

@@ -14,6 +14,7 @@ from features.gpu.parity import same_bits
 from features.gpu.runtime import Gpu, OutOfMemory, start_gpu
 from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 
 JOB = sample_job(2_501)
 CANDIDATES = random_candidates(JOB, 60, seed=0)
@@ -40,9 +41,9 @@ def test_bars_stay_on_the_card_and_only_signals_leave_it(stand_in):
     test = Backtest("seller_exhaustion", random_bars(0, 20_011, price=900.0))
     row_bytes = 8 * 20_011
     with Engine(workers=1, device="cuda") as engine:
-        test.run_many(random_candidates(test._job, 8, seed=0), engine=engine)
+        test.run_many(random_candidates(job_of(test), 8, seed=0), engine=engine)
         stand_in.forget()
-        test.run_many(random_candidates(test._job, 8, seed=1), engine=engine)
+        test.run_many(random_candidates(job_of(test), 8, seed=1), engine=engine)
         for direction in ("upload", "download"):
             assert 0 < sum(event["bytes"] for event in stand_in.events(direction)) < row_bytes / 4
     assert start_gpu().used_bytes() == 0

@@ -18,6 +18,7 @@ from features.gpu.runtime import OPTIONS
 from features.series import Bars
 from tests.gpu.nvrtc import compile_cuda
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 from tests.support.strategies import random_strategy
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # the first affects only float32
@@ -27,7 +28,7 @@ def programs_of(name):
     if name == "operators":
         queries = [[(1.0, *every_operator(Bars(["open", "high", "low", "close", "volume"], None), 7).values())]]
     else:
-        job = Backtest(random_strategy(2) if name == "random" else name, random_bars(0, 50))._job
+        job = job_of(Backtest(random_strategy(2) if name == "random" else name, random_bars(0, 50)))
         candidates = [each | {"variant": 0} for each in random_candidates(job, 9, seed=0)]
         queries = Questions(job, candidates).queries()
     return [compile_program(batch.shape, True) for batch in group_by_shape(queries)]

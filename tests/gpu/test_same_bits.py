@@ -21,6 +21,7 @@ from features.gpu.cards import list_cards
 from features.gpu.parity import every_operator, same_bits
 from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import candles, random_bars, with_holes
+from tests.support.internals import job_of
 from tests.support.mixed import assert_finds_what_one_process_does
 from tests.support.strategies import RandomExpressions, random_strategy, strategy_of
 
@@ -61,7 +62,7 @@ def test_built_ins(engines, name):
     bars = demo_bars().iloc[:3_001]
     test = Backtest(name, bars, start=bars.index[333])
     for seed in range(2):  # the second batch finds some of its series in the cache
-        assert assert_all_agree(engines, test, random_candidates(test._job, 45, seed))["trades"].sum() > 45
+        assert assert_all_agree(engines, test, random_candidates(job_of(test), 45, seed))["trades"].sum() > 45
 
 
 @pytest.mark.parametrize(("seed", "orders"), [*((seed, False) for seed in range(6)), (6, True), (7, True)])
@@ -98,7 +99,7 @@ def test_shapes_that_depend_on_the_parameters_and_candidates_that_are_left_out(e
     assert_all_agree(engines, test, [])
     for engine in engines:
         with pytest.raises(InputError, match="`require`"):
-            dispatcher_of(engine).record(test._job, {"number": 5})
+            dispatcher_of(engine).record(job_of(test), {"number": 5})
 
 
 def test_one_backtest_in_full_with_every_reason_to_exit(engines):
@@ -106,11 +107,11 @@ def test_one_backtest_in_full_with_every_reason_to_exit(engines):
     records += [assert_same_records(engines, order_job(1_301), params) for params in SAMPLE_CANDIDATES[::4]]
     assert set(trades_of(records[-1].fills).entries["is_inside"]) == {0, 1}
     levered = strategy_of(lambda kit, bars: Rules(long=Side(True, leverage=5)))
-    records.append(assert_same_records(engines, Backtest(levered, candles([10, (10, 10, 7, 10), 10]))._job, {}))
+    records.append(assert_same_records(engines, job_of(Backtest(levered, candles([10, (10, 10, 7, 10), 10]))), {}))
     always = strategy_of(lambda kit, bars: Rules(short=Side(True)))
     never = strategy_of(lambda kit, bars: Rules(long=Side(False, stop=Level.distance(1.0))))
     for strategy, prices in [(always, [10, 10, 25, 9]), (always, [10, 9]), (never, [10, 9])]:
-        records.append(assert_same_records(engines, Backtest(strategy, candles(prices))._job, {}))
+        records.append(assert_same_records(engines, job_of(Backtest(strategy, candles(prices))), {}))
     assert {REASONS[int(each)] for record in records for each in record.fills["reason"]} == set(REASONS)
     assert all(
         sum(record.tally[TALLY_FIELDS.index(count)] for record in records) > 0 for count in ("ambiguous", "refused")

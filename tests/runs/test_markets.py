@@ -6,9 +6,9 @@ import pytest
 
 import features as f
 from backtest import Backtest, Costs, Engine, InputError, Int, Rules, Side, Strategy, optimize, walk_forward
+from backtest.backtester import backtester_of
 from backtest.errors import DataWarning
 from backtest.execution import shared_job
-from backtest.markets import Markets
 from tests.support.bars import candles, random_bars
 
 ALWAYS = random_bars(1, 1200, price=1000)
@@ -72,7 +72,7 @@ def test_all_are_held_out_from_one_date_and_the_search_sees_nothing_after_it(eng
 
 def test_the_portfolio_is_one_account_for_each_market_with_an_equal_share():
     params = {"fast": 3, "slow": 20}
-    whole = Markets.of(pair(start="2024-01-06")).run(params)  # a Saturday
+    whole = backtester_of(pair(start="2024-01-06")).run(params)  # a Saturday
     halves = [test.run(params) for test in pair(start="2024-01-06", cash=5_000).values()]
     equity = pd.concat([each.equity for each in halves], axis=1, sort=True).ffill().fillna(5_000).sum(axis=1)
     trades, returns = pd.concat([each.trades for each in halves]), equity.pct_change().dropna()
@@ -94,7 +94,7 @@ def test_the_portfolio_is_one_account_for_each_market_with_an_equal_share():
     assert whole.trades.quantity[whole.trades.market == "W"].tolist() == pytest.approx(
         halves[1].trades.quantity.tolist()
     )
-    assert next(Markets.of(pair(start="2024-01-06")).curves([params])).tolist() == whole.equity.tolist()
+    assert next(backtester_of(pair(start="2024-01-06")).curves([params])).tolist() == whole.equity.tolist()
 
 
 def test_each_market_walks_forward_with_its_own_equity(engine):
@@ -131,10 +131,10 @@ def test_only_the_shared_span_is_traded_and_earlier_bars_warm_up():
     with pytest.warns(
         DataWarning, match=r"late starts at 2024-01-11 00:00 and early ends .* 24% of early, 21% of late"
     ):
-        markets = Markets.of({"early": Backtest(Cross, ALWAYS[:1000]), "late": Backtest(Cross, ALWAYS[240:])})
-    early = markets.run({})._markets["early"]
+        tester = backtester_of({"early": Backtest(Cross, ALWAYS[:1000]), "late": Backtest(Cross, ALWAYS[240:])})
+    early = tester.run({}).by_market["early"]
     assert early.equity.equals(Backtest(Cross, ALWAYS[:1000], start="2024-01-11").run().equity)
-    assert markets.times[[markets.first, -1]].equals(ALWAYS.index[[240, 999]])
+    assert tester.markets.span_times[[0, -1]].equals(ALWAYS.index[[240, 999]])
 
 
 @pytest.mark.parametrize(

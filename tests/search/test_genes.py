@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from backtest import Choice, Float, InputError, Int, Window
-from backtest.search.genes import SearchSpace
+from backtest.search.numeric import NumericSpace
 from tests.support.strategies import strategy_of
 
 HOUR = 3600 * 10**9
@@ -10,12 +10,12 @@ SWEEP = np.linspace(0, 1, 20_001).tolist()
 
 
 def space_of(parameter, **changes):
-    return SearchSpace(strategy_of(None, x=parameter), **changes)
+    return NumericSpace(strategy_of(None, x=parameter), HOUR, **changes)
 
 
 def values_of(parameter, **changes):
-    genome = space_of(parameter, **changes).on(HOUR)
-    return [genome.params(genome.decode([gene] * len(genome.genes)))["x"] for gene in SWEEP]
+    space = space_of(parameter, **changes)
+    return [space.params(space.key([gene] * len(space.genes)))["x"] for gene in SWEEP]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_gene_reaches_every_value_and_no_other(parameter, expected):
     found = list(dict.fromkeys(values_of(parameter)))
     assert found == expected
     assert list(map(type, found)) == list(map(type, expected))
-    assert space_of(parameter).on(HOUR).size == len(expected)
+    assert space_of(parameter).size == len(expected)
 
 
 def test_the_ends_of_a_grid_are_as_likely_as_its_middle():
@@ -55,9 +55,9 @@ def test_a_log_range_gives_each_decade_the_same_share():
     "parameter", [Int(3, 500, step=7), Int(2, 900, log=True), Float(0.5, 9.0, step=0.05, log=True)]
 )
 def test_encoding_a_value_decodes_to_it(parameter):
-    genome = space_of(parameter).on(HOUR)
+    space = space_of(parameter)
     for value in set(values_of(parameter)):
-        assert genome.decode(genome.encode((value,))) == (value,)
+        assert space.key(space.genes_of((value,))) == (value,)
 
 
 def test_pins_and_ranges_may_leave_the_declared_range():
@@ -78,21 +78,4 @@ def test_pins_and_ranges_may_leave_the_declared_range():
 )
 def test_bad_pins_and_ranges(parameter, changes, message):
     with pytest.raises(InputError, match=message):
-        space_of(parameter, **changes).on(HOUR)
-
-
-@pytest.mark.parametrize(
-    "parameter",
-    [
-        Int(-7, 90, step=3),
-        Int(0, 10**15),
-        Int(1, 99, log=True),
-        Float(-1, 2.5),
-        Float(0, 1, step=0.1),
-        Float(1, 9, step=2),
-    ],
-)
-def test_decoding_many_at_once_gives_the_same_values(parameter):
-    genome = SearchSpace(strategy_of(None, x=parameter, y=Choice(["a", None]))).on(None)
-    rows = np.r_[np.random.RandomState(0).random_sample((200, 2)), [[0, 0], [1, 1]]]
-    assert repr(genome.decode_all(rows)) == repr([genome.decode(row) for row in rows.tolist()])
+        space_of(parameter, **changes)

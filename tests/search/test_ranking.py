@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 
 from backtest import InputError
-from backtest.search.cohort import Cohort
+from backtest.search import selection
 from backtest.search.scoring import Scoring
-from backtest.search.survival import compromise, pareto_front, rank
+from backtest.search.selection import compromise, pareto_front
+from backtest.search.trials import Trials
 from backtest.simulation.metrics import METRICS
 
 
-def scored(rows, objective="sharpe", min_trades=0, max_drawdown=None, genes=None):
+def scored(rows, objective="sharpe", min_trades=0, max_drawdown=None):
     scoring = Scoring.checked(objective, min_trades, max_drawdown)
     metrics = np.array([[row.get(name, 50.0 if name == "trades" else 0.0) for name in METRICS] for row in rows])
     block = scoring.assess([metrics])
     numbers = np.arange(len(rows))
-    return Cohort(np.empty((len(rows), 0)), *block, numbers, np.array(genes or numbers[:, None], dtype=float))
+    return Trials(numbers, np.empty((len(rows), 0)), *block)
+
+
+def rank(trials, genes=None):
+    return selection.rank(trials, np.array(genes or trials.numbers[:, None], dtype=float))
 
 
 def test_those_that_miss_a_limit_rank_last_by_how_far_they_miss():
@@ -28,11 +33,11 @@ def test_those_that_miss_a_limit_rank_last_by_how_far_they_miss():
         {"sharpe": -5, "trades": 30, "max_drawdown": 0.2},
         {"sharpe": 1},
     ]
-    cohort = scored(rows, min_trades=30, max_drawdown=0.2)
-    ranked = cohort.take(rank(cohort))
-    assert ranked.trials.tolist() == [6, 5, 4, 2, 3, 1, 0]
+    trials = scored(rows, min_trades=30, max_drawdown=0.2)
+    ranked = trials.take(rank(trials))
+    assert ranked.numbers.tolist() == [6, 5, 4, 2, 3, 1, 0]
     assert (ranked.misses == 0).tolist() == [True] * 3 + [False] * 4
-    assert ranked.block.fitness.tolist() == [1, -5] + [-math.inf] * 5
+    assert ranked.fitness.tolist() == [1, -5] + [-math.inf] * 5
 
 
 @pytest.mark.parametrize("name", METRICS)
@@ -63,27 +68,27 @@ def test_bad_objectives(objective, message):
 
 def test_a_crowd_around_one_peak_makes_room_for_another():
     genes = [[0.5 + at / 1000] for at in range(10)] + [[0.0]]
-    assert rank(scored([{"sharpe": 20 - at} for at in range(11)], genes=genes)).tolist()[:6] == [0, 1, 2, 3, 10, 4]
+    assert rank(scored([{"sharpe": 20 - at} for at in range(11)]), genes).tolist()[:6] == [0, 1, 2, 3, 10, 4]
 
 
 def test_the_front_is_what_nothing_dominates():
     points = np.random.default_rng(0).integers(0, 30, (300, 3))
     rows = [{"sharpe": a, "max_drawdown": b, "cagr": c} for a, b, c in points]
-    cohort = scored(rows, "sharpe,max_drawdown,cagr")
+    trials = scored(rows, "sharpe,max_drawdown,cagr")
     good = points * [1, -1, 1]
     expected = {tuple(p) for p in good if not any((q >= p).all() and (q > p).any() for q in good)}
-    assert sorted(map(tuple, cohort.scores[pareto_front(cohort)])) == sorted(expected)
-    assert set(map(tuple, cohort.scores[rank(cohort)[: len(expected)]])) == expected
+    assert sorted(map(tuple, trials.scores[pareto_front(trials)])) == sorted(expected)
+    assert set(map(tuple, trials.scores[rank(trials)[: len(expected)]])) == expected
 
 
 def test_the_pick_is_nearest_to_the_ideal_on_scaled_objectives():
     rows = [{"sharpe": a, "max_drawdown": b} for a, b in ((3.0, 0.5), (2.9, 0.4), (2.4, 0.2), (1.0, 0.1))]
-    cohort = scored(rows, "sharpe,max_drawdown")
-    front = cohort.take(pareto_front(cohort))
-    assert front.trials[compromise(front)] == 2
+    trials = scored(rows, "sharpe,max_drawdown")
+    front = trials.take(pareto_front(trials))
+    assert front.numbers[compromise(front)] == 2
 
 
 @pytest.mark.parametrize("objective", ["sharpe", "sharpe,cagr"])
 def test_of_equals_the_oldest_is_on_the_front(objective):
-    cohort = scored([{"sharpe": 1}, {"sharpe": 2}, {"sharpe": 2}], objective).take(np.array([2, 0, 1]))
-    assert cohort.trials[pareto_front(cohort)].tolist() == [1]
+    trials = scored([{"sharpe": 1}, {"sharpe": 2}, {"sharpe": 2}], objective).take(np.array([2, 0, 1]))
+    assert trials.numbers[pareto_front(trials)].tolist() == [1]

@@ -7,10 +7,13 @@ import pytest
 
 import features as f
 from backtest import Backtest, Costs, Level, Rules, Side
+from backtest.backtester import backtester_of
+from backtest.market.market import Span
 from backtest.simulation.next_order import next_order
 from backtest.simulation.warm_up import warm_up
 from tests.simulation.scenarios import BRACKET, STOP, TRAIL, Case, read_bars, rules_of
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 from tests.support.strategies import random_strategy, strategy_of
 
 SLIPPAGE = 0.002
@@ -83,12 +86,12 @@ def test_the_announcement_is_what_the_backtest_does_on_the_next_bar():
     seen, costs = Counter(), Costs(slippage_bps=SLIPPAGE * 10_000, funding=1e-3, borrow_rate=0.2)
     for seed in range(40):
         bars = random_bars(seed, 80, tick=0.25, gaps=0.3, price=128)
-        whole = Backtest(random_strategy(seed, orders=seed % 4 > 0), bars, costs=costs)
-        entries = whole.run().trades.entry_time
+        whole = backtester_of(Backtest(random_strategy(seed, orders=seed % 4 > 0), bars, costs=costs))
+        entries = whole.run({}).trades.entry_time
         for count in range(59, 69):  # across the end of a word of signal bits
-            found = next_order(whole._between(0, count - 1)._job, whole._defaults)
+            found = next_order(*whole.between(Span(0, count - 1)).jobs, whole.complete({}))
             try:
-                seen.update(check_next_bar(found, whole._between(0, count).run(), bars.iloc[count]))
+                seen.update(check_next_bar(found, whole.between(Span(0, count)).run({}), bars.iloc[count]))
                 assert not entries.isin(bars.index[count : count + found.cooldown]).any()
             except AssertionError as error:
                 error.add_note(f"seed {seed}, {count} bars: {found}")
@@ -101,7 +104,7 @@ def test_the_announcement_is_what_the_backtest_does_on_the_next_bar():
 
 def after(bars, options, side="long"):
     strategy = strategy_of(rules_of(Case(bars, options, []), side))
-    return next_order(Backtest(strategy, read_bars(bars, side), costs=Costs(fee_bps=0, slippage_bps=0))._job, {})
+    return next_order(job_of(Backtest(strategy, read_bars(bars, side), costs=Costs(fee_bps=0, slippage_bps=0))), {})
 
 
 def test_a_position_s_levels_are_those_of_the_next_bar():
@@ -154,7 +157,7 @@ def test_after_ruin_nothing_is_ordered():
 
 
 def needs(entry, bars, **options):
-    return warm_up(Backtest(strategy_of(lambda kit, b: Rules(short=Side(entry(b), **options))), bars)._job, {})
+    return warm_up(job_of(Backtest(strategy_of(lambda kit, b: Rules(short=Side(entry(b), **options))), bars)), {})
 
 
 @pytest.mark.parametrize(
@@ -172,4 +175,4 @@ def test_an_average_needs_time_to_forget_its_seed_and_longer_bars_count_as_many(
     assert needs(lambda b: f.ema(b.close, 100) > 0, bars).bars == 100 + 231  # (99 / 101) ** 231 is just under 1%
     assert 240 <= needs(lambda b: b.close > f.sma(b.resample("1d").close, 10), bars).bars <= 265
     stopped = strategy_of(lambda kit, b: Rules(long=Side(True, stop=Level.price(f.lowest(b.low, 30)))))
-    assert warm_up(Backtest(stopped, bars)._job, {}) == (30, False)
+    assert warm_up(job_of(Backtest(stopped, bars)), {}) == (30, False)

@@ -9,6 +9,7 @@ from backtest.simulation.simulator import Simulator
 from backtest.simulation.trades import trades_of
 from tests.simulation.scenarios import BRACKET, STOP, TARGET, TRAIL, Case, check_scenario, read_bars, rules_of
 from tests.support.bars import candles
+from tests.support.internals import job_of
 from tests.support.strategies import strategy_of
 
 LIMIT, TRIGGER = {"limit": ("price", 98)}, {"trigger": ("price", 102)}
@@ -157,5 +158,5 @@ def test_the_other_side_replaces_a_waiting_order():
 
 def test_the_log_tells_which_entries_were_inside_their_bars():
     strategy = strategy_of(lambda kit, b: Rules(long=Side(True, limit=Level.price(98), max_hold=1)))
-    job = Backtest(strategy, candles([100, (100, 100, 97, 99), 97, (98, 99, 97, 99)]))._job
+    job = job_of(Backtest(strategy, candles([100, (100, 100, 97, 99), 97, (98, 99, 97, 99)])))
     assert trades_of(Simulator(job).record({}).fills).entries["is_inside"].tolist() == [1, 0, 1]

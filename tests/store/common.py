@@ -7,9 +7,8 @@ from pathlib import Path
 
 import cli
 from backtest import Backtest
-from backtest.runs.optimization import Optimization
-from backtest.runs.search import SearchSettings
-from backtest.runs.store.reading import Store
+from backtest.backtester import backtester_of
+from backtest.runs import Holdout, Runner, SearchSettings, Store
 from backtest.simulation.simulator import load_kernels
 from tests.support.bars import random_bars
 
@@ -41,9 +40,14 @@ def write_inputs():
     Path("mine.py").write_text(STRATEGY)
 
 
-def new_session(bars=BARS, holdout=0.2, **settings):
+def new_runner(bars=BARS, holdout=0.2, **settings):
     settings = {"population": 12, "generations": 4, "min_trades": 3, "seed": 7} | settings
-    return Optimization(Backtest("mine.py", bars), SearchSettings(**settings), holdout)
+    return Runner(backtester_of(Backtest("mine.py", bars)), SearchSettings(**settings), Holdout(holdout))
+
+
+def finish(runner, engine):
+    runner.advance(engine)
+    return runner.conclude(engine)
 
 
 def answer(summary):

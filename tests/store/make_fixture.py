@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 
 import cli
 from backtest import Engine, load_bars
-from backtest.runs.store.database import FORMAT
-from backtest.runs.store.recording import Recorder
-from tests.store.common import BARS, SEARCH, STORE, WEEKDAYS, new_session, write_inputs
+from backtest.store.database import FORMAT
+from tests.store.common import BARS, SEARCH, STORE, WEEKDAYS, new_runner, write_inputs
 
 COMMANDS = {
     "optimize": "optimize --generations 4",
@@ -34,9 +33,9 @@ def main():
             name: json.loads(CliRunner().invoke(cli.app, f"{line} {SEARCH} --device cpu --json").stdout)
             for name, line in COMMANDS.items()
         }
-        with Recorder.create(STORE, new_session(load_bars("bars.csv")), label="bars.csv") as recorder:
-            recorder.step(engine)
-            recorder.step(engine)
+        with new_runner(load_bars("bars.csv")).store_in(STORE) as runner:
+            runner.step(engine)
+            runner.step(engine)
         shutil.copyfile(STORE, target)
     target.with_suffix(".json").write_text(json.dumps(printed) + "\n")
 

@@ -15,8 +15,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import cli
-from backtest.runs.store import looks, recording
-from backtest.runs.store.reading import Store
+from backtest.store import looks, recording
+from backtest.store.reading import Store
 from tests.store.common import SEARCH, STORE, STRATEGY, answer, fork_command, generations_stored
 from tests.support.processes import children, is_running, until
 

@@ -6,11 +6,15 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from backtest.runs.store.database import FORMAT
-from backtest.runs.store.reading import Store
+from backtest.simulation.metrics import METRICS
+from backtest.store.database import FORMAT
+from backtest.store.packets import metas, pack, packets
+from backtest.store.reading import Store, StoredRun
 from tests.store.common import SEARCH, STORE, answer
+from tests.store.make_fixture import COMMANDS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -59,6 +63,100 @@ def test_its_run_on_several_markets_opens_replays_and_resumes(printed, run_json)
     assert set(stored.result("holdout").trades.market) == {"bars", "weekdays"}
     assert (stored.bars("weekdays").funding == 0.0001).all()
     assert run_json(f"optimize --resume {summary['run']} --generations 3")["evaluations"] > summary["evaluations"]
+
+
+def version():
+    with closing(sqlite3.connect(STORE)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def everything(id):
+    """All that can be read of a run, as values that compare."""
+    run = Store(STORE).run(id)
+    results = [run.result(part, market=name) for part in ("training", "holdout") for name in (None, *run.markets)]
+    tables = [run.trials(), run.population(), *map(run.bars, run.markets), *(each.trades for each in results)]
+    return run.request, answer(run.summary()), run.judged()[1], run.history(), [each.to_csv() for each in tables]
+
+
+def test_the_first_write_upgrades_it_and_changes_no_other_run(printed, run):
+    ids, first = [each["run"] for each in printed.values()], version()
+    before = list(map(everything, ids))
+    run("optimize --resume last --seed 1", 2)
+    assert version() == first
+    run("optimize --resume last")
+    assert (version(), list(map(everything, ids))) == (FORMAT, before)
+
+
+def test_its_runs_hold_the_request_that_the_same_command_makes_today(printed, run_json):
+    old = Store(STORE).run(printed["markets"]["run"])
+    for name in old.markets:
+        old.bars(name).to_csv(f"{name}.csv")
+    new = Store(STORE).run(run_json(f"{COMMANDS['markets']} {SEARCH}")["run"])
+    folders = [str(each.files[0].parent) for each in (old, new)]
+    assert repr(old.request).replace(*folders) == repr(new.request)
+    assert (old.settings, old.digests, old.timeframe) == (new.settings, new.digests, new.timeframe)
+
+
+def test_the_flags_that_format_1_kept_become_options():
+    with closing(sqlite3.connect(f"{(FIXTURES / 'format_1.db').as_uri()}?immutable=1", uri=True)) as db:
+        header = metas(db, "runs")[0]
+    header["markets"][0]["options"] |= {"--adjust": "", "--date-format": "%d/%m/%Y", "--timeframe": "1h"}
+    (market,) = StoredRun(Store(STORE), header).markets.values()
+    assert market.source.options == {"adjust": True, "date_format": "%d/%m/%Y", "timeframe": "1h"}
+
+
+def rewrite(table, change, **keys):
+    """Lets `change` edit the JSON and the arrays of some rows, and gives them new checksums."""
+    where = " AND ".join(f"{name} = ?" for name in keys) or "1"
+    with closing(sqlite3.connect(STORE)) as db, db:
+        rows = db.execute(f"SELECT rowid FROM {table} WHERE {where} ORDER BY rowid", [*keys.values()]).fetchall()
+        for (rowid,), (meta, arrays) in zip(rows, list(packets(db, table, **keys)), strict=True):
+            change(meta, arrays)
+            update = f"UPDATE {table} SET meta_crc = ?, data_crc = ?, meta = ?, data = ? WHERE rowid = ?"
+            db.execute(update, (*pack(meta, arrays), rowid))
+
+
+def test_a_run_from_before_a_metric_existed_is_shown_replayed_and_resumed(printed, run, run_json):
+    def without(value):
+        if isinstance(value, dict):
+            value.pop("sortino", None)
+        if isinstance(value, list) and "sortino" in value:
+            value.remove("sortino")
+        for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+            without(each)
+
+    def forget(meta, arrays):
+        without(meta)
+        arrays |= {
+            name: np.delete(each, METRICS.index("sortino"), 1) for name, each in arrays.items() if "metrics" in name
+        }
+
+    id, whole = printed["optimize"]["run"], Store(STORE).run(printed["optimize"]["run"]).trials()
+    for table in ("runs", "generations", "states", "results"):
+        rewrite(table, forget)
+    assert "Sortino" not in run(f"runs show {id}").stdout
+    assert "differ" not in run(f"backtest --run {id}").stderr
+    for generations in (5, 6):  # the second finds rows with it and without
+        assert run_json(f"optimize --resume {id} --generations {generations}")["best"]["metrics"]["sortino"]
+    trials = Store(STORE).run(id).trials()
+    old, new = trials[: len(whole)], trials[len(whole) :]
+    assert old.equals(whole.assign(sortino=np.nan))
+    assert new.sortino.notna().any()
+
+
+def test_a_report_gives_the_threshold_that_its_verdict_was_held_to(run, run_json):
+    run(f"optimize {SEARCH} --generations 1")
+    rewrite("results", lambda meta, _: meta["checks"]["timing"].update(edge_level=0.07), name="summary")
+    run("report last --out r.html")
+    for text in (Path("r.html").read_text(encoding="utf-8"), run("runs show last").stdout):
+        assert "such a lead. An edge needs 7.0% or less" in text
+    assert "checks" not in run_json("runs show last")
+
+
+def test_a_verdict_in_format_1_keeps_the_thresholds_of_its_day():
+    stored = Store(shutil.copy(FIXTURES / "format_1.db", "old.db")).run("50f0f6df")
+    timing = stored.judged()[1]["timing"]
+    assert (timing.fewest_trades, timing.edge_level, timing.no_edge_level) == (10, 0.025, 0.25)
 
 
 def execute(statement):

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from backtest import Backtest, Costs, InputError, optimize
-from backtest.markets import Markets
-from backtest.runs.store.reading import Store
+from backtest.backtester import backtester_of
+from backtest.market.data_source import DataSource, market_names
+from backtest.store.reading import Store
 from tests.store.common import BARS, SEARCH, STORE, WEEKDAYS, answer
 from tests.support.strategies import strategy_of
-from ui.terminal.market_options import MarketOptions
 
 BOTH = f"{SEARCH} --data weekdays.csv"
 
@@ -55,7 +55,7 @@ def test_an_error_names_the_market_that_lacks_a_column():
     strategy = strategy_of(lambda kit, bars: kit.Rules(long=kit.Side(bars["funding"] > 0)))
     tests = {"A": Backtest(strategy, WEEKDAYS.assign(funding=0.001)), "W": Backtest(strategy, WEEKDAYS)}
     with pytest.raises(InputError, match="This was on the market W"):
-        Markets.of(tests).run({})
+        backtester_of(tests).run({})
 
 
 def test_the_store_gives_back_each_market_and_the_portfolio(engine, run, run_json):
@@ -64,12 +64,13 @@ def test_the_store_gives_back_each_market_and_the_portfolio(engine, run, run_jso
     outcome = optimize(tests, population=8, generations=1, min_trades=3, seed=1, engine=engine, store=STORE)
     stored = Store(STORE).run("last")
     for name, own in outcome.markets.items():
-        unseen = stored.result("holdout", market=name)
+        unseen, tester = stored.result("holdout", market=name), backtester_of(tests[name])
+        (market,) = tester.markets
         assert unseen.equity.equals(own.holdout.equity)
         assert unseen.plots.fast.to_numpy() == pytest.approx(
-            tests[name]._plots(unseen.params).fast[unseen.equity.index].to_numpy()
+            tester.plots(market, unseen.params, unseen.equity.index[-1]).fast[unseen.equity.index].to_numpy()
         )
-        assert stored.bars(name).equals(tests[name]._bars)
+        assert stored.bars(name).equals(market.bars)
     assert "funding" in stored.bars("A")
     whole = stored.result("holdout")
     assert whole.trades[list(outcome.holdout.trades)].equals(outcome.holdout.trades)
@@ -110,4 +111,4 @@ def test_a_file_may_be_given_twice_even_if_it_never_trades(run, run_json):
 
 def test_markets_are_named_after_their_files():
     files = list(map(Path, ["x/ADA.csv.gz", "x/BRK.B.csv", "x/BTC.csv", "y/BTC.csv"]))
-    assert MarketOptions(data=files).names == ["ADA", "BRK.B", str(files[2]), str(files[3])]
+    assert market_names([DataSource.of(file, {}) for file in files]) == ["ADA", "BRK.B", str(files[2]), str(files[3])]

@@ -13,9 +13,9 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import features as f
 from backtest import Backtest, InputError, Int, Rules, Side, Strategy, optimize, walk_forward
 from backtest.runs.resuming import reopen
-from backtest.runs.store.reading import Store
-from backtest.runs.store.recording import Recorder
-from tests.store.common import BARS, STORE, STRATEGY, new_session
+from backtest.store.reading import Store
+from backtest.validation.checks import split_evidence
+from tests.store.common import BARS, STORE, STRATEGY, finish, new_runner
 from tests.support.bars import random_bars
 
 SMALL = {"population": 12, "generations": 3, "min_trades": 3, "seed": 7}
@@ -60,28 +60,29 @@ def test_a_walk_forward_run_reads_back_fold_by_fold(engine):
     assert joined.equity.tolist() == run.holdout.equity.tolist()
     assert_frame_equal(joined.plots, pd.concat([stored.result("holdout", fold).plots for fold in (1, 2, 3)]))
     assert stored.trials().groupby("fold").size().tolist() == [fold.evaluations for fold in run._folds]
-    with reopen(stored) as recorder:
-        assert recorder.conclude(engine).holdout.metrics == run.holdout.metrics
+    with reopen(stored) as runner:
+        assert runner.conclude(engine).holdout.metrics == run.holdout.metrics
 
 
 def test_a_run_is_created_stepped_reopened_and_judged_separately(engine):
-    with Recorder.create(STORE, new_session(generations=2), label="mine") as recorder:
-        stored, first = recorder.stored, recorder.stored.population()
+    with new_runner(generations=2).store_in(STORE) as runner:
+        stored, first = runner.stored, runner.stored.population()
         assert (stored.status(), stored.history(), stored.leader()) == ("running", [], None)
         assert (len(first), first.fitness.count(), len(stored.trials()), len(stored.front())) == (12, 0, 0, 0)
     for step in range(1, 5):  # the last two go beyond `generations`
-        with reopen(stored) as recorder:
-            recorder.step(engine)
-            individuals = recorder.session.searches[0].population.individuals
-        assert stored.population().fitness.tolist() == [each.fitness for each in individuals]
-        assert stored.population().stop.tolist() == [each.params["stop"] for each in individuals]
+        with reopen(stored) as runner:
+            runner.step(engine)
+            search = runner.searches[0].evolution
+        assert stored.population().fitness.tolist() == search.survivors.fitness.tolist()
+        assert stored.population().stop.tolist() == [each["stop"] for each in search.params_of(search.survivors)]
         assert step > 1 or set(stored.population().stop) == set(first.stop)
     assert (stored.status(), stored.summary(), stored.result("holdout")) == ("unfinished", None, None)
-    assert_frame_equal(stored.trials(), new_session(generations=4).run(engine).trials, check_exact=True)
-    with reopen(stored) as recorder:
-        recorder.conclude(engine)
+    alone = optimize(Backtest("mine.py", BARS), **SMALL | {"generations": 4}, engine=engine)
+    assert_frame_equal(stored.trials(), alone.trials, check_exact=True)
+    with reopen(stored) as runner:
+        runner.conclude(engine)
         assert stored.summary()["looks"] == {"count": 1, "runs": 1, "warning": None}
-        recorder.step(engine)
+        runner.step(engine)
         assert (stored.summary(), stored.result("training")) == (None, None)
 
 
@@ -97,44 +98,53 @@ def test_a_run_is_created_stepped_reopened_and_judged_separately(engine):
     ids=["a front", "patience", "none qualifies", "exhausted", "all pinned"],
 )
 def test_reopening_after_every_step_changes_nothing(engine, settings):
-    with Recorder.create(STORE, new_session(**settings), label="mine") as recorder:
-        stored = recorder.stored
-    while not recorder.session.searches[0].stopped:
-        with reopen(stored) as recorder:
-            recorder.step(engine)
-    with reopen(stored) as recorder:
-        ours, alone = recorder.run(engine), new_session(**settings).run(engine)
-    assert_frame_equal(ours.trials, alone.trials, check_exact=True)
+    with new_runner(**settings).store_in(STORE) as runner:
+        stored = runner.stored
+    while not runner.searches[0].stopped:
+        with reopen(stored) as runner:
+            runner.step(engine)
+    with reopen(stored) as runner:
+        ours = finish(runner, engine)
+    alone = optimize(Backtest("mine.py", BARS), **SMALL | {"generations": 4} | settings, engine=engine)
+    assert_frame_equal(stored.trials(), alone.trials, check_exact=True)
     np.testing.assert_equal(
-        *((run.history, run.best.params, run.stopped, run.evidence, run.reasons) for run in (ours, alone))
+        (
+            stored.history(),
+            ours.folds[0].best.params,
+            runner.searches[0].stopped,
+            split_evidence(ours.evidence)[0],
+            ours.verdict.reasons,
+        ),
+        (alone.history, alone.best.params, alone.stopped, alone.evidence, alone.reasons),
     )
 
 
 def test_time_spent_before_a_resume_counts_against_the_limit(engine):
-    with Recorder.create(STORE, new_session(time_limit=1e-9), label="mine") as recorder:
-        recorder.step(engine)
-    with reopen(recorder.stored) as recorder:
-        assert recorder.session.searches[0].stopped == "time_limit"
-    with reopen(recorder.stored, time_limit=1e6) as recorder:
-        assert recorder.run(engine).stopped == "generations"
+    with new_runner(time_limit=1e-9).store_in(STORE) as runner:
+        runner.step(engine)
+    with reopen(runner.stored) as runner:
+        assert runner.searches[0].stopped == "time_limit"
+    with reopen(runner.stored, time_limit=1e6) as runner:
+        finish(runner, engine)
+    assert runner.stored.summary()["stopped"] == "generations"
 
 
 def test_a_held_run_cannot_be_reopened_or_deleted():
-    with Recorder.create(STORE, new_session(), label="mine") as recorder:
-        for attempt in (lambda: reopen(recorder.stored), lambda: Store(STORE).delete("last")):
+    with new_runner().store_in(STORE) as runner:
+        for attempt in (lambda: reopen(runner.stored), lambda: Store(STORE).delete("last")):
             with pytest.raises(InputError, match="already running"):
                 attempt()
-        assert recorder.stored.status() == "running"
+        assert runner.stored.status() == "running"
 
 
 def test_a_step_that_was_not_saved_is_never_built_on(engine):
-    with Recorder.create(STORE, new_session(population=500), label="mine") as recorder:
-        recorder._writer._db.execute("PRAGMA max_page_count = 1")
+    with new_runner(population=500).store_in(STORE) as runner:
+        runner.recorder._writer._db.execute("PRAGMA max_page_count = 1")
         with pytest.raises(InputError, match="disk is full"):
-            recorder.step(engine)
+            runner.step(engine)
         with pytest.raises(InputError, match="Reopen it"):
-            recorder.step(engine)
-    assert recorder.stored.history() == []
+            runner.step(engine)
+    assert runner.stored.history() == []
 
 
 def test_bars_are_kept_once_and_go_with_their_last_run():
@@ -143,7 +153,7 @@ def test_bars_are_kept_once_and_go_with_their_last_run():
             return db.execute("SELECT count(*) FROM bars").fetchone()[0]
 
     for bars in (BARS, BARS.copy(), BARS + 1):
-        Recorder.create(STORE, new_session(bars), label="mine").close()
+        new_runner(bars).store_in(STORE).close()
     counts = [copies()]
     for _ in range(3):
         Store(STORE).delete("last")
@@ -168,9 +178,9 @@ def test_a_class_or_an_objective_from_a_notebook_is_stored_but_not_resumed(engin
 
 
 def looks_after(engine, bars, holdout=0.2):
-    with Recorder.create(STORE, new_session(bars, holdout, generations=1), label="mine") as recorder:
-        recorder.run(engine)
-        return recorder.stored.summary()["looks"]["count"]
+    with new_runner(bars, holdout, generations=1).store_in(STORE) as runner:
+        finish(runner, engine)
+        return runner.stored.summary()["looks"]["count"]
 
 
 @pytest.mark.parametrize(

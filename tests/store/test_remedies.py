@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 
 from backtest import InputError
-from backtest.runs.store.reading import Store
+from backtest.store.reading import Store
 from tests.store.common import SEARCH, STORE, STRATEGY, answer
 
 
 def fail_after(run, generations, fault):
     """Makes mine.py fail on every candidate but those of the first generations, and gives that shorter run."""
     shorter = run(f"optimize {SEARCH} --generations {generations} --store shorter.db --json")
-    known = Store("shorter.db").run("last").saved_search(1).blocks
+    known = Store("shorter.db").run("last").saved_search(1).checkpoint.generations
     stops = {stop for block in known for stop in block.values[:, 2].tolist()}
     guard = f"bars):\n        if self.stop not in {stops}:\n            {fault}\n"
     Path("mine.py").write_text("import os\n" + STRATEGY.replace("bars):\n", guard))

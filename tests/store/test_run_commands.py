@@ -2,16 +2,17 @@
 
 import csv
 import io
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from backtest import Backtest, Costs, load_bars
+from backtest import Backtest, Costs, load_bars, load_strategy
+from backtest.runs import BacktestRequest, DataSource, Holdout, Request, Runner, SearchSettings
 from backtest.runs.exporting import safe_csv
-from backtest.runs.store.reading import Store
-from backtest.runs.store.recording import Recorder
-from tests.store.common import BARS, SEARCH, STORE, STRATEGY, answer, new_session
+from backtest.store.reading import Store
+from tests.store.common import BARS, SEARCH, STORE, STRATEGY, answer
 
 FOLDS = "--train 700 --test 400"
 
@@ -127,8 +128,10 @@ def test_resampled_bars_are_stored_as_they_were_read(run, run_json):
 def test_listing_showing_and_exporting_run_no_stored_code(run, run_json):
     Path("mine.py").write_text("open('ran', 'w').close()\n" + STRATEGY)
     finished = run_json(f"walk-forward {SEARCH} {FOLDS} --generations 1")["run"]
-    with Recorder.create(STORE, new_session(), label="[red]mine") as recorder:
-        unfinished = recorder.id
+    shutil.copy("bars.csv", "[red]mine.csv")
+    request = Request(BacktestRequest.on([DataSource.of("[red]mine.csv", {})], Costs()), SearchSettings(), Holdout())
+    with Runner.start(request, load_strategy("mine.py"), STORE, lambda source: source.read().bars) as runner:
+        unfinished = runner.id
     for name in ("ran", "mine.py", "bars.csv"):
         Path(name).unlink()
     listed = [(each["run"], each["status"]) for each in run_json("runs list")["runs"]]

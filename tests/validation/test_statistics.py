@@ -23,11 +23,9 @@ def test_deflation_takes_its_moments_from_the_returns_and_its_variance_from_the_
     found = deflate(returns.to_numpy(), np.append(trials, np.nan), 250)
     hurdle = expected_best(100, trials.var(ddof=1) / 250)
     moments = {"returns": 3000, "skew": returns.skew(), "kurtosis": returns.kurt() + 3}
-    assert found["probability"] == pytest.approx(
-        deflated_sharpe(returns.mean() / returns.std(), hurdle, **moments), 1e-3
-    )
-    assert 0.05 < found["probability"] < 0.95
-    assert (found["trials"], found["sharpe_by_luck"]) == (100, pytest.approx(hurdle * math.sqrt(250)))
+    assert found.probability == pytest.approx(deflated_sharpe(returns.mean() / returns.std(), hurdle, **moments), 1e-3)
+    assert 0.05 < found.probability < 0.95
+    assert (found.trials, found.sharpe_by_luck) == (100, pytest.approx(hurdle * math.sqrt(250)))
 
 
 def test_overfitting_probability_is_the_papers_procedure():
@@ -60,12 +58,13 @@ def test_bootstrap_intervals_are_those_of_curves_rebuilt_bar_by_bar():
         "sharpe": drawn.mean(axis=1) / drawn.std(axis=1, ddof=1) * math.sqrt(365),
         "max_drawdown": (1 - curves / np.maximum.accumulate(curves, axis=1)).max(axis=1),
     }
-    assert found == {name: pytest.approx(list(np.quantile(values, [0.05, 0.95]))) for name, values in expected.items()}
+    ends = {name: pytest.approx(list(np.quantile(values, [0.05, 0.95]))) for name, values in expected.items()}
+    assert vars(found) == {"confidence": 0.9, **ends}
 
 
 def test_the_sharpe_interval_holds_the_truth_about_nine_times_in_ten():
     rng = np.random.default_rng(5)
-    intervals = [bootstrap_intervals(rng.normal(0.001, 0.01, 500), 0, 100, rng)["sharpe"] for _ in range(200)]
+    intervals = [bootstrap_intervals(rng.normal(0.001, 0.01, 500), 0, 100, rng).sharpe for _ in range(200)]
     assert 0.83 < np.mean([low < 1 < high for low, high in intervals]) < 0.96
 
 

@@ -6,13 +6,16 @@ import pytest
 
 import features as f
 from backtest import Backtest, Costs, Engine, Level, Rules, Side, Strategy, optimize
-from backtest.markets import Markets
-from backtest.validation.evidence import at_doubled_costs, judge_unseen
-from backtest.validation.splits import Span
-from backtest.validation.timing import Timing, compare_with_random_timing, shuffled
+from backtest.backtester import backtester_of
+from backtest.market.market import Span
+from backtest.validation.checks import Timing
+from backtest.validation.null_model import shuffled
+from backtest.validation.outcome import at_doubled_costs, judge_out_of_sample
+from backtest.validation.timing import compare_with_random_timing
 from backtest.validation.verdict import judge
 from benchmarks import markets
 from tests.support.bars import PRICES, candles, random_bars
+from tests.support.internals import job_of
 
 FREE = Costs(fee_bps=0, slippage_bps=0)
 
@@ -20,7 +23,7 @@ FREE = Costs(fee_bps=0, slippage_bps=0)
 def judged(rules, bars, seed=0):
     test = Backtest(type("Fixed", (Strategy,), {"rules": lambda _, b: rules(b)}), bars, costs=FREE)
     result = test.run()
-    verdict, evidence = judge_unseen(Markets.of(test), result, seed)
+    verdict, evidence = judge_out_of_sample(backtester_of(test), result, [(Span(0, len(bars) - 1), {})], seed)
     return verdict, evidence["timing"], result
 
 
@@ -54,7 +57,7 @@ def test_being_long_throughout_a_rising_market_is_no_edge():
         lambda b: Rules(long=Side(True, max_hold=50)), markets.without_edge("rising", 20_000, 1)
     )
     assert result.metrics["sharpe"] > 2
-    assert (verdict.label, timing["p_value"]) == ("no_edge", 0.5)
+    assert (verdict.label, timing.p_value) == ("no_edge", 0.5)
 
 
 @pytest.mark.parametrize("side", ["long", "short"])
@@ -64,8 +67,8 @@ def test_knowing_the_next_bar_gets_a_tiny_p_value_and_its_true_gain(side):
     bars["volume"] = 1.0 + (moves.shift(-1) > 0.005)
     verdict, timing, _ = judged(lambda b: Rules(**{side: Side(b.volume > 1, max_hold=1)}), bars)
     assert verdict.label == "edge"
-    assert timing["p_value"] < 1e-9
-    assert timing["gain_per_trade"] == pytest.approx(moves[1:][moves[1:] > 0.005].mean() - moves[1:].mean())
+    assert timing.p_value < 1e-9
+    assert timing.gain_per_trade == pytest.approx(moves[1:][moves[1:] > 0.005].mean() - moves[1:].mean())
 
 
 @pytest.mark.parametrize("order", ["limit", "trigger"])
@@ -74,8 +77,8 @@ def test_the_move_that_fills_an_order_is_no_part_of_its_lead(order, monkeypatch)
     bars = markets.without_edge("flat", 3000, 1)
     _, timing, result = judged(lambda b: Rules(long=Side(True, max_hold=2, **{order: Level.fraction(0.004)})), bars)
     moves = (bars.close / bars.open - 1).shift(-1)
-    assert timing["gain_per_trade"] == pytest.approx(moves[result.trades.entry_time].mean() - moves.mean(), abs=2e-5)
-    assert 0.01 < timing["p_value"] < 0.99
+    assert timing.gain_per_trade == pytest.approx(moves[result.trades.entry_time].mean() - moves.mean(), abs=2e-5)
+    assert 0.01 < timing.p_value < 0.99
 
 
 def test_an_own_indicator_is_checked_on_the_real_bars_and_not_on_each_shuffle(monkeypatch):
@@ -110,9 +113,11 @@ def held_for_a_day(side, rate):
 def test_holding_costs_are_measured_and_only_those_paid_are_doubled(side, rate, holding, doubled, monkeypatch):
     monkeypatch.setattr("backtest.validation.timing.SHUFFLES", 0)
     test = held_for_a_day(side, rate)
-    timing = compare_with_random_timing(Markets.of(test), [(Span(0, 11), {})], np.random.default_rng(0))
-    assert timing.holding == pytest.approx(holding)
-    assert at_doubled_costs(test).run().trades["return"].tolist() == pytest.approx([-0.004 - doubled] * 2)
+    timing = compare_with_random_timing(backtester_of(test), [(Span(0, 11), {})], np.random.default_rng(0))
+    assert timing.holding_cost == pytest.approx(holding)
+    assert at_doubled_costs(backtester_of(test)).run({}).trades["return"].tolist() == pytest.approx(
+        [-0.004 - doubled] * 2
+    )
 
 
 def only_in_wild_hours(b):
@@ -139,7 +144,7 @@ def against_a_long_trend(b):
 def test_p_values_are_fair_for_strategies_that_fool_simpler_tests(rules, kind, count, shuffles, monkeypatch):
     monkeypatch.setattr("backtest.validation.timing.SHUFFLES", shuffles)
     timings = [judged(rules, markets.without_edge(kind, 500, seed), seed)[1] for seed in range(count)]
-    p_values = np.array([timing["p_value"] for timing in timings if timing])
+    p_values = np.array([timing.p_value for timing in timings if timing])
     assert len(p_values) > 0.8 * count
     assert np.mean(p_values <= 0.025) <= 0.05
     assert 0.4 < p_values.mean() < 0.65
@@ -147,7 +152,7 @@ def test_p_values_are_fair_for_strategies_that_fool_simpler_tests(rules, kind, c
 
 @pytest.mark.parametrize("price", [1000, -1000])
 def test_shuffling_keeps_the_earlier_bars_the_shapes_of_the_later_ones_and_the_last_close(price):
-    job = Backtest("ema_cross", random_bars(1, 300, price=price), start="2024-01-05")._job
+    job = job_of(Backtest("ema_cross", random_bars(1, 300, price=price), start="2024-01-05"))
     other = shuffled(job, np.random.default_rng(0).permutation(job.bars - job.first - 1))
     old, new = (pd.DataFrame(each.columns) for each in (job, other))
     assert new[:97].equals(old[:97])

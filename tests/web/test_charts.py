@@ -8,8 +8,10 @@ from ui.charts.equity import drawdown_chart, equity_chart
 from ui.charts.prices import MOST_TRADES, price_chart, price_note
 from ui.charts.search import fitness_chart
 from ui.charts.thinning import MOST_CANDLES, MOST_POINTS, candles, extremes, thin
-from ui.report.months import monthly_returns, monthly_table
-from ui.report.progress import Progress
+from ui.report.html import render
+from ui.report.months import monthly_returns
+from ui.sections.model import MonthlyReturns
+from ui.sections.search import Progress
 
 
 def trace(figure, name):
@@ -71,7 +73,7 @@ def test_months_and_years_compound_from_the_close_before_them():
         (2024, "Year"): -1.0,
     }
     assert monthly_returns(equity).stack().dropna().to_dict() == pytest.approx(expected)
-    assert '"evo-loss evo-shade-1">-10.0%<' in monthly_table(equity)
+    assert '"evo-loss evo-shade-1">-10.0%<' in render(MonthlyReturns(equity))
 
 
 def test_stops_and_targets_are_drawn_where_there_are_any():

@@ -11,10 +11,8 @@ from playwright.sync_api import expect
 from plotly.graph_objects import Figure
 
 from backtest import Backtest, Engine, load_bars
-from backtest.runs.optimization import Optimization
-from backtest.runs.search import SearchSettings
-from backtest.runs.store.reading import Store
-from backtest.runs.store.recording import Recorder
+from backtest.backtester import backtester_of
+from backtest.runs import Holdout, Runner, SearchSettings, Store
 from tests.web.driver import CLI
 from tests.web.samples import MARKUP, ODD_FILE
 from ui.labels import VERDICTS, metric_text
@@ -97,12 +95,11 @@ def test_a_run_on_several_markets_shows_each_and_can_be_repeated(command, folder
 
 
 def test_an_unjudged_run_shows_nothing_of_its_held_out_bars(command, folder):
-    session = Optimization(
-        Backtest("ema_cross", load_bars("bars.csv")), SearchSettings(population=8, min_trades=1), 0.2
-    )
-    with Recorder.create("s.db", session, label="bars") as recorder, Engine(workers=1) as engine:
+    tester = backtester_of(Backtest("ema_cross", load_bars("bars.csv")))
+    runner = Runner(tester, SearchSettings(population=8, min_trades=1), Holdout())
+    with runner.store_in("s.db"), Engine(workers=1) as engine:
         command("report last --store s.db --out drawn.html")
-        recorder.step(engine)
+        runner.step(engine)
     command("report last --store s.db --out stepped.html")
     for name, charts in (("drawn.html", 0), ("stepped.html", 3)):
         assert "No verdict yet" in (folder / name).read_text()

@@ -6,24 +6,22 @@ import signal
 import socket
 import subprocess
 import sys
-from dataclasses import asdict
 
 import pytest
 
-from backtest import InputError
-from backtest.runs.store.reading import Store
+from backtest import Costs, InputError
+from backtest.runs import BacktestRequest, DataSource, Holdout, Request, SearchSettings, Store
 from tests.support.processes import is_running, until
 from tests.web.driver import CLI, serving
 from ui.web import server
-from ui.web.recipe import Market, Recipe, Terms
-from ui.web.searching.handle import Process, Searches
+from ui.web.searching.supervisor import Process, Searches
 
 MACHINE = {"workers": 1, "device": "cpu"}
 
 
-def recipe(strategy="strategies/stuck.py", **search):
-    terms = Terms(None, None, {}, 10_000.0)
-    return Recipe(Market("bars.csv"), terms, strategy, {"population": 6, **search}, {"holdout": 0.2})
+def asked(strategy="strategies/stuck.py", **search):
+    backtest = BacktestRequest.on([DataSource.of("bars.csv", {})], Costs(), strategy=strategy)
+    return Request(backtest, SearchSettings(**{"population": 6} | search), Holdout())
 
 
 def simulating(folder):
@@ -45,17 +43,17 @@ def finish(searches, run, action):
 
 
 def test_one_process_stays_warm_and_keeps_the_strategy_that_a_run_began_with(searches, folder):
-    first = searches.initialize(recipe(generations=2), MACHINE)
+    first = searches.initialize(asked(generations=2), MACHINE)
     finish(searches, first, "run")
     (folder / "strategies" / "stuck.py").write_text("raise SystemExit")
     assert "error" not in finish(searches, first, "step").reply
-    second = searches.initialize(recipe("ema_cross"), MACHINE, previous=first)
+    second = searches.initialize(asked("ema_cross"), MACHINE, previous=first)
     assert simulating(folder) == {finish(searches, second, "step").pid}
     assert [len(run.history()) for run in Store("runs.db").runs()] == [1, 3]
 
 
 def test_a_search_that_hangs_or_dies_loses_only_its_generation(searches, folder):
-    run = searches.initialize(recipe(), MACHINE)
+    run = searches.initialize(asked(), MACHINE)
     finish(searches, run, "step")
     (folder / "stuck").touch()
     hung = searches.order(run, "run", MACHINE)
@@ -77,7 +75,7 @@ def test_a_search_that_hangs_or_dies_loses_only_its_generation(searches, folder)
 
 def test_an_idle_process_ends(folder):
     process = Process(idle_seconds=0)
-    order = {"do": "initialize", "store": "runs.db", "machine": MACHINE, "recipe": asdict(recipe(population=1))}
+    order = {"do": "initialize", "store": "runs.db", "machine": MACHINE, "request": asked(population=1).as_json()}
     assert process.offer(order)
     until(lambda: not is_running(process.pid))
     assert "at least 2" in process.reply["error"]
@@ -89,10 +87,10 @@ def test_a_busy_process_and_its_workers_end_when_the_server_is_killed(folder):
     script = f"""
 import sys
 sys.path.insert(0, {str(CLI.parent)!r})
-from ui.web.recipe import Market, Recipe
-from ui.web.searching.handle import Searches
+from backtest.runs import Request
+from ui.web.searching.supervisor import Searches
 searches, machine = Searches("runs.db"), {{"workers": 2, "device": "cpu"}}
-run = searches.initialize(Recipe.from_dict({asdict(recipe())!r}), machine)
+run = searches.initialize(Request.from_json({asked().as_json()!r}), machine)
 print(searches.order(run, "run", machine).pid, flush=True)
 input()
 """

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from backtest import Backtest, Costs, Engine, load_bars, optimize
-from backtest.runs.store.reading import Store
+from backtest.store.reading import Store
 from tests.support.processes import until
 from tests.web.driver import serving
 from tests.web.samples import MARKUP, ODD_FILE

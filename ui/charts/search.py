@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest.simulation.metrics import LOWER_IS_BETTER
+from backtest.runs import LOWER_IS_BETTER
 from ui.charts import style
 from ui.charts.style import AMBER, BLUE, GREY, SERIES, Figure, Trace, faint
 from ui.charts.thinning import extremes, thin

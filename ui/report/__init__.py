@@ -1,1 +1,1 @@
-"""Results as sections of text and figures, and the one-file report. The workbench shows the same sections."""
+"""Sections as HTML, for the workbench and for the one-file report."""

@@ -1,4 +1,4 @@
-"""An account as one HTML file that needs no network."""
+"""A report as one HTML file that needs no network."""
 
 import base64
 import hashlib
@@ -8,25 +8,25 @@ import plotly.io
 import plotly.offline
 
 from ui.charts.style import CONFIG, Figure
-from ui.report.contents import Account, title_block
-from ui.report.markup import Html, Section, asset, heading, tag
+from ui.report.html import Html, asset, heading, render, tag, title_block
+from ui.sections.model import HtmlPart, Report, Section
 
 
-def document(account: Account) -> bytes:
+def document(report: Report) -> bytes:
     scripts = [plotly.offline.get_plotlyjs(), asset("page.js")]
     # The browser runs these two scripts alone, and fetches nothing.
     allowed = " ".join(map(_hash, scripts))
     policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data: blob:; script-src {allowed}"
     body = tag(
         "main",
-        title_block(account.title, account.subtitle),
-        *(tag("section", *_parts(each)) for each in account.sections),
+        title_block(report.title, report.subtitle),
+        *(tag("section", *_parts(each)) for each in report.sections),
     )
     lines = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        tag("title", account.title),
+        tag("title", report.title),
         f"<style>{asset('page.css')}{asset('sections.css')}</style></head><body>",
         body,
         *(f"<script>{script}</script>" for script in scripts),
@@ -39,7 +39,7 @@ def _parts(section: Section) -> Iterator[Html]:
     if section.title:
         yield heading(section.title, section.note)
     for part in section.parts:
-        yield part if isinstance(part, Html) else _chart(part)
+        yield render(part) if isinstance(part, HtmlPart) else _chart(part)
 
 
 def _chart(figure: Figure) -> Html:

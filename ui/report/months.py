@@ -1,14 +1,9 @@
-"""Monthly returns, as a shaded table."""
+"""Monthly returns."""
 
 import calendar
-import math
 
 import numpy as np
 import pandas as pd
-
-from ui.report.markup import Html, table, tag
-
-_SHADES = 4  # each has a class in sections.css
 
 
 def monthly_returns(equity: pd.Series) -> pd.DataFrame:
@@ -22,17 +17,3 @@ def monthly_returns(equity: pd.Series) -> pd.DataFrame:
         growth = np.divide(values[last], before, out=np.full(len(last), np.nan), where=before > 0)
         table[months[last] // 12 - years[0], 12 if is_year else months[last] % 12] = growth - 1
     return pd.DataFrame(table, index=years + 1970, columns=[*calendar.month_abbr[1:], "Year"])
-
-
-def monthly_table(equity: pd.Series) -> Html:
-    returns = monthly_returns(equity)
-    reach = float(np.nanmax(np.abs(returns.to_numpy()[:, :12])))
-
-    def cell(value: float) -> Html:
-        if math.isnan(value) or value == 0:
-            return tag("span", "0%" * (value == 0))
-        shade = min(math.ceil(_SHADES * abs(value) / reach), _SHADES)
-        return tag("span", f"{value:+,.1%}", kind=f"evo-{'gain' if value > 0 else 'loss'} evo-shade-{shade}")
-
-    rows = ([year, *map(cell, values)] for year, *values in returns.itertuples())
-    return tag("div", table(["", *returns.columns], rows), kind="evo-months")

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from ui.sections.model import Table
 from ui.terminal.options import Json
 
 if TYPE_CHECKING:
-    from backtest.diagnosis.checks import Diagnosis
+    from backtest.diagnosis import Diagnosis
 
 
 def check_device(
@@ -17,7 +18,7 @@ def check_device(
 ) -> None:
     """Check that the GPU works and gives the CPU's numbers, or say what is missing."""
     from backtest import DeviceError
-    from backtest.diagnosis.checks import diagnose
+    from backtest.diagnosis import diagnose
     from ui.terminal import printing
 
     found = diagnose(benchmark=benchmark)
@@ -44,7 +45,7 @@ def _print(found: "Diagnosis") -> None:
         rows = [
             [each.engine, f"{each.candidate_bars_per_second / 1e6:,.0f}", f"{each.gain:.2f}x"] for each in found.timings
         ]
-        print_table(("Mode", "Million candidate-bars a second", "Gain"), rows)
+        print_table(Table(("Mode", "Million candidate-bars a second", "Gain"), rows))
     if found.problem is None:
         say("\nThe GPU works.", "bold green")
     elif not found.cards:

@@ -62,7 +62,7 @@ def _plain_messages() -> Iterator[None]:
             tell(interruption.message)
             raise typer.Exit(INTERRUPTED) from None
         from backtest import DeviceError, InputError, WorkerError
-        from backtest.runs.store.database import StoreError
+        from backtest.runs import StoreError
 
         if not isinstance(error, InputError | DeviceError | WorkerError):
             raise

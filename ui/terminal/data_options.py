@@ -11,7 +11,9 @@ from ui.terminal.command import tell
 if TYPE_CHECKING:
     import pandas as pd
 
-    from backtest.data import Reading
+    from backtest.runs import DataSource
+
+_DATA_HELP = "Bars: CSV, JSON, Parquet, Feather or xlsx; a folder; or a glob. Repeat it for several markets."
 
 
 def _flag(help: str, metavar: str | None, *names: str, default: str | bool = False) -> Any:
@@ -40,34 +42,36 @@ class ReadFlags:
     ] = None
     adjust: Annotated[bool, _flag("Scale all four prices to the adjusted close.", None, "--adjust")] = False
 
-    def read(self, path: Path | None) -> "Reading":
-        """The bars in the file, or else the demo market's, with their description."""
-        from backtest import InputError
-        from backtest.data import ReadOptions, demo_bars, read_bars
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Those that were given."""
+        values = {each: getattr(self, each.name) for each in fields(ReadFlags)}
+        return {each.name: value for each, value in values.items() if value != each.default}
 
-        given = {each.name: value for each in fields(ReadFlags) if (value := getattr(self, each.name)) != each.default}
-        if path is not None:
-            return read_bars(path, ReadOptions(**given))
-        if of_files := [name for name in given if name != "timeframe"]:
-            raise InputError(f"--{of_files[0].replace('_', '-')} says how to read a file, and none was given.")
-        return read_bars(demo_bars(), ReadOptions(**given), name="The demo market")
+    def source(self, file: Path | None) -> "DataSource":
+        from backtest.runs import DataSource
+
+        return DataSource.of(file, self.reading)
 
 
 @dataclass(frozen=True)
 class DataOptions(ReadFlags):
-    data: Annotated[
-        Path | None,
-        _flag("Bars: CSV, JSON, Parquet, Feather or xlsx; a folder; or a glob.", "FILE", default="the demo market"),
-    ] = None
+    data: Annotated[list[Path] | None, _flag(_DATA_HELP, "FILE", default="the demo market")] = None
 
     @property
-    def label(self) -> str:
-        return "the synthetic demo market" if self.data is None else self.data.name or str(self.data)
+    def files(self) -> list[Path]:
+        return self.data or []
 
-    def load(self) -> "pd.DataFrame":
-        reading = self.read(self.data)
-        if self.data is None:
-            tell("No --data given, so this is the demo market. It is synthetic, with a planted edge.")
-        for message in reading.description["warnings"]:
-            tell(f"Warning: {message}")
-        return reading.bars
+    def sources(self) -> "list[DataSource]":
+        """Each file, or else the demo market."""
+        return list(map(self.source, self.files)) or [self.source(None)]
+
+
+def load(source: "DataSource") -> "pd.DataFrame":
+    """The bars, with what the user should know of them on stderr."""
+    reading = source.read()
+    if source.is_demo:
+        tell("No --data given, so this is the demo market. It is synthetic, with a planted edge.")
+    for message in reading.description["warnings"]:
+        tell(f"Warning: {message}")
+    return reading.bars

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from ui.labels import data_facts
+from ui.sections.model import Table
 from ui.terminal.command import tell
 from ui.terminal.data_options import ReadFlags
 from ui.terminal.options import Json
@@ -19,18 +20,18 @@ def data(
     """Show how a data file is understood: its columns, zone, timeframe, span, gaps and repairs."""
     from ui.terminal import printing
 
-    reading = flags.read(file)
+    reading = flags.source(file).read()
     found = reading.description
     if as_json:
         printing.print_json(found)
     else:
         printing.say(found["source"], "bold")
-        printing.print_table(("", ""), data_facts(found), left=2)
+        printing.print_table(Table(("", ""), list(data_facts(found)), left=2))
         ends = reading.bars.iloc[sorted({0, len(reading.bars) - 1})]
         rows = [
             [str(time).removesuffix("+00:00"), *(f"{value:.12g}" for value in bar)] for time, *bar in ends.itertuples()
         ]
-        printing.print_table(("First and last", *map(str.title, ends.columns)), rows)
+        printing.print_table(Table(("First and last", *map(str.title, ends.columns)), rows))
         if found["notes"]:
             printing.say("\n" + "\n".join(found["notes"]))
     for message in found["warnings"]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from ui.sections.model import Table
 from ui.terminal.options import Json
 
 
@@ -17,8 +18,7 @@ def strategies(
 ) -> None:
     """List the built-in strategies and their parameters."""
     from backtest import load_strategy
-    from backtest.strategy.base import describe_strategy
-    from backtest.strategy.loading import builtin_names
+    from backtest.strategy import builtin_names, describe_strategy
     from ui.terminal import printing
 
     with redirect_stdout(sys.stderr):
@@ -32,7 +32,7 @@ def strategies(
         printing.say(each["description"])
         rows = [[name, spec["kind"], _searched(spec), str(spec["default"])] for name, spec in each["params"].items()]
         if rows:
-            printing.print_table(("Parameter", "Kind", "Searched", "Default"), rows, left=4)
+            printing.print_table(Table(("Parameter", "Kind", "Searched", "Default"), rows, left=4))
         printing.say()
 
 

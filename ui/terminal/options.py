@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from ui.terminal.market_options import MarketOptions
+from ui.terminal.data_options import DataOptions
 
 if TYPE_CHECKING:
-    from backtest import Backtest, Costs, Strategy
-    from backtest.markets import Markets
-    from backtest.runs.search import SearchSettings
-    from backtest.strategy.base import Params
-    from backtest.strategy.parameters import Parameter
+    from backtest import Costs, Strategy
+    from backtest.runs import BacktestRequest, SearchSettings
+    from backtest.strategy import Parameter, Params
 
 _TEST, _SEARCH = "Strategy and costs", "Search"
 
@@ -33,19 +31,6 @@ def given(options: Any) -> dict[str, Any]:
     """The fields of a group of options that flags have set."""
     values = {each: getattr(options, each.name) for each in fields(options)}
     return {each.name: value for each, value in values.items() if value != each.default}
-
-
-def as_flags(options: Any) -> dict[str, str]:
-    """Those that were given, by flag and as text, with paths made absolute. A switch's text is empty."""
-    return {
-        flag(name): "" if value is True else str(value.expanduser().absolute() if isinstance(value, Path) else value)
-        for name, value in given(options).items()
-    }
-
-
-def flag(name: str) -> str:
-    """The flag for a field or a setting."""
-    return "--" + {"pins": "param", "ranges": "range"}.get(name, name).replace("_", "-")
 
 
 @dataclass(frozen=True)
@@ -73,39 +58,26 @@ class BacktestOptions:
 
     @property
     def strategy_name(self) -> str:
-        from backtest.strategy.loading import DEFAULT_STRATEGY
+        from backtest.strategy import DEFAULT_STRATEGY
 
         return DEFAULT_STRATEGY if self.strategy is None else self.strategy
 
-    def money(self, usual: "Costs | None" = None) -> tuple["Costs", float]:
-        """The costs, which are the `usual` ones where no flag says otherwise, and the cash."""
+    def costs(self, usual: "Costs | None" = None) -> "Costs":
+        """They are the `usual` ones where no flag says otherwise."""
         from backtest import Costs
-        from backtest.backtester import DEFAULT_CASH, checked_cash
 
         names = {each.name for each in fields(Costs)}
         flags = {name: value for name, value in given(self).items() if name in names}
         if self.funding is not None:
             with suppress(ValueError):  # then it names a column
                 flags["funding"] = float(self.funding)
-        costs = replace(usual or Costs(), **flags)
-        return costs, checked_cash(DEFAULT_CASH if self.cash is None else self.cash)
+        return replace(usual or Costs(), **flags)
 
-    def build(self, source: MarketOptions) -> "Markets":
-        from backtest import load_strategy
+    def request(self, data: DataOptions, usual: "Costs | None" = None) -> "BacktestRequest":
+        from backtest.runs import BacktestRequest
 
-        return self.on(load_strategy(self.strategy_name), source)
-
-    def on(self, strategy: "type[Strategy]", source: MarketOptions, usual: "Costs | None" = None) -> "Markets":
-        from backtest import Backtest, InputError
-        from backtest.markets import Markets
-
-        (costs, cash), tests = self.money(usual), {}
-        for name, bars in zip(source.names or [""], source.load(), strict=True):
-            try:
-                tests[name] = Backtest(strategy, bars, costs=costs, cash=cash, start=self.start, end=self.end)
-            except InputError as error:
-                raise InputError(f"{name}: {error}" if name else str(error)) from error
-        return Markets.of(tests if source.names else tests[""])
+        settings = {name: value for name, value in given(self).items() if name in ("strategy", "start", "end", "cash")}
+        return BacktestRequest.on(data.sources(), self.costs(usual), **settings)
 
 
 @dataclass(frozen=True)
@@ -137,52 +109,49 @@ class SearchOptions:
         int | None, option(_SEARCH, "The same seed gives the same result.", default="drawn, and printed")
     ] = None
 
-    def settings(self, test: "Backtest") -> "SearchSettings":
-        from backtest.runs.search import SearchSettings
+    def settings(self, strategy: "type[Strategy]") -> "SearchSettings":
+        from backtest.runs import SearchSettings
         from ui.terminal.environment import default_population
 
-        values = {name: value for name, value in given(self).items() if name not in ("param", "range")}
-        if self.population is None:
-            values["population"] = default_population()
-        pins, ranges = self.space(test)
-        return SearchSettings(**values, pins=pins, ranges=ranges)
+        population = default_population() if self.population is None else self.population
+        return replace(SearchSettings(**self.given_settings(strategy)), population=population)
 
-    def space(self, test: "Backtest") -> tuple["Params", dict[str, tuple[object, object]]]:
-        """The pins and the ranges."""
+    def given_settings(self, strategy: "type[Strategy]") -> dict[str, Any]:
+        """The fields of SearchSettings that flags have set."""
         from backtest import InputError
-        from backtest.strategy.parameters import parse_value
+        from backtest.strategy import parse_value
 
-        ranges: dict[str, tuple[object, object]] = {}
-        for name, parameter, text in _assignments(test, self.range, "--range", "NAME=LOW:HIGH"):
+        ranges = {}
+        for name, parameter, text in _assignments(strategy, self.range, "--range", "NAME=LOW:HIGH"):
             if text.count(":") != 1:
                 raise InputError(f"--range takes NAME=LOW:HIGH, not '{name}={text}'.")
-            low, high = (parse_value(parameter, part.strip()) for part in text.split(":"))
-            ranges[name] = low, high
-        return parse_params(test, self.param), ranges
+            ranges[name] = [parse_value(parameter, part.strip()) for part in text.split(":")]
+        space = {"pins": parse_params(strategy, self.param), "ranges": ranges}
+        values = {name: value for name, value in given(self).items() if name not in ("param", "range")}
+        return values | {name: each for name, each in space.items() if each}
 
 
-def parse_params(test: "Backtest", texts: list[str] | None) -> "Params":
-    from backtest.strategy.parameters import parse_value
+def parse_params(strategy: "type[Strategy]", texts: list[str] | None) -> "Params":
+    from backtest.strategy import parse_value
 
-    return {
-        name: parse_value(parameter, text)
-        for name, parameter, text in _assignments(test, texts, "--param", "NAME=VALUE")
-    }
+    assignments = _assignments(strategy, texts, "--param", "NAME=VALUE")
+    return {name: parse_value(parameter, text) for name, parameter, text in assignments}
 
 
 def _assignments(
-    test: "Backtest", texts: list[str] | None, flag: str, form: str
+    strategy: "type[Strategy]", texts: list[str] | None, flag: str, form: str
 ) -> Iterator[tuple[str, "Parameter[object]", str]]:
     from backtest.errors import InputError, unknown
+    from backtest.strategy import parameters_of
 
-    seen = set()
+    seen, parameters = set(), parameters_of(strategy)
     for text in texts or []:
         name, equals, value = (part.strip() for part in text.partition("="))
         if not equals:
             raise InputError(f"{flag} takes {form}, not {text!r}.")
-        if name not in test._parameters:
-            raise unknown("parameter", name, test._parameters)
+        if name not in parameters:
+            raise unknown("parameter", name, parameters)
         if name in seen:
             raise InputError(f"{flag} names {name!r} twice. Give it once.")
         seen.add(name)
-        yield name, test._parameters[name], value
+        yield name, parameters[name], value

@@ -7,7 +7,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from backtest.runs.search import Search
+from backtest.runs import Search
 from ui.labels import metric_text
 from ui.terminal.command import tell
 
@@ -42,12 +42,13 @@ class SearchProgress:
         if now - self._shown < (_SECONDS_BETWEEN_FRAMES if self._is_live else _SECONDS_BETWEEN_LINES) and not is_last:
             return
         self._shown, elapsed, done = now, max(now - self._started, 1e-9), self._done()
-        goal, best = search.scoring.names[0], search.scoring.natural(search.latest["best"])
+        scoring = search.evolution.scoring
+        goal, best = scoring.names[0], scoring.natural(search.evolution.history[-1]["best"])
         fold = f"fold {self._searches.index(search) + 1}/{len(self._searches)}, " if len(self._searches) > 1 else ""
         minutes, seconds = divmod(round(elapsed * (1 - done) / max(done - self._done_before, 1e-9)), 60)
         rate = (self._evaluations() - self._evaluations_before) / elapsed
         text = (
-            f"{fold}gen {search.population.generation}/{search.settings.generations}, "
+            f"{fold}gen {search.generation}/{search.settings.generations}, "
             f"best {goal} {metric_text(goal, best)}, "
             f"{rate:,.0f} candidates/s, {minutes}:{seconds:02} left"
         )
@@ -60,4 +61,4 @@ class SearchProgress:
         return sum(search.share_done for search in self._searches) / len(self._searches)
 
     def _evaluations(self) -> float:
-        return sum(search.latest.get("evaluations", 0) for search in self._searches)
+        return sum(search.evolution.evaluations for search in self._searches)

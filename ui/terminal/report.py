@@ -10,8 +10,8 @@ from ui.terminal.options import DEFAULT_STORE, StoreFile
 from ui.terminal.stored_runs import Id
 
 if TYPE_CHECKING:
-    from backtest.runs.store.reading import StoredRun
-    from ui.report.contents import Account
+    from backtest.runs import StoredRun
+    from ui.sections.model import Report
 
 ReportFile = Annotated[Path | None, Option(metavar="FILE", help="Also write a report, as one HTML file.")]
 
@@ -22,14 +22,14 @@ def report(
     store: StoreFile = DEFAULT_STORE,
 ) -> None:
     """Write a stored run's report: one HTML file that opens offline."""
-    from backtest.runs.store.reading import Store
-    from ui.report.contents import run_account
+    from backtest.runs import Store
+    from ui.sections.reports import run_report
     from ui.terminal.files import check_output
 
     run = Store(store).run(id)
     file = out or Path(f"run-{run.id}.html")
     check_output(file, inputs_of(run))
-    write_report(file, run_account(run))
+    write_report(file, run_report(run))
 
 
 def inputs_of(run: "StoredRun") -> list[Path]:
@@ -42,10 +42,10 @@ def strategy_file(name: str) -> Path:
     return Path(name.partition(".py:")[0].removesuffix(".py") + ".py")
 
 
-def write_report(file: Path, account: "Account") -> None:
+def write_report(file: Path, shown: "Report") -> None:
     from ui.report.document import document
     from ui.terminal.files import write_file
 
-    content = document(account)
+    content = document(shown)
     write_file(file, lambda draft: draft.write_bytes(content))
     tell(f"Wrote the report to {file}.")

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from ui.terminal.command import tell
+from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import Device, EngineOptions
-from ui.terminal.market_options import MarketOptions
-from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, as_flags, given, option, parse_params
+from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, given, option, parse_params
 from ui.terminal.report import ReportFile, strategy_file, write_report
 
 NO_REPORT_OF_SEVERAL = (
@@ -20,7 +20,7 @@ NO_REPORT_OF_SEVERAL = (
 
 
 def backtest(
-    source: MarketOptions,
+    data: DataOptions,
     setup: BacktestOptions,
     param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Set a parameter. Repeatable.")] = None,
     params: Annotated[Path | None, Option(metavar="FILE", help="Parameters from JSON; --param beats it.")] = None,
@@ -34,49 +34,45 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Run a strategy once, and show its metrics and trades."""
-    from backtest import InputError
-    from backtest.runs.exporting import safe_csv
-    from backtest.runs.store.reading import Store
-    from backtest.runs.summary import backtest_summary
+    from backtest import InputError, load_strategy
+    from backtest.runs import Store, backtest_summary, plotted, safe_csv
+    from ui.sections.metrics import refusals
     from ui.terminal import files, printing
     from ui.terminal.replay import compare_with_stored, replay, warn_about_winner
+    from ui.terminal.summaries import TRADES_SHOWN, print_backtest
 
     stored = None if run is None else Store(store).run(run)
     strategy = stored.strategy.reference if stored and setup.strategy is None else setup.strategy_name
-    label = stored.data["label"] if stored and not source.files else source.label
+    asked = stored.request.backtest if stored and not data.files else setup.request(data)
     for output in filter(None, (trades, report)):
-        files.check_output(output, [*source.files, params, strategy_file(strategy), store.expanduser()])
+        files.check_output(output, [*data.files, params, strategy_file(strategy), store.expanduser()])
     if trades and report and trades.resolve() == report.resolve():
         raise InputError(f"--trades and --report both name {report}. Give each a file of its own.")
-    if report and (source.names or (stored and stored.markets and not source.files)):
+    if report and asked.combined:
         raise InputError(NO_REPORT_OF_SEVERAL)
     # What a strategy prints must not land among the results.
     with redirect_stdout(sys.stderr), EngineOptions(workers=1, device=device).start() as engine:
-        markets, winner = replay(stored, source, setup) if stored else (setup.build(source), {})
+        tester, winner = replay(stored, data, setup) if stored else (asked.open(load_strategy(strategy), load), {})
         from_file, beside = files.read_params(params) if params else ({}, {})
-        warn_about_winner(beside, markets)
-        result = markets.run(winner | from_file | parse_params(markets.lead, param), engine)
-        summary, mode = backtest_summary(result, engine.device), str(engine)
+        warn_about_winner(beside, tester)
+        result = tester.run(winner | from_file | parse_params(tester.strategy, param), engine)
+        summary, mode = backtest_summary(result, engine.device, None if as_json else TRADES_SHOWN), str(engine)
         if report:
-            from ui.report.contents import backtest_account
-            from ui.report.results import with_plots
+            from ui.sections.reports import backtest_report
 
-            origin = stored.data["options"] if stored and not source.files else as_flags(source.common)
-            write_report(report, backtest_account(markets.lead, with_plots(markets.lead, result), label, origin))
-    if stored and not (source.files or given(setup) or param or params):
-        compare_with_stored(stored, result)
+            write_report(report, backtest_report(tester, plotted(tester, result)))
+    if stored and not (data.files or given(setup) or param or params):
+        compare_with_stored(stored, result.metrics)
     if trades:
-        if markets.names:  # they are users' text
+        if tester.combined:  # the markets' names are users' text
             files.write_file(trades, lambda draft: draft.write_bytes(safe_csv(result.trades)))
         else:
             files.write_file(trades, lambda draft: result.trades.to_csv(draft, index=False))
         tell(f"Wrote {len(result.trades):,} trades to {trades}.")
-
-    refused = f"Entries refused by their levels (missing, or not either side of the open): {result.refused_entries:,}"
     if as_json:
-        tell(f"Device: {mode}\n{refused}")
+        tell(f"Device: {mode}\n{refusals(result.refused_entries)}")
         printing.print_json(summary)
     else:
-        printing.say(f"{strategy} on {label}", "bold")
-        printing.print_backtest(summary)
-        printing.say(f"\n{refused}\nDevice: {mode}")
+        printing.say(f"{strategy} on {asked.label}", "bold")
+        print_backtest(summary)
+        printing.say(f"\n{refusals(result.refused_entries)}\nDevice: {mode}")

@@ -2,27 +2,23 @@
 
 import shlex
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from ui.labels import STOPS, flag, flag_words
 from ui.terminal.command import advise, tell
+from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import EngineOptions
-from ui.terminal.market_options import MarketOptions
-from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, as_flags, flag, option
+from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, given, option
 from ui.terminal.report import ReportFile, inputs_of, strategy_file, write_report
 
 if TYPE_CHECKING:
     from backtest import Engine
-    from backtest.markets import Markets
-    from backtest.runs.search import SearchSettings
-    from backtest.runs.session import Session
-    from backtest.runs.store.recording import Recorder
+    from backtest.runs import Holdout, Runner, WalkForward
 
 _LENGTH = "Bars, or a duration such as 180d, in each"
-_HOLDOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class StoreOptions:
 
 
 def optimize(
-    source: MarketOptions,
+    data: DataOptions,
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
@@ -46,15 +42,13 @@ def optimize(
     as_json: Json = False,
 ) -> None:
     """Evolve a strategy's parameters, and judge the winner on bars that the search never saw."""
-    from backtest.runs.optimization import Optimization
+    from backtest.runs import Holdout
 
-    request = _Request(Optimization.kind, source, setup, search, keep, {"holdout": holdout})
-    share = _HOLDOUT if holdout is None else holdout
-    _run(request, lambda markets, settings: Optimization(markets, settings, share), machine, as_json)
+    _run(_Flags(data, setup, search, machine, keep, Holdout, {} if holdout is None else {"holdout": holdout}), as_json)
 
 
 def walk_forward(
-    source: MarketOptions,
+    data: DataOptions,
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
@@ -65,132 +59,127 @@ def walk_forward(
     as_json: Json = False,
 ) -> None:
     """Search afresh before each of several test spans, and judge those spans joined together."""
-    from backtest.runs.walking import WalkForward
+    from backtest.runs import WalkForward
 
-    lengths = _length(train), _length(test)
-    own: dict[str, object] = {"train": lengths[0], "test": lengths[1], "anchored": anchored or None}
-    request = _Request(WalkForward.kind, source, setup, search, keep, own)
-    _run(request, lambda markets, settings: WalkForward(markets, settings, *lengths, anchored), machine, as_json)
+    folds = {"train": _length(train), "test": _length(test), "anchored": anchored or None}
+    folds = {name: value for name, value in folds.items() if value is not None}
+    _run(_Flags(data, setup, search, machine, keep, WalkForward, folds), as_json)
 
 
 @dataclass(frozen=True)
-class _Request:
-    kind: str
-    source: MarketOptions
+class _Flags:
+    data: DataOptions
     setup: BacktestOptions
     search: SearchOptions
+    machine: EngineOptions
     keep: StoreOptions
-    own: dict[str, object]
-    """The settings that only this command has; None where no flag was given."""
+    method: "type[Holdout | WalkForward]"
+    of_method: dict[str, Any]
+    """The fields of `method` that flags have set."""
 
 
-_Begin = Callable[["Markets", "SearchSettings"], "Session[Any]"]
-
-
-def _run(request: _Request, begin: _Begin, machine: EngineOptions, as_json: bool) -> None:
+def _run(flags: _Flags, as_json: bool) -> None:
     from ui.terminal import printing
+    from ui.terminal.summaries import print_run
 
-    if report := request.keep.report:
-        _check_report(request, report)
+    keep = flags.keep
+    if keep.report:
+        _check_report(flags, keep.report)
     # What a strategy prints must not land among the results.
-    with redirect_stdout(sys.stderr), machine.start() as engine:
-        resume = request.keep.resume
-        with _create(request, begin) if resume is None else _reopen(request, resume) as recorder:
-            command = _resume_command(request, recorder.id, machine)
-            advise(f"To carry on: {command}")
-            tell(f"Run {recorder.id} | Seed {recorder.session.seed} | {engine}")
-            _advance(recorder, engine, command)
-            summary, mode = recorder.stored.summary(), str(engine)
-    assert summary  # it was judged, and nobody else could step it since
-    if report:
-        from ui.report.contents import run_account
+    with (
+        redirect_stdout(sys.stderr),
+        flags.machine.start() as engine,
+        _start(flags) if keep.resume is None else _reopen(flags, keep.resume) as runner,
+    ):
+        run = runner.stored
+        command = _resume_command(flags, run.id)
+        advise(f"To carry on: {command}")
+        tell(f"Run {run.id} | Seed {run.request.search.seed} | {engine}")
+        _finish(runner, engine, command)
+        judged, mode = run.judged(), str(engine)
+    assert judged  # nobody else could step it since
+    summary, evidence = judged
+    if keep.report:
+        from ui.sections.reports import run_report
 
-        write_report(report, run_account(recorder.stored))
+        write_report(keep.report, run_report(run))
     if as_json:
         printing.print_json(summary)
         if summary["looks"] and summary["looks"]["warning"]:
             tell(f"Warning: {summary['looks']['warning']}")
         return
-    printing.say(f"{recorder.stored.strategy.name} on {recorder.stored.data['label']} | {mode}", "bold")
-    printing.print_run(summary)
-    printing.say(f"\nStored as run {recorder.id} in {request.keep.store}.")
+    printing.say(f"{run.strategy.name} on {run.label} | {mode}", "bold")
+    print_run(summary, evidence)
+    printing.say(f"\nStored as run {run.id} in {keep.store}.")
 
 
-def _check_report(request: _Request, report: Path) -> None:
-    from backtest.runs.store.reading import Store
+def _check_report(flags: _Flags, report: Path) -> None:
+    from backtest.runs import Store
     from ui.terminal.files import check_output
 
-    keep = request.keep
+    keep = flags.keep
     run = None if keep.resume is None else Store(keep.store).run(keep.resume)
-    inputs = [*request.source.files, strategy_file(request.setup.strategy_name), keep.store.expanduser()]
+    inputs = [*flags.data.files, strategy_file(flags.setup.strategy_name), keep.store.expanduser()]
     check_output(report, [*inputs, *inputs_of(run)] if run else inputs)
 
 
-def _advance(recorder: "Recorder[Any]", engine: "Engine", command: str) -> None:
+def _finish(runner: "Runner", engine: "Engine", command: str) -> None:
     from backtest import InputError, WorkerError
-    from backtest.runs.store.database import StoreError
+    from backtest.runs import StoreError
     from ui.terminal.progress import SearchProgress
 
-    try:
-        with SearchProgress(recorder.session.searches) as progress:
-            recorder.run(engine, progress.show)
-    except (InputError, WorkerError) as error:
-        # A resumed search breeds the same candidates again, so it would fail in the same place for ever.
-        is_searching = not (isinstance(error, StoreError) or all(each.stopped for each in recorder.session.searches))
-        if is_searching and (done := recorder.stored.generations_to_end_at()):
-            error.add_note(f"To end the search here and judge what it has found: {command} --generations {done}")
-        raise
+    with SearchProgress(runner.searches) as progress:
+        try:
+            runner.advance(engine, progress.show)
+        except (InputError, WorkerError) as error:
+            # A resumed search breeds the same candidates again, so it would fail in the same place for ever.
+            if not isinstance(error, StoreError) and (done := runner.stored.generations_to_end_at()):
+                error.add_note(f"To end the search here and judge what it has found: {command} --generations {done}")
+            raise
+        runner.conclude(engine)
 
 
-def _create(request: _Request, begin: _Begin) -> "Recorder[Any]":
-    from backtest.runs.store.recording import Recorder
+def _start(flags: _Flags) -> "Runner":
+    from backtest import load_strategy
+    from backtest.runs import Request, Runner
 
-    markets, source = request.setup.build(request.source), request.source
-    session, files = begin(markets, request.search.settings(markets.lead)), source.files if source.names else ()
-    return Recorder.create(
-        request.keep.store, session, label=source.label, options=as_flags(source.common), files=files
-    )
+    strategy = load_strategy(flags.setup.strategy_name)
+    request = Request(flags.setup.request(flags.data), flags.search.settings(strategy), flags.method(**flags.of_method))
+    return Runner.start(request, strategy, flags.keep.store, load)
 
 
-def _reopen(request: _Request, id: str) -> "Recorder[Any]":
+def _reopen(flags: _Flags, id: str) -> "Runner":
     from backtest import InputError
-    from backtest.runs.resuming import reopen
-    from backtest.runs.store.reading import Store
-    from ui.labels import STOPS
-    from ui.terminal.contradictions import refuse_contradictions
+    from backtest.runs import Store, reopen
+    from ui.terminal.resume_checks import refuse_contradictions
 
-    run, search = Store(request.keep.store).run(id), request.search
-    if run.kind != request.kind:
+    run, search = Store(flags.keep.store).run(id), flags.search
+    if run.kind != flags.method.kind:
         raise InputError(f"Run {run.id} was made by `{run.kind}`. Resume it with `{run.kind} --resume {run.id}`.")
-    recorder = reopen(
+    runner = reopen(
         run,
-        strategy=request.setup.strategy,
+        strategy=flags.setup.strategy,
         generations=search.generations,
         patience=search.patience,
         time_limit=search.time_limit,
-        check=lambda session: refuse_contradictions(run, session, request.source, request.setup, search, request.own),
+        check=lambda runner: refuse_contradictions(runner, flags.data, flags.setup, search, flags.of_method),
     )
-    if request.setup.strategy is None and not run.strategy.is_in_place():
+    if flags.setup.strategy is None and not run.strategy.is_in_place():
         tell(f"{run.strategy.path or run.strategy.name} is gone, so this runs the stored copy of the strategy.")
-    searches = recorder.session.searches
-    tell(f"Resuming on the stored bars, after {sum(each.population.generation for each in searches):,} generations.")
-    if all(each.stopped for each in searches):
-        reasons = searches[-1].limits_reached
+    tell(f"Resuming on the stored bars, after {runner.generations:,} generations.")
+    if runner.is_over:
+        reasons = runner.searches[-1].limits_reached
         remedy = "" if "exhausted" in reasons else f" A larger {' and '.join(map(flag, reasons))} would extend it."
         tell(f"The search is over: {STOPS[reasons[0]]}.{remedy}")
-    return recorder
+    return runner
 
 
-def _resume_command(request: _Request, id: str, machine: EngineOptions) -> str:
-    script = sys.argv[0]
-    words = [sys.executable, script] if script.endswith(".py") else [script]
-    words += [request.kind, "--resume", id]
-    if request.keep.store != DEFAULT_STORE:
-        words += ["--store", str(Path(request.keep.store).expanduser().absolute())]
-    if request.keep.report:
-        words += ["--report", str(request.keep.report.absolute())]
-    words += [word for pair in as_flags(machine).items() for word in pair if word]
-    return shlex.join(words)
+def _resume_command(flags: _Flags, id: str) -> str:
+    script, keep = sys.argv[0], flags.keep
+    program = [sys.executable, script] if script.endswith(".py") else [script]
+    store = None if keep.store == DEFAULT_STORE else Path(keep.store).expanduser().absolute()
+    settings = {"resume": id, "store": store, "report": keep.report and keep.report.absolute()}
+    return shlex.join([*program, flags.method.kind, *flag_words(settings | given(flags.machine))])
 
 
 def _length(text: str | None) -> int | str | None:

@@ -17,11 +17,11 @@ def ui(
 ) -> None:
     """Open the workbench, to use in a browser."""
     from backtest import InputError
-    from backtest.runs.store.reading import Store
+    from backtest.runs import Store
     from ui.terminal.environment import default_device, default_population
     from ui.web import server
     from ui.web.loading import Defaults
-    from ui.web.places import Places
+    from ui.web.paths import Paths
 
     folder = strategies and strategies.expanduser()
     if folder and not folder.is_dir():
@@ -34,4 +34,4 @@ def ui(
     if host not in server.LOOPBACK:
         tell(f"Warning: anyone who can reach {host} can read the data files here, upload more, and run searches.")
     tell(f"The workbench is at http://{f'[{host}]' if ':' in host else host}:{port} (Ctrl-C ends it)")
-    server.serve(host, port, Places(Store(store).path, folder), defaults)
+    server.serve(host, port, Paths(Store(store).path, folder), defaults)

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from ui.labels import time_text
 from ui.terminal.command import tell
-from ui.terminal.data_options import DataOptions, ReadFlags
-from ui.terminal.options import DEFAULT_STORE, Json, StoreFile, as_flags, given, option
+from ui.terminal.data_options import ReadFlags
+from ui.terminal.options import DEFAULT_STORE, Json, StoreFile, option
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from backtest import Backtest
-    from backtest.runs.store.reading import StoredRun
-    from backtest.simulation.next_order import NextOrder
+    from backtest.runs import Backtester, DataSource, NextOrder, StoredRun
 
 
 def signal(
@@ -40,12 +39,8 @@ def signal(
     as_json: Json = False,
 ) -> None:
     """Show the position that a run's winner holds, and its order for the next open. No order is placed."""
-    from backtest import Backtest, InputError, load_strategy
-    from backtest.runs.exporting import winner_record
-    from backtest.runs.resuming import stored_costs, stored_strategy
-    from backtest.runs.store.reading import Store
-    from backtest.runs.summary import plain
-    from backtest.simulation.next_order import next_order
+    from backtest import InputError, load_strategy
+    from backtest.runs import BacktestRequest, Store, next_order, plain, stored_costs, stored_strategy, winner_record
     from ui.terminal import printing
     from ui.terminal.signal_text import signal_lines
 
@@ -59,18 +54,18 @@ def signal(
         tell(f"Following the {'last fold' if stored.folds > 1 else 'run'}'s winner from {stored.id}, with {origin}.")
         if strategy is not None and stored.strategy.changes_in(rules):
             warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
-        bars = _read(stored, DataOptions(data=file, **given(flags)), warnings)
-        costs = stored_costs(stored, file.stem if file.stem in stored.markets else None)
-        test = Backtest(rules, bars, costs=costs, cash=stored.settings["cash"], start=start, end=end)
-        if test._job.timeframe != stored.data["timeframe"]:
-            raise _other_timeframe(stored, test._job.timeframe)
-        winner["params"] = test._complete(winner["params"])
-        found = next_order(test._job, winner["params"])
-        warnings += [*_about_run(winner), *_about_bars(test, winner), *_about_trading(found)]
+        costs, cash = stored_costs(stored, file.stem), stored.request.backtest.cash
+        request = BacktestRequest.on([flags.source(file)], costs, cash=cash, start=start, end=end)
+        tester = request.open(rules, lambda source: _read(stored, source, warnings))
+        if tester.timeframe != stored.timeframe:
+            raise _other_timeframe(stored, tester.timeframe)
+        winner["params"], (job,) = tester.complete(winner["params"]), tester.jobs
+        found = next_order(job, winner["params"])
+        warnings += [*_about_run(winner), *_about_bars(tester, winner), *_about_trading(found)]
     summary = plain(
         {
             **{key: winner[key] for key in ("run", "strategy", "params", "verdict", "timeframe")},
-            "last_bar": {"time": test._times[-1], "close": test._job.columns["close"][-1]},
+            "last_bar": {"time": tester.markets.times[-1], "close": job.columns["close"][-1]},
             "position": found.position,
             "order": found.order,
             "cooldown": found.cooldown,
@@ -86,18 +81,17 @@ def signal(
         tell(f"Warning: {warning}")
 
 
-def _read(run: "StoredRun", source: DataOptions, warnings: list[str]) -> "pd.DataFrame":
+def _read(run: "StoredRun", source: "DataSource", warnings: list[str]) -> "pd.DataFrame":
     """Shorter bars are resampled to the run's. Its other options describe one file, so they do not carry over."""
     from features.durations import format_duration, parse_duration
+    from ui.terminal.replay import read_otherwise
 
-    wanted, reading = run.data["timeframe"], source.read(source.data)
+    wanted, reading = run.timeframe, source.read()
     found = parse_duration(reading.description["timeframe"] or format_duration(wanted))
-    if found < wanted and wanted % found == 0 and source.timeframe is None:
+    if found < wanted and wanted % found == 0 and "timeframe" not in source.options:
         tell(f"Resampling the {format_duration(found)} bars to the run's {format_duration(wanted)}.")
-        reading = replace(source, timeframe=format_duration(wanted)).read(source.data)
-    used = {*as_flags(source), "--timeframe"}
-    if left_out := [f"{name} {text}".strip() for name, text in run.data["options"].items() if name not in used]:
-        warnings.append(f"The run's own bars were read with {' '.join(left_out)}, and these are not.")
+        reading = replace(source, options={**source.options, "timeframe": format_duration(wanted)}).read()
+    warnings += filter(None, [read_otherwise(run, source)])
     warnings += reading.description["warnings"]
     return reading.bars
 
@@ -106,7 +100,7 @@ def _other_timeframe(run: "StoredRun", found: int) -> Exception:
     from backtest import InputError
     from features.durations import format_duration
 
-    wanted = format_duration(run.data["timeframe"])
+    wanted = format_duration(run.timeframe)
     return InputError(
         f"The winner of run {run.id} trades {wanted} bars, and these are {format_duration(found)} bars. "
         f"Give {wanted} bars, or shorter ones that add up to them, without --timeframe."
@@ -120,25 +114,25 @@ def _about_run(winner: dict[str, Any]) -> Iterator[str]:
         yield "These parameters are only their search's nearest miss: no candidate kept its limits."
 
 
-def _about_bars(test: "Backtest", winner: dict[str, Any]) -> Iterator[str]:
-    from backtest.simulation.warm_up import warm_up
-    from ui.labels import time_text
+def _about_bars(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str]:
+    from backtest.runs import warm_up
 
-    length, now = timedelta(microseconds=test._job.timeframe // 1000), _now()
-    closes = test._times[-1] + length
-    when = f"{time_text(closes.isoformat())} UTC"
+    (job,), times = tester.jobs, tester.markets.times
+    length, now = timedelta(microseconds=job.timeframe // 1000), _now()
+    closes = times[-1] + length
+    when = f"{time_text(closes)} UTC"
     if now < closes:
-        before = f"{test._times[-2]:%Y-%m-%dT%H:%M:%S}"
+        before = f"{times[-2]:%Y-%m-%dT%H:%M:%S}"
         yield (
             f"The last bar may be unfinished: it lasts until {when}, and its signal can change until then. "
             f"Wait for its close, or leave it out with --to {before}."
         )
     elif now >= closes + length:
         yield f"The last bar is old: it closed at {when}. Unless the market has been shut since, get the latest bars."
-    needs = warm_up(test._job, winner["params"])
-    if test._job.bars < needs.bars:
+    needs = warm_up(job, winner["params"])
+    if job.bars < needs.bars:
         yield (
-            f"Too few bars: the indicators need about {needs.bars:,} to warm up, and there are {test._job.bars:,}. "
+            f"Too few bars: the indicators need about {needs.bars:,} to warm up, and there are {job.bars:,}. "
             "A signal may be absent or wrong. Give more history."
         )
     elif needs.has_missing:
@@ -149,13 +143,11 @@ def _about_bars(test: "Backtest", winner: dict[str, Any]) -> Iterator[str]:
 
 
 def _about_trading(found: "NextOrder") -> Iterator[str]:
-    from ui.labels import time_text
-
     if found.is_refused:
         yield "The last bar signals an entry, but its levels refuse it: one is missing, or on the wrong side."
     if found.ruined_at:
         yield (
-            f"The winner lost all its equity on these bars at {time_text(found.ruined_at.isoformat())} UTC, "
+            f"The winner lost all its equity on these bars at {time_text(found.ruined_at)} UTC, "
             "and trades no more. To start afresh after that, use --from."
         )
 

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
+from ui.sections.model import Table
 from ui.terminal.options import DEFAULT_STORE, Json, StoreFile
 
 if TYPE_CHECKING:
-    from backtest.runs.store.reading import StoredRun
+    from backtest.runs import StoredRun
 
 Id = Annotated[str, Argument(metavar="ID", help="A run's ID, or last.")]
 
 
 def list_runs(store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
     """List the stored runs, newest first."""
-    from backtest.runs.store.reading import Store
+    from backtest.runs import Store
     from ui.labels import VERDICTS, time_text
     from ui.terminal import printing
 
@@ -36,30 +37,34 @@ def list_runs(store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
             ]
             for each in runs
         ]
-        printing.print_table(("Run", "Started, UTC", "Kind", "Strategy", "Data", "Result", "Trials"), rows, left=6)
+        printing.print_table(
+            Table(("Run", "Started, UTC", "Kind", "Strategy", "Data", "Result", "Trials"), rows, left=6)
+        )
 
 
 def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
     """Show a run's settings and its result, or how far it has come."""
-    from backtest.runs.store.reading import Store
-    from backtest.runs.summary import plain
+    from backtest.runs import Store, plain
     from ui.labels import params_text, span_text, time_text
     from ui.terminal import printing
+    from ui.terminal.summaries import print_run
 
     run = Store(store).run(id)
-    overview, summary = run.overview(), run.summary()
+    overview, judged = run.overview(), run.judged()
     if as_json:
         so_far = {"seed": run.settings["seed"], **({"history": run.history()} if run.kind == "optimize" else {})}
-        details = {"settings": run.settings, "span": run.data["span"], "versions": run.versions}
-        printing.print_json(plain(overview | (summary or so_far) | details | {"source": run.strategy.files}))
+        details = {"settings": run.settings, "span": run.span, "versions": run.versions}
+        printing.print_json(
+            plain(overview | (judged[0] if judged else so_far) | details | {"source": run.strategy.files})
+        )
         return
-    printing.say(f"Run {run.id}: {run.strategy.name} on {run.data['label']} | {overview['status']}", "bold")
+    printing.say(f"Run {run.id}: {run.strategy.name} on {run.label} | {overview['status']}", "bold")
     printing.say(f"Started {time_text(run.created)} UTC, with evoback {run.versions['evoback']}")
-    printing.say(f"Strategy: {run.strategy.reference}\nSpan: {span_text(run.data['span'])} UTC")
+    printing.say(f"Strategy: {run.strategy.reference}\nSpan: {span_text(run.span)} UTC")
     settings = {name: value for name, value in run.settings.items() if value not in (None, {})}
     printing.say(f"Settings: {params_text(settings | {'objective': ','.join(settings['objective'])})}\n")
-    if summary:
-        printing.print_run(summary)
+    if judged:
+        print_run(*judged)
         return
     printing.say(f"{overview['evaluations']:,} candidates in {overview['generations']:,} generations so far.")
     if overview["status"] == "unfinished":
@@ -75,13 +80,12 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a run's trials, its winner (for `backtest --params`) or its strategy to a file."""
-    from backtest.runs import exporting
-    from backtest.runs.store.reading import Store
+    from backtest import runs
     from ui.terminal import files, printing
 
-    run, suffix = Store(store).run(id), file.suffix.lower()
+    run, suffix = runs.Store(store).run(id), file.suffix.lower()
     files.check_output(file, [run.store.path, *run.files])
-    contents = {file: exporting.export(run, suffix)}
+    contents = {file: runs.export(run, suffix)}
     if suffix == ".py":
         contents = _with_neighbours(run, file, contents[file])
     for path, content in contents.items():
@@ -94,7 +98,7 @@ def export(
 
 def delete(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
     """Delete a run for good. Its look at the held-out bars stays counted."""
-    from backtest.runs.store.reading import Store
+    from backtest.runs import Store
     from ui.terminal import printing
 
     run = Store(store).run(id)
@@ -108,7 +112,7 @@ def delete(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> N
 def _with_neighbours(run: "StoredRun", file: Path, content: bytes) -> dict[Path, bytes]:
     """The strategy's file and those that it imports. Somebody's code is never written over."""
     from backtest import InputError
-    from backtest.runs.sources import as_bytes
+    from backtest.strategy import as_bytes
 
     contents = {file: content} | {path: as_bytes(text) for path, text in run.strategy.placed_in(file.parent)[1:]}
     for path, wanted in contents.items():

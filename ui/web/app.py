@@ -4,14 +4,14 @@ from functools import partial
 
 import streamlit as st
 
-from ui.report.markup import asset
+from ui.report.html import asset
 from ui.web import show, state
 from ui.web.loading import Workbench
-from ui.web.pages import data, device, optimize, runs, single
+from ui.web.pages import backtest, data, device, optimize, runs
 
 _PAGES = {
     "data": (data.page, "table_chart"),
-    "backtest": (single.page, "candlestick_chart"),
+    "backtest": (backtest.page, "candlestick_chart"),
     "optimize": (optimize.page, "genetics"),
     "runs": (runs.page, "history"),
     "device": (device.page, "memory"),

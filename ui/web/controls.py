@@ -7,14 +7,19 @@ from typing import Any
 
 import streamlit as st
 
-from backtest import Choice, Float, Int, Strategy
-from backtest.runs.store.reading import StoredRun
-from backtest.strategy.base import Params, describe_strategy
-from backtest.strategy.loading import DEFAULT_STRATEGY
-from backtest.strategy.parameters import Parameter, Value, describe_parameter, parse_value
+from backtest import Choice, Costs, Float, Int, Strategy
+from backtest.runs import BacktestRequest, DataSource, StoredRun
+from backtest.strategy import (
+    DEFAULT_STRATEGY,
+    Parameter,
+    Params,
+    Value,
+    describe_parameter,
+    describe_strategy,
+    parse_value,
+)
 from ui.web import loading, show, state
-from ui.web.places import Places
-from ui.web.recipe import Market, Terms
+from ui.web.paths import Paths
 
 MONEY = {"fee_bps": 5.0, "slippage_bps": 5.0, "cash": 10_000.0}
 HOLDING = ("funding", "funding_period", "borrow_rate")
@@ -23,17 +28,20 @@ PICKED = "picked"
 """In place of a strategy's name, for the parameters of an individual from a run."""
 
 
-def market() -> Market:
+def data_source() -> DataSource:
     file = state.settings().get("file") or None
     options: dict[str, Any] = {name: state.text(f"read/{file}/{name}") for name in READING}
     options |= {"adjust": state.settings().get(f"read/{file}/adjust"), "timeframe": state.text("timeframe")}
-    return Market(file, {name: value for name, value in options.items() if value})
+    return DataSource.of(file, {name: value for name, value in options.items() if value})
 
 
-def terms() -> Terms:
-    money = {name: state.settings().get(name, default) for name, default in MONEY.items()}
-    cash, holding = money.pop("cash"), {name: number_or_text(text) for name in HOLDING if (text := state.text(name))}
-    return Terms(state.text("from"), state.text("to"), money | holding, cash)
+def backtest_request(paths: Paths) -> BacktestRequest:
+    money: dict[str, Any] = {name: state.settings().get(name, default) for name, default in MONEY.items()}
+    money |= {name: number_or_text(text) for name in HOLDING if (text := state.text(name))}
+    cash = money.pop("cash")
+    span = {"start": state.text("from"), "end": state.text("to")}
+    strategy = paths.strategy(strategy_name())
+    return BacktestRequest.on([data_source()], Costs(**money), strategy=strategy, cash=cash, **span)
 
 
 def number_or_text(text: str) -> int | float | str:
@@ -48,17 +56,17 @@ def strategy_name() -> str:
     return str(state.settings().get("strategy", DEFAULT_STRATEGY))
 
 
-def strategy_picker(places: Places, **options: Any) -> None:
-    hint = None if places.strategies else "To add your own, start the workbench with `--strategies DIR`."
-    state.choose("Strategy", "strategy", places.strategy_names(), DEFAULT_STRATEGY, help=hint, **options)
+def strategy_picker(paths: Paths, **options: Any) -> None:
+    hint = None if paths.strategies else "To add your own, start the workbench with `--strategies DIR`."
+    state.choose("Strategy", "strategy", paths.strategy_names(), DEFAULT_STRATEGY, help=hint, **options)
 
 
-def strategy(places: Places) -> type[Strategy]:
-    return loading.strategy(places, strategy_name())
+def strategy(paths: Paths) -> type[Strategy]:
+    return loading.strategy(paths, strategy_name())
 
 
-def strategy_description(places: Places) -> str:
-    return str(describe_strategy(strategy(places))["description"])
+def strategy_description(paths: Paths) -> str:
+    return str(describe_strategy(strategy(paths))["description"])
 
 
 def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> Params:

@@ -6,14 +6,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from backtest import Backtest, Strategy, load_strategy
+from backtest import Strategy, load_strategy
 from backtest.data import Reading
-from backtest.markets import Markets
-from backtest.runs.resuming import stored_markets, stored_strategy
-from backtest.runs.store.reading import Store, StoredRun
-from ui.web.places import Places, data_file
-from ui.web.recipe import Market, Terms
-from ui.web.searching.handle import Searches
+from backtest.runs import Backtester, BacktestRequest, DataSource, Store, StoredRun, stored_backtester, stored_strategy
+from ui.web.paths import Paths, data_file
+from ui.web.searching.supervisor import Searches
 
 Stamp = tuple[tuple[str, int, int], ...]
 
@@ -32,37 +29,38 @@ class Defaults:
 class Workbench:
     """What all tabs share."""
 
-    places: Places
+    paths: Paths
     searches: Searches
     defaults: Defaults
 
     @property
     def store(self) -> Store:
-        return Store(self.places.store)
+        return Store(self.paths.store)
 
 
-def market_stamp(market: Market) -> Stamp:
+def data_stamp(source: DataSource) -> Stamp:
     """It refuses a file outside the working folder."""
-    return _stamp([data_file(market.file)] if market.file else [])
+    return _stamp([data_file(source.file)] if source.file else [])
 
 
-def reading(market: Market) -> Reading:
-    return _read(repr(market), market_stamp(market), market)
+def reading(source: DataSource) -> Reading:
+    return _read(repr(source), data_stamp(source), source)
 
 
-def strategy(places: Places, name: str) -> type[Strategy]:
-    reference = places.strategy(name)
-    neighbours = sorted(places.strategies.glob("*.py")) if places.strategies and ".py" in name else []
+def strategy(paths: Paths, name: str) -> type[Strategy]:
+    reference = paths.strategy(name)
+    neighbours = sorted(paths.strategies.glob("*.py")) if paths.strategies and ".py" in name else []
     return _strategy(reference, _stamp([each for each in neighbours if each.is_file()]))
 
 
-def backtest(market: Market, terms: Terms, strategy: type[Strategy]) -> Backtest:
-    return _backtest((repr(market), market_stamp(market), repr(terms), id(strategy)), market, terms, strategy)
+def backtester(request: BacktestRequest, strategy: type[Strategy]) -> Backtester:
+    stamps = [data_stamp(market.source) for market in request.markets]
+    return _backtester((repr(request), stamps, id(strategy)), request, strategy)
 
 
-def training(run: StoredRun, fold: int) -> Markets:
+def training(run: StoredRun, fold: int) -> Backtester:
     """One of the run's searches, without a single later bar. This runs the run's strategy."""
-    return _stored(run.id, run).between(*run._header["splits"][fold - 1])
+    return _stored(run.id, run).between(run.training_spans[fold - 1])
 
 
 def _stamp(files: list[Path]) -> Stamp:
@@ -70,8 +68,8 @@ def _stamp(files: list[Path]) -> Stamp:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the bars")
-def _read(name: str, stamp: Stamp, _market: Market) -> Reading:
-    return _market.read()
+def _read(name: str, stamp: Stamp, _source: DataSource) -> Reading:
+    return _source.read()
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
@@ -81,12 +79,12 @@ def _strategy(reference: str, stamp: Stamp) -> type[Strategy]:
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _backtest(key: object, _market: Market, _terms: Terms, _class: type[Strategy]) -> Backtest:
+def _backtester(key: object, _request: BacktestRequest, _class: type[Strategy]) -> Backtester:
     """The entry keeps the class alive, so no other can take its id."""
-    return _terms.backtest(_class, reading(_market).bars)
+    return _request.open(_class, lambda source: reading(source).bars)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _stored(id: str, _run: StoredRun) -> Markets:
+def _stored(id: str, _run: StoredRun) -> Backtester:
     with _IMPORTING:
-        return stored_markets(_run, stored_strategy(_run)[0])
+        return stored_backtester(_run, stored_strategy(_run)[0])

@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from backtest import InputError
 from ui.web.app import draw, on_fault
 from ui.web.loading import Defaults, Workbench
-from ui.web.places import Places
-from ui.web.searching.handle import Searches
+from ui.web.paths import Paths
+from ui.web.searching.supervisor import Searches
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -72,9 +72,9 @@ def free_port(host: str, port: int) -> int:
         ) from error
 
 
-def serve(host: str, port: int, places: Places, defaults: Defaults) -> None:
+def serve(host: str, port: int, paths: Paths, defaults: Defaults) -> None:
     """Until a signal ends it. Given a function, Streamlit does not put its folder first on the import path."""
-    bench = Workbench(places, Searches(places.store), defaults)
+    bench = Workbench(paths, Searches(paths.store), defaults)
 
     def main() -> None:
         draw(bench)

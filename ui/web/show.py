@@ -3,34 +3,37 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import streamlit as st
 
 from backtest import DeviceError, InputError, WorkerError
 from ui.charts.style import CONFIG, Figure
-from ui.report import markup
-from ui.report.contents import title_block
-from ui.report.markup import Html, Section
+from ui.report import html
+from ui.sections.model import HtmlPart, Notice, Section, Text
 
 _ROW_HEIGHT = 33  # pixels, as the header has
 
 
 def title(text: str, subtitle: str = "") -> None:
-    st.html(title_block(text, subtitle))
+    st.html(html.title_block(text, subtitle))
 
 
 def heading(text: str, note: str = "") -> None:
-    st.html(markup.heading(text, note))
+    st.html(html.heading(text, note))
+
+
+def part(shown: HtmlPart) -> None:
+    st.html(html.render(shown))
 
 
 def aside(text: str) -> None:
-    st.html(markup.aside(text))
+    part(Text(text))
 
 
-def notice(kind: str, text: str) -> None:
-    st.html(markup.notice(kind, text))
+def notice(kind: Literal["info", "warning", "error"], text: str) -> None:
+    part(Notice(kind, text))
 
 
 def chart(figure: Figure, key: str, **options: Any) -> None:
@@ -41,11 +44,11 @@ def sections(many: Iterable[Section]) -> None:
     for section in many:
         if section.title:
             heading(section.title, section.note)
-        for part in section.parts:
-            if isinstance(part, Html):
-                st.html(part)
+        for each in section.parts:
+            if isinstance(each, HtmlPart):
+                part(each)
             else:
-                chart(part, section.title)
+                chart(each, section.title)
 
 
 def download(label: str, name: str, content: Callable[[], bytes], **options: Any) -> None:

@@ -6,13 +6,11 @@ import streamlit as st
 from backtest import InputError
 from backtest.data import find_span
 from ui.charts.prices import price_chart, price_note
-from ui.labels import data_facts
-from ui.report.markup import facts
-from ui.report.results import span_of
+from ui.labels import data_facts, flag, span_of
+from ui.sections.model import Facts
 from ui.web import controls, loading, show, state
 from ui.web.loading import Workbench
-from ui.web.places import DATA_SUFFIXES, data_files, file_label, save_upload
-from ui.web.recipe import flag
+from ui.web.paths import DATA_SUFFIXES, data_files, file_label, save_upload
 
 
 def page(bench: Workbench) -> None:
@@ -25,27 +23,27 @@ def page(bench: Workbench) -> None:
     show.title("Edge or luck?", "Choose bars, evolve a strategy on most of them, and judge it on the rest.")
     if problem := st.session_state.pop("upload_problem", None):
         show.notice("error", problem)
-    market, terms = controls.market(), controls.terms()
-    reading = loading.reading(market)
+    source = controls.data_source()
+    reading = loading.reading(source)
     bars, description = reading.bars, reading.description
-    first, last = find_span(pd.DatetimeIndex(bars.index), terms.start, terms.end)
+    first, last = find_span(pd.DatetimeIndex(bars.index), state.text("from"), state.text("to"))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        controls.strategy_picker(bench.places, width=280)
+        controls.strategy_picker(bench.paths, width=280)
         st.button("Search for an edge", type="primary", on_click=state.go_to, args=("optimize", "start"))
         st.button("Backtest it once", on_click=_backtest_own)
     with show.plain_errors():
-        show.aside(controls.strategy_description(bench.places))
+        show.aside(controls.strategy_description(bench.paths))
     span = bars.iloc[first : last + 1]
-    name = market.label if market.file else "The demo market"
+    name = source.label if source.file else "The demo market"
     show.heading(name, f"{len(span):,} bars, {span_of(span.index)}. {price_note(span)}")
-    if market.file is None:
+    if source.file is None:
         show.notice("info", "These bars are synthetic, with a planted edge. Choose or upload a file to use your own.")
     for warning in description["warnings"]:
         show.notice("warning", warning)
     show.chart(price_chart(span, height=380), "market")
-    if market.file:
+    if source.file:
         show.heading("How the file was understood", " ".join(description["notes"]))
-        st.html(facts(data_facts(description)))
+        show.part(Facts(list(data_facts(description))))
 
 
 def _backtest_own() -> None:

@@ -4,23 +4,22 @@ from typing import Any
 
 import streamlit as st
 
-from backtest.execution.engine import usable_cores
-from ui.report.judgement import banner
-from ui.report.markup import Section, code, facts, table
+from backtest.diagnosis import usable_cores
+from ui.sections.model import Banner, Code, Facts, Section, Table
 from ui.web import show
 from ui.web.loading import Workbench
-from ui.web.searching.handle import diagnose_device
+from ui.web.searching.supervisor import diagnose_device
 
 
 def page(bench: Workbench) -> None:
     show.title("Device", "Whether a GPU works here, and gives the CPU's numbers bit for bit.")
     found = _diagnosis(st.session_state.get("benchmark", False))
     if found["problem"] is None:
-        st.html(banner("edge", "The GPU works"))
+        show.part(Banner("edge", "The GPU works"))
     elif found["cards"]:
-        st.html(banner("error", "The GPU failed a check", found["problem"]))
+        show.part(Banner("error", "The GPU failed a check", [found["problem"]]))
     else:
-        st.html(banner("info", "Everything runs on the CPU", f"No GPU can be used. {found['problem']}"))
+        show.part(Banner("info", "Everything runs on the CPU", [f"No GPU can be used. {found['problem']}"]))
     show.sections(_sections(found))
     with st.container(horizontal=True):
         st.button("Check again", icon=":material/refresh:", on_click=_again, args=(False,))
@@ -39,17 +38,17 @@ def _sections(found: dict[str, Any]) -> list[Section]:
     for card in found["cards"]:
         memory = f"{card['free_bytes'] / 2**30:.1f} of {card['total_bytes'] / 2**30:.1f} GiB free"
         machine.append((f"GPU {card['index']}", f"{card['name']}, compute capability {card['capability']}, {memory}"))
-    sections = [Section("This machine", "", [facts(machine)])]
+    sections = [Section("This machine", "", [Facts(machine)])]
     if found["install"]:
-        sections.append(Section("To install CuPy", "It needs an NVIDIA card and its driver.", [code(found["install"])]))
+        sections.append(Section("To install CuPy", "It needs an NVIDIA card and its driver.", [Code(found["install"])]))
     if checks := [[each["name"], "ok" if each["passed"] else "FAILED", each["detail"]] for each in found["checks"]]:
-        sections.append(Section("Checks", "", [table(("Check", "Result", "Detail"), checks, left=3)]))
+        sections.append(Section("Checks", "", [Table(("Check", "Result", "Detail"), checks, left=3)]))
     if timings := found["timings"]:
         rows = [
             [each["engine"], f"{each['candidate_bars_per_second'] / 1e6:,.0f}", f"{each['gain']:.2f}x"]
             for each in timings
         ]
-        sections.append(Section("Speed", "", [table(("Mode", "Million candidate-bars a second", "Gain"), rows)]))
+        sections.append(Section("Speed", "", [Table(("Mode", "Million candidate-bars a second", "Gain"), rows)]))
     return sections
 
 

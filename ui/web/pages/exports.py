@@ -4,10 +4,9 @@ from functools import partial
 
 import streamlit as st
 
-from backtest.runs.exporting import export
-from backtest.runs.store.reading import StoredRun
-from ui.report.contents import run_account
+from backtest.runs import StoredRun, export
 from ui.report.document import document
+from ui.sections.reports import run_report
 from ui.web import controls, show
 
 
@@ -35,6 +34,6 @@ def export_buttons(run: StoredRun, *, is_judged: bool) -> None:
         "Winner, JSON": (".json", is_judged),
         "Strategy": (".py", bool(run.strategy.text)),
     }
-    show.download("Report", f"run-{run.id}.html", lambda: document(run_account(run)))
+    show.download("Report", f"run-{run.id}.html", lambda: document(run_report(run)))
     for label, (suffix, is_there) in files.items():
         show.download(label, f"run-{run.id}{suffix}", partial(export, run, suffix), disabled=not is_there)

@@ -7,15 +7,14 @@ from typing import Any, Self
 import pandas as pd
 import streamlit as st
 
-from backtest.portfolio import buy_and_hold
-from backtest.runs.store.reading import StoredRun
+from backtest.runs import StoredRun, buy_and_hold
 from ui.charts.equity import equity_chart
 from ui.charts.search import natural
-from ui.labels import FRONT_RULE, METRICS, STOPS, metric_label, metric_text
-from ui.report.contents import judged_sections
-from ui.report.markup import figures
-from ui.report.progress import Progress
-from ui.report.results import span_of
+from ui.labels import FRONT_RULE, METRICS, STOPS, metric_label, metric_text, span_of
+from ui.sections.backtest import equity_section
+from ui.sections.model import Cards
+from ui.sections.reports import detail_sections, verdict_sections
+from ui.sections.search import Progress
 from ui.web import controls, loading, show
 from ui.web.loading import Workbench
 from ui.web.pages.exports import export_buttons, winner_button
@@ -27,7 +26,7 @@ _DOING = {"initialize": "Drawing", "step": "Stepping", "run": "Running", "valida
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunStatus:
     doing: str | None
     is_held_elsewhere: bool
     is_judged: bool
@@ -51,34 +50,35 @@ class Standing:
         return self.doing is not None or self.is_held_elsewhere
 
 
-def show_run(bench: Workbench, run: StoredRun, standing: Standing) -> None:
-    @st.fragment(run_every=_POLL_SECONDS if standing.is_busy else None)
+def show_run(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
+    @st.fragment(run_every=_POLL_SECONDS if status.is_busy else None)
     def redraw() -> None:
         with show.plain_errors():
-            now = Standing.of(bench, run) if standing.is_busy else standing
-            if now.is_busy != standing.is_busy or "page" in st.session_state:
+            now = RunStatus.of(bench, run) if status.is_busy else status
+            if now.is_busy != status.is_busy or "page" in st.session_state:
                 st.rerun()  # the buttons change, or an individual was picked
             _draw(bench, run, now)
 
     redraw()
 
 
-def _draw(bench: Workbench, run: StoredRun, standing: Standing) -> None:
-    progress, fold = Progress.read(run, standing.fold), standing.fold
+def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
+    progress, fold = Progress.read(run, status.fold), status.fold
     with st.container():
-        _status(bench, run, standing, len(progress.history))
+        _status(bench, run, status, len(progress.history))
     with st.container():
-        if standing.is_judged and (summary := run.summary()):
-            verdict, equity, evidence = judged_sections(run, summary)
-            show.sections([verdict, *equity])
+        if status.is_judged and (judged := run.judged()):
+            show.sections(verdict_sections(judged[0]))
+            if unseen := run.result("holdout"):
+                show.sections([equity_section(unseen, run.benchmark(unseen), " on unseen bars")])
             with st.container(horizontal=True):
                 winner_button(run)
                 export_buttons(run, is_judged=True)
-            show.sections(evidence)
+            show.sections(detail_sections(*judged))
             st.divider()
     with st.container():
         if progress.history:
-            st.html(_numbers(progress))
+            show.part(_numbers(progress))
             if not progress.history[-1]["qualified"]:
                 show.notice("warning", _no_candidate(run, progress))
             for column, section in zip(st.columns(2), progress.curves(), strict=True):
@@ -88,8 +88,8 @@ def _draw(bench: Workbench, run: StoredRun, standing: Standing) -> None:
                 _leader(run, fold)
     order = "Best first" if len(progress.goals) == 1 else "Nearest to the Pareto front first"
     state = f"{order}, scored on the training bars." if progress.history else "Drawn at random, and not scored yet."
-    if run.markets and progress.history:
-        state += f" Each metric is the {run.settings['combine']} of the markets'."
+    if len(run.markets) > 1 and progress.history:
+        state += f" Each metric is the {run.request.search.combine} of the markets'."
     cut = f" The first {_MOST_ROWS:,} are shown." * (len(progress.population) > _MOST_ROWS)
     show.heading("Population", f"{state} Windows are in bars.{cut}")
     _members(run, fold, progress, progress.population, "population")
@@ -99,35 +99,35 @@ def _draw(bench: Workbench, run: StoredRun, standing: Standing) -> None:
             _members(run, fold, progress, progress.front, "front")
 
 
-def _status(bench: Workbench, run: StoredRun, standing: Standing, generation: int) -> None:
+def _status(bench: Workbench, run: StoredRun, status: RunStatus, generation: int) -> None:
     process = bench.searches.of(run.id)
-    reply, target = process.reply if process else {}, run.settings["generations"]
-    if standing.doing == "run":  # the limit may have been raised since the run was opened
-        target = bench.store.run(run.id).settings["generations"]
-    words = [f"Fold {standing.fold} of {run.folds}"] * (run.folds > 1) + [
+    reply, target = process.reply if process else {}, run.request.search.generations
+    if status.doing == "run":  # the limit may have been raised since the run was opened
+        target = bench.store.run(run.id).request.search.generations
+    words = [f"Fold {status.fold} of {run.folds}"] * (run.folds > 1) + [
         f"Generation {generation:,} of {max(target, generation):,}"
     ]
-    if standing.doing:
-        words.append(_DOING[standing.doing])
-    elif standing.is_held_elsewhere:
+    if status.doing:
+        words.append(_DOING[status.doing])
+    elif status.is_held_elsewhere:
         words.append("Another process is advancing this run")
-    elif standing.is_judged:
+    elif status.is_judged:
         words.append("Validated. Another generation would withdraw the verdict")
-    elif stopped := reply.get("stopped") or (standing.fold == run.folds and generation >= target and "generations"):
+    elif stopped := reply.get("stopped") or (status.fold == run.folds and generation >= target and "generations"):
         words.append(f"Ready to validate: {STOPS[stopped]}")
     else:
         words.append("Waiting")
-    st.progress((standing.fold - 1 + min(generation / target, 1)) / run.folds, " · ".join(words))
+    st.progress((status.fold - 1 + min(generation / target, 1)) / run.folds, " · ".join(words))
     if engine := reply.get("engine"):
         show.aside(f"Device: {engine}")
     if "error" in reply:
         show.notice("error", reply["error"])
 
 
-def _numbers(progress: Progress) -> str:
+def _numbers(progress: Progress) -> Cards:
     last, goal = progress.history[-1], progress.goals[0]
     best, median = natural(pd.Series([last["best"], last["median"]]), goal)
-    return figures(
+    return Cards(
         [
             (f"Best {metric_label(goal)}", metric_text(goal, best)),
             (f"Median {metric_label(goal)}", metric_text(goal, median)),
@@ -139,9 +139,9 @@ def _numbers(progress: Progress) -> str:
 
 
 def _no_candidate(run: StoredRun, progress: Progress) -> str:
-    least, deepest = run.settings["min_trades"], run.settings["max_drawdown"]
+    least, deepest = run.request.search.min_trades, run.request.search.max_drawdown
     fall = "" if deepest is None else f", with a drawdown of at most {metric_text('max_drawdown', deepest)}"
-    each, most = " on each market" * bool(run.markets), metric_text("trades", progress.population["trades"].max())
+    each, most = " on each market" * (len(run.markets) > 1), metric_text("trades", progress.population["trades"].max())
     return (
         f"No candidate is within the limits yet: at least {least:,} trades in training{each}{fall}. "
         f"The busiest has {most}. If more generations find none, loosen the limits, widen the ranges or use more bars."
@@ -149,12 +149,11 @@ def _no_candidate(run: StoredRun, progress: Progress) -> str:
 
 
 def _leader(run: StoredRun, fold: int) -> None:
-    markets = loading.training(run, fold)
-    equity = markets.run(run.leader(fold) or {}).equity
-    closes = [test._bars["close"] for test in markets.tests]
-    held = buy_and_hold(closes, equity.index) if markets.names else closes[0]
+    tester = loading.training(run, fold)
+    equity = tester.run(run.leader(fold) or {}).equity
+    held = buy_and_hold([market.bars["close"] for market in tester.markets], equity.index)
     note = f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
-    if len(run.settings["objective"]) > 1:
+    if len(run.goals) > 1:
         note += f" The leader is {FRONT_RULE}."
     show.heading("The leader's equity in training", note)
     show.chart(equity_chart(equity, held, height=270, points=1_000), "leader")

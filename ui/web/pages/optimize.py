@@ -4,12 +4,11 @@ from typing import Any
 
 import streamlit as st
 
-from backtest.runs.store.reading import StoredRun
-from ui.report.contents import run_subtitle, run_title
+from backtest.runs import Request, SearchSettings, StoredRun
+from ui.sections.reports import run_subtitle, run_title
 from ui.web import controls, show, state
 from ui.web.loading import Workbench
-from ui.web.pages import live, search_form, taking_up
-from ui.web.recipe import Recipe
+from ui.web.pages import live, resume, search_form
 
 _QUICK_SECONDS = 1.5  # an order that is done by then is shown at once, and a slower one by polling
 _HOW = (
@@ -20,58 +19,58 @@ _HOW = (
 
 def page(bench: Workbench) -> None:
     with st.sidebar:
-        controls.strategy_picker(bench.places)
-        search, split = search_form.search_settings(bench.defaults)
+        controls.strategy_picker(bench.paths)
+        search, method = search_form.search_settings(bench.defaults)
         machine = search_form.machine_settings(bench.defaults)
     top, buttons, messages, space = (st.container() for _ in range(4))
-    recipe = fingerprint = None
+    request = fingerprint = None
     with messages, show.plain_errors():  # the run carries on, whatever is wrong with the next one's settings
-        name, strategy = controls.strategy_name(), controls.strategy(bench.places)
+        name, strategy = controls.strategy_name(), controls.strategy(bench.paths)
         is_blank = "run" not in state.settings() and not st.session_state.get("order")
         ranges = space.expander("Ranges and pins", expanded=is_blank, key="ranges", on_change="rerun")
         if ranges.open:  # its many boxes would slow every Step
             with ranges:
                 search_form.space_controls(name, strategy)
         search |= search_form.space_settings(name, strategy)
-        draft = Recipe(controls.market(), controls.terms(), bench.places.strategy(name), search, split)
-        recipe, fingerprint = draft, search_form.fingerprint(draft, strategy)
+        draft = Request(controls.backtest_request(bench.paths), SearchSettings(**search), method)
+        request, fingerprint = draft, search_form.fingerprint(draft, strategy)
 
     run = None
     with messages:
         with show.plain_errors():
-            _carry_out(bench, recipe, fingerprint, machine, search["generations"])
+            _carry_out(bench, request, fingerprint, machine, search["generations"])
         with show.plain_errors():
             run = bench.store.run(state.settings()["run"]) if "run" in state.settings() else None
         if run and fingerprint:
             with show.plain_errors():
                 _warn_of_changes(bench, run, fingerprint)
-    standing = live.Standing.of(bench, run) if run else None
+    status = live.RunStatus.of(bench, run) if run else None
     with top:
         if run:
             show.title(run_title(run), run_subtitle(run))
         else:
-            show.title(f"{controls.strategy_name()} on {controls.market().label}", _HOW)
+            show.title(f"{controls.strategy_name()} on {controls.data_source().label}", _HOW)
     with buttons:
-        _buttons(run, standing, can_start=recipe is not None, generations=search["generations"])
-    if run and standing:
-        live.show_run(bench, run, standing)
+        _buttons(run, status, can_start=request is not None, generations=search["generations"])
+    if run and status:
+        live.show_run(bench, run, status)
 
 
 def _carry_out(
     bench: Workbench,
-    recipe: Recipe | None,
+    request: Request | None,
     fingerprint: dict[str, int] | None,
     machine: dict[str, Any],
     generations: int,
 ) -> None:
     order, values = st.session_state.pop("order", None), state.settings()
     if order in ("initialize", "start"):
-        if recipe is None:
+        if request is None:
             return  # the reason is on the page
         with st.spinner("Drawing the population"):
             values |= {
-                "run": bench.searches.initialize(recipe, machine, previous=values.get("run")),
-                "bound": fingerprint,
+                "run": bench.searches.initialize(request, machine, previous=values.get("run")),
+                "began with": fingerprint,
             }
             if order == "start":
                 bench.searches.order(values["run"], "run", machine)
@@ -80,7 +79,7 @@ def _carry_out(
             process.stop()
     elif order:
         # Steps may have gone beyond the limit, and the store refuses one below what is done.
-        is_raised = order == "step" and generations > bench.store.run(values["run"]).settings["generations"]
+        is_raised = order == "step" and generations > bench.store.run(values["run"]).request.search.generations
         limit = generations if order == "run" or is_raised else None
         process = bench.searches.order(values["run"], order, machine, generations=limit)
         if order != "run":
@@ -89,9 +88,9 @@ def _carry_out(
 
 def _warn_of_changes(bench: Workbench, run: StoredRun, fingerprint: dict[str, int]) -> None:
     values = state.settings()
-    if not values.get("bound"):  # a stored run has just been taken up
-        values["bound"] = fingerprint | dict.fromkeys(taking_up.unmatched(run, bench.places))
-    if changed := search_form.changes(values["bound"], fingerprint):
+    if not values.get("began with"):  # a stored run has just been resumed
+        values["began with"] = fingerprint | dict.fromkeys(resume.unmatched(run, bench.paths))
+    if changed := search_form.changes(values["began with"], fingerprint):
         show.notice(
             "warning",
             f"Changed since this run began: {', '.join(changed)}. The run keeps what it began with. "
@@ -99,16 +98,16 @@ def _warn_of_changes(bench: Workbench, run: StoredRun, fingerprint: dict[str, in
         )
 
 
-def _buttons(run: StoredRun | None, standing: live.Standing | None, *, can_start: bool, generations: int) -> None:
-    is_free = standing is not None and not standing.is_busy
-    has_begun = standing is not None and run is not None and standing.fold == run.folds and standing.generation > 0
-    is_over = has_begun and standing is not None and standing.generation >= generations
-    can_validate = is_free and has_begun and standing is not None and not standing.is_judged
+def _buttons(run: StoredRun | None, status: live.RunStatus | None, *, can_start: bool, generations: int) -> None:
+    is_free = status is not None and not status.is_busy
+    has_begun = status is not None and run is not None and status.fold == run.folds and status.generation > 0
+    is_over = has_begun and status is not None and status.generation >= generations
+    can_validate = is_free and has_begun and status is not None and not status.is_judged
     buttons = {
         "Initialize Population": ("initialize", "casino", can_start and (run is None or is_free)),
         "Step": ("step", "skip_next", is_free and not (is_over and run is not None and run.kind != "optimize")),
         "Run": ("run", "play_arrow", is_free and not is_over) if run else ("start", "play_arrow", can_start),
-        "Stop": ("stop", "stop", standing is not None and standing.doing is not None),
+        "Stop": ("stop", "stop", status is not None and status.doing is not None),
         "Validate": ("validate", "gavel", can_validate),
     }
     suggested = "Initialize Population" if run is None else "Validate" if is_over else "Run"

@@ -6,17 +6,16 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from backtest.runs.store.reading import StoredRun
-from backtest.runs.summary import Summary
+from backtest.runs import StoredRun, Summary
 from ui.charts.equity import comparison_chart
 from ui.labels import VERDICTS, costs_text, params_text, span_text
-from ui.report.contents import objective_text, run_account, run_title
-from ui.report.markup import Section, table, tag
-from ui.report.results import metrics_section
+from ui.sections.metrics import metrics_section
+from ui.sections.model import Section, Table
+from ui.sections.reports import objective_text, run_report, run_title
 from ui.web import show, state
 from ui.web.loading import Workbench
 from ui.web.pages.exports import code_hint, export_buttons, winner_button
-from ui.web.pages.taking_up import take_up
+from ui.web.pages.resume import resume
 
 _MOST_COMPARED, _MOST_LISTED = 6, 200
 
@@ -75,28 +74,28 @@ def _list(runs: Sequence[StoredRun]) -> None:
 
 
 def _open(bench: Workbench, run: StoredRun) -> None:
-    account = run_account(run)
+    report = run_report(run)
     st.divider()
-    show.title(account.title, account.subtitle)
+    show.title(report.title, report.subtitle)
     with st.container(horizontal=True):
         st.button(
             "Resume",
             icon=":material/play_arrow:",
             help=code_hint(run),
-            disabled=run.strategy.origin == "python" or run._header["function_objective"],
-            on_click=take_up,
-            args=(run, bench.places),
+            disabled=run.strategy.origin == "python" or run.has_function_objective,
+            on_click=resume,
+            args=(run, bench.paths),
         )
         winner_button(run)
         export_buttons(run, is_judged=run.overview()["verdict"] is not None)
-    show.sections(account.sections)
+    show.sections(report.sections)
 
 
 def _compare(runs: Sequence[StoredRun]) -> None:
     summaries = {run.id: run.summary() for run in runs}
     facts = [_facts(run, summaries[run.id]) for run in runs]
     rows = [[name, *(each[name] for each in facts)] for name in facts[0]]
-    even = tag("div", table(["", *summaries], rows, left=len(runs) + 1), kind="evo-even")
+    even = Table(["", *summaries], rows, left=len(runs) + 1, layout="even")
     show.sections([Section("Side by side", "", [even])])
     unseen = {run.id: result for run in runs if (result := run.result("holdout"))}
     if not unseen:
@@ -113,8 +112,8 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
     return {
         "Verdict": VERDICTS[summary["verdict"]] if summary else "None yet",
         "Strategy": run.strategy.name,
-        "Bars": run.data["label"],
-        "Span": span_text(run.data["span"]),
+        "Bars": run.label,
+        "Span": span_text(run.span),
         "Unseen": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
         "Costs": costs_text(settings),
         "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",

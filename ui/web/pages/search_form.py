@@ -3,19 +3,18 @@
 import json
 import zlib
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import streamlit as st
 
 from backtest import Choice, Strategy
-from backtest.execution.engine import MAX_WORKERS, usable_cores
-from backtest.runs.sources import source_of
-from backtest.strategy.base import parameters_of
-from backtest.strategy.parameters import describe_parameter, parse_value
+from backtest.diagnosis import MAX_WORKERS, usable_cores
+from backtest.runs import Holdout, Request, WalkForward
+from backtest.strategy import code_of, describe_parameter, parameters_of, parse_value
 from ui.labels import METRICS, metric_label
 from ui.web import controls, loading, show, state
 from ui.web.loading import Defaults
-from ui.web.recipe import Recipe
 
 HOLDOUT, WALK_FORWARD = "Holdout", "Walk-forward"
 GENERATIONS = 50
@@ -36,8 +35,8 @@ _HINTS = {
 }
 
 
-def search_settings(defaults: Defaults) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Draws the controls, and returns a recipe's `search` without pins and ranges, and its `split`."""
+def search_settings(defaults: Defaults) -> tuple[dict[str, Any], Holdout | WalkForward]:
+    """Draws the controls, and returns the fields of SearchSettings but pins and ranges, and the method."""
     tie = state.field("objective", ["sharpe"], argument="default")
     goals = st.multiselect("Objective", _GOALS, format_func=metric_label, help=_HINTS["objective"], **tie)
     with st.grid(2, min_column_width=110):
@@ -54,14 +53,16 @@ def search_settings(defaults: Defaults) -> tuple[dict[str, Any], dict[str, Any]]
     with st.grid(2, min_column_width=110):
         if method == HOLDOUT:
             tie = state.field("holdout", 0.2)
-            split = {"holdout": st.number_input("Held out", 0.0, step=0.05, format="%g", help=_HINTS["holdout"], **tie)}
+            split: dict[str, Any] = {
+                "holdout": st.number_input("Held out", 0.0, step=0.05, format="%g", help=_HINTS["holdout"], **tie)
+            }
         else:
             split = {"train": _optional("Train", "train", "half"), "test": _optional("Test", "test", "a tenth")}
         search["seed"] = _optional("Seed", "seed", "random")
         if method == WALK_FORWARD:
             tie = state.field("anchored", False)
             split["anchored"] = st.container(key="anchored").checkbox("Anchored", help=_HINTS["anchored"], **tie)
-    return search, split
+    return search, Holdout(**split) if method == HOLDOUT else WalkForward(**split)
 
 
 def machine_settings(defaults: Defaults) -> dict[str, Any]:
@@ -112,18 +113,18 @@ def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
     return {"pins": pins, "ranges": ranges}
 
 
-def fingerprint(recipe: Recipe, strategy: type[Strategy]) -> dict[str, int]:
+def fingerprint(request: Request, strategy: type[Strategy]) -> dict[str, int]:
     """A checksum of each group of settings that a run is bound to, by its name for the user."""
-    terms, search = recipe.terms, recipe.search
+    asked, search, (market,) = request.backtest, request.search, request.backtest.markets
     groups = {
-        "the bars": (repr(recipe.market), loading.market_stamp(recipe.market)),
-        "the span": (terms.start, terms.end),
-        "the costs": terms.costs,
-        "the cash": terms.cash,
-        "the strategy": (strategy.__name__, source_of(strategy).files),
-        "the limits": (search["min_trades"], search["max_drawdown"]),
-        "the unseen bars": recipe.split,
-        **{f"the {name}": search[name] for name in ("objective", "population", "seed", "pins", "ranges")},
+        "the bars": (repr(market.source), loading.data_stamp(market.source)),
+        "the span": (asked.start, asked.end),
+        "the costs": asdict(market.costs),
+        "the cash": asked.cash,
+        "the strategy": (strategy.__name__, code_of(strategy).files),
+        "the limits": (search.min_trades, search.max_drawdown),
+        "the unseen bars": asdict(request.method),
+        **{f"the {name}": getattr(search, name) for name in ("objective", "population", "seed", "pins", "ranges")},
     }
     return {name: zlib.crc32(json.dumps(value).encode()) for name, value in groups.items()}
 

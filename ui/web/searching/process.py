@@ -11,12 +11,9 @@ import sys
 import threading
 from typing import IO, Any
 
-from backtest import DeviceError, Engine, InputError, WorkerError
-from backtest.diagnosis.checks import diagnose
-from backtest.runs.resuming import reopen, stored_strategy
-from backtest.runs.store.reading import Store
-from backtest.runs.store.recording import Recorder
-from ui.web.recipe import Recipe
+from backtest import DeviceError, Engine, InputError, WorkerError, load_strategy
+from backtest.diagnosis import diagnose
+from backtest.runs import Holdout, Request, Runner, Store, reopen, stored_strategy
 
 Message = dict[str, Any]
 
@@ -28,7 +25,7 @@ class Searcher:
         self._stop = stop
         self._engine: Engine | None = None
         self._machine: Message = {}
-        self._recorder: Recorder[Any] | None = None
+        self._runner: Runner | None = None
 
     def obey(self, order: Message) -> Message:
         try:
@@ -41,30 +38,26 @@ class Searcher:
 
     def release(self) -> None:
         """Lets others advance the run. The next order reopens it."""
-        if self._recorder:
-            self._recorder.close()
-        self._recorder = None
+        if self._runner:
+            self._runner.close()
+        self._runner = None
 
     def _search(self, order: Message) -> Message:
         engine, action = self._engine_for(order["machine"]), order["do"]
-        recorder = self._create(order) if action == "initialize" else self._hold(order)
-        session = recorder.session
-        is_due = any(not search.stopped for search in session.searches)
-        if action == "step" and (is_due or session.kind == "optimize"):
-            recorder.step(engine)
+        runner = self._create(order) if action == "initialize" else self._hold(order)
+        has_holdout = isinstance(runner.request.method, Holdout)
+        if action == "step" and (has_holdout or not runner.is_over):
+            runner.step(engine)
         elif action == "run":
-            for search in session.steps_due():
-                recorder.step(engine, search)
-                if self._stop.is_set():
-                    break
+            runner.advance(engine, stop=lambda search: self._stop.is_set())
         elif action == "validate":
-            if is_due and session.kind != "optimize":
+            if not (has_holdout or runner.is_over):
                 raise InputError("A walk-forward is judged once all its folds are over. Press Run to finish them.")
-            recorder.conclude(engine)
+            runner.conclude(engine)
         if action in ("run", "validate"):
             self.release()
-        stopped = session.searches[-1].stopped
-        return {"run": recorder.id, "engine": str(engine), "stopped": stopped, "holds": self._recorder is not None}
+        stopped = runner.searches[-1].stopped
+        return {"run": runner.id, "engine": str(engine), "stopped": stopped, "holds": self._runner is not None}
 
     def _engine_for(self, machine: Message) -> Engine:
         if self._engine is None or machine != self._machine:
@@ -73,21 +66,21 @@ class Searcher:
             self._engine, self._machine = Engine(**machine), machine
         return self._engine
 
-    def _create(self, order: Message) -> Recorder[Any]:
+    def _create(self, order: Message) -> Runner:
         self.release()
-        recipe = Recipe.from_dict(order["recipe"])
-        market = recipe.market
-        self._recorder = Recorder.create(order["store"], recipe.session(), label=market.label, options=market.flags)
-        return self._recorder
+        request = Request.from_json(order["request"])
+        strategy = load_strategy(request.backtest.strategy)
+        self._runner = Runner.start(request, strategy, order["store"], lambda source: source.read().bars)
+        return self._runner
 
-    def _hold(self, order: Message) -> Recorder[Any]:
-        held, generations = self._recorder, order.get("generations")
-        if held and held.id == order["run"] and generations in (None, held.session.settings.generations):
+    def _hold(self, order: Message) -> Runner:
+        held, generations = self._runner, order.get("generations")
+        if held and held.id == order["run"] and generations in (None, held.request.search.generations):
             return held
         self.release()
         run = Store(order["store"]).run(order["run"])
-        self._recorder = reopen(run, strategy=stored_strategy(run)[0], generations=generations)
-        return self._recorder
+        self._runner = reopen(run, strategy=stored_strategy(run)[0], generations=generations)
+        return self._runner
 
 
 def main() -> None:

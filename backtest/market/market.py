@@ -1,0 +1,91 @@
+"""One market: its bars, the span of them that is traded, and what trading costs there."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from backtest.data import Moment, find_span
+from backtest.market.costs import Costs
+from backtest.market.data_source import DataSource
+from features.arrays import Floats
+from features.clock import time_column
+from features.durations import commonest_gap
+from features.series import TIME
+
+_YEAR = pd.Timedelta(days=365.25)
+
+
+class Span(NamedTuple):
+    """Positions of bars, both ends included."""
+
+    first: int
+    last: int
+
+
+def years_of(times: pd.Index) -> float:
+    return float((times[-1] - times[0]) / _YEAR)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Market:
+    name: str
+    source: DataSource
+    bars: pd.DataFrame
+    """They may go on after the span."""
+    columns: dict[str, Floats]
+    """The bars up to the span's last, as the features take them."""
+    first: int
+    """The span's first bar. Earlier ones only warm up the features."""
+    timeframe: int
+    costs: Costs
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        source: DataSource,
+        bars: pd.DataFrame,
+        costs: Costs,
+        *,
+        start: Moment,
+        end: Moment,
+        timeframe: int | None = None,
+    ) -> Self:
+        """The bars are taken exactly as they are, so they must have been checked."""
+        times = pd.DatetimeIndex(bars.index)
+        first, last = find_span(times, start, end)
+        times = times[: last + 1]
+        timeframe = timeframe or commonest_gap(times.to_numpy("M8[ns]").view(np.int64))
+        assert timeframe is not None  # a span has two bars
+        columns = {str(label): values.to_numpy()[: last + 1].copy() for label, values in bars.items()}
+        columns[TIME] = time_column(times)
+        return cls(name=name, source=source, bars=bars, columns=columns, first=first, timeframe=timeframe, costs=costs)
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex:
+        """Up to the span's last."""
+        return pd.DatetimeIndex(self.bars.index)[: len(self.columns[TIME])]
+
+    @property
+    def span_times(self) -> pd.DatetimeIndex:
+        return self.times[self.first :]
+
+    def find(self, start: pd.Timestamp, end: pd.Timestamp) -> Span:
+        return Span(int(self.times.searchsorted(start)), int(self.times.searchsorted(end, side="right")) - 1)
+
+    def between(self, span: Span) -> Self:
+        """The same market on another span. It holds no later bar."""
+        columns = {name: values[: span.last + 1] for name, values in self.columns.items()}
+        return replace(self, bars=self.bars.iloc[: span.last + 1], columns=columns, first=span.first)
+
+    def digest(self) -> str:
+        """Of the bars up to the span's last."""
+        digest = hashlib.sha256(self.times.to_numpy("M8[ns]").tobytes())
+        for name, values in self.columns.items():
+            digest.update(name.encode())
+            digest.update(values.data)
+        return digest.hexdigest()

@@ -1,0 +1,139 @@
+"""One or more markets on their common clock, over the span that they share. docs/markets.md gives the rules."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import permutations
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from backtest.errors import DataWarning, InputError
+from backtest.market.market import Market, Span
+from features.arrays import Ints
+from features.durations import format_duration
+
+_MOST_ASKEW = 0.1  # the share of a market's bars that may overlap another's without coinciding
+_WORTH_A_WARNING = 0.01  # the share of a market's span that is not traded
+
+
+@dataclass(frozen=True, eq=False)
+class Markets:
+    members: Sequence[Market]
+    times: pd.DatetimeIndex
+    """The clock: every time at which any market has a bar, up to the span's last. Spans count on it."""
+    first: int
+
+    @classmethod
+    def of(cls, given: Sequence[Market]) -> Self:
+        """They are checked, and narrowed to the span that they share."""
+        _require_one_timeframe(given)
+        members = _on_shared_span(given)
+        _require_aligned(members)
+        times = common_clock(market.times for market in members)
+        return cls(members, times, int(times.searchsorted(min(market.span_times[0] for market in members))))
+
+    def __iter__(self) -> Iterator[Market]:
+        return iter(self.members)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.first, len(self.times) - 1)
+
+    @property
+    def span_times(self) -> pd.DatetimeIndex:
+        return self.times[self.first :]
+
+    def span_in(self, market: Market, span: Span) -> Span:
+        """That span, as positions among one market's bars."""
+        return market.find(self.times[span.first], self.times[span.last])
+
+    def between(self, span: Span) -> Self:
+        """The same markets on another span. They hold no later bar."""
+        self.require_open(span)
+        members = [market.between(self.span_in(market, span)) for market in self]
+        return replace(self, members=members, times=self.times[: span.last + 1], first=span.first)
+
+    def closed_in(self, span: Span) -> Market | None:
+        """A market that has too few bars there to be traded."""
+        spans = ((market, self.span_in(market, span)) for market in self)
+        return next((market for market, own in spans if own.last <= own.first), None)
+
+    def require_open(self, span: Span) -> None:
+        if closed := self.closed_in(span):
+            start, end = (_text(self.times[each]) for each in span)
+            raise InputError(
+                f"{closed.name} has fewer than two bars from {start} to {end} UTC, which is to be a training or test "
+                "span. Make those spans longer, or leave that market out."
+            )
+
+
+def common_clock(times: Iterable[pd.Index]) -> pd.DatetimeIndex:
+    """Every time at which any of them has a bar."""
+    return pd.DatetimeIndex(reduce(lambda clock, more: clock.union(more), times))
+
+
+def on_clock(own: pd.Index, clock: pd.Index) -> Ints:
+    """For each time of the clock, the position of a market's latest bar; before its first, that of its first."""
+    return np.maximum(np.asarray(own.searchsorted(clock, side="right")) - 1, 0)
+
+
+def _require_one_timeframe(markets: Sequence[Market]) -> None:
+    one, *others = markets
+    for other in others:
+        if other.timeframe != one.timeframe:
+            ours, theirs = format_duration(one.timeframe), format_duration(other.timeframe)
+            raise InputError(
+                f"{one.name} has {ours} bars and {other.name} has {theirs} bars, so a window would not mean the same "
+                f"on both. Resample them with --timeframe {format_duration(max(one.timeframe, other.timeframe))}."
+            )
+
+
+def _on_shared_span(markets: Sequence[Market]) -> list[Market]:
+    # A span that was cut from longer bars reaches up to the bars on either side of it. So a market that is merely
+    # closed at one end takes nothing from the others, and narrowing a second time changes nothing.
+    tick, starts, ends = pd.Timedelta(1, "ns"), {}, {}
+    for market in markets:
+        times, after = market.bars.index, len(market.times)
+        starts[market] = times[market.first - 1] + tick if market.first else times[0]
+        ends[market] = times[after] - tick if after < len(times) else times[-1]
+    late, early = max(starts, key=starts.__getitem__), min(ends, key=ends.__getitem__)
+    start, end = _text(late.span_times[0]), _text(early.times[-1])
+    limits = f"{late.name} starts at {start} and {'' if early is late else early.name + ' '}ends at {end} UTC"
+    narrowed, losses = [], []
+    for market in markets:
+        span = market.find(starts[late], ends[early])
+        if span.last <= span.first:
+            raise InputError(
+                f"The markets share too little time: {limits}, and {market.name} has fewer than two bars in between. "
+                "Use markets whose spans overlap."
+            )
+        if (lost := 1 - (span.last + 1 - span.first) / len(market.span_times)) > _WORTH_A_WARNING:
+            losses.append(f"{lost:.0%} of {market.name}")
+        narrowed.append(replace(market.between(span), bars=market.bars))
+    if losses:
+        message = f"Only the span that all markets share is traded: {limits}. That leaves out {', '.join(losses)}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return narrowed
+
+
+def _require_aligned(markets: Sequence[Market]) -> None:
+    """Moves that two markets share must fall on the same time, or they would pass for independent ones."""
+    stamps = {market: market.span_times.to_numpy("M8[ns]").view(np.int64) for market in markets}
+    for one, other in permutations(markets, 2):
+        ours, theirs = stamps[one], stamps[other]
+        at = np.searchsorted(theirs, ours)
+        gaps = np.minimum(*(np.abs(ours - theirs[np.clip(each, 0, len(theirs) - 1)]) for each in (at - 1, at)))
+        askew = (gaps > 0) & (gaps < one.timeframe)
+        if askew.mean() > _MOST_ASKEW:
+            raise InputError(
+                f"The bars of {one.name} and {other.name} do not line up: {askew.mean():.0%} of {one.name}'s, such as "
+                f"the one at {_text(one.span_times[int(askew.argmax())])} UTC, start in the middle of one of "
+                f"{other.name}'s. Check each file's time zone, or resample them to longer bars with --timeframe."
+            )
+
+
+def _text(time: pd.Timestamp) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"

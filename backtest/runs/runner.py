@@ -1,0 +1,123 @@
+"""The one way in which a run advances: a search for each fold, in turn and a generation at a time, then the verdict."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Self
+
+from backtest.backtester import Backtester
+from backtest.errors import InputError
+from backtest.execution.engine import Engine
+from backtest.market.market import Span
+from backtest.request import BacktestRequest, Reader, Request
+from backtest.runs.summary import run_summary
+from backtest.search.search import Search, SearchSettings
+from backtest.store.reading import Store, StoredRun, StorePath
+from backtest.store.recording import Recorder
+from backtest.strategy.base import Strategy
+from backtest.validation.outcome import Outcome, judge_searches
+from backtest.validation.splits import Method
+
+
+class Runner:
+    """With a recorder it holds its run until it is closed. If a step or a verdict fails, it closes, since it may then
+    be ahead of the store."""
+
+    def __init__(self, tester: Backtester, settings: SearchSettings, method: Method) -> None:
+        settings = settings.checked(tester.strategy)
+        self.tester, self.splits = tester, method.splits(tester.markets)
+        self._test_spans = [split.test for split in self.splits if split.test]
+        for span in self._test_spans:
+            tester.markets.require_open(span)
+        seed, seconds = settings.seed or 0, settings.time_limit and settings.time_limit / len(self.splits)
+        self.searches = [
+            Search(tester.between(split.train), replace(settings, seed=seed + number, time_limit=seconds))
+            for number, split in enumerate(self.splits)
+        ]
+        self.request = Request(
+            BacktestRequest.of(tester), replace(settings, objective=settings.scoring.names), method.plain()
+        )
+        self.recorder: Recorder | None = None
+        self._is_closed = False
+
+    @classmethod
+    def start(cls, request: Request, strategy: type[Strategy], store: StorePath, read: Reader) -> Self:
+        """A new stored run. `strategy` is the one that the request names, loaded."""
+        return cls(request.backtest.open(strategy, read), request.search, request.method).store_in(store)
+
+    def store_in(self, store: StorePath) -> Self:
+        """Stores it as a new run. It must have taken no step."""
+        self.recorder = Recorder(Store(store), secrets.token_hex(4))
+        with self._in_step_with_the_store():
+            self.recorder.save_run(self.request, self.tester, self.searches)
+        return self
+
+    @property
+    def id(self) -> str | None:
+        return self.recorder.id if self.recorder else None
+
+    @property
+    def stored(self) -> StoredRun:
+        assert self.recorder
+        return self.recorder.store.run(self.recorder.id)
+
+    @property
+    def is_over(self) -> bool:
+        return all(search.stopped for search in self.searches)
+
+    @property
+    def generations(self) -> int:
+        """So far, over all folds."""
+        return sum(search.generation for search in self.searches)
+
+    def advance(self, engine: Engine, stop: Callable[[Search], object] = lambda search: False) -> None:
+        """Until every search is over, or `stop` is true. That is asked after each generation."""
+        for search in self.searches:
+            while not search.stopped:
+                self._step(search, engine)
+                if stop(search):
+                    return
+
+    def step(self, engine: Engine) -> None:
+        """One more generation, even beyond the limits: of the first search that is not over, or else of the last."""
+        search = next((each for each in self.searches if not each.stopped), self.searches[-1])
+        if search.stopped != "exhausted":
+            self._step(search, engine)
+
+    def conclude(self, engine: Engine) -> Outcome:
+        """Judges the searches as they stand. This alone counts as a look at the bars that were held out."""
+        with self._in_step_with_the_store():
+            evolutions, spans = [search.evolution for search in self.searches], self._test_spans
+            outcome = judge_searches(self.tester, self.request.method, self.splits, evolutions, engine)
+            if self.recorder:
+                summary = run_summary(self.recorder.id, self.request, self.searches[0], outcome, engine.device)
+                held_out = self.tester.markets.between(Span(spans[0].first, spans[-1].last)) if spans else None
+                self.recorder.save_outcome(self.tester, outcome, summary, held_out, self.generations)
+            return outcome
+
+    def close(self) -> None:
+        self._is_closed = True
+        if self.recorder:
+            self.recorder.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _step(self, search: Search, engine: Engine) -> None:
+        with self._in_step_with_the_store():
+            search.step(engine)
+            if self.recorder:
+                self.recorder.save_generation(self.searches.index(search) + 1, search)
+
+    @contextmanager
+    def _in_step_with_the_store(self) -> Iterator[None]:
+        if self._is_closed:
+            raise InputError(f"Run {self.id} has been closed. Reopen it to carry on.")
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            yield
+            on_failure.pop_all()

@@ -1,0 +1,105 @@
+"""One search on one training span: its settings, and the rules for ending it."""
+
+import math
+import secrets
+import time
+from dataclasses import dataclass, replace
+from typing import Self
+
+from backtest.backtester import Backtester
+from backtest.errors import InputError, finite_number, whole_number
+from backtest.execution.engine import Engine
+from backtest.search.evolution import Evolution
+from backtest.search.numeric import NumericSpace
+from backtest.search.scoring import Objective, Scoring
+from backtest.search.space import Pins, Ranges, describe_space
+from backtest.strategy.base import Strategy
+
+_MOST = 1_000_000  # individuals, or generations
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    population: int = 100
+    generations: int = 50
+    objective: Objective = "sharpe"
+    combine: str = "mean"
+    min_trades: int = 30
+    max_drawdown: float | None = None
+    seed: int | None = None
+    pins: Pins = None
+    ranges: Ranges = None
+    patience: int | None = None
+    time_limit: float | None = None
+
+    @property
+    def scoring(self) -> Scoring:
+        return Scoring.checked(self.objective, self.min_trades, self.max_drawdown, self.combine)
+
+    def checked(self, strategy: type[Strategy]) -> Self:
+        """With a seed, and as JSON can hold them, but for an objective that is a function."""
+        scoring, patience = self.scoring, self.patience
+        if self.time_limit is not None and finite_number(self.time_limit, "time_limit") <= 0:
+            raise InputError(f"time_limit must be above zero seconds, not {self.time_limit!r}.")
+        return replace(
+            self,
+            population=checked_size(self.population),
+            generations=whole_number(self.generations, "generations", least=1, most=_MOST),
+            objective=list(scoring.goals),
+            min_trades=scoring.min_trades,
+            max_drawdown=self.max_drawdown and float(self.max_drawdown),
+            seed=checked_seed(self.seed),
+            patience=None if patience is None else whole_number(patience, "patience", least=1, most=_MOST),
+            time_limit=self.time_limit and float(self.time_limit),
+            **describe_space(strategy, self.pins, self.ranges),
+        )
+
+
+def checked_size(size: int) -> int:
+    return whole_number(size, "The population's size", least=2, most=_MOST)
+
+
+def checked_seed(seed: int | None) -> int:
+    """One is drawn if none is given."""
+    return secrets.randbelow(10**9) if seed is None else whole_number(seed, "The seed", least=0)
+
+
+class Search:
+    """It is given only the training bars, so it cannot depend on any others. Its settings have been checked."""
+
+    def __init__(self, training: Backtester, settings: SearchSettings) -> None:
+        space = NumericSpace(training.strategy, training.timeframe, settings.pins, settings.ranges)
+        self.evolution = Evolution(training, space, settings.scoring, settings.population, checked_seed(settings.seed))
+        self.settings, self.seconds = settings, 0.0
+
+    @property
+    def generation(self) -> int:
+        return len(self.evolution.history)
+
+    @property
+    def stopped(self) -> str | None:
+        """Why the search is over: "exhausted", "generations", "patience" or "time_limit". None while it is not."""
+        return next(iter(self.limits_reached), None)
+
+    @property
+    def limits_reached(self) -> list[str]:
+        if not self.generation:
+            return []
+        evolution, settings = self.evolution, self.settings
+        ends = {
+            "exhausted": evolution.exhausted,
+            "generations": self.generation >= settings.generations,
+            "patience": settings.patience is not None and evolution.stale_generations >= settings.patience,
+            "time_limit": self.seconds >= (settings.time_limit or math.inf),
+        }
+        return [reason for reason, holds in ends.items() if holds]
+
+    @property
+    def share_done(self) -> float:
+        by_time = self.seconds / (self.settings.time_limit or math.inf)
+        return 1.0 if self.stopped else max(self.generation / self.settings.generations, by_time)
+
+    def step(self, engine: Engine) -> None:
+        started = time.monotonic()
+        self.evolution.step(engine)
+        self.seconds += time.monotonic() - started

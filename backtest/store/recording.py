@@ -1,0 +1,100 @@
+"""Writes a run, each of its generations and its verdict."""
+
+import platform
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+
+from backtest.backtester import Backtester
+from backtest.market.markets import Markets
+from backtest.request import Request
+from backtest.search.search import Search
+from backtest.simulation.metrics import METRICS
+from backtest.store.database import Writer
+from backtest.store.locks import lock
+from backtest.store.looks import record_look
+from backtest.store.packets import Meta, pack, packets, put, split_frame
+from backtest.store.reading import Store, StoredRun
+from backtest.store.results import result_packets
+from backtest.store.searches import generation_packet, state_packet
+from backtest.strategy.code import code_of
+from backtest.validation.checks import split_evidence
+from backtest.validation.outcome import Outcome
+
+
+class Recorder:
+    """Holds a run, which no other can advance until this one is closed."""
+
+    def __init__(self, store: Store, id: str) -> None:
+        self.store, self.id = store, id
+        with ExitStack() as held:
+            self._writer = held.enter_context(closing(Writer(store.path)))
+            held.enter_context(closing(lock(store.path, id)))
+            self._held = held.pop_all()
+
+    def save_run(self, request: Request, tester: Backtester, searches: Sequence[Search]) -> None:
+        """A new one, which has taken no step."""
+        first = searches[0].evolution
+        bars = [pack(*split_frame("bars", market.bars.reset_index(names="timestamp"))) for market in tester.markets]
+        digests = [packet.digest for packet in bars]
+        header = {
+            "id": self.id,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": versions(),
+            "request": request.as_json(),
+            "strategy": asdict(code_of(tester.strategy)),
+            "function_objective": not all(isinstance(goal, str) for goal in first.scoring.goals),
+            "bars": digests,
+            "timeframe": tester.timeframe,
+            "splits": [each.evolution.tester.markets.span for each in searches],
+            "columns": first.space.columns,
+            "metrics": METRICS,
+        }
+        state = state_packet(first, 0.0)
+        with self._writer.transaction() as db:
+            put(db, "runs", pack(header), id=self.id)
+            for digest, packet in dict(zip(digests, bars, strict=True)).items():
+                list(packets(db, "bars", digest=digest))  # a copy that is there already must pass its checksum
+                put(db, "bars", packet, on_conflict="IGNORE", digest=digest)
+                db.execute("INSERT INTO markets VALUES (?, ?)", (self.id, digest))
+            put(db, "states", state, run=self.id, search=1)
+
+    def save_request(self, run: StoredRun, request: Request) -> None:
+        """With other limits."""
+        header = pack(run.header | {"request": request.as_json()})
+        with self._writer.transaction() as db:
+            db.execute("UPDATE runs SET meta_crc = ?, meta = ? WHERE id = ?", (header.meta_crc, header.meta, self.id))
+
+    def save_generation(self, fold: int, search: Search) -> None:
+        """It withdraws an earlier verdict."""
+        generation, state = generation_packet(search.evolution), state_packet(search.evolution, search.seconds)
+        with self._writer.transaction(routine=True) as db:
+            put(db, "generations", generation, run=self.id, search=fold, generation=search.generation)
+            put(db, "states", state, on_conflict="REPLACE", run=self.id, search=fold)
+            db.execute("DELETE FROM results WHERE run = ?", (self.id,))
+
+    def save_outcome(
+        self, tester: Backtester, outcome: Outcome, summary: Meta, held_out: Markets | None, steps: int
+    ) -> None:
+        """It counts as a look at the bars that were `held_out`, unless one was taken after as many `steps`."""
+        rows = result_packets(tester, outcome)
+        rows["summary"] = pack(summary | {"checks": split_evidence(outcome.evidence)[1]})
+        with self._writer.transaction() as db:
+            for name, packet in rows.items():
+                put(db, "results", packet, on_conflict="REPLACE", run=self.id, name=name)
+            for market in held_out or ():
+                record_look(db, self.id, steps, market)
+
+    def close(self) -> None:
+        self._held.close()
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in ("evoback", "numpy", "numba", "pandas", "deap"):
+        found[name] = next((each.version for each in metadata.distributions(name=name)), "not installed")
+    return found

@@ -1,0 +1,92 @@
+"""The evidence for a verdict: each check's figures, with the thresholds that they were held to.
+
+The store keeps both, so the report of an old run gives the thresholds of its day.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, TypedDict
+
+from backtest.strategy.parameters import Value
+
+
+def _unlisted(default: float) -> Any:
+    """A field that is stored, but is no part of the public `evidence`."""
+    return field(default=default, metadata={"unlisted": True})
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The out-of-sample trades against randomly timed ones."""
+
+    p_value: float
+    gain_per_trade: float
+    """The mean return of a trade before costs, less that of a randomly timed one."""
+    holding_cost: float = _unlisted(0.0)
+    """The mean share of its value that a trade paid in funding and interest; negative if more was received."""
+    shuffles: int = 0
+    fewest_trades: int = _unlisted(10)
+    edge_level: float = _unlisted(0.025)  # half of the 5% that we promise, since no test is exact on every market
+    no_edge_level: float = _unlisted(0.25)
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """[low, high] for some out-of-sample metrics."""
+
+    confidence: float
+    total_return: list[float]
+    sharpe: list[float]
+    max_drawdown: list[float]
+
+
+@dataclass(frozen=True)
+class DeflatedSharpe:
+    probability: float
+    trials: int
+    sharpe_by_luck: float
+
+
+@dataclass(frozen=True)
+class Overfitting:
+    probability: float
+    trials: int
+    blocks: int
+
+
+class Neighbour(TypedDict):
+    """The winner with another value for one parameter."""
+
+    value: Value
+    score: float
+    qualified: bool
+
+
+class Evidence(TypedDict, total=False):
+    """None where a check cannot be computed. A walk-forward has no checks of its searches."""
+
+    timing: Timing | None
+    intervals: Intervals | None
+    deflated_sharpe: DeflatedSharpe | None
+    overfitting: Overfitting | None
+    sensitivity: dict[str, list[Neighbour]]
+    doubled_costs: dict[str, dict[str, float] | None]
+    """The metrics on the "training" and the "unseen" bars."""
+
+
+_CHECKS = {"timing": Timing, "intervals": Intervals, "deflated_sharpe": DeflatedSharpe, "overfitting": Overfitting}
+
+
+def split_evidence(evidence: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """As plain data: the public `evidence`, and the unlisted fields of each check."""
+    public, unlisted = dict(evidence), dict[str, Any]()
+    for key in _CHECKS:
+        if check := evidence.get(key):
+            public[key] = {each.name: getattr(check, each.name) for each in fields(check) if not each.metadata}
+            unlisted[key] = {each.name: getattr(check, each.name) for each in fields(check) if each.metadata}
+    return public, unlisted
+
+
+def join_evidence(public: Mapping[str, Any], unlisted: Mapping[str, Any]) -> Evidence:
+    checks = {key: kind(**public[key], **unlisted.get(key, {})) for key, kind in _CHECKS.items() if public.get(key)}
+    return Evidence(**{**public, **checks})  # type: ignore[typeddict-item]

@@ -1,0 +1,139 @@
+"""Trades each search's winner out of sample, gathers the evidence, and gives the verdict. A holdout is one fold."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from backtest.backtester import Backtester
+from backtest.errors import InputError
+from backtest.execution.engine import Engine
+from backtest.market.market import Span, years_of
+from backtest.search.evolution import Evolution
+from backtest.search.trials import Trials, join
+from backtest.simulation.metrics import METRICS, bar_returns
+from backtest.simulation.result import Result
+from backtest.validation.bootstrap import bootstrap_intervals
+from backtest.validation.checks import Evidence, Overfitting
+from backtest.validation.deflated_sharpe import deflate
+from backtest.validation.overfitting import BLOCKS, overfitting_probability
+from backtest.validation.sensitivity import sensitivity
+from backtest.validation.splits import Holdout, Legs, Method, Split
+from backtest.validation.stitching import trade_in_turn
+from backtest.validation.timing import compare_with_random_timing
+from backtest.validation.verdict import Verdict, judge, nothing_held_out, without_winner
+from features.arrays import Floats
+
+_TRIALS_COMPARED = 64  # where each one's curve must be simulated again
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fold:
+    best: Result
+    """The winner on its training span. Unless `qualified`, it is the best of those that fail the constraints."""
+    holdout: Result | None
+    """The same on its test span, with the equity that the last fold left. None after ruin, or without such a span."""
+    qualified: bool
+    evaluations: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outcome:
+    folds: list[Fold]
+    holdout: Result | None
+    """All the test spans as one. Its `params` are the last fold's."""
+    verdict: Verdict
+    evidence: Evidence
+
+
+def judge_searches(
+    tester: Backtester, method: Method, splits: Sequence[Split], searches: Sequence[Evolution[Any]], engine: Engine
+) -> Outcome:
+    """Nothing before this looks at the bars that were held out."""
+    winners = list(map(_winner_in_training, searches))
+    legs = [(split.test, winner.params) for split, winner in zip(splits, winners, strict=True) if split.test]
+    tested, holdout, doubled = list[Result](), None, None
+    verdict, evidence = nothing_held_out(), Evidence(timing=None, intervals=None)
+    if legs:
+        tested, holdout = trade_in_turn(tester, legs)
+        verdict, evidence = judge_out_of_sample(tester, holdout, legs, searches[0].seed)
+        doubled = trade_in_turn(at_doubled_costs(tester), legs)[1].metrics
+    in_sample = {}
+    if isinstance(method, Holdout):
+        evidence |= _examine_search(searches[0], winners[0], engine)
+        in_sample["training"] = at_doubled_costs(searches[0].tester).run(winners[0].params).metrics
+    evidence["doubled_costs"] = {**in_sample, "unseen": doubled}
+    folds = [
+        Fold(
+            best=winner,
+            holdout=tested[number] if number < len(tested) else None,
+            qualified=bool(search.leader.qualified[0]),
+            evaluations=search.evaluations,
+        )
+        for number, (search, winner) in enumerate(zip(searches, winners, strict=True))
+    ]
+    no_winner = without_winner(searches[0].scoring, join([each.leader for each in searches]), several=tester.combined)
+    return Outcome(folds=folds, holdout=holdout, verdict=no_winner or verdict, evidence=evidence)
+
+
+def judge_out_of_sample(tester: Backtester, result: Result, legs: Legs, seed: int) -> tuple[Verdict, Evidence]:
+    """`result` is that of trading the legs in turn."""
+    tester = tester.between(Span(legs[0][0].first, legs[-1][0].last))
+    timing = compare_with_random_timing(tester, legs, np.random.default_rng([seed, 1]))
+    returns, years = bar_returns(result.equity.to_numpy()), years_of(tester.markets.span_times)
+    mean_hold = float(result.trades["bars"].mean()) if timing else 0.0
+    intervals = bootstrap_intervals(returns, mean_hold, len(returns) / years, np.random.default_rng([seed, 2]))
+    dearest = max((market.costs for market in tester.markets), key=lambda costs: costs.fee_bps + costs.slippage_bps)
+    return judge(result, timing, dearest), Evidence(timing=timing, intervals=intervals)
+
+
+def at_doubled_costs(tester: Backtester) -> Backtester:
+    members = []
+    for market in tester.markets:
+        costs = market.costs
+        fee, slippage = (min(2 * each, 9_999.0) for each in (costs.fee_bps, costs.slippage_bps))  # 10,000 is all of it
+        doubled = replace(costs, fee_bps=fee, slippage_bps=slippage, borrow_rate=2 * costs.borrow_rate)
+        members.append(replace(market, costs=doubled))
+    return replace(tester, markets=replace(tester.markets, members=members), surcharge=2.0)
+
+
+def _winner_in_training(search: Evolution[Any]) -> Result:
+    if not search.history:
+        raise InputError("The search has no result yet. Take a step first.")
+    if not search.evaluations:
+        raise InputError(
+            f"The `require` of {search.tester.strategy.__name__} was false for every candidate, "
+            "so none was simulated. Change the pins or the ranges."
+        )
+    return search.tester.run(search.params_of(search.leader)[0])
+
+
+def _examine_search(search: Evolution[Any], winner: Result, engine: Engine) -> Evidence:
+    """Diagnostics from the training span alone."""
+    trials, returns = join(search.generations), bar_returns(winner.equity.to_numpy())
+    sharpes = trials.metrics[:, METRICS.index("sharpe")]
+    defined = trials.take(np.flatnonzero(np.isfinite(sharpes)))
+    periods = len(returns) / years_of(search.tester.markets.span_times)
+    if search.tester.combined:  # the trials hold the markets' own Sharpe ratios, and the winner is a portfolio
+        sharpes = np.array([_sharpe(each) * math.sqrt(periods) for each in _sampled_returns(search, defined)])
+    overfitting, qualified = None, defined.take(np.flatnonzero(defined.qualified))
+    if qualified.size >= 2 and len(returns) >= 2 * BLOCKS:
+        probability = overfitting_probability(_sampled_returns(search, qualified))
+        overfitting = Overfitting(probability, min(qualified.size, _TRIALS_COMPARED), BLOCKS)
+    return Evidence(
+        deflated_sharpe=deflate(returns, sharpes, periods, defined.size),
+        overfitting=overfitting,
+        sensitivity=sensitivity(search, winner.params, engine),
+    )
+
+
+def _sampled_returns(search: Evolution[Any], trials: Trials) -> Iterator[Floats]:
+    # Evenly spread over the search, so that early and late generations count by their numbers.
+    sample = trials.take(np.linspace(0, trials.size - 1, min(trials.size, _TRIALS_COMPARED)).astype(np.int64))
+    return map(bar_returns, search.tester.curves(search.params_of(sample)))
+
+
+def _sharpe(returns: Floats) -> float:
+    return float(returns.mean() / returns.std(ddof=1)) if np.ptp(returns) > 0 else math.nan

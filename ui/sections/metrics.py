@@ -1,0 +1,65 @@
+"""The sections that give a result's figures. They need no charts, so the terminal shows them too."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ui.labels import METRICS, metric_label, metric_text, time_text
+from ui.sections.model import Cards, Section, Table
+
+Metrics = Mapping[str, Any]
+_HEADLINE = ("total_return", "buy_and_hold_return", "sharpe", "max_drawdown", "trades", "win_rate")
+
+
+def headline(metrics: Metrics) -> Cards:
+    return Cards([(metric_label(name), metric_text(name, metrics[name])) for name in _HEADLINE])
+
+
+def metrics_section(columns: Mapping[str, Metrics], note: str = "", *, explained: bool = True) -> Section:
+    """A metric that is newer than all of these results is left out."""
+    rows = [
+        [metric.label, *(metric_text(name, each.get(name)) for each in columns.values()), *[metric.meaning] * explained]
+        for name, metric in METRICS.items()
+        if any(name in each for each in columns.values())
+    ]
+    return Section(
+        "Metrics", note, [Table(["Metric", *columns, *[""] * explained], rows, 1, "remarks" if explained else None)]
+    )
+
+
+def markets_section(tables: Mapping[str, Mapping[str, Metrics]]) -> Section:
+    """For each heading, the metrics of each market."""
+    parts = [
+        Table(
+            [heading, *map(metric_label, _HEADLINE)],
+            [[market, *(metric_text(name, each[name]) for name in _HEADLINE)] for market, each in markets.items()],
+        )
+        for heading, markets in tables.items()
+        if markets
+    ]
+    note = "Each as if it had all the cash. The other results are those of the portfolio, which shares it equally."
+    return Section("Portfolio and markets", note, parts)
+
+
+def trades_table(trades: Sequence[Metrics], total: int, *, brief: bool = False) -> Table:
+    """For the latest of `total` trades. A `brief` one fits a terminal."""
+    columns: dict[str, Any] = {
+        "Market": lambda trade: trade["market"],
+        "Side": lambda trade: trade["side"],
+        "Ended by": lambda trade: trade["reason"],
+        "Entry": lambda trade: time_text(trade["entry_time"]),
+        "Exit": lambda trade: time_text(trade["exit_time"]),
+        "Entry price": lambda trade: f"{trade['entry_price']:.6g}",
+        "Exit price": lambda trade: f"{trade['exit_price']:.6g}",
+        "Bars": lambda trade: f"{trade['bars']:,}",
+        "Profit": lambda trade: f"{trade['pnl']:+,.2f}",
+        "Return": lambda trade: f"{trade['return']:+.2%}",
+    }
+    left_out = ["Market"] * ("market" not in trades[0]) + ["Bars", "Profit"] * brief
+    columns = {header: cell for header, cell in columns.items() if header not in left_out}
+    numbered = enumerate(trades, total - len(trades) + 1)
+    rows = [[f"{number:,}", *(cell(trade) for cell in columns.values())] for number, trade in numbered]
+    return Table(["#", *columns], rows, 2 + list(columns).index("Exit"), "long")
+
+
+def refusals(count: int) -> str:
+    return f"Entries refused by their levels (missing, or not either side of the open): {count:,}"

@@ -1,0 +1,101 @@
+"""Which sections make up the report of a run, or of a single backtest."""
+
+from dataclasses import asdict
+
+from backtest.runs import Backtester, Evidence, Holdout, PlottedResult, StoredRun, Summary
+from backtest.strategy import code_of
+from features.durations import format_duration
+from ui.charts.equity import equity_chart
+from ui.labels import costs_text, metric_label, span_of, span_text
+from ui.sections import backtest
+from ui.sections.metrics import headline, metrics_section, refusals
+from ui.sections.model import Banner, Facts, Report, Section
+from ui.sections.reproduce import reproduce_backtest, reproduce_run
+from ui.sections.search import Progress
+from ui.sections.verdict import evidence_section, headline_section, result_sections, verdict_section
+
+
+def run_title(run: StoredRun) -> str:
+    return f"{run.strategy.name} on {run.label}"
+
+
+def run_subtitle(run: StoredRun) -> str:
+    search, method = run.request.search, run.request.method
+    parts = (
+        f"Run {run.id}",
+        f"{100 * method.holdout:g}% held out" if isinstance(method, Holdout) else f"{run.folds} folds",
+        f"{format_duration(run.timeframe)} bars, {span_text(run.span)} UTC",
+        f"for {objective_text(run)}",
+        f"population {search.population:,}",
+        f"seed {search.seed}",
+        costs_text(run.request.backtest.shared_costs),
+        *(f"{name} pinned to {value}" for name, value in (search.pins or {}).items()),
+        *(f"{name} from {low} to {high}" for name, (low, high) in (search.ranges or {}).items()),
+    )
+    return " · ".join(parts)
+
+
+def objective_text(run: StoredRun) -> str:
+    goals = " and ".join(map(metric_label, run.goals))
+    return f"the {run.request.search.combine} {goals} of {len(run.markets)} markets" if len(run.markets) > 1 else goals
+
+
+def verdict_sections(summary: Summary) -> list[Section]:
+    return [verdict_section(summary), *([headline_section(summary["holdout"])] if summary["holdout"] else [])]
+
+
+def detail_sections(summary: Summary, evidence: Evidence) -> list[Section]:
+    return [evidence_section(evidence), *result_sections(summary)]
+
+
+def run_report(run: StoredRun) -> Report:
+    """It runs no stored code. Until the run is judged, it shows nothing of the held-out bars."""
+    judged, unseen, training = run.judged(), run.result("holdout"), run.result("training")
+    shown = unseen or training
+    if judged and shown:
+        part, where = ("holdout", " on unseen bars") if unseen else ("training", " in training")
+        sections = [
+            *verdict_sections(judged[0]),
+            *backtest.equity_sections(shown, run.benchmark(shown), where),
+            *detail_sections(*judged),
+            *_trade_sections(run, shown, part, where),
+        ]
+        if unseen and training and run.kind == Holdout.kind:
+            note = "The search picked the winner for this curve, so it flatters."
+            chart = equity_chart(training.equity, run.benchmark(training))
+            sections.append(Section("Equity in training", note, [chart]))
+    else:
+        line = "The held-out bars have not been looked at since its last generation. Finish the run for a verdict."
+        sections = [Section("", "", [Banner("unjudged", "No verdict yet", [line])])]
+    if run.kind == Holdout.kind and (progress := Progress.read(run, 1)).history:
+        sections += [*progress.curves(), *progress.landscape(run.trials())]
+    return Report(run_title(run), run_subtitle(run), [*sections, reproduce_run(run)])
+
+
+def _trade_sections(run: StoredRun, shown: PlottedResult, part: str, where: str) -> list[Section]:
+    if len(run.markets) == 1:
+        return backtest.trade_sections(run.result(part, market=run.label) or shown, run.bars(), where)
+    own = {name: run.result(part, market=name) for name in run.markets}
+    charts = [backtest.price_section(each, run.bars(name), f" of {name}{where}") for name, each in own.items() if each]
+    return charts if shown.trades.empty else [*charts, backtest.trades_section(shown.trades, where)]
+
+
+def backtest_report(tester: Backtester, result: PlottedResult) -> Report:
+    """On a single market."""
+    (market,) = tester.markets
+    why = "One backtest cannot tell an edge from luck. A search that holds bars out can."
+    sections = [
+        Section("", "", [Banner("unjudged", "No verdict", [why]), headline(result.metrics)]),
+        *backtest.equity_sections(result, market.bars["close"]),
+        metrics_section({"Value": result.metrics}, refusals(result.refused_entries)),
+        *[Section("Parameters", "Windows are in bars.", [Facts(list(result.params.items()))])] * bool(result.params),
+        *backtest.trade_sections(result, market.bars),
+        reproduce_backtest(tester, result.params),
+    ]
+    return Report(f"{code_of(tester.strategy).name} on {market.source.label}", backtest_subtitle(tester), sections)
+
+
+def backtest_subtitle(tester: Backtester) -> str:
+    (market,) = tester.markets
+    bars = f"{len(market.span_times):,} bars of {format_duration(market.timeframe)}"
+    return f"{bars}, {span_of(market.span_times)} · {costs_text(asdict(market.costs))}"

@@ -1,0 +1,85 @@
+"""What is needed to get a result again: the command, the bars, the versions and the strategy's source."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from backtest.runs import Backtester, BacktestRequest, Holdout, StoredRun, versions
+from backtest.strategy import Params, StrategyCode, code_of
+from features.durations import format_duration
+from ui.labels import flag_words
+from ui.sections.model import Code, Facts, HtmlPart, Notice, Section, Text
+
+_HOLDING_COSTS = ("funding", "funding_period", "borrow_rate")
+
+
+def reproduce_run(run: StoredRun) -> Section:
+    asked = run.request.backtest
+    has_frames = any(market.source.is_frame for market in asked.markets)
+    obstacles = {
+        "Its objective was a Python function, which the command line cannot name.": run.has_function_objective,
+        "Its strategy was defined in Python. Save it in a file, and name that.": run.strategy.origin == "python",
+        "Its bars were a DataFrame. Save them, and add --data FILE for each market.": has_frames,
+        "Its markets have costs of their own, which the command line cannot give.": None in asked.shared_costs.values(),
+        "Its folds had a time limit, so another machine may end them at other generations.": (
+            run.kind != Holdout.kind and run.request.search.time_limit
+        ),
+    }
+    about = [
+        ("Run", f"{run.id}, started {run.created}"),
+        ("Seed", run.request.search.seed),
+        ("Bars", f"{run.label}, {format_duration(run.timeframe)}"),
+        ("Their digest", ", ".join(run.digests)),
+    ]
+    warnings = [Notice("warning", text) for text, applies in obstacles.items() if applies]
+    return _section(_run_command(run), warnings, about, run.versions, run.strategy)
+
+
+def reproduce_backtest(tester: Backtester, params: Params) -> Section:
+    (market,) = tester.markets
+    words = [*_command("backtest", BacktestRequest.of(tester)), *_assignments("--param", params)]
+    about = [("Bars", f"{market.source.label}, {format_duration(market.timeframe)}"), ("Their digest", market.digest())]
+    return _section(words, [], about, versions(), code_of(tester.strategy))
+
+
+def _run_command(run: StoredRun) -> list[str]:
+    """It gives the run's population and verdict again, even if that was stopped early or stepped further."""
+    request, search = run.request, run.request.search
+    if run.kind == Holdout.kind and (done := len(run.history())):
+        search = replace(search, generations=done, patience=None, time_limit=None)
+    settings = (
+        asdict(search) | asdict(request.method) | {"objective": ",".join(run.goals), "pins": None, "ranges": None}
+    )
+    if not request.backtest.combined:
+        del settings["combine"]
+    ranges = {name: f"{low}:{high}" for name, (low, high) in (search.ranges or {}).items()}
+    space = [*_assignments("--param", search.pins or {}), *_assignments("--range", ranges)]
+    return [*_command(run.kind, request.backtest), *flag_words(settings), *space]
+
+
+def _command(name: str, request: BacktestRequest) -> list[str]:
+    costs = request.shared_costs
+    if not (costs["funding"] or costs["borrow_rate"]):
+        costs |= dict.fromkeys(_HOLDING_COSTS)
+    files = [word for market in request.markets for word in flag_words({"data": market.source.file})]
+    settings = {**request.markets[0].source.options, "from": request.start, "to": request.end, **costs}
+    return ["evoback", name, "--strategy", request.strategy, *files, *flag_words(settings | {"cash": request.cash})]
+
+
+def _assignments(flag: str, values: Mapping[str, object]) -> list[str]:
+    return [word for name, value in values.items() for word in (flag, f"{name}={value}")]
+
+
+def _section(
+    command: list[str],
+    warnings: list[Notice],
+    about: Iterable[tuple[str, Any]],
+    used: Mapping[str, str],
+    code: StrategyCode,
+) -> Section:
+    facts = Facts([*about, ("Versions", ", ".join(f"{name} {number}" for name, number in used.items()))])
+    parts: list[HtmlPart] = [Code(shlex.join(command), is_command=True), *warnings, facts]
+    for name, text in code.files.items():
+        parts += [Text(name), Code(text)]
+    return Section("To repeat this", "The result depends on neither the device nor the number of workers.", parts)

@@ -1,0 +1,127 @@
+"""The sections that show a judged run: its verdict, the evidence, and its winners."""
+
+from collections.abc import Iterator
+
+from backtest.runs import Evidence, Summary
+from ui.labels import FRONT_RULE, METRICS, VERDICTS, metric_label, metric_text, params_text, span_text
+from ui.sections.metrics import headline, markets_section, metrics_section
+from ui.sections.model import Banner, Facts, Notice, Section, Table, Text
+
+_MOST_OF_THE_FRONT = 10
+
+
+def verdict_section(summary: Summary) -> Section:
+    label, warning = summary["verdict"], summary["looks"] and summary["looks"]["warning"]
+    banner = Banner(label, f"Verdict: {VERDICTS[label]}", summary["reasons"])
+    return Section("", "", [banner, Notice("warning", warning)] if warning else [banner])
+
+
+def headline_section(holdout: Summary) -> Section:
+    where = f"On the bars that the search never saw, {span_text(holdout['span'])} UTC:"
+    return Section("", "", [Text(where), headline(holdout["metrics"])])
+
+
+def evidence_section(evidence: Evidence) -> Section:
+    note = "Only the unseen trades and their timing decide the verdict. The rest helps to weigh it."
+    return Section("Evidence", note, [Table(("Check", "Result", ""), list(_checks(evidence)), layout="remarks")])
+
+
+def result_sections(summary: Summary, *, explained: bool = True) -> list[Section]:
+    """The winner or the folds, the metrics, and each market's."""
+    is_walk = "folds" in summary
+    parts = {"Out of sample": "holdout"} if is_walk else {"Training": "best", "Held out": "holdout"}
+    parts = {heading: part for heading, part in parts.items() if summary[part]}
+    spans = [
+        f"{'All test spans' if is_walk else heading}: {span_text(summary[part]['span'])} UTC."
+        for heading, part in parts.items()
+    ]
+    columns = {heading: summary[part]["metrics"] for heading, part in parts.items()}
+    sections = [
+        _folds(summary) if is_walk else _winner(summary),
+        metrics_section(columns, " ".join(spans), explained=explained),
+    ]
+    if markets := summary.get("markets"):
+        tables = {
+            heading: {name: each[part]["metrics"] for name, each in markets.items() if each[part]}
+            for heading, part in parts.items()
+        }
+        sections.append(markets_section(tables))
+    return sections
+
+
+def front_section(summary: Summary) -> Section:
+    """Some of its members, evenly spaced. The report and the workbench draw them all instead."""
+    front, winner = summary["front"], summary["best"]["params"]
+    names = [name for name in dict.fromkeys([*summary["objective"], "total_return", "trades"]) if name in METRICS]
+    spacing = -(-len(front) // _MOST_OF_THE_FRONT)
+    rows = [
+        ["picked" * (each["params"] == winner), *(metric_text(name, each["metrics"][name]) for name in names)]
+        for at, each in enumerate(front)
+        if at % spacing == 0 or each is front[-1] or each["params"] == winner
+    ]
+    note = f"{len(rows)} of its {len(front):,} candidates; --json has them all."
+    return Section("Pareto front", note, [Table(["", *map(metric_label, names)], rows)])
+
+
+def _checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
+    """Each one's name, its result, and what it means."""
+    if timing := evidence["timing"]:
+        meaning = "What an unseen trade made beyond a randomly timed one, before costs."
+        yield "Lead over random timing", _percent(timing.gain_per_trade, "+.3%"), meaning
+        meaning = f"How often luck gives such a lead. An edge needs {timing.edge_level:.1%} or less."
+        yield "Chance of luck", _percent(timing.p_value, ".2%"), meaning
+    if intervals := evidence["intervals"]:
+        for name in ("total_return", "sharpe", "max_drawdown"):
+            ends = " to ".join(metric_text(name, end) for end in getattr(intervals, name))
+            meaning = f"Its {intervals.confidence:.0%} interval on the unseen bars."
+            yield f"{metric_label(name)}, likely range", ends, meaning
+    for part in ("unseen", "training"):
+        if metrics := evidence["doubled_costs"].get(part):
+            total, sharpe = (metric_text(name, metrics[name]) for name in ("total_return", "sharpe"))
+            yield f"Doubled costs, {part}", f"{total}, Sharpe {sharpe}", "The return with every cost paid doubled."
+    if deflated := evidence.get("deflated_sharpe"):
+        luck = metric_text("sharpe", deflated.sharpe_by_luck)
+        meaning = f"Confidence that training beats {luck}, the best Sharpe of {deflated.trials:,} worthless trials."
+        yield "Deflated Sharpe", _percent(deflated.probability, ".1%"), meaning
+    if overfitting := evidence.get("overfitting"):
+        meaning = "Its probability. A diagnostic only, and often too low: the trials were bred on the same bars."
+        yield "Backtest overfitting", _percent(overfitting.probability, ".0%"), meaning
+
+
+def _percent(share: float | None, form: str) -> str:
+    """The store keeps None for a figure that is not finite."""
+    return "n/a" if share is None else format(share, form)
+
+
+def _winner(summary: Summary) -> Section:
+    best, goal = summary["best"], summary["objective"][0]
+    rows = []
+    for name, value in best["params"].items():
+        moves = [each for each in summary["evidence"]["sensitivity"].get(name, []) if each["value"] != value]
+        scores = [each["score"] for each in moves if each["score"] is not None]
+        nearby = f"{metric_text(goal, min(scores))} to {metric_text(goal, max(scores))}" if scores else "n/a"
+        rows.append([name, value, nearby if moves else "fixed"])
+    note = "Windows are in bars. A training score that collapses when one parameter moves a little marks a fluke."
+    if summary["front"]:
+        note += f" From the Pareto front, this is {FRONT_RULE}."
+    if not best["qualified"]:
+        note = f"The nearest miss is shown, since no candidate kept the limits. {note}"
+    table = Table(("Parameter", "Value", f"{metric_label(goal)} when moved"), rows, left=2)
+    return Section("The winner" if best["qualified"] else "Nearest miss", note, [table] if rows else [])
+
+
+def _folds(summary: Summary) -> Section:
+    rows, winners = [], list[tuple[str, object]]()
+    for number, fold in enumerate(summary["folds"], 1):
+        best, unseen = fold["best"], fold["holdout"]
+        tested = [
+            metric_text(name, unseen and unseen["metrics"][name]) for name in ("sharpe", "total_return", "trades")
+        ]
+        spans = span_text(best["span"]), span_text(unseen["span"]) if unseen else "after ruin"
+        name = f"{number}{'' if best['qualified'] else '*'}"
+        rows.append([name, *spans, metric_text("sharpe", best["metrics"]["sharpe"]), *tested])
+        winners.append((f"Fold {name}", params_text(best["params"])))
+    has_miss = not all(fold["best"]["qualified"] for fold in summary["folds"])
+    note = "* No candidate kept the limits in training, so the nearest miss was traded." if has_miss else ""
+    headers = ("Fold", "Training", "Test", "Training Sharpe", "Test Sharpe", "Return", "Trades")
+    return Section("Folds", note, [Table(headers, rows, left=3), Facts(winners)])

@@ -1,0 +1,39 @@
+"""Which sections the terminal shows of a run, and of a backtest."""
+
+from backtest.runs import Evidence, Summary
+from ui.labels import STOPS, params_text, span_text
+from ui.sections.metrics import markets_section, metrics_section, trades_table
+from ui.sections.model import Section
+from ui.sections.verdict import evidence_section, front_section, result_sections, verdict_section
+from ui.terminal.printing import print_sections, say
+
+TRADES_SHOWN = 10
+
+
+def print_backtest(summary: Summary) -> None:
+    """Its `trades` are the latest few."""
+    say(f"{span_text(summary['span'])} UTC\nParameters: {params_text(summary['params'])}")
+    sections = [metrics_section({"Value": summary["metrics"]}, explained=False)]
+    if markets := summary.get("markets"):
+        sections.append(markets_section({"Market": {name: each["metrics"] for name, each in markets.items()}}))
+    if trades := summary["trades"]:
+        total = summary["metrics"]["trades"]
+        sections.append(
+            Section("Latest trades" if len(trades) < total else "Trades", "", [trades_table(trades, total, brief=True)])
+        )
+    print_sections(sections)
+
+
+def print_run(summary: Summary, evidence: Evidence) -> None:
+    if "folds" in summary:
+        extent = f"{len(summary['folds'])} folds"
+    else:
+        extent = f"{len(summary['history']):,} generations ({STOPS[summary['stopped']]})"
+    aim = " and ".join(summary["objective"])
+    if "markets" in summary:
+        aim = f"the {summary['combine']} {aim} of {len(summary['markets'])} markets"
+    say(f"{summary['evaluations']:,} candidates in {extent}, for {aim}, with seed {summary['seed']}")
+    front = [front_section(summary)] if summary.get("front") else []
+    print_sections(
+        [*front, *result_sections(summary, explained=False), evidence_section(evidence), verdict_section(summary)]
+    )

@@ -1,0 +1,126 @@
+"""The Backtest page: one set of parameters, in full."""
+
+import hashlib
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from backtest.runs import Backtester, PlottedResult, plotted, safe_csv
+from ui.charts.prices import around_trade, price_chart, price_note
+from ui.report.document import document
+from ui.sections.backtest import equity_sections, trade_text, traded_bars
+from ui.sections.metrics import headline, metrics_section, refusals
+from ui.sections.reports import backtest_report, backtest_subtitle
+from ui.web import controls, loading, show, state
+from ui.web.controls import PICKED
+from ui.web.loading import Workbench
+
+
+def page(bench: Workbench) -> None:
+    picked = state.settings().get(PICKED)
+    name, tester = _from_run(bench, picked) if picked else _from_forms(bench)
+    owner, (market,) = PICKED if picked else name, tester.markets
+    with st.sidebar:
+        params = controls.parameter_controls(owner, tester.parameters)
+        if params:
+            st.button("Reset the parameters", type="tertiary", on_click=controls.reset_parameters, args=(owner,))
+    top = st.container(horizontal=True, vertical_alignment="center")
+    with top:
+        show.title(f"{name} on {market.source.label}", backtest_subtitle(tester))
+    if picked:
+        show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
+    result = plotted(tester, tester.run(params))
+    show.part(headline(result.metrics))
+    _prices_and_trades(traded_bars(result, market.bars), result)
+    show.sections(equity_sections(result, market.bars["close"]))
+    show.sections([metrics_section({"Value": result.metrics}, refusals(result.refused_entries))])
+    with top:
+        show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result)))
+        show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
+
+
+def _from_forms(bench: Workbench) -> tuple[str, Backtester]:
+    with st.sidebar:
+        controls.strategy_picker(bench.paths)
+    about = controls.strategy_description(bench.paths)
+    with st.sidebar:
+        show.aside(about)
+    tester = loading.backtester(controls.backtest_request(bench.paths), controls.strategy(bench.paths))
+    return controls.strategy_name(), tester
+
+
+def _from_run(bench: Workbench, picked: dict[str, Any]) -> tuple[str, Backtester]:
+    st.sidebar.button("Back to my own settings", icon=":material/arrow_back:", on_click=state.forget, args=(PICKED,))
+    run = bench.store.run(picked["run"])
+    tester, names = loading.training(run, picked["fold"]), list(run.markets)
+    with st.sidebar:
+        name = state.choose("Market", f"market/{run.id}", names, names[0]) if len(names) > 1 else names[0]
+    controls.adopt(PICKED, tester.parameters, picked["params"])
+    return run.strategy.name, tester.alone(tester.markets.members[names.index(name)])
+
+
+def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult) -> None:
+    trades = result.trades
+    # A choice holds only for the result, or the bars, that it was made on.
+    of_result = _digest(result.params, result.metrics)
+    of_bars = _digest(len(bars), bars.index[0], bars.index[-1])
+    view = state.settings().get("view", {})
+    chosen = view["trade"] if view.get("of") == of_result else None
+    if chosen is not None:
+        shown = around_trade(bars, trades, chosen)
+    else:
+        shown = bars.iloc[view["first"] : view["last"] + 1] if view.get("of") == of_bars else bars
+
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        about = "Drag across the chart to look closer." if chosen is None else trade_text(trades, chosen)
+        show.heading("Prices and trades", f"{about} {price_note(shown, trades)}")
+        st.button("Whole span", on_click=state.forget, args=("view",), disabled=shown is bars)
+    figure = price_chart(shown, trades, result.plots, chosen=chosen, height=400)
+    figure.update_layout(dragmode="select", selectdirection="h")
+    show.chart(figure, "prices", selection_mode="box", on_select=lambda: _zoom(bars, of_bars))
+    if trades.empty:
+        show.notice("info", "There was no trade. The entry never fired, its levels refused it, or `require` is false.")
+    else:
+        _trade_table(trades, of_result)
+
+
+def _zoom(bars: pd.DataFrame, of_bars: str) -> None:
+    for box in st.session_state["chart-prices"].selection.box:
+        start, end = sorted(pd.Timestamp(each, tz="UTC") for each in box["x"])
+        first, last = int((bars.index < start).sum()), int((bars.index <= end).sum()) - 1
+        if last > first:
+            state.settings()["view"] = {"of": of_bars, "first": first, "last": last}
+
+
+def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
+    def choose() -> None:
+        state.settings()["view"] = {"of": of_result, "trade": st.session_state["trade"].row}
+
+    column, times = st.column_config, pd.concat([trades["entry_time"], trades["exit_time"]])
+    when = "YYYY-MM-DD" if (times == times.dt.normalize()).all() else "YYYY-MM-DD HH:mm"
+    returns, return_column = show.number_column(trades["return"], "Return", "+.2%")
+    prices = {"entry_price": "Entry price", "exit_price": "Exit price", "stop": "Stop", "target": "Target"}
+    columns: dict[str, Any] = {
+        "show": column.ButtonColumn("", width=70, pinned=True, on_click=choose, key="trade"),
+        "number": column.NumberColumn("#"),
+        "side": "Side",
+        "entry_time": column.DatetimeColumn("Entry", format=when, timezone="UTC"),
+        "exit_time": column.DatetimeColumn("Exit", format=when, timezone="UTC"),
+        "percent": return_column,
+        "pnl": column.NumberColumn("Profit", format="%+.2f"),
+        "reason": "Ended by",
+        "bars": column.NumberColumn("Bars"),
+        **{
+            name: column.NumberColumn(label, format="%.6g")
+            for name, label in prices.items()
+            if name in trades and trades[name].notna().any()
+        },
+        "quantity": column.NumberColumn("Quantity", format="%.6g"),
+    }
+    rows = trades.assign(show="Show", number=range(1, len(trades) + 1), percent=returns)
+    show.grid(rows, columns, "trades", rows=6)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:8]
