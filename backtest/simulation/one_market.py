@@ -116,8 +116,8 @@ def _hold(market: MarketData, bits: Bits, position: Position, account: Account, 
     stands_still = position.side.trail_kind == ABSENT and position.side.break_even_kind == ABSENT
     can_coast = stands_still and not has_carry(market) and len(log.equity) == 0
     bar = position.entry_bar
+    candle = held_part(market, position, bar)
     while True:
-        candle = held_part(market, position, bar)
         leave = exit_at_level(position, candle, bar, tally)
         if leave.reason != STAY:
             return leave
@@ -133,6 +133,7 @@ def _hold(market: MarketData, bits: Bits, position: Position, account: Account, 
         if can_coast:
             _coast(market, bits, position, account)
         bar = account.bar + 1
+        candle = candle_at(market, bar, position.side.sign)
 
 
 @step
