@@ -7,8 +7,10 @@ python -m benchmarks.compatibility ../released BARS.csv
 import argparse
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -72,6 +74,57 @@ def same_backtests(trees: Sequence[Tree], file: str, strategies: int) -> bool:
     )
 
 
+def same_searches(trees: Sequence[Tree], file: str) -> bool:
+    small = {"population": 25, "generations": 8, "min_trades": 5}
+    kinds: dict[str, tuple[str, dict[str, Any], int]] = {
+        "a holdout": ("optimize", {}, 0),
+        "none held out, with patience": ("optimize", {"holdout": 0, "patience": 2}, 0),
+        "a front": ("optimize", {"objective": "sharpe,max_drawdown", "max_drawdown": 0.5}, 0),
+        "none qualifies": ("optimize", {"min_trades": 10**6}, 0),
+        "one market by name": ("optimize", {}, 1),
+        "two markets": ("optimize", {"combine": "worst"}, 2),
+        "walk-forward": ("walk_forward", {"train": "60d", "test": "25d", "generations": 3}, 0),
+        "walk-forward on two markets": ("walk_forward", {"test": 3_000, "anchored": True, "generations": 3}, 2),
+    }
+    searches = {
+        f"{name}, {title}": (file, name, kind, small | options | {"seed": seed}, markets)
+        for seed, name in enumerate(builtin_names())
+        for title, (kind, options, markets) in kinds.items()
+    }
+    populations = {name: (file, name, seed) for seed, name in enumerate(builtin_names())}
+    print("Trials, winners, evidence and verdicts for a seed")
+    return all([same(trees, "searches", worker.search, searches), same(trees, "steps", worker.stepped, populations)])
+
+
+def same_store(trees: Sequence[Tree], file: str) -> bool:
+    """The other tree writes a store, and each tree then works on its own copy."""
+    search = ["--data", file, "--timeframe", "1h", "--population", "20", "--generations", "3", "--min-trades", "3"]
+    kinds = [["optimize"], ["optimize", "--objective", "sharpe,trades", "--data", file], ["walk-forward"]]
+    differences = 0
+    with tempfile.TemporaryDirectory() as folder:
+        stores = [["--store", str(Path(folder, name))] for name in ("ours.db", "theirs.db")]
+        ids = [trees[1].call(worker.command, *kind, *search, *stores[1])["run"] for kind in kinds]
+        shutil.copy(stores[1][1], stores[0][1])
+        for (kind, *_), id in zip(kinds, ids, strict=True):
+            show, replay = ["runs", "show", id], ["backtest", "--run", id]
+            for words in (show, replay, [kind, "--resume", id, "--generations", "5"], show, replay):
+                ours, theirs = (
+                    tree.call(worker.command, *words, *own) for tree, own in zip(trees, stores, strict=True)
+                )
+                if keys := [key for key in theirs if ours.get(key) != theirs[key]]:
+                    print(f"  differs: {' '.join(words)}: {', '.join(keys)}")
+                differences += len(keys)
+    print("A store from the other tree")
+    return judge(f"shown, replayed and extended: {differences} differences in {len(ids)} runs", "0", not differences)
+
+
+def same_bars(trees: Sequence[Tree], folder: Path) -> bool:
+    files = {str(file): (str(file),) for file in sorted(folder.rglob("*")) if file.is_file()}
+    readable = {name: case for name, case in files.items() if trees[1].call(worker.loaded, *case)["bars"] != "refused"}
+    print("The bars of every file that the other tree reads")
+    return same(trees, "files", worker.loaded, readable)
+
+
 def as_fast(trees: Sequence[Tree], file: str, rounds: int) -> bool:
     print(f"run_many of {_CANDIDATES} candidates: the least processor time of {rounds} rounds, taken in turn")
     bars, met = load_bars(file), []
@@ -88,12 +141,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkout", type=Path, help="the root of the other tree")
     parser.add_argument("file", help="bars with volume, as load_bars reads them")
+    parser.add_argument("--files", type=Path, help="a folder of data files, to be read by both")
     parser.add_argument("--strategies", type=positive, default=400, help="how many random ones")
     parser.add_argument("--rounds", type=positive, default=30)
     options = parser.parse_args()
     with closing(Tree(Path(__file__).resolve().parents[1])) as ours, closing(Tree(options.checkout.resolve())) as other:
         trees = ours, other
-        met = [same_backtests(trees, options.file, options.strategies), as_fast(trees, options.file, options.rounds)]
+        met = [
+            same_backtests(trees, options.file, options.strategies),
+            same_searches(trees, options.file),
+            same_store(trees, options.file),
+            options.files is None or same_bars(trees, options.files),
+            as_fast(trees, options.file, options.rounds),
+        ]
     sys.exit(0 if all(met) else 1)
 
 

@@ -1,20 +1,26 @@
 """What `compatibility` runs in each tree. It may use the public interface alone."""
 
 import hashlib
+import json
 import pickle
 import random
 import sys
 import time
+import warnings
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
 import backtest
+import cli
 import features as f
-from backtest import Backtest, Costs, Float, Int, Level, Rules, Side, Strategy
+from backtest import Backtest, Costs, Engine, Float, Int, Level, Rules, Side, Strategy
+from backtest.optimizer import Population
+from backtest.optimizer_multicore import evolution_step_multicore
 
 Candidates = list[dict[str, Any]]
 
@@ -102,6 +108,47 @@ def _outcomes(test: Backtest, candidates: Candidates) -> dict[str, object]:
         outcomes[f"metrics {number}"] = repr(result.metrics)
         outcomes[f"refused entries {number}"] = result.refused_entries
     return outcomes
+
+
+def search(file: str, name: str, kind: str, options: dict[str, Any], markets: int) -> dict[str, object]:
+    """With `markets`, that many are given by name; every second one is closed at weekends."""
+    bars = _bars(file).iloc[: 4 * _RANDOM_BARS]
+    frames = [bars, bars[pd.DatetimeIndex(bars.index).day_of_week < 5] * 2][:markets]
+    tests = {f"market {at}": Backtest(name, each) for at, each in enumerate(frames)} or Backtest(name, bars)
+    run = getattr(backtest, kind)(tests, **options, engine=Engine(workers=1, device="cpu"))
+    found = {key: repr(getattr(run, key, None)) for key in ("verdict", "reasons", "evidence", "history", "stopped")}
+    found |= {
+        key: digest(each) for key in ("trials", "front", "folds") if (each := getattr(run, key, None)) is not None
+    }
+    results = {
+        f"{name} {part}": getattr(each, part) for name, each in run.markets.items() for part in ("best", "holdout")
+    }
+    results |= {part: getattr(run, part, None) for part in ("best", "holdout")}
+    return found | {
+        key: repr((each.params, each.metrics, digest(each.trades))) for key, each in results.items() if each
+    }
+
+
+def stepped(file: str, name: str, seed: int) -> dict[str, object]:
+    population = Population(21, {}, strategy=name, seed=seed)
+    found: dict[str, object] = {"drawn": repr(population.individuals)}
+    for _ in range(6):
+        evolution_step_multicore(population, _bars(file).iloc[:_RANDOM_BARS], n_workers=1, min_trades=5, verbose=False)
+    return found | {"individuals": repr(population.individuals), "history": repr(population.history)}
+
+
+def loaded(file: str) -> dict[str, object]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return {"bars": digest(backtest.load_bars(file))}
+    except backtest.InputError:
+        return {"bars": "refused"}
+
+
+def command(*words: str) -> dict[str, object]:
+    """What it prints with --json."""
+    result = CliRunner().invoke(cli.app, [*words, "--json"], catch_exceptions=False)
+    return dict(json.loads(result.stdout)) if result.exit_code == 0 else sys.exit(result.stderr)
 
 
 def digest(frame: pd.DataFrame) -> str:
