@@ -13,6 +13,7 @@ import numpy as np
 from features.jit import bits_of, float_of, helper
 
 _Arithmetic = Callable[..., float]
+_TWO_TO_THE_64 = 2.0**64
 
 
 class Pointwise(NamedTuple):
@@ -67,14 +68,11 @@ def square_root(x: float) -> float:
 
 @pointwise("log", cost=60)
 def logarithm(x: float) -> float:
+    """From + - * / alone, since libraries' own differ in the last bit."""
     is_tiny = x < 1e-300  # scaled up, since the smallest floats have no leading 1
-    bits = bits_of(x * 2.0**64 if is_tiny else x)
-    return log_of_parts(x, float_of(bits & (2**52 - 1) | 1023 << 52), (bits >> 52) - (1087.0 if is_tiny else 1023.0))
-
-
-@helper
-def log_of_parts(x: float, mantissa: float, exponent: float) -> float:
-    """The logarithm of x = mantissa * 2 ** exponent, from + - * / alone: libraries' own differ in the last bit."""
+    bits = bits_of(x * _TWO_TO_THE_64 if is_tiny else x)
+    mantissa = float_of(bits & ((1 << 52) - 1) | 1023 << 52)
+    exponent = (bits >> 52) - (1087.0 if is_tiny else 1023.0)
     high = mantissa > 1.4142135623730951
     above, exponent = (mantissa * 0.5 if high else mantissa) - 1.0, exponent + 1.0 if high else exponent
     s = above / (above + 2.0)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from features.compiler.batches import TABLES
 from features.compiler.programs import TABLE_ROWS, CompiledQuery, Formula, Instruction
 from features.cpu import scans, windows
-from features.cpu.operators import OPERATORS, POINTWISE, log_of_parts
+from features.cpu.operators import OPERATORS, POINTWISE
 from features.gpu.translate import Translator
 
 LINE = 16
@@ -99,8 +99,7 @@ def _with_helpers(source: str, *helpers: Callable[..., Any]) -> str:
 
 @cache
 def _formula_header() -> str:
-    # The translator cannot reach a float's bits, so formulas.cuh has the step of `log` that does.
-    pointwise = [log_of_parts if op == "log" else each.function for op, each in POINTWISE.items()]
+    pointwise = [each.function for each in POINTWISE.values()]
     return _with_helpers(read_source("formulas.cuh"), *pointwise, windows.join)
 
 

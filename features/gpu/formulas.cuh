@@ -17,14 +17,6 @@ DEVICE double window(Int op, Int row, double size, const Int* table, const Int* 
                    row_at(second[back])[oldest], row_at(second[0])[bar], size);
 }
 
-// As `logarithm` in features/cpu/operators.py.
-DEVICE double py_logarithm(double x) {
-    bool is_tiny = x < 1e-300;
-    union { double value; Int bits; } scaled{is_tiny ? x * 0x1p64 : x};
-    double mantissa = __longlong_as_double((scaled.bits & ((1LL << 52) - 1)) | 1023LL << 52);
-    return py_log_of_parts(x, mantissa, double(scaled.bits >> 52) - (is_tiny ? 1087.0 : 1023.0));
-}
-
 // A warp votes on its 32 bars, and its last thread writes that half of a little-endian word. All 32 must call this.
 DEVICE void write_bit(Word* strip, Int bar, bool holds) {
     unsigned votes = __ballot_sync(0xffffffffu, holds);

@@ -26,6 +26,7 @@ template <class T> DEVICE T* zeroed(T* record) { *record = T{}; return record; }
 template <class T> DEVICE T python_min(T a, T b) { return b < a ? b : a; }
 template <class T> DEVICE T python_max(T a, T b) { return b > a ? b : a; }
 
+DEVICE Int bits_of(double x) { union { double value; Int bits; } both{x}; return both.bits; }
 DEVICE Int count_bits(Word word) { return __popcll(word); }
 DEVICE Int lowest_bit(Word word) { return __ffsll(word) - 1; }
 DEVICE Int thread_number() { return Int(blockIdx.x) * blockDim.x + threadIdx.x; }

@@ -20,7 +20,7 @@ from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hi
 import numpy as np
 
 from features.arrays import Floats
-from features.jit import Struct, copy, count_bits, lowest_bit
+from features.jit import Struct, bits_of, copy, count_bits, float_of, lowest_bit
 
 INT, WORD, FLOAT, BOOL, VOID = "Int", "Word", "double", "bool", "void"
 _ANNOTATIONS = {int: INT, float: FLOAT, bool: BOOL, type(None): VOID, Floats: f"Vector<{FLOAT}>"}
@@ -28,6 +28,8 @@ _CASTS = {int: INT, float: FLOAT, bool: BOOL, np.uint64: WORD}
 _BUILT_IN: dict[object, tuple[str, list[str], str]] = {
     abs: ("fabs", [FLOAT], FLOAT),
     math.sqrt: ("sqrt", [FLOAT], FLOAT),
+    bits_of: ("bits_of", [FLOAT], INT),
+    float_of: ("__longlong_as_double", [INT], FLOAT),
     count_bits: ("count_bits", [WORD], INT),
     lowest_bit: ("lowest_bit", [WORD], INT),
 }
