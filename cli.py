@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+from typing import Annotated
 
 import typer
 
@@ -17,6 +18,7 @@ from ui.terminal.run_backtest import backtest
 from ui.terminal.run_search import optimize, walk_forward
 from ui.terminal.serve_ui import ui
 from ui.terminal.signal import signal
+from ui.terminal.streams import own_descriptors
 
 COMMANDS = {
     "backtest": command(backtest),
@@ -51,11 +53,29 @@ for group, commands in ((app, COMMANDS), (runs, RUNS_COMMANDS)):
         group.command(name)(function)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import distributions
+
+        print("evoback", next((each.version for each in distributions(name="evoback")), "(not installed)"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Those that come before a command."""
+
+
 def main() -> None:
     # The libraries make many objects that last, which the collector need not look through again and again.
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
-    app()
+    with own_descriptors():
+        app()
 
 
 if __name__ == "__main__":

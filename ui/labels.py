@@ -65,13 +65,14 @@ def params_text(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in params.items()) or "none"
 
 
-def costs_text(costs: Mapping[str, Any]) -> str:
-    """`costs` has the fields of Costs, each None if it differs between markets."""
+def costs_text(costs: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> str:
+    """`costs` has the fields of Costs, each None if it differs between markets. `defaults` are marked as such."""
     names = ("fee_bps", "slippage_bps", "funding", "funding_period", "borrow_rate")
     fee, slippage, funding, period, borrowing = values = [costs[name] for name in names]
     if None in values:
         return "each market's own costs"
-    words = [f"fee {fee:g} bps", f"slippage {slippage:g} bps"]
+    marks = [" (default)" if defaults and costs[name] == defaults[name] else "" for name in names]
+    words = [f"fee {fee:g} bps{marks[0]}", f"slippage {slippage:g} bps{marks[1]}"]
     if funding:
         rate = f"from the column {funding}" if isinstance(funding, str) else f"{100 * funding:g}%"
         words.append(f"funding {rate} per {period}")

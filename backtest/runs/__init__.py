@@ -3,7 +3,7 @@
 from backtest.backtester import Backtester
 from backtest.market.data_source import DataSource
 from backtest.request import BacktestRequest, Request
-from backtest.runs.exporting import export, safe_csv, winner_record
+from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
 from backtest.runs.resuming import reopen, same_metrics, stored_backtester, stored_costs, stored_strategy
 from backtest.runs.runner import Runner
 from backtest.runs.summary import Summary, backtest_summary, plain
@@ -49,6 +49,7 @@ __all__ = [
     "stored_backtester",
     "stored_costs",
     "stored_strategy",
+    "trades_csv",
     "versions",
     "warm_up",
     "winner_record",

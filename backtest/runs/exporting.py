@@ -6,12 +6,14 @@ import re
 import pandas as pd
 
 from backtest.errors import InputError
-from backtest.runs.summary import Summary, plain
+from backtest.runs.summary import Summary, plain, with_iso_times
+from backtest.simulation.result import Result
 from backtest.store.reading import StoredRun
 from backtest.strategy.code import as_bytes
 from features.durations import format_duration
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_SUSPECT = re.compile(rf"[;\t\r\n]|^(?:{_FORMULA.pattern})")  # quick, since nearly all text is harmless
 
 
 def export(run: StoredRun, suffix: str) -> bytes:
@@ -52,6 +54,12 @@ def winner_record(run: StoredRun) -> Summary:
     }
 
 
+def trades_csv(result: Result) -> bytes:
+    trades = with_iso_times(result.trades, " ")
+    # Only markets' names are users' text.
+    return safe_csv(trades) if "market" in trades else trades.to_csv(index=False).encode()
+
+
 def safe_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe. Numbers stay numbers."""
     text = {
@@ -65,7 +73,7 @@ def safe_csv(table: pd.DataFrame) -> bytes:
 
 
 def _defused(value: object) -> object:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not _SUSPECT.search(value):
         return value
     # Where semicolons or tabs part the cells, what follows one is a cell too.
     return "".join("'" + part if _FORMULA.match(part) else part for part in re.split(r"(?<=[;\t\r\n])", value))

@@ -4,6 +4,9 @@ import math
 from datetime import datetime
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from backtest.request import Request
 from backtest.runs.results import by_market
 from backtest.search.search import Search
@@ -29,10 +32,30 @@ def plain(value: Any) -> Any:
 
 def backtest_summary(result: Result, device: str, latest: int | None = None) -> Summary:
     """With all the trades, or only so many of the `latest`."""
-    trades = (result.trades if latest is None else result.trades.tail(latest)).to_dict("records")
-    summary = {"params": result.params, **_scored(result), "trades": trades, "device": device}
+    summary = {"params": result.params, **_scored(result), "trades": [], "device": device}
     markets = {name: _scored(each) for name, each in markets_in(result).items()}
-    return dict(plain(summary | ({"markets": markets} if markets else {})))
+    trades = _records(result.trades if latest is None else result.trades.tail(latest))
+    return dict(plain(summary | ({"markets": markets} if markets else {})), trades=trades)
+
+
+def with_iso_times(table: pd.DataFrame, separator: str = "T") -> pd.DataFrame:
+    """Columns of whole seconds in UTC become the text that `isoformat` gives, which is slow to call for each."""
+    texts = {}
+    for name, times in table.select_dtypes("datetimetz").items():
+        exact = times.dt.tz_convert(None).to_numpy()
+        if ((seconds := exact.astype("M8[s]")) == exact).all():
+            texts[str(name)] = [f"{each[:10]}{separator}{each[11:]}+00:00" for each in seconds.astype(str).tolist()]
+    return table.assign(**texts)
+
+
+def _records(table: pd.DataFrame) -> list[Summary]:
+    """Only the columns that are not plain yet go through `plain`."""
+    columns = []
+    for _, each in with_iso_times(table).items():
+        is_plain = np.isfinite(each).all() if each.dtype.kind == "f" else each.dtype.kind != "M"
+        columns.append(each.tolist() if is_plain else plain(each.tolist()))
+    names = list(table)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def run_summary(id: str, request: Request, first: Search, outcome: Outcome, device: str) -> Summary:

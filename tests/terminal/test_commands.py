@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,8 @@ import pytest
 
 import cli
 from backtest import Backtest, Costs, load_bars
+from backtest.runs import backtest_summary, plain, trades_csv
+from tests.support.bars import random_bars
 
 DATA = "--data bars.csv --strategy rsi_reversion"
 SMALL = f"{DATA} --population 10 --generations 3 --workers 1 --min-trades 3"
@@ -53,6 +56,30 @@ def test_backtest_prints_what_the_library_returns(run_json):
     for table in (pd.DataFrame(printed["trades"]), pd.read_csv("trades.csv", engine="pyarrow")):
         assert list(table) == list(expected.trades)
         assert list(table.pnl) == list(expected.trades.pnl) != []
+
+
+@pytest.mark.parametrize("step", ["1h", "250ms", "1500ns"])
+def test_trades_are_written_as_pandas_would_write_them(step):
+    bars = random_bars(1, 600, price=1000)
+    bars.index = pd.date_range("2024-01-01", periods=len(bars), freq=step, tz="UTC")
+    result = Backtest("ema_cross", bars).run({"fast": 5, "slow": 20})
+    result.trades.loc[0, "return"] = float("inf")
+    assert len(result.trades) > 3
+    assert json.dumps(backtest_summary(result, "cpu")["trades"]) == json.dumps(plain(result.trades.to_dict("records")))
+    assert len(backtest_summary(result, "cpu", latest=2)["trades"]) == 2
+    assert trades_csv(result) == result.trades.to_csv(index=False).encode()
+
+
+def test_costs_are_stated_with_their_defaults_and_the_slippage_as_a_price(run):
+    bars = load_bars("bars.csv")
+    (bars * 6500 / bars.close.iloc[-1]).to_csv("future.csv")
+    line = "--data future.csv --strategy rsi_reversion --fee-bps 1"
+    costs = "fee 1 bps, slippage 5 bps (default). At the last close, 6500, each fill slips by 3.25.\n"
+    for command in ("backtest", "optimize --population 4 --generations 1 --workers 1"):
+        assert f"Costs: {costs}" in run(f"{command} {line}").stdout
+        assert f"Costs: {costs}" in run(f"{command} {line} --json").stderr
+    assert f"Costs on future: {costs}Costs on bars: " in run(f"backtest {line} --data bars.csv").stdout
+    assert "Costs: fee 5 bps (default), slippage 0 bps.\n" in run(f"backtest {DATA} --slippage-bps 0").stdout
 
 
 def test_undefined_metrics_are_null(run_json):
@@ -170,7 +197,8 @@ def test_bad_input_is_named_with_status_2(run, line, message):
     assert result.stdout == ""
 
 
-def test_help_imports_nothing_heavy():
-    script = "import sys, cli; print({'numba', 'pandas', 'numpy', 'deap', 'streamlit', 'plotly'} & set(sys.modules))"
+def test_help_and_version_import_nothing_heavy():
+    heavy = "{'numba', 'pandas', 'numpy', 'deap', 'streamlit', 'plotly'}"
+    script = f"import sys, cli; cli.app(['--version'], standalone_mode=False); print({heavy} & set(sys.modules))"
     done = subprocess.run([sys.executable, "-c", script], cwd=Path(cli.__file__).parent, capture_output=True, text=True)
-    assert done.stdout == "set()\n"
+    assert done.stdout == f"evoback {version('evoback')}\nset()\n"

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,8 +12,9 @@ from typing import Any
 import typer
 
 from ui.terminal.interruption import INTERRUPTED, Interruption
+from ui.terminal.streams import BAD_INPUT, printable, prints_to_stderr, tell
 
-BAD_INPUT, DEVICE_OR_WORKER = 2, 3
+DEVICE_OR_WORKER = 3
 
 _interruption: ContextVar[Interruption] = ContextVar("interruption")
 
@@ -30,7 +30,7 @@ def command(body: Callable[..., None]) -> Callable[..., None]:
     def run(**options: Any) -> None:
         for name, fields in groups.items():
             options[name] = kinds[name](**{field: options.pop(field) for field in fields})
-        with _plain_messages():
+        with prints_to_stderr(), _plain_messages():
             body(**options)
 
     vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
@@ -38,14 +38,9 @@ def command(body: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def tell(message: str) -> None:
-    """Progress, notes and warnings go to stderr, and leave stdout to the result."""
-    print(message, file=sys.stderr, flush=True)
-
-
 def advise(advice: str) -> None:
     """What to tell the user if the command is interrupted from now on, or if the machine fails it."""
-    _interruption.get().advice = advice
+    _interruption.get().advice = printable(advice)
 
 
 @contextmanager

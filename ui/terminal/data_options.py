@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from ui.terminal.command import tell
+from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ui.terminal.command import advise, tell
+from ui.terminal.command import advise
 from ui.terminal.options import Json
+from ui.terminal.streams import printable, tell
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -30,12 +31,13 @@ def fetch(
     """Download bars from a crypto exchange. No key is needed."""
     from backtest.data import Download, Feed
     from ui.labels import span_text
-    from ui.terminal import printing
+    from ui.terminal import files, printing
 
+    files.check_output(out.expanduser(), [])
     download = Download(out, start, end)
     feed = Feed(exchange, symbol, timeframe, tell)
     advise(f"The same command goes on from the bars that are saved in {out}.")
-    with _progress(f"{feed.symbol} {timeframe}") as show:
+    with _progress(printable(f"{feed.symbol} {timeframe}")) as show:
         summary = download.run(feed, show)
     for message in summary["warnings"]:
         tell(f"Warning: {message}")

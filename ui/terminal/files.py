@@ -2,11 +2,15 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from backtest import InputError
+from ui.terminal.streams import results
+
+_NAMES_OF_STDOUT = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")  # descriptor 1 itself leads to stderr by now
 
 
 def read_params(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -28,24 +32,44 @@ def read_params(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
-    """Fails before the work is done, if its result could not be written or would replace an input."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
-    if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
-        raise InputError(f"Writing {path} would replace one of this command's inputs. Choose another name.")
+    """Fails before the work is done, if its result could not be written or would replace an input.
+
+    It really tries, since permissions say nothing of a full disk, a read-only mount or a name that is too long.
+    """
+    with _writing(path) as (target, draft):
+        if target.is_dir() or not target.parent.is_dir():
+            raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
+        if target.exists() and any(each and os.path.exists(each) and target.samefile(each) for each in inputs):
+            raise InputError(f"Writing {path} would replace one of this command's inputs. Choose another name.")
+        if target.exists() and not target.is_fifo():  # closing a pipe would end its reader
+            with target.open("ab", buffering=0) as stream:
+                stream.write(b"")
+        if draft != target:
+            draft.write_bytes(b"\n")
 
 
 def write_file(path: Path, write: Callable[[Path], object]) -> None:
     """Has `write` fill a draft, which then takes the file's place: a failure leaves an older file as it was."""
-    is_special = path.exists() and not path.is_file()  # such as a pipe, which must not be replaced
-    target = path if is_special else path.resolve()
-    draft = target if is_special else target.with_name(f".{os.getpid()}.{target.name}")
-    try:
+    with _writing(path) as (target, draft):
         write(draft)
-        if not is_special:
+        if draft != target:
             draft.replace(target)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[tuple[Path, Path]]:
+    """The file, and a draft beside it that does not outlast the block. A pipe or a device is its own draft."""
+    try:
+        target = Path(f"/dev/fd/{results().fileno()}") if path.as_posix() in _NAMES_OF_STDOUT else path
+        if target.exists() and not target.is_file():
+            yield target, target
+            return
+        target = Path(os.path.realpath(target))
+        draft = target.with_name(f".{os.getpid()}.{target.name}")
+        try:
+            yield target, draft
+        finally:
+            if draft.exists():
+                draft.unlink()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        if not is_special and draft.exists():
-            draft.unlink()

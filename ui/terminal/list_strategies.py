@@ -1,7 +1,5 @@
 """The `strategies` command."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 from typer import Option
@@ -21,9 +19,8 @@ def strategies(
     from backtest.strategy import builtin_names, describe_strategy
     from ui.terminal import printing
 
-    with redirect_stdout(sys.stderr):
-        names = builtin_names() if strategy is None else [strategy]
-        found = [{"name": name, **describe_strategy(load_strategy(name))} for name in names]
+    names = builtin_names() if strategy is None else [strategy]
+    found = [{"name": name, **describe_strategy(load_strategy(name))} for name in names]
     if as_json:
         printing.print_json({"strategies": found})
         return

@@ -52,6 +52,7 @@ class {name}(Strategy):
 def new(file: Annotated[Path, Argument(metavar="FILE", help="Such as my_strategy.py. It must not exist.")]) -> None:
     """Start a strategy: write a commented one that runs."""
     from backtest import InputError
+    from ui.terminal.printing import say
 
     if file.suffix != ".py":
         raise InputError(f"A strategy is a Python file, so its name must end in .py, as in my_strategy.py, not {file}.")
@@ -67,8 +68,8 @@ def new(file: Annotated[Path, Argument(metavar="FILE", help="Such as my_strategy
     except OSError as error:
         raise InputError(f"Cannot write {file}: {error.strerror}. Name a file in a folder that exists.") from error
     strategy = f"--strategy {shlex.quote(str(file.expanduser()))}"
-    print(f"Wrote {file}. Edit it, then run it once and search its parameters (add --data FILE for your own bars):")
-    print(f"  evoback backtest {strategy}\n  evoback optimize {strategy}")
+    say(f"Wrote {file}. Edit it, then run it once and search its parameters (add --data FILE for your own bars):")
+    say(f"  evoback backtest {strategy}\n  evoback optimize {strategy}")
 
 
 def _class_name(stem: str) -> str:

@@ -1,4 +1,4 @@
-"""Prints JSON, lines, tables and sections. Users' text is never read as markup."""
+"""Prints JSON, lines, tables and sections. Users' text is never read as markup, by Rich or by the terminal."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -9,17 +9,18 @@ from rich.console import Console
 from rich.table import Table as RichTable
 
 from ui.sections.model import Banner, Facts, Notice, Section, Table, Text
+from ui.terminal.streams import printable, results
 
 _VERDICT_STYLES = {"edge": "bold green", "inconclusive": "bold yellow", "no_edge": "bold red"}
 
 
 def print_json(summary: Mapping[str, Any]) -> None:
-    print(json.dumps(summary, allow_nan=False))
+    print(json.dumps(summary, allow_nan=False), file=results())
 
 
 def say(text: str = "", style: str | None = None) -> None:
     """Lines are left whole, so that they can be copied."""
-    Console(markup=False, highlight=False, emoji=False, soft_wrap=True).print(text, style=style)
+    _console().print(printable(text), style=style, soft_wrap=True)
 
 
 def print_table(table: Table) -> None:
@@ -30,10 +31,10 @@ def print_table(table: Table) -> None:
     )
     for number, header in enumerate(headers):
         is_left = number < table.left or (table.layout == "remarks" and number == len(headers) - 1)
-        shown.add_column(header, justify="left" if is_left else "right", overflow="fold")
+        shown.add_column(printable(header), justify="left" if is_left else "right", overflow="fold")
     for row in table.rows:
-        shown.add_row(*map(str, row))
-    console = Console(markup=False, highlight=False, emoji=False, width=None if Console().is_terminal else 1000)
+        shown.add_row(*(printable(str(cell)) for cell in row))
+    console = _console(width=None if _console().is_terminal else 1000)
     console.print()
     console.print(shown)
 
@@ -46,6 +47,10 @@ def print_sections(sections: Iterable[Section]) -> None:
             say(section.note, "dim")
         for part in section.parts:
             _print_part(part)
+
+
+def _console(width: int | None = None) -> Console:
+    return Console(file=results(), markup=False, highlight=False, emoji=False, width=width)
 
 
 def _print_part(part: object) -> None:

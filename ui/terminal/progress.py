@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from backtest.runs import Search
 from ui.labels import metric_text
-from ui.terminal.command import tell
+from ui.terminal.streams import printable, tell
 
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_FRAMES = 5.0, 0.1
 
@@ -53,7 +53,7 @@ class SearchProgress:
             f"{rate:,.0f} candidates/s, {minutes}:{seconds:02} left"
         )
         if self._is_live:
-            self._bar.update(self._task, completed=done, description=text, refresh=True)
+            self._bar.update(self._task, completed=done, description=printable(text), refresh=True)
         else:
             tell(text)
 

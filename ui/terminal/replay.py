@@ -18,9 +18,9 @@ from backtest.runs import (
 from backtest.strategy import Params
 from features.durations import format_duration
 from ui.labels import flag, flag_words
-from ui.terminal.command import tell
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.options import BacktestOptions
+from ui.terminal.streams import tell
 
 
 def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[Backtester, Params]:

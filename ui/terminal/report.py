@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ui.terminal.command import tell
 from ui.terminal.options import DEFAULT_STORE, StoreFile
 from ui.terminal.stored_runs import Id
+from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
     from backtest.runs import StoredRun

@@ -1,17 +1,15 @@
 """The `backtest` command."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from ui.terminal.command import tell
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import Device, EngineOptions
 from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, given, option, parse_params
 from ui.terminal.report import ReportFile, strategy_file, write_report
+from ui.terminal.streams import tell
 
 NO_REPORT_OF_SEVERAL = (
     "A backtest's report shows one market. Give one --data, or leave out --report: --json has the results of each. "
@@ -35,11 +33,11 @@ def backtest(
 ) -> None:
     """Run a strategy once, and show its metrics and trades."""
     from backtest import InputError, load_strategy
-    from backtest.runs import Store, backtest_summary, plotted, safe_csv
+    from backtest.runs import Store, backtest_summary, plotted, trades_csv
     from ui.sections.metrics import refusals
     from ui.terminal import files, printing
     from ui.terminal.replay import compare_with_stored, replay, warn_about_winner
-    from ui.terminal.summaries import TRADES_SHOWN, print_backtest
+    from ui.terminal.summaries import TRADES_SHOWN, costs_lines, print_backtest
 
     stored = None if run is None else Store(store).run(run)
     strategy = stored.strategy.reference if stored and setup.strategy is None else setup.strategy_name
@@ -50,8 +48,7 @@ def backtest(
         raise InputError(f"--trades and --report both name {report}. Give each a file of its own.")
     if report and asked.combined:
         raise InputError(NO_REPORT_OF_SEVERAL)
-    # What a strategy prints must not land among the results.
-    with redirect_stdout(sys.stderr), EngineOptions(workers=1, device=device).start() as engine:
+    with EngineOptions(workers=1, device=device).start() as engine:
         tester, winner = replay(stored, data, setup) if stored else (asked.open(load_strategy(strategy), load), {})
         from_file, beside = files.read_params(params) if params else ({}, {})
         warn_about_winner(beside, tester)
@@ -64,15 +61,13 @@ def backtest(
     if stored and not (data.files or given(setup) or param or params):
         compare_with_stored(stored, result.metrics)
     if trades:
-        if tester.combined:  # the markets' names are users' text
-            files.write_file(trades, lambda draft: draft.write_bytes(safe_csv(result.trades)))
-        else:
-            files.write_file(trades, lambda draft: result.trades.to_csv(draft, index=False))
+        files.write_file(trades, lambda draft: draft.write_bytes(trades_csv(result)))
         tell(f"Wrote {len(result.trades):,} trades to {trades}.")
     if as_json:
-        tell(f"Device: {mode}\n{refusals(result.refused_entries)}")
+        tell(f"{costs_lines(tester)}\nDevice: {mode}\n{refusals(result.refused_entries)}")
         printing.print_json(summary)
     else:
         printing.say(f"{strategy} on {asked.label}", "bold")
+        printing.say(costs_lines(tester))
         print_backtest(summary)
         printing.say(f"\n{refusals(result.refused_entries)}\nDevice: {mode}")

@@ -2,17 +2,17 @@
 
 import shlex
 import sys
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ui.labels import STOPS, flag, flag_words
-from ui.terminal.command import advise, tell
+from ui.terminal.command import advise
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import EngineOptions
 from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, given, option
 from ui.terminal.report import ReportFile, inputs_of, strategy_file, write_report
+from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
     from backtest import Engine
@@ -80,14 +80,12 @@ class _Flags:
 
 def _run(flags: _Flags, as_json: bool) -> None:
     from ui.terminal import printing
-    from ui.terminal.summaries import print_run
+    from ui.terminal.summaries import costs_lines, print_run
 
     keep = flags.keep
     if keep.report:
         _check_report(flags, keep.report)
-    # What a strategy prints must not land among the results.
     with (
-        redirect_stdout(sys.stderr),
         flags.machine.start() as engine,
         _start(flags) if keep.resume is None else _reopen(flags, keep.resume) as runner,
     ):
@@ -95,6 +93,9 @@ def _run(flags: _Flags, as_json: bool) -> None:
         command = _resume_command(flags, run.id)
         advise(f"To carry on: {command}")
         tell(f"Run {run.id} | Seed {run.request.search.seed} | {engine}")
+        costs = costs_lines(runner.tester)
+        if as_json:
+            tell(costs)
         _finish(runner, engine, command)
         judged, mode = run.judged(), str(engine)
     assert judged  # nobody else could step it since
@@ -109,6 +110,7 @@ def _run(flags: _Flags, as_json: bool) -> None:
             tell(f"Warning: {summary['looks']['warning']}")
         return
     printing.say(f"{run.strategy.name} on {run.label} | {mode}", "bold")
+    printing.say(costs)
     print_run(summary, evidence)
     printing.say(f"\nStored as run {run.id} in {keep.store}.")
 

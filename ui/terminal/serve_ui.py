@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ui.terminal.command import tell
 from ui.terminal.options import DEFAULT_STORE, StoreFile
+from ui.terminal.streams import tell
 
 
 def ui(

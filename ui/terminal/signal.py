@@ -1,8 +1,6 @@
 """The `signal` command."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from ui.labels import time_text
-from ui.terminal.command import tell
 from ui.terminal.data_options import ReadFlags
 from ui.terminal.options import DEFAULT_STORE, Json, StoreFile, option
+from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,19 +47,18 @@ def signal(
         raise InputError(f"signal follows one market, and --data was given {len(data)} times. Run it once for each.")
     stored = Store(store).run(run)
     winner, warnings = winner_record(stored), list[str]()
-    with redirect_stdout(sys.stderr):  # what a strategy prints must not land among the results
-        rules, origin = stored_strategy(stored) if strategy is None else (load_strategy(strategy), strategy)
-        tell(f"Following the {'last fold' if stored.folds > 1 else 'run'}'s winner from {stored.id}, with {origin}.")
-        if strategy is not None and stored.strategy.changes_in(rules):
-            warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
-        costs, cash = stored_costs(stored, file.stem), stored.request.backtest.cash
-        request = BacktestRequest.on([flags.source(file)], costs, cash=cash, start=start, end=end)
-        tester = request.open(rules, lambda source: _read(stored, source, warnings))
-        if tester.timeframe != stored.timeframe:
-            raise _other_timeframe(stored, tester.timeframe)
-        winner["params"], (job,) = tester.complete(winner["params"]), tester.jobs
-        found = next_order(job, winner["params"])
-        warnings += [*_about_run(winner), *_about_bars(tester, winner), *_about_trading(found)]
+    rules, origin = stored_strategy(stored) if strategy is None else (load_strategy(strategy), strategy)
+    tell(f"Following the {'last fold' if stored.folds > 1 else 'run'}'s winner from {stored.id}, with {origin}.")
+    if strategy is not None and stored.strategy.changes_in(rules):
+        warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
+    costs, cash = stored_costs(stored, file.stem), stored.request.backtest.cash
+    request = BacktestRequest.on([flags.source(file)], costs, cash=cash, start=start, end=end)
+    tester = request.open(rules, lambda source: _read(stored, source, warnings))
+    if tester.timeframe != stored.timeframe:
+        raise _other_timeframe(stored, tester.timeframe)
+    winner["params"], (job,) = tester.complete(winner["params"]), tester.jobs
+    found = next_order(job, winner["params"])
+    warnings += [*_about_run(winner), *_about_bars(tester, winner), *_about_trading(found)]
     summary = plain(
         {
             **{key: winner[key] for key in ("run", "strategy", "params", "verdict", "timeframe")},

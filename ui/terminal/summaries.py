@@ -1,13 +1,35 @@
 """Which sections the terminal shows of a run, and of a backtest."""
 
-from backtest.runs import Evidence, Summary
-from ui.labels import STOPS, params_text, span_text
+from dataclasses import asdict
+
+import numpy as np
+
+from backtest import Costs
+from backtest.runs import Backtester, Evidence, Summary
+from ui.labels import STOPS, costs_text, params_text, span_text
 from ui.sections.metrics import markets_section, metrics_section, trades_table
 from ui.sections.model import Section
 from ui.sections.verdict import evidence_section, front_section, result_sections, verdict_section
 from ui.terminal.printing import print_sections, say
 
 TRADES_SHOWN = 10
+
+
+def costs_lines(tester: Backtester) -> str:
+    """A line for each market. Basis points hide how much slippage is, so it is also given as a price."""
+    lines = []
+    for market in tester.markets:
+        costs, close = market.costs, market.columns["close"][-1]
+        line = f"Costs{f' on {market.name}' if tester.combined else ''}: {costs_text(asdict(costs), asdict(Costs()))}."
+        if costs.slippage_bps:
+            slip = abs(close) * costs.slippage_bps / 10_000
+            line += f" At the last close, {_price(close, 8)}, each fill slips by {_price(slip, 3)}."
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _price(value: float, digits: int) -> str:
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
 def print_backtest(summary: Summary) -> None:
