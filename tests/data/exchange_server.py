@@ -1,4 +1,4 @@
-"""A server on 127.0.0.1 that answers as two exchanges' public APIs do, and real ccxt clients that reach only it."""
+"""A server on 127.0.0.1 that answers as some exchanges' public APIs do, and real ccxt clients that reach only it."""
 
 import json
 import threading
@@ -15,6 +15,9 @@ SPOT = {
     "filters": [],
 }
 PRODUCT = {"id": "ADA-USDT", "base_currency": "ADA", "quote_currency": "USDT", "status": "online"}
+KNOWN = {"base": "ADA", "quote": "USDT", "precision": {"amount": 1, "price": 0.0001}}
+KNOWN_SPOT = KNOWN | {"id": "ADA-USDT", "symbol": "ADA/USDT", "type": "spot", "spot": True, "contract": False}
+KNOWN_SWAP = KNOWN | {"id": "ADAUSDTM", "symbol": "ADA/USDT:USDT", "type": "swap", "linear": True, "contract": True}
 
 
 class ExchangeServer(HTTPServer):
@@ -24,7 +27,7 @@ class ExchangeServer(HTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.bars, self.faults, self.pages, self.headers = [], {}, [], []
-        self.now, self.window = 0, None
+        self.now, self.window, self.tunnels = 0, None, []
         self._thread = threading.Thread(target=self.serve_forever, args=(0.01,))
         self._thread.start()
 
@@ -35,7 +38,7 @@ class ExchangeServer(HTTPServer):
 
     def answer(self, path, query):
         """A status, a body and headers; or None, to hang up."""
-        if path.endswith(("/klines", "/candles")):
+        if path.endswith(("/klines", "/candles", "/candlesticks", "/OHLC", "/kline")):
             self.pages.append(query)
             if len(self.pages) in self.faults:
                 return self.faults[len(self.pages)]
@@ -47,7 +50,22 @@ class ExchangeServer(HTTPServer):
             end = min(end, start + self.window) if self.window else end
             found = [bar for bar in self.bars if start <= bar[0] <= end]
             return 200, [[t // 1000, low, high, o, c, v] for t, o, high, low, c, v in reversed(found)], {}
+        if path == "/api/v1/market/candles":  # KuCoin
+            found = self._between(query["startAt"], query["endAt"])
+            return 200, {"code": "200000", "data": [[t, o, c, high, low, v] for t, o, high, low, c, v in found]}, {}
+        if path == "/api/v4/spot/candlesticks":  # Gate, for 15-minute bars
+            if int(query["from"]) < self.now / 1000 - 10_000 * 900:
+                return 400, {"label": "INVALID_PARAM_VALUE", "message": "Candlestick too long ago."}, {}
+            found = self._between(query["from"], query["to"])
+            return 200, [[t, 0, c, high, low, o, v] for t, o, high, low, c, v in found], {}
+        if path == "/0/public/OHLC":  # Kraken
+            found = [[*bar[:5], 0, bar[5]] for bar in self._between(query["since"], self.now // 1000)]
+            return 200, {"error": [], "result": {query["pair"]: found}}, {}
         fixed = {
+            "/api/v1/timestamp": {"code": "200000", "data": self.now},
+            "/api/v4/spot/time": {"server_time": self.now},
+            "/0/public/Time": {"error": [], "result": {"unixtime": self.now // 1000}},
+            "/v5/market/time": {"retCode": 0, "time": self.now},
             "/api/v3/exchangeInfo": {"symbols": [SPOT]},
             "/fapi/v1/exchangeInfo": {"symbols": []},
             "/dapi/v1/exchangeInfo": {"symbols": []},
@@ -58,6 +76,10 @@ class ExchangeServer(HTTPServer):
         }
         return (200, fixed[path], {}) if path in fixed else (400, {"msg": f"No such path: {path}"}, {})
 
+    def _between(self, start, end):
+        """With times in seconds."""
+        return [[t // 1000, *rest] for t, *rest in self.bars if int(start) <= t // 1000 <= int(end)]
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
@@ -67,18 +89,23 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             return
         status, body, headers = answer
-        content = json.dumps(body).encode()
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
 
+    def do_CONNECT(self):
+        """As a proxy, it forwards nowhere."""
+        self.server.tunnels.append(self.path)
+        self.send_error(502)
+
     def log_message(self, *_):
         """Keeps requests out of the command's stderr."""
 
 
-def redirect(client, origin):
+def redirect(client, origin, proxy=None):
     """Points every API address of the client at the origin. A request for any other fails before it is sent."""
 
     def moved(urls):
@@ -88,11 +115,13 @@ def redirect(client, origin):
 
     client.urls["api"] = moved(client.urls["api"])
     require_local(client.urls["api"], origin)
+    if client.id not in ("binance", "coinbaseexchange"):  # only their lists of markets are served
+        client.set_markets([client.safe_market_structure(each) for each in (KNOWN_SPOT, KNOWN_SWAP)])
     send = client.session.send
 
     def guarded(request, **options):
         require_local(request.url, origin)
-        assert not options.get("proxies")
+        assert options["proxies"] == ({"https": proxy} if proxy else {})
         return send(request, **options)
 
     client.session.send = guarded

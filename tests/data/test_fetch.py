@@ -1,6 +1,7 @@
 """`fetch` with the real ccxt client, which is made to reach only a server of the test's own."""
 
 import json
+import os
 import sys
 import time
 from importlib import import_module
@@ -31,9 +32,12 @@ def server(request, monkeypatch):
     """Every client of every test here is redirected, and waits are recorded instead of slept."""
     server, connect = ExchangeServer(), exchange.connect
     request.addfinalizer(server.stop)  # noqa: PT021 - also if the rest of this fixture fails
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    server.proxy = None
     serve(server, BARS)
     server.now, server.waits, server.pauses = pd.Timestamp("2024-06-01").value // 10**6, [], []
-    monkeypatch.setattr(exchange, "connect", lambda name: redirect(connect(name), server.origin))
+    monkeypatch.setattr(exchange, "connect", lambda name: redirect(connect(name), server.origin, server.proxy))
     monkeypatch.setattr(exchange, "time", SimpleNamespace(sleep=server.waits.append))
     clock = {name: getattr(time, name) for name in dir(time)} | {"sleep": server.pauses.append, "time": lambda: 2e9}
     monkeypatch.setattr(import_module("ccxt.base.exchange"), "time", SimpleNamespace(**clock))
@@ -92,6 +96,9 @@ def test_what_is_temporary_is_retried(server, out):
         ((503, {}, {}), "not answering", 7),
         ((418, {}, {"Retry-After": "7200"}), "in 7,200 seconds", 0),
         ((400, {"code": -1121, "msg": "Invalid symbol."}, {}), "refused the request", 0),
+        ((451, {"code": 0, "msg": "Service unavailable from a restricted location"}, {}), "blocks requests", 0),
+        ((403, b"<html>Forbidden</html>", {}), "blocks requests", 0),
+        ((200, b"<html>Log in to the Wi-Fi</html>", {}), "not JSON", 7),
     ],
 )
 def test_a_failure_keeps_what_came_before(server, out, fault, message, waits):
@@ -99,6 +106,66 @@ def test_a_failure_keeps_what_came_before(server, out, fault, message, waits):
     assert message in run(out, status=2).stderr
     assert len(server.waits) == waits
     assert_same(load_bars(out), BARS[:1_999])  # two pages, which share a bar
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (429, {"code": "429000", "msg": "Too Many Requests"}, {}),
+        (200, {"code": "429000", "msg": "Too Many Requests"}, {}),
+        (503, {"code": "999999", "msg": "A code that ccxt does not know"}, {}),
+        (200, b"<html>Just a moment...</html>", {"Content-Type": "text/html"}),
+        (200, b'{"code": "200000", "data": [[17', {}),
+    ],
+)
+def test_kucoins_passing_faults_leave_no_gap(server, out, fault):
+    server.faults = {2: fault}
+    run(out, exchange="kucoin")
+    assert server.waits == [1]
+    assert_same(load_bars(out), BARS)
+
+
+@pytest.mark.parametrize(("text", "waits"), [(b"access too frequent", 7), (b"blocks access from your country", 0)])
+def test_bybits_403_is_retried_only_as_a_rate_limit(server, out, text, waits):
+    server.faults = dict.fromkeys(range(20), (403, text, {}))
+    run(out, exchange="bybit", status=2)
+    assert len(server.waits) == waits
+
+
+def test_gate_gives_the_bars_that_it_still_has(server, out):
+    server.now = server.bars[1_000][0] + 10_000 * 3 * FIVE_MINUTES
+    assert "Less history than was asked for" in run(out, exchange="gate").stderr
+    assert_same(load_bars(out), BARS[1_002:])
+
+
+def test_krakens_longest_bars_go_by_their_true_length(server, out):
+    bars = market(6, "15D", digits=4, price=0.5)
+    serve(server, bars)
+    server.now = server.bars[-1][0] + 29 * 43_200_000  # 14.5 days into the last bar
+    assert "1w, 15d." in run(out, exchange="kraken", timeframe="2w", status=2).stderr
+    assert "Warning" not in run(out, end=None, exchange="kraken", timeframe="15d").stderr
+    assert_same(load_bars(out), bars[:-1])
+    assert server.pages[0]["interval"] == "21600"
+
+
+def test_a_perpetual_is_offered_only_its_own_timeframes(out):
+    assert "1m, 3m, 5m" in run(out, exchange="kucoin", timeframe="7m", status=2).stderr
+    told = run(out, symbol="ADA/USDT:USDT", exchange="kucoin", timeframe="3m", status=2).stderr
+    assert "Choose: 1m, 5m, 15m, 30m, 1h, 2h, 4h, 8h, 12h, 1d, 1w." in told
+
+
+def test_https_proxy_is_used(server, out, monkeypatch):
+    server.proxy, server.origin = server.origin, server.origin.replace("http:", "https:")
+    monkeypatch.setenv("HTTPS_PROXY", server.proxy)
+    assert "HTTPS_PROXY" in run(out, status=2).stderr
+    assert set(server.tunnels) == {f"127.0.0.1:{server.server_port}"}
+
+
+def test_no_login_is_taken_from_netrc(server, out, monkeypatch):
+    out.with_name("netrc").write_text("default login made-up password made-up\n")
+    monkeypatch.setenv("NETRC", str(out.with_name("netrc")))
+    run(out, end="2024-01-01")
+    assert "Authorization" not in server.headers
 
 
 def test_an_interrupted_download_goes_on_where_it_stopped(server, out, monkeypatch):

@@ -23,10 +23,8 @@ def read_bar_file(path: Path) -> pd.DataFrame:
     """The bars that it holds already, unrepaired. A file that would lose anything by being rewritten is refused."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out must end in .csv or .parquet, not {path.name!r}.")
-    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
-    if not os.access(path.resolve().parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: its folder is read-only. Choose another --out.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"Cannot extend {path}: it is not an ordinary file. Choose another --out.")
     if not path.exists() or not path.stat().st_size:
         return frame_of(np.empty(0, np.int64), {name: np.empty(0) for name in STANDARD})
     source = Source(str(path), lambda: path.open("rb"), path.stat().st_size)

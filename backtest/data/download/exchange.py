@@ -14,6 +14,7 @@ _WAITS = (1, 2, 4, 8, 16, 32, 60)  # seconds before each further try
 _LONGEST_WAIT = 300
 _HOW_TO_WRITE = "Write it like ADA/USDT, or ADA/USDT:USDT for a perpetual."
 _PAGE_BARS, _MOST_PAGE_BARS = 100, 1_000  # where ccxt does not know the exchange's limit, and at most
+_GATE_BARS = 9_998  # it refuses a request that starts over 10,000 bars ago, and its clock goes on meanwhile
 
 
 def _ccxt() -> ModuleType:
@@ -33,7 +34,13 @@ def connect(name: str) -> Any:
     ccxt = _ccxt()
     if name.lower() not in ccxt.exchanges:
         raise unknown("exchange", name.lower(), ccxt.exchanges)
-    return getattr(ccxt, name.lower())({"enableRateLimit": True})
+    client = getattr(ccxt, name.lower())({"enableRateLimit": True, "requests_trust_env": True})  # for HTTPS_PROXY
+    client.session.auth = lambda request: request  # or trusting the environment would add a login from ~/.netrc
+    if isinstance(client, ccxt.kucoin):
+        client.exceptions["exact"]["429000"] = ccxt.RateLimitExceeded
+    if isinstance(client, ccxt.kraken) and "2w" in client.timeframes:  # it lasts 21,600 minutes
+        client.timeframes["15d"] = client.timeframes.pop("2w")
+    return client
 
 
 class Feed:
@@ -43,15 +50,18 @@ class Feed:
         client = connect(exchange)
         self._client, self._timeframe, self._tell = client, timeframe, tell
         self.exchange: str = client.id
+        self._response: Any = None
+        client.session.hooks["response"].append(self._receive)
         if not client.has.get("fetchOHLCV"):
             raise InputError(f"{self.exchange} serves no bars through ccxt. Choose another --exchange.")
-        # Months and years differ in length, so the end of such a bar is not known.
-        offered = [each for each in client.timeframes or () if each[:-1].isdigit() and each[-1] in "smhdw"]
-        if timeframe not in offered:
-            raise InputError(f"Cannot download {timeframe!r} bars from {self.exchange}. Choose: {', '.join(offered)}.")
-        self.step: int = client.parse_timeframe(timeframe) * 1000
         market = self._find(symbol, self._patiently(client.load_markets))
         self.symbol: str = market["symbol"]
+        if timeframe not in (offered := self._timeframes(market)):
+            raise InputError(
+                f"Cannot download {timeframe!r} bars of {self.symbol} from {self.exchange}. "
+                f"Choose: {', '.join(offered)}."
+            )
+        self.step: int = client.parse_timeframe(timeframe) * 1000
         features = (client.features or {}).get(market["type"]) or {}
         features = features.get("inverse" if market.get("inverse") else "linear") or features
         self.page_bars: int = min((features.get("fetchOHLCV") or {}).get("limit") or _PAGE_BARS, _MOST_PAGE_BARS)
@@ -64,9 +74,20 @@ class Feed:
 
     def page(self, since: int) -> list[list[Any]]:
         """Rows of time, prices and volume from `since` on. Lacking those, an exchange sends later ones, or none."""
-        return self._patiently(
-            lambda: list(self._client.fetch_ohlcv(self.symbol, self._timeframe, since, self.page_bars))
-        )
+        return self._patiently(lambda: self._page(since))
+
+    def _page(self, since: int) -> list[list[Any]]:
+        client = self._client
+        if isinstance(client, _ccxt().gate):
+            since = max(since, client.fetch_time() - _GATE_BARS * self.step)
+        return list(client.fetch_ohlcv(self.symbol, self._timeframe, since, self.page_bars))
+
+    def _timeframes(self, market: Any) -> list[str]:
+        """ccxt lists those of all of an exchange's markets, and for some exchanges also those of each kind."""
+        every = self._client.timeframes or {}
+        of_kind = self._client.options.get("timeframes", {}).get("swap" if market["contract"] else "spot", every)
+        # Months and years differ in length, so the end of such a bar is not known.
+        return [each for each in every if of_kind.get(each) and each[:-1].isdigit() and each[-1] in "smhdw"]
 
     def _find(self, symbol: str, markets: dict[str, Any]) -> Any:
         for name in (symbol, symbol.upper()):
@@ -76,27 +97,49 @@ class Feed:
         hint = f"Did you mean {' or '.join(near)}?" if near else _HOW_TO_WRITE
         raise InputError(f"{self.exchange} has no market {symbol!r}. {hint}")
 
+    def _receive(self, response: Any, **_: object) -> None:
+        """Sees each answer before ccxt, which would read a web page as a list without bars."""
+        self._response = response
+        if response.status_code == 200:
+            try:
+                response.json()
+            except ValueError:
+                raise _ccxt().BadResponse(f"the answer is not JSON: {response.text[:80]!r}") from None
+
     def _patiently(self, request: Callable[[], Answer]) -> Answer:
-        """ccxt's OperationFailed is what may pass: time-outs, rate limits, maintenance. Its other errors are final."""
-        ccxt, waits = _ccxt(), iter(_WAITS)
+        waits = iter(_WAITS)
         while True:
-            self._client.last_response_headers = None
+            self._response = None
             try:
                 return request()
-            except ccxt.OperationFailed as error:
+            except _ccxt().BaseError as error:
+                self._require_temporary(error)
                 problem, wait = f"{type(error).__name__}: {error!s:.200}", next(waits, None)
-                asked = str((self._client.last_response_headers or {}).get("Retry-After", ""))
+                asked = "" if self._response is None else self._response.headers.get("Retry-After", "")
                 asked_wait = int(asked) if asked.isdecimal() else 0
                 if wait is None or asked_wait > _LONGEST_WAIT:
                     when = f"in {asked_wait:,} seconds, as it asks" if asked_wait > _LONGEST_WAIT else "later"
                     raise InputError(
-                        f"{self.exchange} is not answering ({problem}). Check the network, and that the exchange "
-                        f"serves your country, and run the same command again {when}: it keeps what it has."
+                        f"{self.exchange} is not answering ({problem}). Check the network, and HTTPS_PROXY if it is "
+                        f"set, and run the same command again {when}: it keeps what it has."
                     ) from error
                 self._tell(f"{problem}. Trying again in {max(wait, asked_wait)} s.")
                 time.sleep(max(wait, asked_wait))
-            except ccxt.BaseError as error:
-                raise InputError(
-                    f"{self.exchange} refused the request ({type(error).__name__}: {error!s:.300}). Check the symbol "
-                    "and the timeframe, or try a later --from."
-                ) from error
+
+    def _require_temporary(self, error: Exception) -> None:
+        """Time-outs, rate limits and outages may pass. ccxt calls them OperationFailed, if it knows their codes."""
+        ccxt, response = _ccxt(), self._response
+        status, text = (0, "") if response is None else (response.status_code, response.text)
+        # Bybit answers 403 both to too many requests and to a country that it does not serve.
+        is_limit = status == 429 or (isinstance(error, ccxt.RateLimitExceeded) and "country" not in text.lower())
+        if status in (403, 451) and not is_limit:
+            raise InputError(
+                f"{self.exchange} blocks requests from here (HTTP {status}: {' '.join(text.split()):.200}). It "
+                "probably does not serve your country or network. Choose another --exchange."
+            ) from error
+        is_outage = status >= 500 and type(error) is ccxt.ExchangeError
+        if not (is_limit or is_outage or isinstance(error, ccxt.OperationFailed)):
+            raise InputError(
+                f"{self.exchange} refused the request ({type(error).__name__}: {error!s:.300}). Check the symbol "
+                "and the timeframe, or try a later --from."
+            ) from error
