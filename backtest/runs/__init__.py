@@ -4,12 +4,12 @@ from backtest.backtester import Backtester
 from backtest.market.data_source import DataSource
 from backtest.request import BacktestRequest, Request
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
-from backtest.runs.resuming import reopen, same_metrics, stored_backtester, stored_costs, stored_strategy
+from backtest.runs.resuming import reopen, stored_backtester, stored_costs, stored_strategy
 from backtest.runs.runner import Runner
 from backtest.runs.summary import Summary, backtest_summary, plain
 from backtest.search.search import Search, SearchSettings
 from backtest.simulation.combined import buy_and_hold
-from backtest.simulation.metrics import LOWER_IS_BETTER
+from backtest.simulation.metrics import LOWER_IS_BETTER, same_metrics
 from backtest.simulation.next_order import NextOrder, next_order
 from backtest.simulation.warm_up import warm_up
 from backtest.store.database import StoreError

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from backtest.backtester import Backtester
 from backtest.errors import InputError
@@ -15,14 +14,14 @@ from backtest.market.costs import Costs
 from backtest.request import BacktestRequest
 from backtest.runs.runner import Runner
 from backtest.search.evolution import Evolution
-from backtest.simulation.metrics import METRICS
+from backtest.search.trials import Trials, join
+from backtest.simulation.metrics import METRICS, same_metrics
 from backtest.store.reading import StoredRun
 from backtest.store.recording import Recorder, versions
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import StrategyLike, as_strategy, load_strategy
 
-_REPLAYED = 8  # of each search's best individuals
-_TOLERANCE = 1e-9  # `cagr` comes from the system's pow, whose last bit varies between machines
+_REPLAYED = 8  # of each search's best individuals, besides its front
 
 
 def reopen(
@@ -99,10 +98,6 @@ def stored_strategy(run: StoredRun) -> tuple[type[Strategy], str]:
     return load_strategy(source.reference), f"{where}, which is unchanged"
 
 
-def same_metrics(now: ArrayLike, stored: ArrayLike) -> bool:
-    return np.allclose(now, stored, rtol=_TOLERANCE, atol=1e-12, equal_nan=True)
-
-
 def _unchanged_strategy(run: StoredRun, given: StrategyLike | None) -> type[Strategy]:
     source = run.strategy
     if source.origin == "python":
@@ -135,23 +130,28 @@ def _restored(
         if saved := run.saved_search(fold):
             search.evolution.restore(saved.checkpoint)
             search.seconds = saved.seconds
-            if not _replays(search.evolution, saved.metrics):
-                raise _drifted(run, "its best candidates no longer give their stored results")
+            _require_same_results(run, search.evolution, saved.metrics)
     return runner
 
 
-def _replays(search: Evolution[Any], metrics: list[str]) -> bool:
+def _require_same_results(run: StoredRun, search: Evolution[Any], metrics: list[str]) -> None:
     """Catches what the source does not show: a library, a file that the strategy reads, or a new trading rule.
 
     Only the `metrics` that were stored are compared, since this release may have more.
     """
-    best, stored = (
-        search.survivors.take(np.arange(search.survivors.size)[:_REPLAYED]),
-        list(map(METRICS.index, metrics)),
-    )
+    best = join([search.front, search.survivors.take(np.arange(search.survivors.size)[:_REPLAYED])])
     with Engine(workers=1, device="cpu") as engine:
-        again = search.scoring.assess(search.tester.measure(search.params_of(best), engine))[0]
-    return same_metrics(again[:, stored], best.metrics[:, stored])
+        again = Trials(
+            best.numbers, best.values, *search.scoring.assess(search.tester.measure(search.params_of(best), engine))
+        )
+    stored = list(map(METRICS.index, metrics))
+    if not same_metrics(again.metrics[:, stored], best.metrics[:, stored]):
+        raise _drifted(run, "its best candidates no longer give their stored results")
+    if again.ruined[: search.front.size].any():
+        raise InputError(
+            f"Run {run.id} cannot be resumed: it is led by a candidate that loses all its equity, which the release "
+            "that began it allowed. Start a new run."
+        )
 
 
 def _drifted(run: StoredRun, how: str) -> InputError:

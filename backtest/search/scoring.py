@@ -17,7 +17,9 @@ Objective = Goal | Sequence[Goal]
 
 COMBINATIONS = ("mean", "worst")
 _LARGEST = 1e300  # scores stay finite, so that they can be subtracted
-_TRADES, _DRAWDOWN = METRICS.index("trades"), METRICS.index("max_drawdown")
+RUIN_MISS = 1e6
+"""By so much a candidate that loses all its equity fails the constraints: more than any that does not."""
+_TRADES, _DRAWDOWN, _EQUITY = map(METRICS.index, ("trades", "max_drawdown", "final_equity"))
 _SIGNS = np.array([-1.0 if name in LOWER_IS_BETTER else 1.0 for name in METRICS])
 
 
@@ -61,14 +63,17 @@ class Scoring:
         """
         misses = np.sum([self.misses(each) for each in markets], axis=0)
         scores = self._combined([self.scores(each, misses) for each in markets])
-        return self._combined([each * _SIGNS for each in markets]) * _SIGNS, scores, misses
+        return self.combined_metrics(markets), scores, misses
+
+    def combined_metrics(self, markets: Sequence[Floats]) -> Floats:
+        return self._combined([each * _SIGNS for each in markets]) * _SIGNS
 
     def misses(self, metrics: Floats) -> Floats:
         """By how far each candidate fails the constraints, as shares of them: 0 if not at all, infinite if not run."""
         miss = np.maximum(self.min_trades - metrics[:, _TRADES], 0.0) / max(self.min_trades, 1)
         if self.max_drawdown is not None:
             miss += np.maximum(metrics[:, _DRAWDOWN] - self.max_drawdown, 0.0) / self.max_drawdown
-        return np.where(np.isnan(miss), np.inf, miss)
+        return np.where(np.isnan(miss), np.inf, miss + RUIN_MISS * (metrics[:, _EQUITY] <= 0))
 
     def scores(self, metrics: Floats, misses: Floats) -> Floats:
         """[candidate, goal], higher being better; NaN where undefined or minus infinity.

@@ -21,6 +21,7 @@ _TOURNAMENT = 4
 _GROUP = 256  # individuals compared with each other, so that the work grows only in proportion to the population
 _NICHE_PLACES = 4
 _NICHE_RADIUS = 0.2  # as the root mean square difference of coordinates
+_ROUNDING = 1e-12
 _RESOLUTION = 4096  # coordinates are compared as whole numbers, which every machine adds up alike
 
 
@@ -89,13 +90,22 @@ def _by_front(trials: Trials, rows: Rows) -> Rows:
 def pareto_front(trials: Trials) -> Rows:
     """Those that compete, and that no other matches on every objective and beats on one. Of equals, the oldest."""
     rows = np.flatnonzero(trials.competes)
-    rows = rows[np.lexsort((trials.numbers[rows], *-trials.scores[rows].T[::-1]))]
     if trials.scores.shape[1] == 1 or not len(rows):
-        return rows[:1]
+        return rows[np.lexsort((trials.numbers[rows], -trials.scores[rows, 0]))[:1]]
     import moocore  # slow to import, and only several objectives need it
 
-    rows = rows[~_repeats(trials.scores[rows])]
-    return rows[np.asarray(moocore.is_nondominated(trials.scores[rows], maximise=True), dtype=np.bool_)]
+    grades = np.column_stack(list(map(_grades, trials.scores[rows].T)))
+    order = np.lexsort((trials.numbers[rows], *-grades.T[::-1]))
+    order = order[~_repeats(grades[order])]
+    return rows[order[np.asarray(moocore.is_nondominated(grades[order], maximise=True), dtype=np.bool_)]]
+
+
+def _grades(scores: Floats) -> Floats:
+    """Numbers in the order of the scores, which are equal where those differ only by rounding."""
+    distinct, positions = np.unique(scores, return_inverse=True)
+    sizes = np.abs(distinct)
+    scale = np.maximum(sizes[1:], min(sizes.max(), 1.0))  # a ratio near 0 has the rounding of the 1 taken from it
+    return np.append(0.0, np.cumsum(np.diff(distinct) > _ROUNDING * scale))[positions]
 
 
 def compromise(front: Trials) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from backtest.search.scoring import RUIN_MISS
 from backtest.search.space import Column, Key
 from backtest.simulation.metrics import METRICS
 from features.arrays import Floats, Ints
@@ -40,6 +41,11 @@ class Trials(NamedTuple):
     @property
     def qualified(self) -> NDArray[np.bool_]:
         return np.equal(self.misses, 0)
+
+    @property
+    def ruined(self) -> NDArray[np.bool_]:
+        """Whether each lost all its equity, on any market."""
+        return self.simulated & (self.misses >= RUIN_MISS)
 
     @property
     def competes(self) -> NDArray[np.bool_]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from backtest.simulation.job import Job
 from backtest.simulation.records import TALLY_FIELDS
@@ -71,6 +72,11 @@ def metrics_dict(row: Floats) -> dict[str, float]:
     """One candidate's metrics by name, the counts as ints."""
     pairs = zip(METRICS, row.tolist(), strict=True)
     return {name: int(value) if name in COUNTS and not math.isnan(value) else value for name, value in pairs}
+
+
+def same_metrics(now: ArrayLike, stored: ArrayLike) -> bool:
+    """Not to the bit: `cagr` comes from the system's pow, whose last one varies between machines."""
+    return np.allclose(now, stored, rtol=1e-9, atol=1e-12, equal_nan=True)
 
 
 def curve_metrics(equity: Floats, years: float) -> dict[str, float]:

@@ -13,7 +13,8 @@ from backtest.execution.engine import Engine
 from backtest.market.market import Span, years_of
 from backtest.search.evolution import Evolution
 from backtest.search.trials import Trials, join
-from backtest.simulation.metrics import METRICS, bar_returns
+from backtest.simulation.combined import markets_in
+from backtest.simulation.metrics import METRICS, bar_returns, same_metrics
 from backtest.simulation.result import Result
 from backtest.validation.bootstrap import bootstrap_intervals
 from backtest.validation.checks import Evidence, Overfitting
@@ -74,7 +75,11 @@ def judge_searches(
         )
         for number, (search, winner) in enumerate(zip(searches, winners, strict=True))
     ]
-    no_winner = without_winner(searches[0].scoring, join([each.leader for each in searches]), several=tester.combined)
+    leaders, any_ruined = (
+        join([each.leader for each in searches]),
+        any(trials.ruined.any() for each in searches for trials in each.generations),
+    )
+    no_winner = without_winner(searches[0].scoring, leaders, several=tester.combined, any_ruined=any_ruined)
     return Outcome(folds=folds, holdout=holdout, verdict=no_winner or verdict, evidence=evidence)
 
 
@@ -107,7 +112,24 @@ def _winner_in_training(search: Evolution[Any]) -> Result:
             f"The `require` of {search.tester.strategy.__name__} was false for every candidate, "
             "so none was simulated. Change the pins or the ranges."
         )
-    return search.tester.run(search.params_of(search.leader)[0])
+    winner = search.tester.run(search.params_of(search.leader)[0])
+    _require_replay(search, winner)
+    return winner
+
+
+def _require_replay(search: Evolution[Any], winner: Result) -> None:
+    parts = markets_in(winner).values() or [winner]
+    (now,) = search.scoring.combined_metrics([np.array([[each.metrics[name] for name in METRICS]]) for each in parts])
+    (scored,) = search.leader.metrics
+    differing = [at for at, value in enumerate(scored) if not (np.isnan(value) or same_metrics(now[at], value))]
+    if differing:
+        at = next((at for at in differing if METRICS[at] in search.scoring.goals), differing[0])
+        raise InputError(
+            f"The winner scored a {METRICS[at]} of {scored[at]:.6g} in the search, and {now[at]:.6g} when it was run "
+            f"again, so no result of this search can be trusted. Most likely {search.tester.strategy.__name__} uses "
+            "random numbers, the time, a file that changes, or something that it keeps between calls. `rules` and your "
+            "own indicators must depend on the parameters and the bars alone: make a random seed a parameter."
+        )
 
 
 def _examine_search(search: Evolution[Any], winner: Result, engine: Engine) -> Evidence:

@@ -75,7 +75,7 @@ def nothing_held_out() -> Verdict:
     )
 
 
-def without_winner(scoring: Scoring, leaders: Trials, *, several: bool) -> Verdict | None:
+def without_winner(scoring: Scoring, leaders: Trials, *, several: bool, any_ruined: bool) -> Verdict | None:
     """The verdict if no search found a real winner; None if one did."""
     if leaders.competes.any():
         return None
@@ -84,9 +84,11 @@ def without_winner(scoring: Scoring, leaders: Trials, *, several: bool) -> Verdi
         goals = " and ".join(scoring.names)
         problem = f"No candidate within the limits had a defined {goals}{where}, so the one shown is arbitrary."
         return Verdict(INCONCLUSIVE, [problem, "Choose another objective, or ask for more trades in training."])
-    problem = (
-        f"No candidate had {scoring.constraints}{where} in training, so the result shown is only the nearest miss."
-    )
+    if leaders.ruined.all():
+        problem = f"Every candidate lost all of its equity in training{' on some market' * several}, so none could win."
+        return Verdict(INCONCLUSIVE, [problem, "Use less leverage or a smaller size, or add a stop."])
+    wanted = f"{scoring.constraints}{where} in training{' without losing all of its equity' * any_ruined}"
+    problem = f"No candidate had {wanted}, so the result shown is only the nearest miss."
     return Verdict(INCONCLUSIVE, [problem, "Loosen the limits, widen the ranges, or use more bars."])
 
 

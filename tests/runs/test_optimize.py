@@ -1,13 +1,29 @@
+import random
+
+import numpy as np
 import pandas as pd
 import pytest
 
 import features as f
-from backtest import Backtest, Choice, Costs, Engine, InputError, Rules, Side, Strategy, Window, optimize
+from backtest import (
+    Backtest,
+    Choice,
+    Costs,
+    Engine,
+    InputError,
+    Int,
+    Rules,
+    Side,
+    Strategy,
+    Window,
+    optimize,
+    walk_forward,
+)
 from backtest.data import demo_bars
 from backtest.optimizer import Population
 from backtest.optimizer_multicore import evolution_step_multicore
 from benchmarks import rivals
-from tests.support.bars import random_bars
+from tests.support.bars import candles, random_bars
 
 BARS = random_bars(2, 5000, price=1000)
 TEST = Backtest("rsi_reversion", BARS)
@@ -182,3 +198,40 @@ def test_trials_keep_mixed_options_and_parameters_named_like_metrics():
     found = set(zip(map(repr, trials.param_param_sharpe), trials.param_sharpe, strict=True))
     assert found == {("None", 1), ("None", 2), ("10", 1), ("10", 2)}
     assert trials.sharpe.nunique() == 1
+
+
+class Levered(Strategy):
+    """The higher the leverage, the higher the Sharpe, up to the crash that ruins it."""
+
+    leverage = Int(1, 20)
+
+    def rules(self, bars):
+        return Rules(long=Side(True, max_hold=5, leverage=self.leverage))
+
+
+def rising_then_crashing(fall):
+    prices = 100 * np.cumprod(1.01 + 0.002 * np.sin(np.arange(400)))
+    return candles([*prices.tolist(), *[(prices[-1], prices[-1], (1 - fall) * prices[-1], prices[-1])] * 3])
+
+
+def test_a_candidate_that_is_ruined_never_wins():
+    settings = {"holdout": 0, "min_trades": 0, "seed": 1, "engine": Engine(workers=1)}
+    run = optimize(Backtest(Levered, rising_then_crashing(0.15)), objective="win_rate,total_return", **settings)
+    assert (run.best.params, run.qualified) == ({"leverage": 6}, True)
+    assert run.trials.qualified.tolist() == (run.trials.final_equity > 0).tolist() != [True] * 20
+    run = optimize(Backtest(Levered, rising_then_crashing(0.15)), ranges={"leverage": (8, 20)}, **settings)
+    assert (run.qualified, run.reasons[0][:42]) == (False, "Every candidate lost all of its equity in ")
+    run = optimize(Backtest(Levered, rising_then_crashing(0.15)), **settings | {"min_trades": 999})
+    assert (run.best.metrics["final_equity"] > 0, "without losing all" in run.reasons[0]) == (True, True)
+
+
+@pytest.mark.parametrize("search", [optimize, walk_forward])
+def test_a_winner_that_does_not_replay_stops_the_run(search):
+    class Dice(Strategy):
+        window = Int(2, 30)
+
+        def rules(self, bars):
+            return Rules(long=Side(bars.close > f.sma(bars.close, self.window), max_hold=3, size=1 - random.random()))
+
+    with pytest.raises(InputError, match=r"scored a sharpe of .* when it was run again.*Dice uses random numbers"):
+        search(Backtest(Dice, random_bars(1, 600, price=1000)), population=4, generations=1, engine=Engine(workers=1))

@@ -13,7 +13,9 @@ from backtest.simulation.metrics import METRICS
 
 def scored(rows, objective="sharpe", min_trades=0, max_drawdown=None):
     scoring = Scoring.checked(objective, min_trades, max_drawdown)
-    metrics = np.array([[row.get(name, 50.0 if name == "trades" else 0.0) for name in METRICS] for row in rows])
+    metrics = np.array(
+        [[row.get(name, 50.0 if name in ("trades", "final_equity") else 0.0) for name in METRICS] for row in rows]
+    )
     block = scoring.assess([metrics])
     numbers = np.arange(len(rows))
     return Trials(numbers, np.empty((len(rows), 0)), *block)
@@ -38,6 +40,27 @@ def test_those_that_miss_a_limit_rank_last_by_how_far_they_miss():
     assert ranked.numbers.tolist() == [6, 5, 4, 2, 3, 1, 0]
     assert (ranked.misses == 0).tolist() == [True] * 3 + [False] * 4
     assert ranked.fitness.tolist() == [1, -5] + [-math.inf] * 5
+
+
+@pytest.mark.parametrize("objective", ["sharpe", "sharpe,trades", lambda m: m["sharpe"]])
+def test_ruin_fails_the_constraints_by_more_than_anything_else(objective):
+    trials = scored(
+        [{"sharpe": 9, "final_equity": 0}, {"trades": 0, "max_drawdown": 0.99}, {"sharpe": -1}], objective, 30, 0.01
+    )
+    assert (rank(trials).tolist(), pareto_front(trials).tolist()) == ([2, 1, 0], [2])
+    assert (trials.qualified.tolist(), trials.simulated.all()) == ([False, False, True], True)
+
+
+@pytest.mark.parametrize("combine", ["mean", "worst"])
+def test_ruin_on_any_market_fails_them(combine):
+    solvent, mixed = scored([{}, {}]).metrics, scored([{}, {"final_equity": 0}]).metrics
+    assert (Scoring.checked("sharpe", 0, None, combine).assess([solvent, mixed])[2] == 0).tolist() == [True, False]
+
+
+def test_scores_that_differ_by_rounding_are_equal_on_the_front():
+    pairs = (1.0, 0.3), (1.0 + 2e-16, 0.1 + 0.2), (0.5, 0.3 - 1e-16), (0.1, 1e-16), (0.05, 0.0), (1.0 + 1e-9, 0.31)
+    trials = scored([{"sharpe": a, "max_drawdown": b} for a, b in pairs], "sharpe,max_drawdown")
+    assert pareto_front(trials).tolist() == [5, 0, 3]
 
 
 @pytest.mark.parametrize("name", METRICS)

@@ -13,7 +13,7 @@ from backtest.simulation.metrics import METRICS
 from backtest.store.database import FORMAT
 from backtest.store.packets import metas, pack, packets
 from backtest.store.reading import Store, StoredRun
-from tests.store.common import SEARCH, STORE, answer
+from tests.store.common import SEARCH, STORE, STRATEGY, answer
 from tests.store.make_fixture import COMMANDS
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -142,6 +142,15 @@ def test_a_run_from_before_a_metric_existed_is_shown_replayed_and_resumed(printe
     old, new = trials[: len(whole)], trials[len(whole) :]
     assert old.equals(whole.assign(sortino=np.nan))
     assert new.sortino.notna().any()
+
+
+def test_a_run_that_an_older_release_let_a_ruined_candidate_lead_is_shown_but_not_extended(run, monkeypatch):
+    Path("mine.py").write_text(STRATEGY.replace("stop=Level.fraction(self.stop)", "leverage=100"))
+    with monkeypatch.context() as older:
+        older.setattr("backtest.search.scoring.RUIN_MISS", 0.0)
+        run(f"optimize {SEARCH} --generations 1 --min-trades 0")
+    assert "Verdict" in run("runs show last").stdout
+    assert "led by a candidate that loses all its equity" in run("optimize --resume last --generations 2", 2).stderr
 
 
 def test_a_report_gives_the_threshold_that_its_verdict_was_held_to(run, run_json):

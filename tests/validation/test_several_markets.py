@@ -25,7 +25,8 @@ def on(strategy, frames):
 
 def judged(strategy, *frames):
     tester = on(strategy, frames)
-    verdict, evidence = judge_out_of_sample(tester, tester.run({}), [(tester.markets.span, {})], 0)
+    result = tester.run({})
+    verdict, evidence = judge_out_of_sample(tester, result, [(tester.markets.span, result.params)], 0)
     return verdict, evidence["timing"]
 
 

@@ -143,7 +143,7 @@ def _no_candidate(run: StoredRun, progress: Progress) -> str:
     fall = "" if deepest is None else f", with a drawdown of at most {metric_text('max_drawdown', deepest)}"
     each, most = " on each market" * (len(run.markets) > 1), metric_text("trades", progress.population["trades"].max())
     return (
-        f"No candidate is within the limits yet: at least {least:,} trades in training{each}{fall}. "
+        f"No candidate is within the limits yet: at least {least:,} trades in training{each}{fall}, and no ruin. "
         f"The busiest has {most}. If more generations find none, loosen the limits, widen the ranges or use more bars."
     )
 
