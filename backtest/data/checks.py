@@ -10,11 +10,13 @@ from backtest.data.bars import ADJUSTED, DAY, PRICES, frame_of, is_traded, times
 from backtest.data.findings import Findings, counted, iso_time, moment
 from backtest.data.read.columns.option import BY_POSITION
 from backtest.data.read.rows import Rows
+from backtest.data.read.symbols import listed, several_symbols
 from backtest.data.read.table import FRAME, Cells
 from backtest.errors import InputError
 from features.arrays import Floats, Ints
 from features.durations import commonest_gap, format_duration
 
+_ADJUSTMENT_THAT_MATTERS = 0.01  # of what buy-and-hold ends with
 _MOST_WIDENED = 0.05  # of a file's bars; more than that means that its columns are mixed up
 _ROUNDING = 1e-6  # of a price: adjusted prices and 32-bit floats miss their own high by this much
 _GAPS_LISTED = 5
@@ -27,21 +29,22 @@ def checked_bars(parts: Sequence[Rows], source: str, findings: Findings, *, stri
         findings.extend(part.findings)
         if strict:
             _check_order_of_prices(part, findings)
-    symbols = sorted({symbol for part in parts for symbol in part.symbols})
-    several = f"It holds {len(symbols):,} symbols ({', '.join(symbols[:5])}); keep one." if len(symbols) > 1 else ""
+    symbols = {symbol for part in parts for symbol in part.symbols}
     times = np.concatenate([part.times for part in parts])
     names = [name for name in (*PRICES, "volume", ADJUSTED) if any(name in part.values for part in parts)]
     columns = {name: _joined(parts, [part.values.get(name) for part in parts]) for name in names}
     extras = _joined_extras(parts, source, findings)
     if not (np.diff(times) > 0).all():
-        rows = _in_order(times, columns, parts, source, findings, several)
+        rows = _in_order(times, columns, parts, source, findings, symbols)
         extras = _extras_in_order(times, rows, extras, parts, findings)
         times, columns = times[rows], {name: values[rows] for name, values in columns.items()}
-    if several:
-        findings.warnings.append(f"{source} is read as one market. {several}")
+    if len(symbols) > 1:
+        findings.warnings.append(f"{source} is read as one market. It holds {listed(symbols)}; --symbol picks one.")
     _widen(times, columns, source, findings)
     if ADJUSTED in columns:
         _adjust(times, columns, source, findings)
+    else:
+        _warn_of_unused_adjustment(parts, source, findings)
     _check_volume(times, columns, source, findings, warn=strict)
     return frame_of(times, columns | extras)
 
@@ -86,7 +89,7 @@ def _extras_in_order(
 
 
 def _in_order(
-    times: Ints, columns: dict[str, Floats], parts: Sequence[Rows], source: str, findings: Findings, several: str
+    times: Ints, columns: dict[str, Floats], parts: Sequence[Rows], source: str, findings: Findings, symbols: set[str]
 ) -> Ints:
     """The rows, oldest first and one for each time."""
     order = np.argsort(times, kind="stable")
@@ -95,12 +98,16 @@ def _in_order(
     differ = np.zeros(len(repeats), dtype=bool)
     for values in columns.values():
         differ |= (values[earlier] != values[later]) & ~(np.isnan(values[earlier]) & np.isnan(values[later]))
+    if differ.any() and len(symbols) > 1:
+        raise several_symbols(source, symbols)
     if differ.any():
         (one, at_one), (other, at_other) = (_locate(parts, int(rows[differ][0])) for rows in (earlier, later))
-        remedy = several or (
+        remedy = (
             "Keep one bar for each time. If these are local times on the night that the clocks went back, give "
             "--tz; if the time of day is in another column, give --columns date=NAME,time=NAME."
         )
+        if len(times) > 10 and (columns["high"] == columns["low"]).all():
+            remedy = "Every row has a single price, so these are ticks, not bars. Export bars instead."
         raise one.error(
             at_one,
             f"the bar at {moment(times[later[differ][0]])} is also at {'' if other is one else f'{other.source}, '}"
@@ -184,6 +191,25 @@ def _adjust(times: Ints, columns: dict[str, Floats], source: str, findings: Find
         )
     count = int(np.count_nonzero(adjusted != close))
     findings.repaired("adjusted", count, f"Scaled {counted(count, 'bar')} to the adjusted close.", warn=False)
+
+
+def _warn_of_unused_adjustment(parts: Sequence[Rows], source: str, findings: Findings) -> None:
+    having = [part for part in parts if part.unused_adjusted is not None]
+    if not having:
+        return
+    times = np.concatenate([part.times for part in having])
+    close = _joined(having, [part.values["close"] for part in having])
+    adjusted = _joined(having, [part.unused_adjusted for part in having])
+    if not len(rows := np.flatnonzero((close > 0) & (adjusted > 0) & np.isfinite(adjusted))):
+        return
+    first, last = rows[np.argmin(times[rows])], rows[np.argmax(times[rows])]
+    plain, total = close[last] / close[first], adjusted[last] / adjusted[first]
+    if abs(total / plain - 1) > _ADJUSTMENT_THAT_MATTERS:
+        findings.warnings.append(
+            f"{source} has an adjusted close, which is not used. From its first close to its last, buy-and-hold makes "
+            f"{plain - 1:+.1%} on these prices and {total - 1:+.1%} with dividends and splits. To count those, give "
+            "--adjust (adjust=True in load_bars)."
+        )
 
 
 def _check_volume(times: Ints, columns: dict[str, Floats], source: str, findings: Findings, *, warn: bool) -> None:

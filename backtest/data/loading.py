@@ -21,7 +21,9 @@ from backtest.data.read.formats.frames import read_frame
 from backtest.data.read.names import RESERVED, meaning
 from backtest.data.read.rows import Dialect, Rows, read_rows
 from backtest.data.read.table import FRAME, Cells
+from backtest.data.read.times import STATED
 from backtest.data.resampling import resample
+from backtest.data.stamps import stamped_at_start
 from backtest.errors import DataWarning, InputError
 from features.durations import commonest_gap, format_duration, parse_duration
 
@@ -46,6 +48,8 @@ def load_bars(
     decimal: str | None = None,
     encoding: str | None = None,
     adjust: bool = False,
+    stamps: str | None = None,
+    symbol: str | None = None,
 ) -> pd.DataFrame:
     """The bars in a file, a folder, a glob or a DataFrame, oldest first: a UTC index, prices, and volume if it has any.
 
@@ -59,6 +63,8 @@ def load_bars(
     decimal: the decimal mark, "." or ",".
     encoding: that of a text file, such as "cp1252", where it is detected wrongly.
     adjust: scale all four prices to the adjusted close.
+    stamps: whether a time marks the "start" of its bar, as is assumed, or its "end". The index always holds starts.
+    symbol: the market to read, from a table or a folder that holds several.
 
     What cannot be read for certain is an `InputError`. Repairs are warnings, as is what looks wrong.
     """
@@ -70,6 +76,8 @@ def load_bars(
         decimal=decimal,
         encoding=encoding,
         adjust=adjust,
+        stamps=stamps,
+        symbol=symbol,
     )
     found = read_bars(path, options)
     for message in found.description["warnings"]:
@@ -90,6 +98,9 @@ def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions,
     files = [part.description for part in parts]
     bars = checked_bars(parts, source, findings, strict=is_file)
     del parts
+    if options.stamps == "end":
+        states_zone = all(file["zone"] == STATED for file in files)
+        bars = stamped_at_start(bars, options.zone, source, findings, states_zone=states_zone)
     original = times_of(bars)
     of_files = findings if is_file else Findings()  # a DataFrame's gaps and jumps are no warning
     gaps = describe_gaps(original, source, of_files)

@@ -19,15 +19,21 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     adjust: bool = False
+    stamps: str | None = None
+    symbol: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("tz", "columns", "date_format", "decimal", "encoding"):
+        for name in ("tz", "columns", "date_format", "decimal", "encoding", "stamps", "symbol"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise InputError(f"{name} must be text, not {value!r:.60}.")
         if not isinstance(self.adjust, bool):
             raise InputError(f"adjust must be True or False, not {self.adjust!r:.60}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.stamps not in (None, "start", "end"):
+            raise InputError(f"--stamps takes 'start' or 'end', not {self.stamps!r:.60}.")
+        if self.symbol is not None and not self.symbol.strip():
+            raise InputError("--symbol takes the name of a market, such as AAPL.")
         if self.timeframe is not None:
             _check_timeframe(self.timeframe)
         if self.date_format is not None:

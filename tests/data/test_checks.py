@@ -267,7 +267,7 @@ def test_a_dataframe_gets_the_same_tolerance(frame):
 
 
 def test_a_dataframe_of_two_tickers_is_refused():
-    with pytest.raises(InputError, match="prices for aaa and bbb"):
+    with pytest.raises(InputError, match=r"2 symbols \(AAA, BBB\).*--symbol"):
         check_bars(by_ticker(BARS, "AAA", "BBB"))
 
 

@@ -58,7 +58,7 @@ LAYOUTS = {
         "ABC,D,{t:%Y%m%d},000000," + OHLC + ",{v},0",
     ),
     "dollars": ("Date, Close/Last, Volume, Open, High, Low", '{t:%m/%d/%Y}, ${c}, {v}, "${o:,}", ${h}, ${l}'),
-    "adjusted close": ("Date,Open,High,Low,Close,Adj Close,Volume", "{t:%Y-%m-%d}," + OHLC + ",7.5,{v}"),
+    "adjusted close": ("Date,Open,High,Low,Close,Adj Close,Volume", "{t:%Y-%m-%d}," + OHLC + ",{c}e-1,{v}"),
     "three header rows": (
         "Price,Close,High,Low,Open,Volume\nTicker,A,A,A,A,A\nDate,,,,,",
         "{t:%Y-%m-%d},{c},{h},{l},{o},{v}",

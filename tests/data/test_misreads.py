@@ -1,5 +1,9 @@
 """Files whose plain reading is wrong, beside their near neighbours that must load as they are and quietly."""
 
+import io
+import json
+import re
+
 import pandas as pd
 import pytest
 
@@ -203,3 +207,88 @@ def test_a_layout_that_stamps_the_end_of_a_bar(tmp_path, row, options):
 )
 def test_layouts_near_it_load_quietly(tmp_path, content):
     assert warnings_of(read(tmp_path, content)) == ""
+
+
+@pytest.mark.parametrize("rounded", [slice(0, 30), slice(397, None)], ids=["the first", "the last three"])
+@pytest.mark.parametrize("unit", ["s", "ms"])
+def test_times_since_1970_of_which_some_are_rounded(tmp_path, rounded, unit):
+    bars = market(400)
+    unix = pd.Series(bars.index.as_unit(unit).astype("int64"), bars.index, object)
+    unix.iloc[rounded] = [f"{each:.5E}" for each in unix.iloc[rounded]]
+    table = bars.assign(unix=unix).rename_axis("date")
+    reading = read(tmp_path, table.to_csv())
+    assert_same(reading.bars, bars)
+    assert warnings_of(reading) == ""
+    with pytest.raises(InputError, match="rounded to a few digits"):
+        read(tmp_path, table.to_csv(index=False))
+
+
+HOURS = market(400, "1h", "2024-03-01")
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(("late", "rows"), [("3h", 7), ("2D", 400)])
+def test_two_times_that_disagree(tmp_path, as_text, late, rows):
+    wrong = HOURS.index[:-rows].append(HOURS.index[-rows:] + pd.Timedelta(late))
+    table = HOURS.assign(date=HOURS.index).set_axis(wrong if as_text else wrong.astype("int64") // 10**9)
+    assert f"'timestamp' and 'date' disagree on {rows} bars" in warnings_of(read(tmp_path, table.to_csv()))
+    settled = read(tmp_path, table.to_csv(), columns="time=date")
+    assert_same(settled.bars, HOURS)
+    assert warnings_of(settled) == ""
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Pacific/Auckland"])
+@pytest.mark.parametrize("layout", ["%F %T", "%F"])
+@pytest.mark.parametrize("bars", [HOURS, market(400)], ids=["hours", "days"])
+def test_a_local_time_beside_utc_agrees(tmp_path, zone, layout, bars):
+    bars = bars if bars is HOURS else bars.tz_localize(None).tz_localize(zone).tz_convert("UTC")
+    table = bars.assign(date=bars.index.tz_convert(zone).strftime(layout))
+    reading = read(tmp_path, table.set_axis(bars.index.astype("int64")).to_csv())
+    assert_same(reading.bars, bars)
+    assert warnings_of(reading) == ""
+
+
+@pytest.mark.parametrize("rows", [slice(0, 150), slice(0, 350), slice(395, None)])
+@pytest.mark.parametrize("names", [["Volume ABC", "Volume USDT"], ["vol", "amount"]])
+@pytest.mark.parametrize("price", [1500, 0.003])
+def test_volumes_that_change_places(tmp_path, rows, names, price):
+    bars = market(400, price=price, digits=6)
+    table = with_turnover(bars, *names)
+    table.loc[table.index[rows], names] = table[names[::-1]].to_numpy()[rows]
+    reading = read(tmp_path, table.to_csv())
+    assert_same(reading.bars, bars)
+    assert "change places" in warnings_of(reading)
+    assert read(tmp_path, table.to_csv(), columns=f"volume={names[0]}").bars["volume"].equals(table[names[0]])
+
+
+def test_an_adjusted_close_that_matters(tmp_path):
+    text = "Date,Open,High,Low,Close,Adj Close\n2024-01-03,90,90,90,90,90\n2024-01-02,100,100,100,100,{}\n"
+    assert re.search(r"-10\.0%.*\+20\.0%.*--adjust", warnings_of(read(tmp_path, text.format(75))))
+    assert warnings_of(read(tmp_path, text.format(75), adjust=True)) == ""
+    for harmless in (99.5, "null", "-inf", "x"):
+        assert warnings_of(read(tmp_path, text.format(harmless))) == ""
+    with pytest.warns(DataWarning, match="adjust=True"):
+        check_bars(pd.read_csv(io.StringIO(text.format(75))))
+
+
+@pytest.mark.parametrize("name", ["No.of Shares", "TOTTRDQTY"])
+def test_shares_as_the_volume(tmp_path, name):
+    assert_same(read(tmp_path, text_of(BARS, header=HEADER.replace("volume", name))).bars, BARS)
+
+
+def test_times_named_ticks(tmp_path):
+    columns = BARS.to_dict("list") | {"status": "ok", "ticks": BARS.index.as_unit("ms").astype("int64").tolist()}
+    assert_same(read(tmp_path, json.dumps({"result": columns})).bars, BARS)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "kind"),
+    [
+        ("timestamp,bid,ask", "{t:%F %T}.250000+00:00,{l},{h}", "quotes"),
+        ("time,side,price,amount", "{us},buy,{c},{v}", "single trades"),
+        (HEADER, "2024-01-02 10:00:00.250,{c},{c},{c},{c},{v}", "ticks"),
+    ],
+)
+def test_ticks_are_no_bars(tmp_path, header, row, kind):
+    with pytest.raises(InputError, match=f"{kind}, not bars"):
+        read(tmp_path, text_of(BARS, row, header=header))

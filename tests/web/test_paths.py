@@ -71,6 +71,7 @@ def test_settings_survive_an_address_and_damage_is_noticed():
 
 def test_the_forms_ask_for_what_the_command_line_would(folder, paths, monkeypatch):
     options = {"timeframe": "1h", "date_format": "%Y-%m-%d %H:%M:%S%z", "adjust": True}
+    options |= {"stamps": "end", "symbol": "AAA"}
     typed = {"file": "bars.csv", "timeframe": "1h", "from": "2024-02", "fee_bps": 1.0, "funding": "0.001"}
     monkeypatch.setattr(
         state, "settings", lambda: typed | {f"read/bars.csv/{name}": each for name, each in options.items()}

@@ -41,6 +41,10 @@ class ReadFlags:
         str | None, _flag("The encoding of a text file, such as cp1252 or utf-16.", "NAME", default="detected")
     ] = None
     adjust: Annotated[bool, _flag("Scale all four prices to the adjusted close.", None, "--adjust")] = False
+    stamps: Annotated[
+        str | None, _flag("What each time marks: the start of its bar, or the end.", "start|end", default="start")
+    ] = None
+    symbol: Annotated[str | None, _flag("The market to read, from a file or folder of several.", "NAME")] = None
 
     @property
     def reading(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from ui.web.paths import Paths
 
 MONEY = {"fee_bps": 5.0, "slippage_bps": 5.0, "cash": 10_000.0}
 HOLDING = ("funding", "funding_period", "borrow_rate")
-READING = ("tz", "columns", "date_format", "decimal", "encoding")
+READING = ("symbol", "stamps", "tz", "columns", "date_format", "decimal", "encoding")
 PICKED = "picked"
 """In place of a strategy's name, for the parameters of an individual from a run."""
 

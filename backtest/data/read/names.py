@@ -70,7 +70,8 @@ _PHRASES = {
     "trade price": Name("last", ()),
     "цена": Name("last", (), from_decimal_comma_language=True),
     "umsatz in stuck": Name("volume", (), from_decimal_comma_language=True),
-    **dict.fromkeys(("number of shares", "shares traded", "total traded quantity"), Name("volume", ())),
+    **dict.fromkeys(("number of shares", "no of shares", "shares traded"), Name("volume", ())),
+    **dict.fromkeys(("total traded quantity", "tottrdqty", "ttl trd qnty"), Name("volume", ())),
 }
 
 

@@ -56,12 +56,7 @@ def looks_like_number(text: str) -> bool:
 def parse_numbers(cells: Cells, position: int, name: str, mark: str | None, *, finite: bool = True) -> Floats:
     """The column as floats, with NaN for a blank. Anything else that is not a number is an error."""
     column = cells.columns[position]
-    if is_text(column):
-        values = np.concatenate([_parse(chunk, mark or ".") for chunk in column.chunks])
-    elif pa.types.is_timestamp(column.type):
-        values = np.full(len(column), np.nan)
-    else:
-        values = np.array(column.cast(pa.float64(), safe=False), dtype=np.float64)
+    values = numbers_in(column, mark)
     bad = ~np.isfinite(values) if finite else np.isnan(values)
     if bad.any() and (bad := bad & ~blanks(column)).any():
         row = int(np.argmax(bad))
@@ -72,6 +67,15 @@ def parse_numbers(cells: Cells, position: int, name: str, mark: str | None, *, f
             row, f"the {name} is {text!r:.40}, {why}. Correct or remove that bar ({bad.sum():,} in all are like it)."
         )
     return values
+
+
+def numbers_in(column: Column, mark: str | None) -> Floats:
+    """NaN for any cell that is no number."""
+    if is_text(column):
+        return np.concatenate([_parse(chunk, mark or ".") for chunk in column.chunks])
+    if pa.types.is_timestamp(column.type):
+        return np.full(len(column), np.nan)
+    return np.array(column.cast(pa.float64(), safe=False), dtype=np.float64)
 
 
 def sampled_numbers(table: Table, positions: Iterable[int], mark: str | None) -> list[Floats]:

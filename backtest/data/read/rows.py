@@ -13,16 +13,31 @@ from backtest.data.findings import Findings, counted
 from backtest.data.options import ReadOptions
 from backtest.data.read.columns import find_roles
 from backtest.data.read.columns.extras import find_extras, read_extras
-from backtest.data.read.columns.volume import volumes_in_units
+from backtest.data.read.columns.volume import UP_AND_DOWN, quantities, tradestation_volumes, unswapped, volumes_in_units
+from backtest.data.read.names import meaning
 from backtest.data.read.numbers import (
     assumed_decimal_mark,
     find_decimal_mark,
     looks_like_number,
     names_suggest_commas,
+    numbers_in,
     parse_numbers,
     shown_decimal_mark,
 )
-from backtest.data.read.table import FRAME, PADDING, Cells, Mask, Roles, Table, as_text, blanks, is_text, mask_of
+from backtest.data.read.symbols import columns_of_symbol, rows_of_symbol, symbols_of_columns, symbols_of_rows
+from backtest.data.read.table import (
+    FRAME,
+    PADDING,
+    TICKER_ROW,
+    Cells,
+    Mask,
+    Roles,
+    Table,
+    as_text,
+    blanks,
+    is_text,
+    mask_of,
+)
 from backtest.data.read.times import Times, read_times
 from backtest.data.read.times.dates import looks_like_date
 from backtest.data.read.warnings import warn_of_misleading_layout
@@ -55,21 +70,24 @@ class Rows:
     refused: frozenset[str] = frozenset()  # extra columns that it has, but that cannot be read
     point_assumed: bool = False  # its prices are all like 72.264, and were taken for fractions
     turnover: str | None = None  # the label that names a volume, if another column was found to be it
+    unused_adjusted: Floats | None = None  # the adjusted close, without --adjust
 
 
 def read_rows(table: Table, options: ReadOptions, dialect: Dialect, *, keep_all: bool = False) -> Rows:
     """With `keep_all`, every named column of numbers is kept, bookkeeping too, and `volume` is the volume."""
-    roles, findings = find_roles(table, options.columns), Findings()
+    table, roles = _market_columns(table, options)
+    findings = Findings()
     named, mark = _price_columns(table, roles, options), options.decimal or dialect.decimal
     if table.title_rows:
         message = f"{table.source}: skipped {counted(table.title_rows, 'row')} of titles above the table."
         findings.repaired("text_rows", table.title_rows, message, warn=False)
-    by_name, turnover = table.label(roles.volumes[0]) if roles.volumes else "", None
+    by_name, turnover, rivals = table.label(roles.volumes[0]) if roles.volumes else "", None, []
     if roles.volumes and not roles.volume_given and not (keep_all and by_name.lower() == "volume"):
-        roles.volumes = volumes_in_units(table, roles, mark, findings)
+        roles.volumes, rivals = volumes_in_units(table, roles, mark, findings), quantities(table, roles)
         turnover = by_name if table.label(roles.volumes[0]) != by_name else None
     further, refused = find_extras(table, roles, findings, keep_all=keep_all)
-    cells = _only_bars(table, table.read(sorted({*roles.positions, *further.values()})), roles, findings)
+    positions = {*roles.positions, *roles.other_dates, *rivals, *further.values()}
+    cells = _market_rows(table, table.read(sorted(positions)), roles, options.symbol, findings)
     time, times = read_times(table, cells, roles, options, dialect.date_order, findings)
 
     numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
@@ -77,6 +95,8 @@ def read_rows(table: Table, options: ReadOptions, dialect: Dialect, *, keep_all:
     values = {name: _prices(cells, named[name], name, mark) for name in (*PRICES, ADJUSTED) if name in named}
     if roles.volumes:
         named["volume"], values["volume"] = _first_volume_with_trades(cells, roles.volumes, mark)
+        others = {at: numbers_in(cells.columns[at], mark) for at in rivals if at != named["volume"]}
+        values["volume"] = unswapped(table, cells, named["volume"], others, values, findings)
 
     def mark_of(own: Cells, position: int, name: str) -> str | None:
         """An extra column may have been pasted in from elsewhere, so what it shows itself comes first."""
@@ -88,24 +108,56 @@ def read_rows(table: Table, options: ReadOptions, dialect: Dialect, *, keep_all:
     further = {name: at for name, at in further.items() if keep_all or not blanks(cells.columns[at]).all()}
     extras = read_extras(cells, further | roles.extras, roles.extras, mark_of, findings)
 
-    warn_of_misleading_layout(table, time[0], times, values, findings)
+    warn_of_misleading_layout(table, time[0], times, values, options.stamps, findings)
     if roles.guessed:
         findings.notes.append(f"{table.source} has no header, so its columns are taken in their usual order.")
     kept = {name: (named | further | roles.extras)[name] for name in (*values, *extras)}
-    symbols = () if roles.symbol is None else pc.unique(as_text(cells.columns[roles.symbol])).to_pylist()
+    description = _describe(table, time, times, kept, mark)
+    if not roles.volumes and tradestation_volumes(table) == UP_AND_DOWN and set(UP_AND_DOWN) <= set(extras):
+        values["volume"] = extras["up"] + extras["down"]
+        description["columns"]["volume"] = " + ".join(table.label(kept[name]) for name in UP_AND_DOWN)
+    unused = None if options.adjust else roles.adjusted
     return Rows(
         times.values,
         values,
         Cells(cells.source, {}, cells.numbers, cells.unit),
         findings,
-        _describe(table, time, times, kept, mark),
+        description,
         guessed=roles.guessed,
-        symbols=tuple(filter(None, symbols)),
+        symbols=_symbols(table, cells, roles.symbol, times.values),
         extras=extras,
         refused=frozenset({*refused, *further} - set(extras)),
         point_assumed=point_assumed,
         turnover=turnover,
+        unused_adjusted=None if unused is None else numbers_in(cells.columns[unused], mark),
     )
+
+
+def _market_columns(table: Table, options: ReadOptions) -> tuple[Table, Roles]:
+    """With --symbol, only its columns, unless a column of symbols picks its rows."""
+    if options.symbol is None or table.is_picked:
+        return table, find_roles(table, options.columns)
+    if len(symbols_of_columns(table)) < 2 and (roles := find_roles(table, options.columns)).symbol is not None:
+        return table, roles
+    table = columns_of_symbol(table, options.symbol)
+    return table, find_roles(table, options.columns)
+
+
+def _market_rows(table: Table, cells: Cells, roles: Roles, symbol: str | None, findings: Findings) -> Cells:
+    if symbol is None or table.is_picked or roles.symbol is None:
+        return _only_bars(table, cells, roles, findings)
+    cells = _only_bars(table, rows_of_symbol(cells, roles.symbol, table.label(roles.symbol), symbol), roles, findings)
+    if (nameless := ~mask_of(pc.not_equal(as_text(cells.columns[roles.symbol]), ""))).any():
+        raise cells.error(int(np.argmax(nameless)), "the symbol is missing. Correct or remove that bar.")
+    return cells
+
+
+def _symbols(table: Table, cells: Cells, position: int | None, times: Ints) -> tuple[str, ...]:
+    """A column that only may hold symbols is believed where times repeat."""
+    if position is None:
+        return ()
+    is_certain = meaning(table.label(position)).role == "symbol"
+    return tuple(symbols_of_rows(cells.columns[position])) if is_certain or len(np.unique(times)) < len(times) else ()
 
 
 def _price_columns(table: Table, roles: Roles, options: ReadOptions) -> dict[str, int]:
@@ -194,7 +246,7 @@ def _edge(cells: Cells, roles: Roles, rows: Ints, *, totals: bool) -> list[int]:
             break
         is_total = totals and any(map(str.isalpha, time)) and not any(map(str.isdigit, time))
         is_total |= totals and not time and not all(cells.text(at, row)[-1:].isdigit() for at in roles.prices.values())
-        if _has_numbers(cells, roles, [row]) and not is_total:
+        if _has_numbers(cells, roles, [row]) and not is_total and time != TICKER_ROW:
             break
         found.append(row)
     return found

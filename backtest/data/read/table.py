@@ -20,6 +20,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 FRAME = "The DataFrame"  # as a source's name
 SAMPLE_ROWS = 300
+TICKER_ROW = "Ticker"  # begins a row of yfinance's header, whose symbols may look like numbers: 7203.T
 PADDING = " \t\"'\u00a0\u202f\ufeff\x1a"
 _BLANKS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "nat", "<na>", "-", "--", "\u2013", "\u2014")
 _LONGEST_BLANK = max(len(word.encode()) for word in _BLANKS)
@@ -70,6 +71,8 @@ class Table:
     title_rows: int = 0
     time_index: bool = False  # the first column is a DataFrame's index of times
     preamble: str = ""  # the text that the source begins with, where it may say something of its bars
+    levels: Sequence[Sequence[str]] = ()  # the rows of a header that may have a row of symbols
+    is_picked: bool = False  # it is the part of its source that --symbol names
 
     @property
     def width(self) -> int:
@@ -90,6 +93,7 @@ class Roles:
 
     prices: dict[str, int] = field(default_factory=dict)
     times: list[tuple[int, ...]] = field(default_factory=list)  # one column, or a date and a time of day
+    other_dates: list[int] = field(default_factory=list)  # they should agree with the times
     volumes: list[int] = field(default_factory=list)
     adjusted: int | None = None
     symbol: int | None = None

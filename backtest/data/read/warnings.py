@@ -6,6 +6,7 @@ from datetime import UTC
 
 from backtest.data.bars import DAY, PRICES
 from backtest.data.findings import Findings
+from backtest.data.read.columns.volume import tradestation_volumes
 from backtest.data.read.names import meaning, words
 from backtest.data.read.table import Table, is_blank
 from backtest.data.read.times import ASSUMED, Times
@@ -18,21 +19,15 @@ _ZONE_IN_TEXT = re.compile(r"time[ _]?zone[\"':=,; \t]+([\w/+:-]+)", re.IGNORECA
 
 
 def warn_of_misleading_layout(
-    table: Table, time: int, times: Times, values: Mapping[str, Floats], findings: Findings
+    table: Table, time: int, times: Times, values: Mapping[str, Floats], stamps: str | None, findings: Findings
 ) -> None:
     label = table.label(time)
-    if _ENDS & set(words(label)) and meaning(label).role in ("time", None):
-        findings.warnings.append(
-            f"{table.source}: the column {label!r} seems to hold the end of each bar, and is read as its start. "
-            "Longer bars and times of day follow those stamps."
-        )
-    if _is_laid_out_like_ninjatrader(table, time, values) and (times.values % DAY).any():
+    if stamps is None and (sign := _sign_of_ends(table, time, times, values)):
         # Not shifted: others use this layout for starts, and a bar stamped too early would show the future.
         findings.warnings.append(
-            f"{table.source} is laid out as NinjaTrader exports are, whose times mark the end of each bar, and each "
-            "time is read as its start. If they are ends, every bar is stamped one bar late: rules on the hour or the "
-            "day and --timeframe's longer bars are off by one bar, and other markets joined to it are seen one bar "
-            "ahead. To correct that, move the times back by one bar and save the file with a header."
+            f"{table.source}{sign} the end of each bar, and each time is read as its start. If they are ends, every "
+            "bar is stamped one bar late: rules on the hour or the day and --timeframe's longer bars are off by one "
+            "bar, and other markets joined to it are seen one bar ahead. Give --stamps end, or else --stamps start."
         )
     stated = _stated_zone(table) if times.zone == ASSUMED else ""
     if not is_blank(stated) and find_zone(stated) is not UTC and (times.values % DAY).any():
@@ -47,6 +42,19 @@ def warn_of_misleading_layout(
             f"{table.source}: its prices look like Databento's whole billionths, and are read as they stand, a "
             "billion times too large. Export it with decimal prices (pretty_px)."
         )
+
+
+def _sign_of_ends(table: Table, time: int, times: Times, values: Mapping[str, Floats]) -> str | None:
+    label = table.label(time)
+    if _ENDS & set(words(label)) and meaning(label).role in ("time", None):
+        return f": the column {label!r} seems to hold"
+    if not (times.values % DAY).any():
+        return None
+    if tradestation_volumes(table):
+        return " is laid out as TradeStation exports are, whose times mark"
+    if _is_laid_out_like_ninjatrader(table, time, values):
+        return " is laid out as NinjaTrader exports are, whose times mark"
+    return None
 
 
 def _is_laid_out_like_ninjatrader(table: Table, time: int, values: Mapping[str, Floats]) -> bool:

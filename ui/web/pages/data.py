@@ -107,6 +107,8 @@ def _holding_costs() -> None:
 def _reading_options(file: str) -> None:
     """They belong to one file: its zone or date format would misread the next."""
     boxes = {
+        "symbol": ("Symbol", "the only one", "The market to read, from a file of several."),
+        "stamps": ("Times mark the", "start", "`start` or `end` of each bar. NinjaTrader and TradeStation write ends."),
         "tz": ("Zone", "UTC", "The zone of times that state none, such as America/New_York."),
         "date_format": ("Date format", "detected", "Such as `%d/%m/%Y`."),
         "columns": (

@@ -10,12 +10,16 @@ from backtest.data.read.columns.option import BY_POSITION, chosen_columns, label
 from backtest.data.read.columns.volume import named_volumes
 from backtest.data.read.names import Name, meaning, words
 from backtest.data.read.numbers import looks_like_number
+from backtest.data.read.symbols import several_symbols, symbols_of_columns
 from backtest.data.read.table import PADDING, Roles, Table, is_blank
 from backtest.data.read.times.dates import looks_like_date, parse_clock
 from backtest.data.read.times.numeric import looks_like_epoch
 from backtest.errors import InputError
 
 _NOT_THE_BARS_TIME = {"close", "closing", "end", "high", "low", "last", "zone", "frame", "expiry", "expiration", "of"}
+_SYMBOL_NAMES = ("name", "sym", "tic", "stock", "asset", "coin")
+_SYMBOL_CODES = ("code", "ts code", "代码", "股票代码")  # these may be digits
+_EPOCH_NAMES = {"ticks", "times", "timestamps"}  # times only if they look it, and no column has a plainer name
 _STARTS = {"start", "begin"}
 _OF_THE_BAR = {"open", "opening", "utc", "gmt", "local", "stamp", "ms", "trade", "trading", "bar", "candle", "period"}
 
@@ -35,12 +39,19 @@ def find_roles(table: Table, columns: str | None) -> Roles:
     roles.adjusted = given.get(ADJUSTED, roles.adjusted)
     if chosen := tuple(given[name] for name in ("date", "time") if name in given):
         clock = next((each[1:] for each in roles.times if each[0] == chosen[0]), ())
-        roles.times = [chosen + clock if len(chosen) == 1 else chosen]
+        roles.times, roles.other_dates = [chosen + clock if len(chosen) == 1 else chosen], []
+    if roles.symbol is None and not by_order:
+        roles.symbol = _likely_symbols(table, {*roles.positions, *extras.values()})
     roles.guessed &= not given
     roles.extras, roles.volume_given = extras, "volume" in given
 
     labels = ", ".join(map(table.label, range(table.width)))
     if missing := [name for name in PRICES if name not in roles.prices]:
+        if len(missing) >= 3 and (ticks := _kind_of_ticks(labels)):
+            raise InputError(
+                f"{table.source} holds {ticks}, not bars. Its columns are: {labels:.200}. Export bars instead, or make "
+                "them with pandas: prices.resample('1min').ohlc()."
+            )
         raise InputError(
             f"{table.source} has no {' or '.join(map(repr, missing))} column. Its columns are: {labels:.200}. Name "
             f"them, or say which is which, with --columns {missing[0]}=NAME or with {BY_POSITION}."
@@ -53,6 +64,23 @@ def find_roles(table: Table, columns: str | None) -> Roles:
             "--columns time=NAME, or give a DataFrame a DatetimeIndex."
         )
     return roles
+
+
+def _kind_of_ticks(labels: str) -> str | None:
+    said = set(words(labels))
+    if {"bid", "ask"} <= said:
+        return "quotes"
+    return "single trades" if "price" in said and said & {"side", "size", "qty", "amount"} else None
+
+
+def _likely_symbols(table: Table, taken: set[int]) -> int | None:
+    """A column with a name that symbols often have, or a first column of words without a name."""
+    for at in sorted(set(range(table.width)) - taken):
+        name = " ".join(words(table.labels[at])) if table.labels and at < len(table.labels) else ""
+        is_named = name in _SYMBOL_NAMES or not (at or name)
+        if name in _SYMBOL_CODES or (is_named and table.head(at)[0] and _column_kind(table, at) is None):
+            return at
+    return None
 
 
 def _from_names(table: Table, labels: list[str], given: dict[str, int]) -> Roles:
@@ -69,6 +97,11 @@ def _from_names(table: Table, labels: list[str], given: dict[str, int]) -> Roles
     return Roles(
         prices=prices,
         times=[(0,)] if table.time_index else _named_times(table, names) or _unnamed_times(table, taken),
+        other_dates=[
+            at
+            for at, name in names.items()
+            if name.role == "time" and set(name.others) <= _OF_THE_BAR and _column_kind(table, at) == "datetime"
+        ],
         volumes=named_volumes(labels, names, others),
         adjusted=adjusted[0] if len(adjusted) == 1 else None,
         symbol=next((at for at, name in names.items() if name[:2] == ("symbol", ())), None),
@@ -87,7 +120,11 @@ def _prices(table: Table, names: dict[int, Name], wanted: list[str]) -> tuple[di
         if "last" in found:
             found.setdefault("close", found["last"])
     whole = [others for others, found in sets.items() if set(wanted) <= set(found)]
-    if len(whole) > 1 and () not in whole:
+    is_unclear = len(whole) > 1 and () not in whole
+    has_twins = any(len(sets[whole[0]][role]) > 1 for role in wanted) if whole else False
+    if (is_unclear or has_twins) and len(symbols := symbols_of_columns(table)) > 1:
+        raise several_symbols(table.source, symbols)
+    if is_unclear:
         raise InputError(
             f"{table.source} has prices for {' and '.join(' '.join(others) for others in whole):.200}. Keep one set, "
             "or choose it with --columns open=NAME,high=NAME,low=NAME,close=NAME."
@@ -155,10 +192,13 @@ def _is_time_of_day(table: Table, position: int) -> bool:
 def _unnamed_times(table: Table, taken: set[int]) -> list[tuple[int, ...]]:
     """The first column that looks like times, as an index that was written without a name does."""
     starts = [at for at in range(table.width) if _STARTS & set(words(table.label(at)))]
+    epochs = [at for at in range(table.width) if table.label(at).lower() in _EPOCH_NAMES]
     for at in (*starts, *range(table.width)):
         kind = None if at in taken else _column_kind(table, at)
         is_named = table.labels is not None and meaning(table.label(at)).role is not None
-        if (kind in ("date", "datetime") or (kind == "epoch" and (at < 2 or at in starts))) and not (is_named and at):
+        if (kind in ("date", "datetime") or (kind == "epoch" and (at < 2 or at in starts + epochs))) and not (
+            is_named and at
+        ):
             return [(at, at + 1) if kind == "date" and _is_clock(table, at + 1) else (at,)]
     return []
 

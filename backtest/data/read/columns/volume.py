@@ -1,15 +1,18 @@
 """Decides which column is the volume: by its name, and by telling it from its value in the quote currency."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
-from backtest.data.findings import Findings
+from backtest.data.bars import PRICES
+from backtest.data.findings import Findings, counted
 from backtest.data.read.names import Name, meaning, words
 from backtest.data.read.numbers import sampled_numbers
-from backtest.data.read.table import Mask, Roles, Table
+from backtest.data.read.table import Cells, Mask, Roles, Table
 from features.arrays import Floats
 
+UP_AND_DOWN = ("up", "down")
 _QUOTE_CURRENCIES = {"usd", "usdt", "usdc", "busd", "eur", "gbp", "jpy", "quote"}
 _KINDS_OF_VOLUME = frozenset(words("real base asset total traded trade share shares from candle acc 株 手"))
 _UNITS_TRADED = {"stuck", "stucke", "stuecke"}  # beside these, a German `Volumen` is money
@@ -39,8 +42,7 @@ def named_volumes(labels: list[str], names: dict[int, Name], of_prices: tuple[st
 def volumes_in_units(table: Table, roles: Roles, mark: str | None, findings: Findings) -> list[int]:
     """The candidates for the volume. If the first is another column times the price, that column goes before it."""
     named, prices = roles.volumes[0], roles.prices
-    taken = {named, *prices.values(), *roles.extras.values()}
-    rivals = [at for at in range(table.width) if at not in taken and _is_quantity(table.label(at))]
+    rivals = [at for at in quantities(table, roles) if at != named]
     if not rivals:
         return roles.volumes
     low, high, volume, *others = sampled_numbers(table, [prices["low"], prices["high"], named, *rivals], mark)
@@ -65,6 +67,44 @@ def volumes_in_units(table: Table, roles: Roles, mark: str | None, findings: Fin
     return roles.volumes
 
 
+@np.errstate(all="ignore")
+def unswapped(
+    table: Table,
+    cells: Cells,
+    position: int,
+    rivals: Mapping[int, Floats],
+    values: Mapping[str, Floats],
+    findings: Findings,
+) -> Floats:
+    """The volume, taken from another column in the rows where it has changed places with its value."""
+    volume, low, high = values["volume"], values["low"], values["high"]
+    for at, other in rivals.items():
+        straight, swapped = _within(other / volume, low, high), _within(volume / other, low, high)
+        traded = _traded(volume, other, low)
+        rows = traded & swapped & ~straight
+        if rows.any() and (traded & straight & ~swapped).any() and (straight | swapped)[traded].mean() >= _MOST:
+            first, second = table.label(position), table.label(at)
+            findings.warnings.append(
+                f"{table.source}: {first!r} and {second!r} change places in {counted(rows.sum(), 'bar')} (first at "
+                f"{cells.place(int(np.argmax(rows)))}): there {first!r} is {second!r} times the price, so {second!r} "
+                "is read as the volume. To read one column throughout, give --columns volume=NAME."
+            )
+            return np.where(rows, other, volume)
+    return volume
+
+
+def tradestation_volumes(table: Table) -> tuple[str, ...]:
+    """The two names after the prices, if the header is TradeStation's. Within a day, its volume is Up + Down."""
+    names = tuple(table.label(at).lower() for at in range(8))
+    return names[6:] if names[:6] == ("date", "time", *PRICES) and names[6:] in (UP_AND_DOWN, ("vol", "oi")) else ()
+
+
+def quantities(table: Table, roles: Roles) -> list[int]:
+    """The columns that may hold the volume or its value."""
+    taken = {*roles.prices.values(), *roles.extras.values()}
+    return [at for at in range(table.width) if at not in taken and _is_quantity(table.label(at))]
+
+
 def _is_quantity(label: str) -> bool:
     said = words(label)
     return _PARTS.isdisjoint(said) and (meaning(label).role == "volume" or not _QUANTITIES.isdisjoint(said))
@@ -76,6 +116,9 @@ def _traded(value: Floats, units: Floats, low: Floats) -> Mask:
 
 def _fit(value: Floats, units: Floats, low: Floats, high: Floats) -> float:
     """The share of the bars with trades in which `value` is `units` times a price within the bar."""
-    traded, price = _traded(value, units, low), value / units
-    within = (price >= low / _ROUNDING) & (price <= high * _ROUNDING)
-    return float(within[traded].mean()) if traded.any() else 0.0
+    traded = _traded(value, units, low)
+    return float(_within(value / units, low, high)[traded].mean()) if traded.any() else 0.0
+
+
+def _within(price: Floats, low: Floats, high: Floats) -> Mask:
+    return (price >= low / _ROUNDING) & (price <= high * _ROUNDING)

@@ -22,7 +22,7 @@ _WORDS = re.compile(rb"[a-z\x80-\xff][@-\xff]*")  # the second byte of an East A
 
 
 @contextmanager
-def open_table(source: Source, encoding: str | None) -> Iterator[Table]:
+def open_table(source: Source, encoding: str | None, symbol: str | None) -> Iterator[Table]:
     """While the table is in use, an error that may come from a wrong guess of its encoding says so."""
     guess = None
     try:
@@ -33,22 +33,22 @@ def open_table(source: Source, encoding: str | None) -> Iterator[Table]:
             elif head.startswith((b"PAR1", b"ARROW1")):
                 table = read_arrow(source, "parquet" if head.startswith(b"PAR1") else "feather")
             else:
-                table = _read_text(source, head, encoding or (guess := _detect_encoding(source.name, head)))
+                table = _read_text(source, head, encoding or (guess := _detect_encoding(source.name, head)), symbol)
         yield table
     except InputError as error:
         if guess in _CODE_PAGES or (guess and "\ufffd" in str(error)):
-            raise type(error)(f"{error} It was read as {guess}; if that is wrong, give --encoding.") from error
+            error.args = (f"{error} It was read as {guess}; if that is wrong, give --encoding.",)
         raise
 
 
-def _read_text(source: Source, head: bytes, encoding: str) -> Table:
+def _read_text(source: Source, head: bytes, encoding: str, symbol: str | None) -> Table:
     text = head.decode(encoding, errors="replace").removeprefix("\ufeff")
     if not text.strip():
         raise InputError(f"{source.name} is empty. Export or download it again.")
     if re.match(r"\s*<(?:!doctype|html|\?xml)", text, re.IGNORECASE):
         raise InputError(f"{source.name} is a web page or XML, as a failed download leaves. Export the bars as CSV.")
     if _JSON_START.match(text):
-        return read_json(source, encoding)
+        return read_json(source, encoding, symbol)
     return read_delimited(source, text, encoding)
 
 

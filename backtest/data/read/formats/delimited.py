@@ -39,7 +39,16 @@ def read_delimited(source: Source, head: str, encoding: str) -> Table:
     body = _Body(source, encoding, separator, layout.start, len(layout.sample[0]), wrapped)
     form = {"format": "csv", "encoding": encoding, "separator": separator}
     titles = "\n".join([line for line in lines if line.strip()][: layout.title_rows])
-    return Table(source.name, layout.labels, layout.sample, body.read, form, layout.title_rows, preamble=titles)
+    return Table(
+        source.name,
+        layout.labels,
+        layout.sample,
+        body.read,
+        form,
+        layout.title_rows,
+        preamble=titles,
+        levels=layout.levels,
+    )
 
 
 def _unwrap(text: str) -> str:
@@ -55,7 +64,13 @@ def _find_separator(lines: list[str]) -> str:
     bars = {each: sum(map(looks_like_bar, rows)) for each, rows in splits.items()}
     if most := max(bars.values()):
         return next(each for each in splits if 2 * bars[each] > most)
-    return max(splits, key=lambda each: max(((prices_named(row), len(row)) for row in splits[each]), default=(0, 0)))
+
+    def fit(rows: list[list[str]]) -> tuple[int, int, int]:
+        """The colons of a time split its row, but not the header."""
+        widths = [len(row) for row in rows if row] or [0]
+        return max(map(prices_named, rows), default=0), min(widths), max(widths)
+
+    return max(splits, key=lambda each: fit(splits[each]))
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:

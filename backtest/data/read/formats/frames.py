@@ -1,6 +1,7 @@
 """Tables whose columns have types already: a DataFrame, Parquet and Feather."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -23,12 +24,15 @@ from backtest.data.read.table import (
 )
 from backtest.errors import InputError
 
+_TWO_LEVELS = re.compile(r"\('(.*)', '(.*)'\)")  # as pandas writes a column's name: ('Close', 'AAA')
+
 
 def read_frame(frame: pd.DataFrame) -> Table:
     """The levels of its index count as columns, and the names in a column's levels as one name."""
     index = frame.index
     levels = [] if isinstance(index, pd.RangeIndex) else [index.get_level_values(at) for at in range(index.nlevels)]
     parts = [label if isinstance(label, tuple) else (label,) for label in frame.columns]
+    header = [[""] * len(levels) + list(map(cell_text, level)) for level in zip(*parts, strict=False)]
     # A level that is the same throughout is one ticker, and may be a word such as LOW.
     varied = [level for level in zip(*parts, strict=False) if len(set(map(cell_text, level)) - {""}) > 1]
     parts = list(zip(*varied, strict=True)) if frame.columns.nlevels > 1 and varied else parts
@@ -43,6 +47,7 @@ def read_frame(frame: pd.DataFrame) -> Table:
         range(len(frame)),
         {"format": "DataFrame"},
         time_index=isinstance(index, pd.DatetimeIndex | pd.PeriodIndex),
+        levels=header,
     )
 
 
@@ -75,7 +80,11 @@ def read_arrow(source: Source, kind: str) -> Table:
         unnamed = not prices_named(labels) and all(label.isdigit() for label in labels)
         heads = [column[:SAMPLE_ROWS] for column in table.columns]
         numbers = range(1, table.num_rows + 1)
-        return _typed_table(source.name, None if unnamed else labels, heads, table.column, numbers, {"format": kind})
+        pairs = [pair.groups() if (pair := _TWO_LEVELS.fullmatch(label)) else ("", "") for label in labels]
+        levels = list(zip(*pairs, strict=True))
+        return _typed_table(
+            source.name, None if unnamed else labels, heads, table.column, numbers, {"format": kind}, levels=levels
+        )
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {source.name} as {kind.title()}: {error!s:.200}. Save it again.") from error
 
@@ -89,6 +98,7 @@ def _typed_table(
     form: dict[str, str],
     *,
     time_index: bool = False,
+    levels: Sequence[Sequence[str]],
 ) -> Table:
     if not numbers or not heads:
         raise InputError(f"{source} holds no bars.")
@@ -98,7 +108,7 @@ def _typed_table(
         return Cells(source, columns, np.arange(numbers.start, numbers.stop), "row")
 
     sample = [list(row) for row in zip(*map(_sample, heads), strict=True)]
-    return Table(source, labels, sample, read, form, time_index=time_index)
+    return Table(source, labels, sample, read, form, time_index=time_index, levels=levels)
 
 
 def _sample(head: Column) -> list[str]:

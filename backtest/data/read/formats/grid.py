@@ -12,7 +12,17 @@ from backtest.data.findings import counted
 from backtest.data.read import limits
 from backtest.data.read.names import meaning, prices_named
 from backtest.data.read.numbers import looks_like_number
-from backtest.data.read.table import SAMPLE_ROWS, Cells, Table, cell_text, column_of, filled_width, is_blank, tidy
+from backtest.data.read.table import (
+    SAMPLE_ROWS,
+    TICKER_ROW,
+    Cells,
+    Table,
+    cell_text,
+    column_of,
+    filled_width,
+    is_blank,
+    tidy,
+)
 from backtest.data.read.times.dates import looks_like_date
 from backtest.errors import InputError
 
@@ -25,6 +35,7 @@ class Layout:
     start: int  # the first row that may be a bar
     title_rows: int  # those that hold something, and stand above the header
     sample: list[list[str]]  # bars of the usual width
+    levels: list[list[str]]  # the header and the rows beside it
 
 
 def grid_table(name: str, rows: Grid, first_number: int, unit: str, form: dict[str, str]) -> Table:
@@ -41,7 +52,7 @@ def grid_table(name: str, rows: Grid, first_number: int, unit: str, form: dict[s
         }
         return Cells(name, columns, np.arange(first, first + len(body)), unit, misshapen)
 
-    return Table(name, layout.labels, layout.sample, read, form, layout.title_rows)
+    return Table(name, layout.labels, layout.sample, read, form, layout.title_rows, levels=layout.levels)
 
 
 def row_texts(row: Sequence[object]) -> list[str]:
@@ -53,7 +64,8 @@ def holds_bars(rows: Grid) -> bool:
 
 
 def looks_like_bar(row: list[str]) -> bool:
-    return len(list(islice(filter(looks_like_number, row[:200]), 3))) == 3 and prices_named(row) < 3
+    has_numbers = len(list(islice(filter(looks_like_number, row[:200]), 3))) == 3
+    return has_numbers and prices_named(row) < 3 and row[0] != TICKER_ROW
 
 
 def find_layout(name: str, rows: list[list[str]]) -> Layout:
@@ -75,7 +87,16 @@ def find_layout(name: str, rows: list[list[str]]) -> Layout:
     if labels and _leaves_out_index(labels, sample[0]):
         labels = ["", *labels]
     title_rows = sum(filled_width(row) > 0 for row in rows[: start if header is None else header])
-    return Layout(labels, start, title_rows, sample)
+    levels = [] if header is None else above[max(header - 1, 0) : header + 2]
+    return Layout(labels, start, title_rows, sample, [_unmerged(row) for row in levels[:1]] + levels[1:])
+
+
+def _unmerged(row: list[str]) -> list[str]:
+    """In a sheet, a name in a header's upper row stands only over the first of its columns."""
+    filled = list(row)
+    for at in range(2, len(row)):
+        filled[at] = row[at] or filled[at - 1]
+    return filled
 
 
 def _numbers_columns(row: list[str]) -> bool:

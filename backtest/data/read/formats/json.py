@@ -17,18 +17,21 @@ _DEEPEST = 6  # levels of JSON around the bars
 _PREAMBLE = 2_000  # characters
 
 
-def read_json(source: Source, encoding: str) -> Table:
+def read_json(source: Source, encoding: str, symbol: str | None) -> Table:
     limits.check_limit(source.name, source.size, limits.MAX_DOCUMENT_BYTES, "bytes")
     text = source.content().decode(encoding, errors="replace").removeprefix("\ufeff")
     found = dict(_tables(_parse_json(source.name, text), "", 0))
     tables = {key: rows for key, rows in found.items() if holds_bars(rows)} or found
-    if len(tables) != 1:
-        what = f"several tables ({', '.join(tables):.200}). Keep one" if tables else "no bars. It needs a list of them"
-        raise InputError(f"{source.name} holds {what}.")
-    rows = next(iter(tables.values()))
+    picked = {key: rows for key, rows in tables.items() if symbol and f"/{symbol}/".casefold() in f"{key}/".casefold()}
+    if not tables:
+        raise InputError(f"{source.name} holds no bars. It needs a list of them.")
+    if len(picked or tables) > 1:
+        keys = ", ".join(picked or tables)
+        raise InputError(f"{source.name} holds several tables ({keys:.200}). Keep one, or give its key as --symbol.")
+    rows = next(iter((picked or tables).values()))
     first = 0 if rows and prices_named(row_texts(rows[0])) else 1  # names are not an item
     table = grid_table(source.name, rows, first, "item", {"format": "json", "encoding": encoding})
-    return replace(table, preamble=text[:_PREAMBLE])
+    return replace(table, preamble=text[:_PREAMBLE], is_picked=bool(picked))
 
 
 def _parse_json(name: str, text: str) -> object:

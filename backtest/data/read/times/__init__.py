@@ -16,6 +16,7 @@ from backtest.data.options import ReadOptions
 from backtest.data.read.table import (
     Cells,
     Column,
+    Mask,
     Roles,
     Table,
     UndecidedError,
@@ -30,8 +31,11 @@ from backtest.data.read.times.numeric import SERIAL, RoundedTimesError, parse_nu
 from backtest.data.zones import find_zone, to_utc
 from backtest.errors import InputError
 from features.arrays import Ints
+from features.durations import commonest_gap
 
-ASSUMED = "UTC (assumed)"
+ASSUMED, STATED = "UTC (assumed)", "as the times state it"
+_MINUTE = 60 * 10**9
+_HOUR = 60 * _MINUTE
 _SPACED = r"^[0-9][0-9./-]{5,9}(?: |$)"
 _PARTS = rf"^(?P<date>\d{{8}}|.*?)(?:{dates.BEFORE_CLOCK}(?P<clock>\d{{1,2}}:\d\d.*|\d{{6}}(?:[.Z+-].*)?))?$"
 _DASHED = r"^(\d{8})-(\d\d:\d\d:\d\d)"  # without the seconds, it could be a date and an offset
@@ -61,17 +65,39 @@ class _Stamps(NamedTuple):
 def read_times(
     table: Table, cells: Cells, roles: Roles, options: ReadOptions, order: str | None, findings: Findings
 ) -> tuple[tuple[int, ...], Times]:
-    """The first of the candidates that a spreadsheet has not ruined, and its times."""
+    """The first of the candidates that a spreadsheet has not ruined, and its times. The others should agree."""
     candidates = roles.times[-1:] if options.date_format else list(roles.times)  # a format is meant for the dates
     while True:
         positions = candidates.pop(0)
         label = " ".join(map(table.label, positions))
         try:
-            return positions, _TimeReader(cells, positions, label, options, findings, order).read()
+            times = _TimeReader(cells, positions, label, options, findings, order).read()
+            break
         except RoundedTimesError:
             if not candidates:
                 raise
             findings.notes.append(f"{cells.source}: the column {label!r} is rounded to a few digits, and is not used.")
+    for other in (*candidates, *((at,) for at in roles.other_dates if at not in positions)):
+        rival = _TimeReader(cells, other, " ".join(map(table.label, other)), ReadOptions(), Findings(), order)
+        if (clock := rival.clock_readings()) is not None and (apart := _disagree(times.values, clock)).any():
+            row = int(np.argmax(apart))
+            findings.warnings.append(
+                f"{cells.source}: {label!r} and {rival.label!r} disagree on {counted(apart.sum(), 'bar')} (first at "
+                f"{cells.place(row)}: {moment(times.values[row])} and {rival.text(row)!r:.40}). The times are read "
+                f"from {label!r}. Say which is right with --columns time=NAME."
+            )
+    return positions, times
+
+
+def _disagree(times: Ints, clock: Ints) -> Mask:
+    """The rows that are further apart than a zone, summer time, a date without its time or the bar's end explains."""
+    step = max(commonest_gap(np.unique(times)) or DAY, _MINUTE)
+    ahead = times - clock
+    apart: Mask = (ahead < -1.15 * max(step, DAY)) | (ahead >= (step if step >= DAY else 1.5 * DAY))
+    if step >= DAY or (clock % DAY).any():
+        drift = np.abs(ahead - np.quantile(ahead, 0.5, method="lower"))
+        apart |= (drift >= step) & (np.abs(drift - _HOUR) >= step)
+    return apart
 
 
 @dataclass(frozen=True)
@@ -96,12 +122,23 @@ class _TimeReader:
             )
         return self._in_utc(stamps)
 
+    def clock_readings(self) -> Ints | None:
+        """The times in whichever zone they are, or None if they cannot be read, and so speak against no others."""
+        if any(blanks(self.cells.columns[position]).any() for position in self.positions):
+            return None
+        try:
+            return self._stamps().values
+        except InputError:
+            return None
+
+    def text(self, row: int) -> str:
+        return " ".join(self.cells.text(position, row) for position in self.positions)
+
     def _fail(self, row: int, why: str) -> InputError:
-        text = " ".join(self.cells.text(position, row) for position in self.positions)
         return self.cells.error(
             row,
-            f"cannot read the time {text!r:.60}{why}. Correct it, describe the dates with --date-format (such as "
-            "'%d/%m/%Y'), or name another column with --columns.",
+            f"cannot read the time {self.text(row)!r:.60}{why}. Correct it, describe the dates with --date-format "
+            "(such as '%d/%m/%Y'), or name another column with --columns.",
         )
 
     def _require_in_range(self, values: Ints, unit: int) -> None:
@@ -230,7 +267,7 @@ class _TimeReader:
         """The zone of the rows that write it so, and how that is known."""
         given, remedy = self.options.zone, "Name its place with --tz, such as --tz America/New_York."
         if written and (zone := find_zone(written)):
-            return zone, "as the times state it"
+            return zone, STATED
         if written and not (given and written.upper() in _abbreviations(given)):
             problem = f"is not a zone of --tz {self.options.tz}" if given else "is not one certain time zone"
             raise self.cells.error(row, f"{written!r:.40} after the time {problem}. {remedy}")

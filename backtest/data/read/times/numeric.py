@@ -48,8 +48,9 @@ def parse_numeric_times(column: Column, fail: Callable[[int, str], InputError]) 
                 _require(valid & (fraction == 0), fail)
                 return times, layout, False
     units = _units(size, fail)
-    if _is_rounded(whole * units // 10**9):
-        error = fail(0, ": it is rounded to a few digits, as a spreadsheet leaves it. Export the bars again")
+    if _is_rounded(seconds := whole * units // 10**9):
+        row = int(np.argmax(seconds % 60 != 0))
+        error = fail(row, ": it is rounded to a few digits, as a spreadsheet leaves it. Export the bars again")
         raise RoundedTimesError(str(error))
     parts = np.round(fraction * units, -3).astype(np.int64)  # a float holds no more than microseconds
     names = " and ".join(name for unit, name in _UNITS.items() if (units == unit).any())
@@ -57,8 +58,11 @@ def parse_numeric_times(column: Column, fail: Callable[[int, str], InputError]) 
 
 
 def _is_rounded(seconds: Ints) -> bool:
-    """Whether all end in 000, which is chance only for a few bars, or for bars of five hours."""
-    return not (seconds % 1_000).any() and bool((seconds % (18_000 if len(seconds) > 3 else 60)).any())
+    """Whether all end in 000, as only bars of five hours do, or else all of those that are not on a whole minute."""
+    if len(seconds) > 3 and not (seconds % 1_000).any():
+        return bool((seconds % 18_000).any())
+    off_the_minute = seconds[seconds % 60 != 0]
+    return len(off_the_minute) > 0 and not (off_the_minute % 1_000).any()
 
 
 def _units(size: Floats, fail: Callable[[int, str], InputError]) -> Ints:
