@@ -98,7 +98,7 @@ class Backtester:
 
     def alone(self, market: Market) -> Self:
         """On one of its markets, with all the cash."""
-        return replace(self, markets=Markets([market], market.times, market.first), combined=False)
+        return replace(self, markets=Markets.of([market]), combined=False)
 
     def complete(self, params: Mapping[str, object]) -> Params:
         """Checked, and with defaults for those that are left out."""
@@ -128,11 +128,11 @@ class Backtester:
     def join(self, results: Sequence[Result | None]) -> Result:
         """One result from each market's. None stands for a market that was ruined earlier; not all may be."""
         present = {market.name: each for market, each in zip(self.markets, results, strict=True) if each}
-        return combine(present, len(results)) if self.combined else next(iter(present.values()))
+        return combine(present, self.markets) if self.combined else next(iter(present.values()))
 
     def curves(self, candidates: Iterable[Params]) -> Iterator[Floats]:
         """The equity that `run` would give for each, without the rest."""
-        places = [on_clock(market.span_times, self.markets.span_times) for market in self.markets]
+        places = [on_clock(market.span_clock, self.markets.span_times) for market in self.markets]
         simulators = list(map(Simulator, self.jobs))
         for params in candidates:
             curves = []

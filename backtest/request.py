@@ -8,12 +8,12 @@ from typing import Any, Self
 import pandas as pd
 
 from backtest.backtester import DEFAULT_CASH, Backtester, checked_cash
-from backtest.data import check_bars
+from backtest.data import Moment, check_bars, midnight_as_date
 from backtest.errors import InputError
 from backtest.market.costs import Costs
 from backtest.market.data_source import DataSource, market_names
 from backtest.market.market import Market
-from backtest.market.markets import Markets
+from backtest.market.markets import Markets, meet_by_date
 from backtest.search.search import SearchSettings
 from backtest.strategy.base import Strategy
 from backtest.strategy.code import code_of
@@ -73,8 +73,10 @@ class BacktestRequest:
     ) -> Backtester:
         """With each market's bars, which have been checked."""
         cash, markets = checked_cash(self.cash), []
+        span: dict[str, Moment] = {"start": self.start, "end": self.end}
+        if meet_by_date([each.index for each in bars]):
+            span = {name: midnight_as_date(moment, name) for name, moment in span.items()}
         for asked, own in zip(self.markets, bars, strict=True):
-            span = {"start": self.start, "end": self.end}
             try:
                 markets.append(Market.of(asked.name, asked.source, own, asked.costs, **span, timeframe=timeframe))
             except InputError as error:

@@ -10,6 +10,7 @@ import pandas as pd
 from features.arrays import Floats, Ints
 from features.errors import InputError, near_matches
 from features.python_ops import PythonOp
+from features.trading_dates import trading_dates
 
 HOUR = 3_600 * 10**6
 DAY = 24 * HOUR
@@ -39,6 +40,16 @@ def _wall(times: Floats, zone: ZoneInfo) -> Ints:
     """What a clock in that zone shows."""
     moments = pd.DatetimeIndex(times.astype(np.int64).view("M8[us]"), tz="UTC")
     return moments.tz_convert(zone).tz_localize(None).to_numpy("M8[us]").view(np.int64)
+
+
+@lru_cache(maxsize=256)
+def dates_op(timeframe: int) -> PythonOp:
+    """The trading dates of daily or longer bars. `timeframe` is in nanoseconds."""
+
+    def dates(times: Floats) -> Floats:
+        return (trading_dates(times.astype(np.int64) * 1000, timeframe) // 1000).astype(np.float64)
+
+    return PythonOp(f"dates {timeframe}", dates)
 
 
 @lru_cache(maxsize=256)

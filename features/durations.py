@@ -16,6 +16,9 @@ WindowLike = int | str | timedelta
 MAX_WINDOW = 1_000_000_000
 MAX_DAYS = 100_000  # in nanoseconds, that still fits 64 bits
 SECOND = 10**9
+HOUR = 3_600 * SECOND
+DAY = 24 * HOUR
+WEEK = 7 * DAY
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 # A capital M is left out: it means months as often as minutes.
 _PART = r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[wdhmsWDHS])\s*"

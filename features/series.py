@@ -10,7 +10,7 @@ from typing import NoReturn, TypeAlias
 
 import numpy as np
 
-from features.clock import DAY, Periods, joining_op, latest_op, zone_of
+from features.clock import DAY, Periods, dates_op, joining_op, latest_op, zone_of
 from features.durations import WindowLike, format_duration, parse_duration, to_bars, whole_bars
 from features.errors import InputError, near_matches
 from features.python_ops import POSITION
@@ -190,6 +190,10 @@ class Timeline:
         self.longer: dict[tuple[int, str], Timeline] = {}
         """What has been resampled from it, by length and time zone."""
         self.true_range: Series | None = None
+        self.dates: Series | None = None
+        """The trading dates, where the data's own bars last a day or more."""
+        if TIME in self.columns and timeframe is not None and timeframe // 1000 >= DAY:
+            self.dates = Series(dates_op(timeframe), (self.columns[TIME],), self)
 
     def start_again(self) -> None:
         """Before these bars serve another candidate."""
@@ -201,6 +205,10 @@ class Timeline:
         if TIME not in self.columns:
             raise InputError("This needs the bars' times. Give the DataFrame a DatetimeIndex.")
         return self.columns[TIME]
+
+    def days(self, tz: str) -> Series:
+        """The times that say on which day each bar falls. A zone other than UTC asks about the bar's very start."""
+        return self.dates if self.dates is not None and tz == "UTC" else self.times()
 
     def position(self) -> Series:
         """0, 1, 2 and so on."""
@@ -262,7 +270,7 @@ def timeline_of(bars: object) -> Timeline:
 
 
 def _resample(base: Timeline, length: int, tz: str) -> Timeline:
-    times, step = base.times(), base.timeframe
+    times, step = base.days(tz), base.timeframe
     if step is None or length % step:
         found = f"Bars of {format_duration(step)}" if step else "A single bar"
         raise InputError(f"{found} cannot be resampled to {format_duration(length)}, which must be a multiple.")
@@ -276,4 +284,6 @@ def _resample(base: Timeline, length: int, tz: str) -> Timeline:
     for name, column in base.columns.items():
         how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
         longer.columns[name] = Series(joining_op(periods, how), (times, column), longer)
+    if base.dates is not None:
+        longer.dates = Series(joining_op(periods, "first"), (times, base.dates), longer)
     return longer

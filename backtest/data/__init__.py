@@ -8,7 +8,7 @@ from backtest.data.download import Download
 from backtest.data.download.exchange import Feed
 from backtest.data.loading import Reading, bars_already_warned_of, check_bars, load_bars, read_bars
 from backtest.data.options import ReadOptions
-from backtest.data.span import Moment, find_span
+from backtest.data.span import Moment, find_span, midnight_as_date
 
 __all__ = [
     "Download",
@@ -21,5 +21,6 @@ __all__ = [
     "demo_bars",
     "find_span",
     "load_bars",
+    "midnight_as_date",
     "read_bars",
 ]

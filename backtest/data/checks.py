@@ -15,6 +15,7 @@ from backtest.data.read.table import FRAME, Cells
 from backtest.errors import InputError
 from features.arrays import Floats, Ints
 from features.durations import commonest_gap, format_duration
+from features.trading_dates import trading_dates
 
 _ADJUSTMENT_THAT_MATTERS = 0.01  # of what buy-and-hold ends with
 _MOST_WIDENED = 0.05  # of a file's bars; more than that means that its columns are mixed up
@@ -225,10 +226,12 @@ def _check_volume(times: Ints, columns: dict[str, Floats], source: str, findings
 
 def describe_gaps(times: Ints, source: str, findings: Findings) -> dict[str, Any]:
     """All gaps are counted. Those that are not a market's nights, weekends and holidays are also a warning."""
-    step, lengths = commonest_gap(times) or 1, np.diff(times)
-    at = np.flatnonzero(lengths >= 1.5 * step)  # months differ in length, and so do days when the clocks change
+    step = commonest_gap(times) or 1
+    dates = trading_dates(times, step)
+    lengths = np.diff(dates)
+    at = np.flatnonzero(lengths >= 1.5 * step)  # months differ in length
     missing = np.rint(lengths[at] / step).astype(np.int64) - 1
-    hours = np.stack([times[at] % DAY, times[at + 1] % DAY], axis=1)
+    hours = np.stack([dates[at] % DAY, dates[at + 1] % DAY], axis=1)
     _, kinds, counts = np.unique(hours, axis=0, return_inverse=True, return_counts=True)
     often = max(2, (int(times[-1]) - int(times[0])) / (28 * DAY))
     unusual = at[(counts[kinds.ravel()] < often) | (lengths[at] > _LONGEST_CLOSURE)]
@@ -236,10 +239,10 @@ def describe_gaps(times: Ints, source: str, findings: Findings) -> dict[str, Any
         worst = unusual[np.argmax(lengths[unusual])]
         besides = f" besides {len(at) - len(unusual):,} that recur, like nights and weekends" * (len(unusual) < len(at))
         findings.warnings.append(
-            f"{source} has {counted(len(unusual), 'gap')}{besides}; the longest is from {moment(times[worst])} to "
-            f"{moment(times[worst + 1])}. Gaps are never filled."
+            f"{source} has {counted(len(unusual), 'gap')}{besides}; the longest is from {moment(dates[worst])} to "
+            f"{moment(dates[worst + 1])}. Gaps are never filled."
         )
-    if len(short := np.flatnonzero(lengths < 0.7 * step)):
+    if len(short := np.flatnonzero(np.diff(times) < 0.7 * step)):
         findings.warnings.append(
             f"{source} has {counted(len(short), 'bar')} much closer to the next than its timeframe of "
             f"{format_duration(step)} (first at {moment(times[short[0]])}). Check that it does not mix timeframes."

@@ -7,10 +7,12 @@ import pandas as pd
 
 from backtest.data.bars import DAY, frame_of, times_of
 from backtest.data.findings import Findings, counted, moment
+from backtest.data.hours import is_shut_until
 from backtest.data.zones import start_of, to_wall
 from backtest.errors import InputError
 from features.clock import last_known
 from features.durations import commonest_gap, format_duration
+from features.trading_dates import trading_dates
 
 _MONDAY = 4 * DAY  # the first of 1970
 
@@ -31,6 +33,8 @@ def resample(bars: pd.DataFrame, length: int, zone: tzinfo | None, source: str, 
     zone = zone if zone and length % DAY == 0 else UTC
     origin = _MONDAY if length % (7 * DAY) == 0 else 0
     wall = to_wall(times, zone)
+    if step >= DAY and (wall % DAY).any() and (times % DAY).any():  # not plain dates, in that zone or in UTC
+        wall = trading_dates(times, step)
     slots = np.maximum.accumulate((wall - origin) // length)  # a clock that goes back does not reopen a day
     firsts = np.flatnonzero(np.diff(slots, prepend=slots[0] - 1))
     starts = start_of(slots[firsts] * length + origin, zone)
@@ -46,15 +50,16 @@ def resample(bars: pd.DataFrame, length: int, zone: tzinfo | None, source: str, 
         columns[name] = last_known(bars[name].to_numpy(), firsts)
     joined = frame_of(starts, columns)
 
-    overrun = wall + step - ((slots + 1) * length + origin)
+    ends = (slots + 1) * length + origin
+    overrun = wall + step - ends
     if astride := int(np.count_nonzero(overrun > 0)):
         findings.warnings.append(
             f"{source}: {counted(astride, 'bar')} of {format_duration(step)} run past the end of the {wanted} bar "
             "that they start in, and are counted wholly in it."
         )
-    if starts[0] < times[0]:
+    if starts[0] < times[0] and ends[0] - length < wall[0]:
         findings.notes.append(f"The first {wanted} bar holds only what came from {moment(times[0])} on.")
-    if overrun[-1] >= 0:
+    if overrun[-1] >= 0 or is_shut_until(np.maximum.accumulate(wall), step, int(ends[-1])):
         return joined
     if len(joined) == 1:
         raise InputError(f"{source} does not reach the end of one {wanted} bar. Choose a shorter --timeframe.")

@@ -7,21 +7,39 @@ import numpy as np
 import pandas as pd
 
 from backtest.errors import InputError
+from features.trading_dates import date_index
 
 Moment = str | date | np.datetime64 | None
 
 
 def find_span(index: pd.DatetimeIndex, start: Moment, end: Moment) -> tuple[int, int]:
-    """The positions of the first and last bar. An end without a time of day includes all of its day, month or year."""
-    first = 0 if start is None else int(np.count_nonzero(index < bounds(start, "start")[0]))
-    last = (len(index) if end is None else int(np.count_nonzero(index <= bounds(end, "end")[1]))) - 1
+    """The positions of the first and last bar. An end without a time of day includes all of its day, month or year.
+
+    Daily bars lie in such a period by their trading dates. An instant is compared with their own.
+    """
+    first, last = 0, len(index) - 1
+    if start is not None:
+        earliest, latest = bounds(start, "start")
+        first = int(np.count_nonzero((index if earliest == latest else date_index(index)) < earliest))
+    if end is not None:
+        earliest, latest = bounds(end, "end")
+        last = int(np.count_nonzero((index if earliest == latest else date_index(index)) <= latest)) - 1
     if last <= first:
+        dates = date_index(index)
         raise InputError(
             f"The span from {start or 'the first bar'} to {end or 'the last bar'} "
             f"{'holds only one bar, and a backtest needs two' if last == first else 'is empty'}. "
-            f"The bars run from {index[0]:%Y-%m-%d %H:%M} to {index[-1]:%Y-%m-%d %H:%M} UTC."
+            f"The bars run from {dates[0]:%Y-%m-%d %H:%M} to {dates[-1]:%Y-%m-%d %H:%M} UTC."
         )
     return first, last
+
+
+def midnight_as_date(moment: Moment, name: str) -> Moment:
+    """For a clock of trading dates, on which midnight in UTC stands for the whole day."""
+    if moment is None:
+        return None
+    first, last = bounds(moment, name)
+    return first.date() if first == last == first.normalize() else moment
 
 
 def bounds(moment: Moment, name: str) -> tuple[pd.Timestamp, pd.Timestamp]:

@@ -36,6 +36,8 @@ class Market:
     source: DataSource
     bars: pd.DataFrame
     """They may go on after the span."""
+    clock: pd.DatetimeIndex
+    """Where each of the bars lies on the common clock: at its time, or else on its trading date."""
     columns: dict[str, Floats]
     """The bars up to the span's last, as the features take them."""
     first: int
@@ -56,14 +58,14 @@ class Market:
         timeframe: int | None = None,
     ) -> Self:
         """The bars are taken exactly as they are, so they must have been checked."""
-        times = pd.DatetimeIndex(bars.index)
-        first, last = find_span(times, start, end)
-        times = times[: last + 1]
+        clock = pd.DatetimeIndex(bars.index)
+        first, last = find_span(clock, start, end)
+        times = clock[: last + 1]
         timeframe = timeframe or commonest_gap(times.to_numpy("M8[ns]").view(np.int64))
         assert timeframe is not None  # a span has two bars
         columns = {str(label): values.to_numpy()[: last + 1].copy() for label, values in bars.items()}
         columns[TIME] = time_column(times)
-        return cls(name=name, source=source, bars=bars, columns=columns, first=first, timeframe=timeframe, costs=costs)
+        return cls(name=name, source=source, bars=bars, clock=clock, columns=columns, first=first, timeframe=timeframe, costs=costs)
 
     @cached_property
     def times(self) -> pd.DatetimeIndex:
@@ -74,13 +76,20 @@ class Market:
     def span_times(self) -> pd.DatetimeIndex:
         return self.times[self.first :]
 
+    @property
+    def span_clock(self) -> pd.DatetimeIndex:
+        return self.clock[self.first : len(self.times)]
+
     def find(self, start: pd.Timestamp, end: pd.Timestamp) -> Span:
-        return Span(int(self.times.searchsorted(start)), int(self.times.searchsorted(end, side="right")) - 1)
+        """The bars between two times of the common clock."""
+        clock = self.clock[: len(self.times)]
+        return Span(int(clock.searchsorted(start)), int(clock.searchsorted(end, side="right")) - 1)
 
     def between(self, span: Span) -> Self:
         """The same market on another span. It holds no later bar."""
         columns = {name: values[: span.last + 1] for name, values in self.columns.items()}
-        return replace(self, bars=self.bars.iloc[: span.last + 1], columns=columns, first=span.first)
+        bars, clock = self.bars.iloc[: span.last + 1], self.clock[: span.last + 1]
+        return replace(self, bars=bars, clock=clock, columns=columns, first=span.first)
 
     def digest(self) -> str:
         """Of the bars up to the span's last."""

@@ -14,6 +14,7 @@ from backtest.errors import DataWarning, InputError
 from backtest.market.market import Market, Span
 from features.arrays import Ints
 from features.durations import format_duration
+from features.trading_dates import date_index
 
 _MOST_ASKEW = 0.1  # the share of a market's bars that may overlap another's without coinciding
 _WORTH_A_WARNING = 0.01  # the share of a market's span that is not traded
@@ -24,16 +25,20 @@ class Markets:
     members: Sequence[Market]
     times: pd.DatetimeIndex
     """The clock: every time at which any market has a bar, up to the span's last. Spans count on it."""
+    dates: pd.DatetimeIndex
+    """The same, with daily bars on their trading dates. Durations count on these."""
     first: int
 
     @classmethod
     def of(cls, given: Sequence[Market]) -> Self:
         """They are checked, and narrowed to the span that they share."""
         _require_one_timeframe(given)
-        members = _on_shared_span(given)
+        clocks = on_one_clock([market.bars.index for market in given])
+        members = _on_shared_span([replace(market, clock=clock) for market, clock in zip(given, clocks, strict=True)])
         _require_aligned(members)
-        times = common_clock(market.times for market in members)
-        return cls(members, times, int(times.searchsorted(min(market.span_times[0] for market in members))))
+        times = common_clock(market.clock[: len(market.times)] for market in members)
+        first = int(times.searchsorted(min(market.span_clock[0] for market in members)))
+        return cls(members, times, date_index(times), first)
 
     def __iter__(self) -> Iterator[Market]:
         return iter(self.members)
@@ -54,7 +59,8 @@ class Markets:
         """The same markets on another span. They hold no later bar."""
         self.require_open(span)
         members = [market.between(self.span_in(market, span)) for market in self]
-        return replace(self, members=members, times=self.times[: span.last + 1], first=span.first)
+        times, dates = self.times[: span.last + 1], self.dates[: span.last + 1]
+        return replace(self, members=members, times=times, dates=dates, first=span.first)
 
     def closed_in(self, span: Span) -> Market | None:
         """A market that has too few bars there to be traded."""
@@ -63,11 +69,25 @@ class Markets:
 
     def require_open(self, span: Span) -> None:
         if closed := self.closed_in(span):
-            start, end = (_text(self.times[each]) for each in span)
+            start, end = (_text(self.dates[each]) for each in span)
             raise InputError(
                 f"{closed.name} has fewer than two bars from {start} to {end} UTC, which is to be a training or test "
                 "span. Make those spans longer, or leave that market out."
             )
+
+
+def meet_by_date(indexes: Sequence[pd.Index]) -> bool:
+    """Whether these are daily bars that stamp one date with different times, as markets in different zones do."""
+    if len(indexes) == 1:
+        return False
+    dates = list(map(date_index, indexes))
+    return all(each.is_unique for each in dates) and len(common_clock(dates)) != len(common_clock(indexes))
+
+
+def on_one_clock(indexes: Sequence[pd.Index]) -> list[pd.DatetimeIndex]:
+    """Where each market's bars lie on the common clock."""
+    by_date = meet_by_date(indexes)
+    return [date_index(each) if by_date else pd.DatetimeIndex(each) for each in indexes]
 
 
 def common_clock(times: Iterable[pd.Index]) -> pd.DatetimeIndex:
@@ -96,11 +116,11 @@ def _on_shared_span(markets: Sequence[Market]) -> list[Market]:
     # closed at one end takes nothing from the others, and narrowing a second time changes nothing.
     tick, starts, ends = pd.Timedelta(1, "ns"), {}, {}
     for market in markets:
-        times, after = market.bars.index, len(market.times)
+        times, after = market.clock, len(market.times)
         starts[market] = times[market.first - 1] + tick if market.first else times[0]
         ends[market] = times[after] - tick if after < len(times) else times[-1]
     late, early = max(starts, key=starts.__getitem__), min(ends, key=ends.__getitem__)
-    start, end = _text(late.span_times[0]), _text(early.times[-1])
+    start, end = _text(late.span_clock[0]), _text(early.span_clock[-1])
     limits = f"{late.name} starts at {start} and {'' if early is late else early.name + ' '}ends at {end} UTC"
     narrowed, losses = [], []
     for market in markets:
@@ -112,7 +132,7 @@ def _on_shared_span(markets: Sequence[Market]) -> list[Market]:
             )
         if (lost := 1 - (span.last + 1 - span.first) / len(market.span_times)) > _WORTH_A_WARNING:
             losses.append(f"{lost:.0%} of {market.name}")
-        narrowed.append(replace(market.between(span), bars=market.bars))
+        narrowed.append(replace(market.between(span), bars=market.bars, clock=market.clock))
     if losses:
         message = f"Only the span that all markets share is traded: {limits}. That leaves out {', '.join(losses)}."
         warnings.warn(message, DataWarning, stacklevel=2)
@@ -121,7 +141,7 @@ def _on_shared_span(markets: Sequence[Market]) -> list[Market]:
 
 def _require_aligned(markets: Sequence[Market]) -> None:
     """Moves that two markets share must fall on the same time, or they would pass for independent ones."""
-    stamps = {market: market.span_times.to_numpy("M8[ns]").view(np.int64) for market in markets}
+    stamps = {market: market.span_clock.to_numpy("M8[ns]").view(np.int64) for market in markets}
     for one, other in permutations(markets, 2):
         ours, theirs = stamps[one], stamps[other]
         at = np.searchsorted(theirs, ours)
@@ -130,7 +150,7 @@ def _require_aligned(markets: Sequence[Market]) -> None:
         if askew.mean() > _MOST_ASKEW:
             raise InputError(
                 f"The bars of {one.name} and {other.name} do not line up: {askew.mean():.0%} of {one.name}'s, such as "
-                f"the one at {_text(one.span_times[int(askew.argmax())])} UTC, start in the middle of one of "
+                f"the one at {_text(one.span_clock[int(askew.argmax())])} UTC, start in the middle of one of "
                 f"{other.name}'s. Check each file's time zone, or resample them to longer bars with --timeframe."
             )
 

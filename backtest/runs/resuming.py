@@ -119,6 +119,9 @@ def _unchanged_strategy(run: StoredRun, given: StrategyLike | None) -> type[Stra
 def _restored(
     run: StoredRun, tester: Backtester, limits: dict[str, Any], check: Callable[[Runner], None] | None
 ) -> Runner:
+    if [split.train for split in run.request.method.splits(tester.markets)] != run.training_spans:
+        # Earlier releases measured durations between daily bars' instants, so a clock change moved a cut by a bar.
+        tester = replace(tester, markets=replace(tester.markets, dates=tester.markets.times))
     runner = Runner(tester, replace(run.request.search, **limits), run.request.method)
     if check:
         check(runner)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.market.market import years_of
-from backtest.market.markets import common_clock, on_clock
+from backtest.market.markets import Markets, common_clock, on_clock, on_one_clock
 from backtest.simulation.metrics import COUNTS, METRICS, curve_metrics
 from backtest.simulation.result import Result
 from features.arrays import Floats, Ints
@@ -30,11 +30,14 @@ def markets_in(result: Result | None) -> dict[str, Result]:
     return result.by_market if isinstance(result, CombinedResult) else {}
 
 
-def combine(results: Mapping[str, Result], shares: int) -> CombinedResult:
-    """Quantities are fractional, so a market's result with one of `shares` is its result with all the cash, scaled."""
-    parts = list(results.values())
-    times = common_clock(each.equity.index for each in parts)
-    equity = mean_curve([(each.equity.to_numpy(), on_clock(each.equity.index, times)) for each in parts], shares)
+def combine(results: Mapping[str, Result], markets: Markets) -> CombinedResult:
+    """Quantities are fractional, so a market's result with its share is its result with all the cash, scaled."""
+    parts, shares = list(results.values()), len(markets.members)
+    named = {market.name: market for market in markets}
+    clocks = [named[name].clock[named[name].times.searchsorted(each.equity.index)] for name, each in results.items()]
+    times = common_clock(clocks)
+    curves = [(each.equity.to_numpy(), on_clock(clock, times)) for each, clock in zip(parts, clocks, strict=True)]
+    equity = mean_curve(curves, shares)
     trades = pd.concat([each.trades.assign(market=name) for name, each in results.items()], ignore_index=True)
     order = trades.sort_values("entry_time", kind="stable").index
     trades = trades.loc[order, ["market", *parts[0].trades]].reset_index(drop=True)
@@ -67,7 +70,8 @@ def buy_and_hold(closes: Sequence[pd.Series], times: pd.Index) -> pd.Series:
 
     It is NaN if one of those closes is zero or less.
     """
-    held = [each.loc[times[0] : times[-1]] for each in closes]
+    clocks = on_one_clock([each.index for each in closes])
+    held = [each.set_axis(clock).loc[times[0] : times[-1]] for each, clock in zip(closes, clocks, strict=True)]
     curves = [
         (each.to_numpy() / (each.iloc[0] if each.iloc[0] > 0 else math.nan), on_clock(each.index, times))
         for each in held

@@ -17,7 +17,7 @@ class Shuffler:
     """Knows where the bars of each market's span, after its first, lie on the common clock."""
 
     def __init__(self, markets: Markets) -> None:
-        own = [markets.times.searchsorted(market.span_times[1:]) for market in markets]
+        own = [markets.times.searchsorted(market.span_clock[1:]) for market in markets]
         is_open = np.zeros((len(own), len(markets.times)), dtype=bool)
         for row, positions in zip(is_open, own, strict=True):
             row[positions] = True

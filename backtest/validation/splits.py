@@ -67,7 +67,7 @@ class WalkForward:
     anchored: bool = False
 
     def splits(self, markets: Markets) -> list[Split]:
-        folds = _walk(markets.times, markets.span, self.train, self.test, anchored=self.anchored)
+        folds = _walk(markets.dates, markets.span, self.train, self.test, anchored=self.anchored)
         if len(folds) > 1 and markets.closed_in(folds[-1][1]):  # a short last test span joins the one before
             (train, test), (_, last) = folds[-2:]
             folds[-2:] = [(train, Span(test.first, last.last))]

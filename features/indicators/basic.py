@@ -44,9 +44,8 @@ def co_movement(a: Series, b: Series, bars: int) -> Series:
     return float(bars) * products - _rolling("offsets", a, bars) * _rolling("offsets", b, bars)
 
 
-def clock(bars: Bars, op: PythonOp) -> Series:
-    timeline = timeline_of(bars)
-    return Series(op, (timeline.times(),), timeline)
+def clock(times: Series, op: PythonOp) -> Series:
+    return Series(op, (times,), times.timeline)
 
 
 def abs(x: Series) -> Series:
@@ -182,9 +181,9 @@ def bars_since(condition: Series) -> Series:
 
 def hour(bars: Bars, *, tz: str = "UTC") -> Series:
     """The hour, 0 to 23, at which the bar starts in that time zone."""
-    return clock(bars, clock_op(HOUR, 0, 24, tz))
+    return clock(timeline_of(bars).times(), clock_op(HOUR, 0, 24, tz))
 
 
 def weekday(bars: Bars, *, tz: str = "UTC") -> Series:
-    """The day, from 0 for Monday to 6, on which the bar starts in that time zone."""
-    return clock(bars, clock_op(DAY, 3, 7, tz))  # 1970 began on a Thursday
+    """The day, from 0 for Monday to 6, on which the bar starts in that time zone; or a daily bar's trading date."""
+    return clock(timeline_of(bars).days(tz), clock_op(DAY, 3, 7, tz))  # 1970 began on a Thursday

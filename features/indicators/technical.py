@@ -129,7 +129,7 @@ def obv(bars: Bars) -> Series:
 
 def vwap(bars: Bars, *, tz: str = "UTC") -> Series:
     """The day's average of (high + low + close) / 3 so far, weighted by volume. A day starts at midnight in `tz`."""
-    value, day = _typical(bars) * bars.volume, f.clock(bars, clock_op(DAY, 0, None, tz))
+    value, day = _typical(bars) * bars.volume, f.clock(timeline_of(bars).days(tz), clock_op(DAY, 0, None, tz))
     starts = (timeline_of(bars).position() == 0.0) | (day != day.shift())
     weight = f.where(value == value, bars.volume, 0.0)
     return _recurrence("accumulate", starts, value) / _recurrence("accumulate", starts, weight)

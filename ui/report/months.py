@@ -5,10 +5,12 @@ import calendar
 import numpy as np
 import pandas as pd
 
+from features.trading_dates import date_index
+
 
 def monthly_returns(equity: pd.Series) -> pd.DataFrame:
     """A row for each year: its months, and then the year. NaN where there are no bars, and after ruin."""
-    months = pd.DatetimeIndex(equity.index).tz_localize(None).to_numpy().astype("datetime64[M]").astype(np.int64)
+    months = date_index(equity.index).tz_localize(None).to_numpy().astype("datetime64[M]").astype(np.int64)
     years = np.arange(months[0] // 12, months[-1] // 12 + 1)
     table, values = np.full((len(years), 13), np.nan), equity.to_numpy()
     for periods, is_year in ((months, False), (months // 12, True)):

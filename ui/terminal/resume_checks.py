@@ -36,7 +36,7 @@ def refuse_contradictions(
 
 def _about_span(runner: Runner, setup: BacktestOptions) -> Iterator[str]:
     markets, stored = runner.tester.markets, runner.request.backtest
-    indexes = [market.bars.index for market in markets]
+    indexes = [market.clock for market in markets]
     times = pd.DatetimeIndex(reduce(pd.Index.union, indexes))
     start, end = times[list(find_span(times, setup.start, setup.end))]
     # Where the markets' bars cover different spans, a flag may reach beyond the part that they share.

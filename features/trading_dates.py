@@ -1,0 +1,45 @@
+"""The date that a daily or longer bar belongs to. docs/data.md gives the rule. Times are nanoseconds since 1970.
+
+Nothing but the bars' times is used, so files, DataFrames and stored bars all get the same dates.
+"""
+
+import numpy as np
+import pandas as pd
+
+from features.arrays import Ints
+from features.durations import DAY, HOUR, commonest_gap
+
+_FIRST_MIDNIGHT = 11 * HOUR  # in UTC: Auckland's, in summer
+_INDIAN_MIDNIGHT = 37 * HOUR // 2
+_NEW_YORK_CLOSES = (20 * HOUR, 21 * HOUR)
+_DECIDING_BARS = 21  # whole weeks of a market that never closes. Later bars change no earlier date.
+_FRIDAY, _SUNDAY = 1, 3  # 1970 began on a Thursday
+
+
+def trading_dates(times: Ints, timeframe: int | None) -> Ints:
+    """Each bar's date, as its midnight in UTC. Bars shorter than a day keep their times."""
+    if timeframe is None or timeframe < DAY:
+        return times
+    days, time_of_day = np.divmod(times, DAY)
+    may_be_midnight = (time_of_day >= _FIRST_MIDNIGHT) & (time_of_day % (HOUR // 4) == 0)
+    if may_be_midnight.any() and _start_the_next_day(times[may_be_midnight][:_DECIDING_BARS], timeframe):
+        days += may_be_midnight
+    return days * DAY
+
+
+def date_index(index: pd.Index) -> pd.DatetimeIndex:
+    """`trading_dates` for the index of some bars."""
+    times = index.to_numpy("M8[ns]").view(np.int64)
+    dates = trading_dates(times, commonest_gap(times))
+    return pd.DatetimeIndex(dates.view("M8[ns]"), tz="UTC", name=index.name)
+
+
+def _start_the_next_day(times: Ints, timeframe: int) -> bool:
+    """Whether these times are midnights east of UTC or evening starts, and not the opens or closes of their own day."""
+    weekdays = times // DAY % 7
+    fridays, sundays = int(np.sum(weekdays == _FRIDAY)), int(np.sum(weekdays == _SUNDAY))
+    # The weekend tells, since Monday then starts on Sunday, and nothing on Friday. A month starts on any weekday.
+    if timeframe < 28 * DAY and max(fridays, sundays) > 2 * min(fridays, sundays):
+        return sundays > fridays
+    time_of_day = int(times[0]) % DAY
+    return time_of_day == _INDIAN_MIDNIGHT or (time_of_day % HOUR == 0 and time_of_day not in _NEW_YORK_CLOSES)
