@@ -1,13 +1,15 @@
 """A strategy on the span of one or more markets, ready to be run with any parameters."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 import pandas as pd
 
 from backtest.data import Moment, check_bars
-from backtest.errors import InputError, finite_number
+from backtest.errors import DataWarning, InputError, finite_number
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.market.costs import Costs
 from backtest.market.data_source import FRAME_LABEL, DataSource
@@ -24,7 +26,9 @@ from backtest.strategy.parameters import Parameter
 from features.arrays import Floats
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
+from features.durations import listing_conversions
 from features.series import Bars
+from features.trading_time import overlong_durations
 
 DEFAULT_CASH = 10_000
 
@@ -60,7 +64,10 @@ class Backtest:
 
         The row of a candidate whose `require` is false is all NaN.
         """
-        (metrics,) = self._tester.measure(list(map(self._tester.complete, candidates)), engine or Engine(workers=1))
+        given = list(candidates)
+        complete = list(map(self._tester.complete, given))
+        self._tester.warn_of_durations(given)
+        (metrics,) = self._tester.measure(complete, engine or Engine(workers=1))
         return pd.DataFrame(metrics, columns=list(METRICS))
 
 
@@ -75,6 +82,8 @@ class Backtester:
     """Whether its results are those of an equal-weight portfolio, which name each market. Several markets' must be."""
     surcharge: float = 1.0
     """As in a Job."""
+    warned: list[str] = field(default_factory=list)
+    """Shared with those that are made from it, so that a whole run warns once."""
     jobs: list[Job] = field(init=False)
     """One for each market."""
     parameters: dict[str, Parameter[object]] = field(init=False)
@@ -104,6 +113,23 @@ class Backtester:
         """Checked, and with defaults for those that are left out."""
         return self._defaults | check_params(self.parameters, params, self.timeframe)
 
+    def duration_warning(self, candidates: Sequence[Mapping[str, object]]) -> str | None:
+        """If durations in these, in the defaults or in the rules come to many more bars than were probably meant."""
+        closing = [market for market in self.markets if market.closes]
+        if not (closing and candidates):
+            return None
+        market, defaults = closing[0], {name: each.default for name, each in self.parameters.items()}
+        # Faults are left to the simulation, which reports them with their market, if it meets them at all.
+        with listing_conversions() as conversions, suppress(InputError):
+            first, *_ = (check_params(self.parameters, {**defaults, **each}, self.timeframe) for each in candidates)
+            rules_for(self.strategy, first, Bars(market.columns, self.timeframe), self.timeframe)
+        return next(filter(None, (overlong_durations(conversions, each.dates) for each in closing)), None)
+
+    def warn_of_durations(self, candidates: Sequence[Mapping[str, object]]) -> None:
+        if not self.warned and (warning := self.duration_warning(candidates)):
+            self.warned.append(warning)
+            warnings.warn(warning, DataWarning, stacklevel=4)
+
     def measure(self, candidates: Sequence[Params], engine: Engine) -> list[Floats]:
         """[candidate, metric] on each market, for parameters that are complete."""
         if not isinstance(engine, Engine):
@@ -117,6 +143,7 @@ class Backtester:
 
     def run(self, params: Mapping[str, object], engine: Engine | None = None) -> Result:
         complete = self.complete(params)
+        self.warn_of_durations([params])
 
         def run(at: int) -> Result:
             job, market = self.jobs[at], self.markets.members[at]

@@ -5,17 +5,13 @@ from numbers import Real
 
 import numpy as np
 
-from features.errors import DeviceError, InputError, unknown
+from features.errors import DataWarning, DeviceError, InputError, unknown
 
 __all__ = ["DataWarning", "DeviceError", "InputError", "WorkerError", "finite_number", "unknown", "whole_number"]
 
 
 class WorkerError(RuntimeError):
     """A worker process died or failed."""
-
-
-class DataWarning(UserWarning):
-    """The bars were usable only after a repair."""
 
 
 def finite_number(value: object, name: str) -> float:

@@ -1,5 +1,6 @@
 """Features as a DataFrame, for use outside a backtest."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
@@ -11,10 +12,11 @@ from features.clock import time_column
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.devices import choose_gpu, give_up_gpu, rule_out_gpu
-from features.durations import commonest_gap
-from features.errors import DeviceError, InputError
+from features.durations import commonest_gap, listing_conversions
+from features.errors import DataWarning, DeviceError, InputError
 from features.gpu.evaluator import GpuEvaluator
 from features.series import TIME, Bars, Operand, as_operand
+from features.trading_time import closes, overlong_durations
 
 COLUMNS = ("open", "high", "low", "close", "volume")
 
@@ -32,7 +34,12 @@ def build_features(
     columns, timeframe = _columns(bars), _timeframe(bars)
     if isinstance(bars.index, pd.DatetimeIndex):
         columns[TIME] = time_column(bars.index)
-    wanted = define(Bars(columns, timeframe))
+    with listing_conversions() as conversions:
+        wanted = define(Bars(columns, timeframe))
+    if conversions and timeframe:
+        times = bars.index.to_numpy("M8[ns]").view(np.int64)
+        if closes(times, timeframe) and (warning := overlong_durations(conversions, times)):
+            warnings.warn(warning, DataWarning, stacklevel=2)
     if not isinstance(wanted, Mapping):
         raise InputError('The function must return a dict of names and series, such as {"ema": f.ema(b.close, 20)}.')
     series = [as_operand(each) for each in wanted.values()]

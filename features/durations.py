@@ -1,10 +1,13 @@
 """Windows given as bars or as durations. Times are whole nanoseconds."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +75,26 @@ def refuse_miscounted(window: object, timeframe: int | None) -> None:
         )
 
 
+class Conversion(NamedTuple):
+    duration: str | timedelta
+    timeframe: int
+    bars: int
+
+
+_conversions: ContextVar[list[Conversion] | None] = ContextVar("conversions", default=None)
+
+
+@contextmanager
+def listing_conversions() -> Iterator[list[Conversion]]:
+    """Every duration that `to_bars` meets meanwhile, wherever in a strategy it is written."""
+    found: list[Conversion] = []
+    token = _conversions.set(found)
+    try:
+        yield found
+    finally:
+        _conversions.reset(token)
+
+
 def to_bars(window: object, timeframe: int | None) -> int:
     """A window as a number of bars. A duration becomes the nearest whole number, at least 1; a half rounds up."""
     if type(window) is int and 1 <= window <= MAX_WINDOW:
@@ -81,7 +104,10 @@ def to_bars(window: object, timeframe: int | None) -> int:
         length = parse_duration(window)
         if timeframe is None:
             raise InputError(f"The window {window!r} is a duration, so the bars need two or more timestamps.")
-        window = max(1, (2 * length + timeframe) // (2 * timeframe))
+        bars = max(1, (2 * length + timeframe) // (2 * timeframe))
+        if (found := _conversions.get()) is not None:
+            found.append(Conversion(window, timeframe, bars))
+        window = bars
     return whole_bars(window, "A window", least=1)
 
 

@@ -12,6 +12,10 @@ class DeviceError(RuntimeError):
     """The GPU that was asked for is missing or has failed."""
 
 
+class DataWarning(UserWarning):
+    """The bars were usable only after a repair, or may not be read as the user expects."""
+
+
 def near_matches(name: object, known: Iterable[str]) -> str:
     """A question to follow a sentence, or nothing."""
     near = get_close_matches(str(name), sorted(known), n=3)

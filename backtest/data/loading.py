@@ -36,6 +36,8 @@ class Reading:
 
     bars: pd.DataFrame
     description: dict[str, Any]
+    end: pd.Timestamp
+    """When the last row's bar closes, before any resampling."""
 
 
 def load_bars(
@@ -125,6 +127,7 @@ def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions,
             "warnings": findings.warnings,
             "files": files,
         },
+        pd.Timestamp(int(original[-1]) + (steps[1] or 0), tz="UTC"),
     )
 
 

@@ -11,10 +11,12 @@ import pandas as pd
 from backtest.data import Moment, find_span
 from backtest.market.costs import Costs
 from backtest.market.data_source import DataSource
-from features.arrays import Floats
+from features.arrays import Floats, Ints
 from features.clock import time_column
 from features.durations import commonest_gap
 from features.series import TIME
+from features.trading_dates import trading_dates
+from features.trading_time import closes
 
 _YEAR = pd.Timedelta(days=365.25)
 
@@ -65,12 +67,31 @@ class Market:
         assert timeframe is not None  # a span has two bars
         columns = {str(label): values.to_numpy()[: last + 1].copy() for label, values in bars.items()}
         columns[TIME] = time_column(times)
-        return cls(name=name, source=source, bars=bars, clock=clock, columns=columns, first=first, timeframe=timeframe, costs=costs)
+        return cls(
+            name=name,
+            source=source,
+            bars=bars,
+            clock=clock,
+            columns=columns,
+            first=first,
+            timeframe=timeframe,
+            costs=costs,
+        )
 
     @cached_property
     def times(self) -> pd.DatetimeIndex:
         """Up to the span's last."""
         return pd.DatetimeIndex(self.bars.index)[: len(self.columns[TIME])]
+
+    @cached_property
+    def dates(self) -> Ints:
+        """The same in nanoseconds, with daily bars on their trading dates."""
+        return trading_dates(self.times.to_numpy("M8[ns]").view(np.int64), self.timeframe)
+
+    @cached_property
+    def closes(self) -> bool:
+        """At night, or for the weekend."""
+        return closes(self.dates, self.timeframe)
 
     @property
     def span_times(self) -> pd.DatetimeIndex:

@@ -8,6 +8,7 @@ from backtest.runs.resuming import reopen, stored_backtester, stored_costs, stor
 from backtest.runs.runner import Runner
 from backtest.runs.summary import Summary, backtest_summary, plain
 from backtest.search.search import Search, SearchSettings
+from backtest.search.space import window_bounds
 from backtest.simulation.combined import buy_and_hold
 from backtest.simulation.metrics import LOWER_IS_BETTER, same_metrics
 from backtest.simulation.next_order import NextOrder, next_order
@@ -52,5 +53,6 @@ __all__ = [
     "trades_csv",
     "versions",
     "warm_up",
+    "window_bounds",
     "winner_record",
 ]

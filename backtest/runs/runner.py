@@ -13,6 +13,7 @@ from backtest.market.market import Span
 from backtest.request import BacktestRequest, Reader, Request
 from backtest.runs.summary import run_summary
 from backtest.search.search import Search, SearchSettings
+from backtest.search.space import window_bounds
 from backtest.store.reading import Store, StoredRun, StorePath
 from backtest.store.recording import Recorder
 from backtest.strategy.base import Strategy
@@ -35,6 +36,7 @@ class Runner:
             Search(tester.between(split.train), replace(settings, seed=seed + number, time_limit=seconds))
             for number, split in enumerate(self.splits)
         ]
+        tester.warn_of_durations(window_bounds(tester.strategy, settings.pins, settings.ranges))
         self.request = Request(
             BacktestRequest.of(tester), replace(settings, objective=settings.scoring.names), method.plain()
         )

@@ -13,6 +13,7 @@ from backtest.search.evolution import Evolution, first_draw
 from backtest.search.numeric import NumericSpace
 from backtest.search.scoring import Scoring
 from backtest.search.search import checked_seed, checked_size
+from backtest.search.space import window_bounds
 from backtest.search.trials import Trials
 from backtest.simulation.metrics import metrics_dict
 from backtest.strategy.base import Params, check_params, parameters_of
@@ -82,6 +83,7 @@ class PopulationState:
         if self._strategy_was_given and not same_strategy(ours, theirs):
             raise InputError(f"The population is for {ours.__name__}, but the backtest for {theirs.__name__}.")
         self.strategy, space = theirs, NumericSpace(theirs, tester.timeframe)
+        tester.warn_of_durations(window_bounds(theirs))
         evolution = Evolution(tester, space, scoring, self.size, self.seed)
         keys = [] if self._start is None else [space.nearest(self._start)]
         evolution.step(engine, {key: space.genes_of(key) for key in keys})

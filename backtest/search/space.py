@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from backtest.errors import InputError, unknown
 from backtest.strategy.base import Params, Strategy, check_params, parameters_of
-from backtest.strategy.parameters import Parameter, Range, Value, describe_parameter, with_bounds
+from backtest.strategy.parameters import Parameter, Range, Value, Window, describe_parameter, with_bounds
 from features.arrays import Floats
 
 Genes = TypeVar("Genes")
@@ -65,6 +65,13 @@ def searched_parameters(
             raise InputError(f"The parameter {name!r} is both pinned and given a range. Do one or the other.")
         parameters[name] = _with_range(name, parameters[name], bounds)
     return parameters, pinned
+
+
+def window_bounds(strategy: type[Strategy], pins: Pins = None, ranges: Ranges = None) -> list[dict[str, object]]:
+    """The longest windows of a search and the shortest, as they were written, each with the pins."""
+    parameters, pinned = searched_parameters(strategy, pins, ranges)
+    windows = {name: each for name, each in parameters.items() if isinstance(each, Window)}
+    return [{**{name: getattr(each, end) for name, each in windows.items()}, **pinned} for end in ("high", "low")]
 
 
 def describe_space(strategy: type[Strategy], pins: Pins, ranges: Ranges) -> dict[str, Any]:

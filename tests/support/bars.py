@@ -37,3 +37,11 @@ def candles(rows, volume=0.0, freq="1h"):
     """Bars from (open, high, low, close) rows; a single number is a bar that does not move."""
     prices = [np.broadcast_to(row, 4) for row in rows]
     return pd.DataFrame(prices, index=times(len(rows), freq), columns=PRICES, dtype=float).assign(volume=volume)
+
+
+def market_hours(opens, closes):
+    """Half-hourly bars between two times in New York, from Monday to Friday. A day may start the evening before."""
+    bars = random_bars(1, 48 * 330, price=1000, freq="30min").tz_convert("America/New_York")
+    bars = bars.between_time(opens, closes, inclusive="left")
+    day = bars.index + pd.Timedelta(hours=6 if opens > closes else 0)
+    return bars[day.day_of_week < 5].tz_convert("UTC")

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from backtest import Backtest, Engine, Int, load_bars, load_strategy, optimize
-from tests.support.bars import random_bars
+from tests.support.bars import market_hours, random_bars
 from tests.support.strategies import strategy_of
 from ui.terminal import signal
 
@@ -135,3 +135,24 @@ def test_an_unfinished_run_has_no_signal(run, searched):
     with closing(sqlite3.connect(".evoback/runs.db")) as db, db:
         db.execute("DELETE FROM results")
     assert f"--resume {searched['run']}" in run(SIGNAL, 2).stderr
+
+
+def test_a_complete_day_gives_an_order_and_an_unfinished_one_says_so(run, run_json, monkeypatch):
+    Path("always.py").write_text(
+        "from backtest import *\nclass Always(Strategy):\n    n = Int(1, 1)\n    def rules(self, bars):\n"
+        "        return Rules(long=Side(True, max_hold=self.n))\n"
+    )
+    bars = market_hours("09:30", "16:00")[:"2024-03-06"].rename_axis("timestamp")
+    bars.to_csv("whole.csv")
+    bars[:-1].to_csv("part.csv")
+    run("optimize --data whole.csv --timeframe 1d --strategy always.py --min-trades 1 --workers 1")
+    monkeypatch.setattr(signal, "_now", lambda: pd.Timestamp("2024-03-06 21:05Z"))
+    for option in ("", "--timeframe 1d"):
+        found = run_json(f"signal --run last --data whole.csv {option}")
+        assert (found["last_bar"]["time"], found["order"]["type"]) == ("2024-03-06T00:00:00+00:00", "market")
+        assert "unfinished" not in " ".join(found["warnings"])
+    late = run("signal --run last --data part.csv")
+    assert "next open" not in late.stdout
+    remedy = re.search(r"open has passed.* (--to \S+)\.", late.stderr)[1]
+    assert run_json("signal --run last --data part.csv")["order"] is None
+    assert run_json(f"signal --run last --data part.csv {remedy}")["order"]["type"] == "market"

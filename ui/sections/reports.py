@@ -8,6 +8,7 @@ from features.durations import format_duration
 from ui.charts.equity import equity_chart
 from ui.labels import costs_text, metric_label, span_of, span_text
 from ui.sections import backtest
+from ui.sections.dates import Dates
 from ui.sections.metrics import headline, metrics_section, refusals
 from ui.sections.model import Banner, Facts, Report, Section
 from ui.sections.reproduce import reproduce_backtest, reproduce_run
@@ -24,7 +25,7 @@ def run_subtitle(run: StoredRun) -> str:
     parts = (
         f"Run {run.id}",
         f"{100 * method.holdout:g}% held out" if isinstance(method, Holdout) else f"{run.folds} folds",
-        f"{format_duration(run.timeframe)} bars, {span_text(run.span)} UTC",
+        f"{format_duration(run.timeframe)} bars, {span_text(Dates.of(run)(run.span))} UTC",
         f"for {objective_text(run)}",
         f"population {search.population:,}",
         f"seed {search.seed}",
@@ -51,18 +52,19 @@ def detail_sections(summary: Summary, evidence: Evidence) -> list[Section]:
 def run_report(run: StoredRun) -> Report:
     """It runs no stored code. Until the run is judged, it shows nothing of the held-out bars."""
     judged, unseen, training = run.judged(), run.result("holdout"), run.result("training")
-    shown = unseen or training
+    shown, dated = unseen or training, Dates.of(run)
     if judged and shown:
         part, where = ("holdout", " on unseen bars") if unseen else ("training", " in training")
+        summary, evidence = dated(judged[0]), judged[1]
         sections = [
-            *verdict_sections(judged[0]),
-            *backtest.equity_sections(shown, run.benchmark(shown), where),
-            *detail_sections(*judged),
-            *_trade_sections(run, shown, part, where),
+            *verdict_sections(summary),
+            *backtest.equity_sections(dated(shown), dated(run.benchmark(shown)), where),
+            *detail_sections(summary, evidence),
+            *_trade_sections(run, dated, dated(shown), part, where),
         ]
         if unseen and training and run.kind == Holdout.kind:
             note = "The search picked the winner for this curve, so it flatters."
-            chart = equity_chart(training.equity, run.benchmark(training))
+            chart = equity_chart(dated(training.equity), dated(run.benchmark(training)))
             sections.append(Section("Equity in training", note, [chart]))
     else:
         line = "The held-out bars have not been looked at since its last generation. Finish the run for a verdict."
@@ -72,24 +74,28 @@ def run_report(run: StoredRun) -> Report:
     return Report(run_title(run), run_subtitle(run), [*sections, reproduce_run(run)])
 
 
-def _trade_sections(run: StoredRun, shown: PlottedResult, part: str, where: str) -> list[Section]:
+def _trade_sections(run: StoredRun, dated: Dates, shown: PlottedResult, part: str, where: str) -> list[Section]:
     if len(run.markets) == 1:
-        return backtest.trade_sections(run.result(part, market=run.label) or shown, run.bars(), where)
-    own = {name: run.result(part, market=name) for name in run.markets}
-    charts = [backtest.price_section(each, run.bars(name), f" of {name}{where}") for name, each in own.items() if each]
+        return backtest.trade_sections(dated(run.result(part, market=run.label)) or shown, dated(run.bars()), where)
+    charts = [
+        backtest.price_section(dated(own), dated(run.bars(name)), f" of {name}{where}")
+        for name in run.markets
+        if (own := run.result(part, market=name))
+    ]
     return charts if shown.trades.empty else [*charts, backtest.trades_section(shown.trades, where)]
 
 
 def backtest_report(tester: Backtester, result: PlottedResult) -> Report:
     """On a single market."""
     (market,) = tester.markets
+    result, bars = Dates.of(tester)([result, market.bars])
     why = "One backtest cannot tell an edge from luck. A search that holds bars out can."
     sections = [
         Section("", "", [Banner("unjudged", "No verdict", [why]), headline(result.metrics)]),
-        *backtest.equity_sections(result, market.bars["close"]),
+        *backtest.equity_sections(result, bars["close"]),
         metrics_section({"Value": result.metrics}, refusals(result.refused_entries)),
         *[Section("Parameters", "Windows are in bars.", [Facts(list(result.params.items()))])] * bool(result.params),
-        *backtest.trade_sections(result, market.bars),
+        *backtest.trade_sections(result, bars),
         reproduce_backtest(tester, result.params),
     ]
     return Report(f"{code_of(tester.strategy).name} on {market.source.label}", backtest_subtitle(tester), sections)
@@ -98,4 +104,4 @@ def backtest_report(tester: Backtester, result: PlottedResult) -> Report:
 def backtest_subtitle(tester: Backtester) -> str:
     (market,) = tester.markets
     bars = f"{len(market.span_times):,} bars of {format_duration(market.timeframe)}"
-    return f"{bars}, {span_of(market.span_times)} · {costs_text(asdict(market.costs))}"
+    return f"{bars}, {span_of(tester.markets.dates[market.first :])} · {costs_text(asdict(market.costs))}"

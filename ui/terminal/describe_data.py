@@ -18,6 +18,7 @@ def data(
     as_json: Json = False,
 ) -> None:
     """Show how a data file is understood: its columns, zone, timeframe, span, gaps and repairs."""
+    from ui.sections.dates import Dates
     from ui.terminal import printing
 
     reading = flags.source(file).read()
@@ -25,8 +26,9 @@ def data(
     if as_json:
         printing.print_json(found)
     else:
+        dated = Dates([reading.bars.index])
         printing.say(found["source"], "bold")
-        printing.print_table(Table(("", ""), list(data_facts(found)), left=2))
+        printing.print_table(Table(("", ""), list(data_facts(dated(found))), left=2))
         ends = reading.bars.iloc[sorted({0, len(reading.bars) - 1})]
         rows = [
             [str(time).removesuffix("+00:00"), *(f"{value:.12g}" for value in bar)] for time, *bar in ends.itertuples()

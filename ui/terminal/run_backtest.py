@@ -34,6 +34,7 @@ def backtest(
     """Run a strategy once, and show its metrics and trades."""
     from backtest import InputError, load_strategy
     from backtest.runs import Store, backtest_summary, plotted, trades_csv
+    from ui.sections.dates import Dates
     from ui.sections.metrics import refusals
     from ui.terminal import files, printing
     from ui.terminal.replay import compare_with_stored, replay, warn_about_winner
@@ -69,5 +70,5 @@ def backtest(
     else:
         printing.say(f"{strategy} on {asked.label}", "bold")
         printing.say(costs_lines(tester))
-        print_backtest(summary)
+        print_backtest(Dates.of(tester)(summary))
         printing.say(f"\n{refusals(result.refused_entries)}\nDevice: {mode}")

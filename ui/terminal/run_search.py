@@ -111,7 +111,7 @@ def _run(flags: _Flags, as_json: bool) -> None:
         return
     printing.say(f"{run.strategy.name} on {run.label} | {mode}", "bold")
     printing.say(costs)
-    print_run(summary, evidence)
+    print_run(run, summary, evidence)
     printing.say(f"\nStored as run {run.id} in {keep.store}.")
 
 

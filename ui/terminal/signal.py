@@ -14,9 +14,9 @@ from ui.terminal.options import DEFAULT_STORE, Json, StoreFile, option
 from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
-    import pandas as pd
-
+    from backtest.data import Reading
     from backtest.runs import Backtester, DataSource, NextOrder, StoredRun
+    from ui.sections.dates import Dates
 
 
 def signal(
@@ -39,6 +39,7 @@ def signal(
     """Show the position that a run's winner holds, and its order for the next open. No order is placed."""
     from backtest import InputError, load_strategy
     from backtest.runs import BacktestRequest, Store, next_order, plain, stored_costs, stored_strategy, winner_record
+    from ui.sections.dates import Dates
     from ui.terminal import printing
     from ui.terminal.signal_text import signal_lines
 
@@ -53,12 +54,21 @@ def signal(
         warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
     costs, cash = stored_costs(stored, file.stem), stored.request.backtest.cash
     request = BacktestRequest.on([flags.source(file)], costs, cash=cash, start=start, end=end)
-    tester = request.open(rules, lambda source: _read(stored, source, warnings))
+    reading = _read(stored, request.markets[0].source, warnings)
+    tester = request.open(rules, lambda _: reading.bars)
     if tester.timeframe != stored.timeframe:
         raise _other_timeframe(stored, tester.timeframe)
     winner["params"], (job,) = tester.complete(winner["params"]), tester.jobs
     found = next_order(job, winner["params"])
-    warnings += [*_about_run(winner), *_about_bars(tester, winner), *_about_trading(found)]
+    dated, is_late = Dates.of(tester), _is_next_bar_under_way(reading, end)
+    if is_late and found.order and found.order["type"] == "market":
+        found = found._replace(order=None)
+    warnings += [
+        *_about_run(winner),
+        *(_about_lateness(tester, reading) if is_late else _about_last_bar(tester, reading)),
+        *_about_history(tester, winner),
+        *_about_trading(found, dated),
+    ]
     summary = plain(
         {
             **{key: winner[key] for key in ("run", "strategy", "params", "verdict", "timeframe")},
@@ -72,13 +82,13 @@ def signal(
     if as_json:
         printing.print_json(summary)
     else:
-        for line, style in signal_lines(summary):
+        for line, style in signal_lines(dated(summary), is_late=is_late):
             printing.say(line, style)
     for warning in warnings:
         tell(f"Warning: {warning}")
 
 
-def _read(run: "StoredRun", source: "DataSource", warnings: list[str]) -> "pd.DataFrame":
+def _read(run: "StoredRun", source: "DataSource", warnings: list[str]) -> "Reading":
     """Shorter bars are resampled to the run's. Its other options describe one file, so they do not carry over."""
     from features.durations import format_duration, parse_duration
     from ui.terminal.replay import read_otherwise
@@ -90,7 +100,17 @@ def _read(run: "StoredRun", source: "DataSource", warnings: list[str]) -> "pd.Da
         reading = replace(source, options={**source.options, "timeframe": format_duration(wanted)}).read()
     warnings += filter(None, [read_otherwise(run, source)])
     warnings += reading.description["warnings"]
-    return reading.bars
+    return reading
+
+
+def _is_next_bar_under_way(reading: "Reading", end: str | None) -> bool:
+    """Whether resampling dropped an unfinished last bar that `--to` does not leave out anyway."""
+    import pandas as pd
+
+    from backtest.data.span import bounds
+
+    is_asked_for = end is None or bounds(end, "end")[1] >= reading.end - pd.Timedelta(1, "ns")
+    return bool(reading.description["repairs"]["unfinished"]) and is_asked_for
 
 
 def _other_timeframe(run: "StoredRun", found: int) -> Exception:
@@ -111,12 +131,18 @@ def _about_run(winner: dict[str, Any]) -> Iterator[str]:
         yield "These parameters are only their search's nearest miss: no candidate kept its limits."
 
 
-def _about_bars(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str]:
-    from backtest.runs import warm_up
+def _about_lateness(tester: "Backtester", reading: "Reading") -> Iterator[str]:
+    yield (
+        f"The last {reading.description['timeframe']} bar is unfinished, and was left out: the data ends at "
+        f"{time_text(reading.end)} UTC. Its open has passed, so there is no order for it. Run this again after its "
+        f"close, or see what was due at that open with --to {tester.markets.times[-1]:%Y-%m-%dT%H:%M:%S}."
+    )
 
-    (job,), times = tester.jobs, tester.markets.times
-    length, now = timedelta(microseconds=job.timeframe // 1000), _now()
-    closes = times[-1] + length
+
+def _about_last_bar(tester: "Backtester", reading: "Reading") -> Iterator[str]:
+    times = tester.markets.times
+    length, now = timedelta(microseconds=tester.timeframe // 1000), _now()
+    closes = min(times[-1] + length, reading.end)  # the market's close may cut a resampled bar short
     when = f"{time_text(closes)} UTC"
     if now < closes:
         before = f"{times[-2]:%Y-%m-%dT%H:%M:%S}"
@@ -126,6 +152,13 @@ def _about_bars(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str]:
         )
     elif now >= closes + length:
         yield f"The last bar is old: it closed at {when}. Unless the market has been shut since, get the latest bars."
+
+
+def _about_history(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str]:
+    from backtest.runs import warm_up
+
+    (job,) = tester.jobs
+    yield from filter(None, [tester.duration_warning([winner["params"]])])
     needs = warm_up(job, winner["params"])
     if job.bars < needs.bars:
         yield (
@@ -139,12 +172,12 @@ def _about_bars(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _about_trading(found: "NextOrder") -> Iterator[str]:
+def _about_trading(found: "NextOrder", dated: "Dates") -> Iterator[str]:
     if found.is_refused:
         yield "The last bar signals an entry, but its levels refuse it: one is missing, or on the wrong side."
     if found.ruined_at:
         yield (
-            f"The winner lost all its equity on these bars at {time_text(found.ruined_at)} UTC, "
+            f"The winner lost all its equity on these bars at {time_text(dated(found.ruined_at))} UTC, "
             "and trades no more. To start afresh after that, use --from."
         )
 

@@ -10,8 +10,8 @@ Facts = Mapping[str, Any]
 _LEVELS = {"stop": "Stop", "trail": "Trail", "target": "Target", "break_even": "Break-even"}
 
 
-def signal_lines(summary: Facts) -> Iterator[tuple[str, str | None]]:
-    """Each line with its style."""
+def signal_lines(summary: Facts, *, is_late: bool) -> Iterator[tuple[str, str | None]]:
+    """Each line with its style. `is_late` says that the open after the last bar has passed."""
     position, order, bar = summary["position"], summary["order"], summary["last_bar"]
     yield f"{summary['strategy']}, from run {summary['run']}", "bold"
     yield f"Parameters: {params_text(summary['params'])}", None
@@ -24,10 +24,16 @@ def signal_lines(summary: Facts) -> Iterator[tuple[str, str | None]]:
         yield "Position: none", "bold"
     if position and position["exit"]:
         why = "its exit has fired" if position["exit"] == "signal" else "its time is up"
-        yield f"Exit: close the {position['side']} at the next open, since {why}", "bold"
+        side = position["side"]
+        what = (
+            f"the {side} was to close at an open that has passed" if is_late else f"close the {side} at the next open"
+        )
+        yield f"Exit: {what}, since {why}", "bold"
     if order:
         yield f"Entry: {_headline(order)}", "bold"
         yield from _rows(_entering(order))
+    elif is_late:
+        yield "Entry: none until the unfinished bar has closed", "bold"
     else:
         wait = f", and a cooldown allows none for {_bars(summary['cooldown'])}" if summary["cooldown"] else ""
         yield f"Entry: none{wait}", "bold"

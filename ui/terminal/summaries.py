@@ -5,8 +5,9 @@ from dataclasses import asdict
 import numpy as np
 
 from backtest import Costs
-from backtest.runs import Backtester, Evidence, Summary
+from backtest.runs import Backtester, Evidence, StoredRun, Summary
 from ui.labels import STOPS, costs_text, params_text, span_text
+from ui.sections.dates import Dates
 from ui.sections.metrics import markets_section, metrics_section, trades_table
 from ui.sections.model import Section
 from ui.sections.verdict import evidence_section, front_section, result_sections, verdict_section
@@ -46,7 +47,8 @@ def print_backtest(summary: Summary) -> None:
     print_sections(sections)
 
 
-def print_run(summary: Summary, evidence: Evidence) -> None:
+def print_run(run: StoredRun, summary: Summary, evidence: Evidence) -> None:
+    summary = Dates.of(run)(summary)
     if "folds" in summary:
         extent = f"{len(summary['folds'])} folds"
     else:

@@ -10,6 +10,7 @@ from backtest.runs import Backtester, PlottedResult, plotted, safe_csv
 from ui.charts.prices import around_trade, price_chart, price_note
 from ui.report.document import document
 from ui.sections.backtest import equity_sections, trade_text, traded_bars
+from ui.sections.dates import Dates
 from ui.sections.metrics import headline, metrics_section, refusals
 from ui.sections.reports import backtest_report, backtest_subtitle
 from ui.web import controls, loading, show, state
@@ -31,9 +32,12 @@ def page(bench: Workbench) -> None:
     if picked:
         show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
     result = plotted(tester, tester.run(params))
+    if warning := tester.duration_warning([params]):
+        show.notice("warning", warning)
+    shown, bars = Dates.of(tester)([result, market.bars])
     show.part(headline(result.metrics))
-    _prices_and_trades(traded_bars(result, market.bars), result)
-    show.sections(equity_sections(result, market.bars["close"]))
+    _prices_and_trades(traded_bars(shown, bars), shown)
+    show.sections(equity_sections(shown, bars["close"]))
     show.sections([metrics_section({"Value": result.metrics}, refusals(result.refused_entries))])
     with top:
         show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result)))

@@ -7,6 +7,7 @@ from backtest import InputError
 from backtest.data import find_span
 from ui.charts.prices import price_chart, price_note
 from ui.labels import data_facts, flag, span_of
+from ui.sections.dates import Dates
 from ui.sections.model import Facts
 from ui.web import controls, loading, show, state
 from ui.web.loading import Workbench
@@ -33,7 +34,8 @@ def page(bench: Workbench) -> None:
         st.button("Backtest it once", on_click=_backtest_own)
     with show.plain_errors():
         show.aside(controls.strategy_description(bench.paths))
-    span = bars.iloc[first : last + 1]
+    dated = Dates([bars.index])
+    span = dated(bars.iloc[first : last + 1])
     name = source.label if source.file else "The demo market"
     show.heading(name, f"{len(span):,} bars, {span_of(span.index)}. {price_note(span)}")
     if source.file is None:
@@ -43,7 +45,7 @@ def page(bench: Workbench) -> None:
     show.chart(price_chart(span, height=380), "market")
     if source.file:
         show.heading("How the file was understood", " ".join(description["notes"]))
-        show.part(Facts(list(data_facts(description))))
+        show.part(Facts(list(data_facts(dated(description)))))
 
 
 def _backtest_own() -> None:

@@ -12,6 +12,7 @@ from ui.charts.equity import equity_chart
 from ui.charts.search import natural
 from ui.labels import FRONT_RULE, METRICS, STOPS, metric_label, metric_text, span_of
 from ui.sections.backtest import equity_section
+from ui.sections.dates import Dates
 from ui.sections.model import Cards
 from ui.sections.reports import detail_sections, verdict_sections
 from ui.sections.search import Progress
@@ -68,13 +69,15 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
         _status(bench, run, status, len(progress.history))
     with st.container():
         if status.is_judged and (judged := run.judged()):
-            show.sections(verdict_sections(judged[0]))
+            dated = Dates.of(run)
+            summary, evidence = dated(judged[0]), judged[1]
+            show.sections(verdict_sections(summary))
             if unseen := run.result("holdout"):
-                show.sections([equity_section(unseen, run.benchmark(unseen), " on unseen bars")])
+                show.sections([equity_section(dated(unseen), dated(run.benchmark(unseen)), " on unseen bars")])
             with st.container(horizontal=True):
                 winner_button(run)
                 export_buttons(run, is_judged=True)
-            show.sections(detail_sections(*judged))
+            show.sections(detail_sections(summary, evidence))
             st.divider()
     with st.container():
         if progress.history:
@@ -152,6 +155,7 @@ def _leader(run: StoredRun, fold: int) -> None:
     tester = loading.training(run, fold)
     equity = tester.run(run.leader(fold) or {}).equity
     held = buy_and_hold([market.bars["close"] for market in tester.markets], equity.index)
+    equity, held = Dates.of(tester)([equity, held])
     note = f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
     if len(run.goals) > 1:
         note += f" The leader is {FRONT_RULE}."

@@ -4,9 +4,9 @@ from typing import Any
 
 import streamlit as st
 
-from backtest.runs import Request, SearchSettings, StoredRun
+from backtest.runs import Request, SearchSettings, StoredRun, window_bounds
 from ui.sections.reports import run_subtitle, run_title
-from ui.web import controls, show, state
+from ui.web import controls, loading, show, state
 from ui.web.loading import Workbench
 from ui.web.pages import live, resume, search_form
 
@@ -44,6 +44,7 @@ def page(bench: Workbench) -> None:
         if run and fingerprint:
             with show.plain_errors():
                 _warn_of_changes(bench, run, fingerprint)
+                _warn_of_durations(run)
     status = live.RunStatus.of(bench, run) if run else None
     with top:
         if run:
@@ -96,6 +97,12 @@ def _warn_of_changes(bench: Workbench, run: StoredRun, fingerprint: dict[str, in
             f"Changed since this run began: {', '.join(changed)}. The run keeps what it began with. "
             "Initialize Population starts a new one with the changes.",
         )
+
+
+def _warn_of_durations(run: StoredRun) -> None:
+    tester, search = loading.training(run, run.folds), run.request.search
+    if warning := tester.duration_warning(window_bounds(tester.strategy, search.pins, search.ranges)):
+        show.notice("warning", warning)
 
 
 def _buttons(run: StoredRun | None, status: live.RunStatus | None, *, can_start: bool, generations: int) -> None:

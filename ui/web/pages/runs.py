@@ -9,6 +9,7 @@ import streamlit as st
 from backtest.runs import StoredRun, Summary
 from ui.charts.equity import comparison_chart
 from ui.labels import VERDICTS, costs_text, params_text, span_text
+from ui.sections.dates import Dates
 from ui.sections.metrics import metrics_section
 from ui.sections.model import Section, Table
 from ui.sections.reports import objective_text, run_report, run_title
@@ -92,12 +93,12 @@ def _open(bench: Workbench, run: StoredRun) -> None:
 
 
 def _compare(runs: Sequence[StoredRun]) -> None:
-    summaries = {run.id: run.summary() for run in runs}
+    summaries = {run.id: Dates.of(run)(run.summary()) for run in runs}
     facts = [_facts(run, summaries[run.id]) for run in runs]
     rows = [[name, *(each[name] for each in facts)] for name in facts[0]]
     even = Table(["", *summaries], rows, left=len(runs) + 1, layout="even")
     show.sections([Section("Side by side", "", [even])])
-    unseen = {run.id: result for run in runs if (result := run.result("holdout"))}
+    unseen = {run.id: Dates.of(run)(result) for run in runs if (result := run.result("holdout"))}
     if not unseen:
         show.notice("info", "None of these has been judged on unseen bars, so there are no results to compare.")
         return
@@ -113,7 +114,7 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
         "Verdict": VERDICTS[summary["verdict"]] if summary else "None yet",
         "Strategy": run.strategy.name,
         "Bars": run.label,
-        "Span": span_text(run.span),
+        "Span": span_text(Dates.of(run)(run.span)),
         "Unseen": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
         "Costs": costs_text(settings),
         "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",
