@@ -60,7 +60,7 @@ def signal(
         raise _other_timeframe(stored, tester.timeframe)
     winner["params"], (job,) = tester.complete(winner["params"]), tester.jobs
     found = next_order(job, winner["params"])
-    dated, is_late = Dates.of(tester), _is_next_bar_under_way(reading, end)
+    dated, is_late = Dates.of(tester), _is_next_bar_under_way(reading, tester.timeframe, end)
     if is_late and found.order and found.order["type"] == "market":
         found = found._replace(order=None)
     warnings += [
@@ -103,14 +103,17 @@ def _read(run: "StoredRun", source: "DataSource", warnings: list[str]) -> "Readi
     return reading
 
 
-def _is_next_bar_under_way(reading: "Reading", end: str | None) -> bool:
+def _is_next_bar_under_way(reading: "Reading", timeframe: int, end: str | None) -> bool:
     """Whether resampling dropped an unfinished last bar that `--to` does not leave out anyway."""
     import pandas as pd
 
-    from backtest.data.span import bounds
+    from backtest.data import find_span
 
-    is_asked_for = end is None or bounds(end, "end")[1] >= reading.end - pd.Timedelta(1, "ns")
-    return bool(reading.description["repairs"]["unfinished"]) and is_asked_for
+    if not reading.description["repairs"]["unfinished"]:
+        return False
+    times = reading.bars.index
+    with_next = pd.DatetimeIndex(times.append(times[-1:] + pd.Timedelta(timeframe)))
+    return find_span(with_next, None, end)[1] == len(times)
 
 
 def _other_timeframe(run: "StoredRun", found: int) -> Exception:
