@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from backtest.market import markets
 from tests.support.bars import random_bars
 
 SEARCH = "--strategy ema_cross --population 4 --generations 1 --min-trades 1 --seed 1 --workers 1"
@@ -43,3 +44,15 @@ def test_a_run_on_two_zones_replays_and_resumes(run, run_json):
 
 def test_a_duration_on_the_command_line_warns_once(run):
     assert run("backtest --data west.csv --strategy ema_cross --param slow=52w").stderr.count("364 bars") == 1
+
+
+def test_folds_that_an_earlier_release_cut_by_instants_resume(run_json, monkeypatch):
+    def spans(summary):
+        return [fold["holdout"]["span"] for fold in summary["folds"]]
+
+    line = f"walk-forward --data west.csv {SEARCH} --train 120d --test 140d"
+    by_dates = spans(run_json(line))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(markets, "date_index", pd.DatetimeIndex)
+        by_instants = spans(run_json(line))
+    assert spans(run_json("walk-forward --resume last --generations 2")) == by_instants != by_dates

@@ -111,7 +111,7 @@ def _is_next_bar_under_way(reading: "Reading", timeframe: int, end: str | None) 
 
     if not reading.description["repairs"]["unfinished"]:
         return False
-    times = reading.bars.index
+    times = pd.DatetimeIndex(reading.bars.index)
     with_next = pd.DatetimeIndex(times.append(times[-1:] + pd.Timedelta(timeframe)))
     return find_span(with_next, None, end)[1] == len(times)
 
