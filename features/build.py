@@ -15,7 +15,7 @@ from features.devices import choose_gpu, give_up_gpu, rule_out_gpu
 from features.durations import commonest_gap, listing_conversions
 from features.errors import DataWarning, DeviceError, InputError
 from features.gpu.evaluator import GpuEvaluator
-from features.series import TIME, Bars, Operand, as_operand
+from features.series import TIME, Bars, Operand, as_operand, explain_misuse
 from features.trading_time import closes, overlong_durations
 
 COLUMNS = ("open", "high", "low", "close", "volume")
@@ -34,8 +34,13 @@ def build_features(
     columns, timeframe = _columns(bars), _timeframe(bars)
     if isinstance(bars.index, pd.DatetimeIndex):
         columns[TIME] = time_column(bars.index)
-    with listing_conversions() as conversions:
-        wanted = define(Bars(columns, timeframe))
+    try:
+        with listing_conversions() as conversions:
+            wanted = define(Bars(columns, timeframe))
+    except (AttributeError, TypeError) as error:
+        if advice := explain_misuse(error):
+            raise InputError(advice) from error
+        raise
     if conversions and timeframe:
         times = bars.index.to_numpy("M8[ns]").view(np.int64)
         if closes(times, timeframe) and (warning := overlong_durations(conversions, times)):

@@ -8,6 +8,14 @@ class InputError(ValueError):
     """The bars, strategy, parameters or settings cannot be used as given."""
 
 
+class MissingColumnError(InputError):
+    """The bars lack a column that was asked for."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class DeviceError(RuntimeError):
     """The GPU that was asked for is missing or has failed."""
 

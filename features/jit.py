@@ -1,7 +1,6 @@
 """How every Numba kernel is compiled, and the few machine operations that kernels use."""
 
 import inspect
-import warnings
 import zlib
 from collections import namedtuple
 from collections.abc import Callable
@@ -14,7 +13,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
+
+from features.kernel_cache import cache_for
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -25,7 +27,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 def kernel(function: _Function) -> _Function:
     """Compiles a function that Python calls, when it first does, and keeps the machine code on disk."""
-    return cast(_Function, _cached(partial(numba.njit, **_OPTIONS), function))
+    return cast(_Function, _cached(numba.njit(**_OPTIONS), function))
 
 
 def routine(function: Callable[..., int]) -> Callable[[], int]:
@@ -33,25 +35,27 @@ def routine(function: Callable[..., int]) -> Callable[[], int]:
 
     A `helper` is optimized again with every function that leads to it, which takes seconds; this is compiled once.
     """
-    signature = types.int64(*[types.int64] * len(inspect.signature(function).parameters))
-    compiled = cache(lambda: _cached(partial(numba.cfunc, signature, error_model="numpy", _nrt=False), function))
-    return lambda: int(compiled().address)
+    signature = (types.int64,) * len(inspect.signature(function).parameters), types.int64
+    options = {"error_model": "numpy", "_nrt": False}
+
+    @cache
+    def address() -> int:
+        compiled = _cached(partial(CFunc, sig=signature, locals={}, options=options), function)
+        compiled.compile()
+        return int(compiled.address)
+
+    return address
 
 
-def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+def _cached(wrap: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Numba's cache misses an edit to a callee in another file.
 
     So callees stay in their kernel's folder, or in this file, and the name that is cached holds a checksum of those.
     """
     function.__qualname__ = f"{function.__name__}_{_checksum(Path(inspect.getfile(function)).parent):08x}"
-    try:
-        return compiler(cache=True)(function)
-    except RuntimeError:  # Numba found no folder that it may write to
-        warnings.warn(
-            "No writable folder for compiled code, so every run compiles afresh. Set NUMBA_CACHE_DIR to one.",
-            stacklevel=1,
-        )
-        return compiler()(function)
+    wrapped = wrap(function)
+    wrapped._cache = cache_for(function)  # noqa: SLF001 - Numba has no public way to choose a cache
+    return wrapped
 
 
 @cache

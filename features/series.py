@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection
 from datetime import timedelta
 from functools import cached_property
 from numbers import Real
-from typing import NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 import numpy as np
 
 from features.clock import DAY, Periods, dates_op, joining_op, latest_op, zone_of
 from features.durations import WindowLike, format_duration, parse_duration, to_bars, whole_bars
-from features.errors import InputError, near_matches
+from features.errors import InputError, MissingColumnError, near_matches
+from features.misuse import ARRAY_FUNCTIONS, OWN_INDICATOR, instead_of_array_function, instead_of_attribute, refusing
 from features.python_ops import POSITION
 
 Operand: TypeAlias = "Series | float"
@@ -87,6 +88,22 @@ def together(*operands: Operand) -> tuple[Timeline, tuple[Operand, ...]]:
     return timelines[0], operands
 
 
+def explain_misuse(error: BaseException) -> str | None:
+    """What to write instead, if the error comes from taking a series or the bars for an array or for pandas' own.
+
+    These are explained afterwards, since `__getattr__` or `__array_ufunc__` would slow down every candidate.
+    """
+    if isinstance(error, AttributeError) and type(error.obj) is Series:
+        return instead_of_attribute(str(error.name))
+    if isinstance(error, AttributeError) and type(error.obj) is Bars:
+        return (
+            f"The bars are not a DataFrame, and have no .{error.name}. Write bars.open, .high, .low, .close, .volume "
+            'or bars["another column"], and f.hour(bars) or f.weekday(bars) for the time.'
+        )
+    signs = "'Series' does not support ufuncs", "expected numpy.ndarray, got Series"  # NumPy's words, and TA-Lib's
+    return ARRAY_FUNCTIONS if isinstance(error, TypeError) and any(sign in str(error) for sign in signs) else None
+
+
 def _binary(
     op: str, *, check: Callable[[object], Operand] = as_operand, condition: bool = False, swap: bool = False
 ) -> Callable[[Series, Operand], Series]:
@@ -154,6 +171,20 @@ class Series:
     def __abs__(self) -> Series:
         return Series("abs", (self,), self.timeline)
 
+    def __pow__(self, exponent: float) -> Series:
+        """Only the powers that need no `pow`, whose last bit differs between devices."""
+        if isinstance(exponent, Real) and exponent == 0.5:
+            return Series("sqrt", (self,), self.timeline)
+        if not (isinstance(exponent, Real) and exponent >= 1 and exponent % 1 == 0):
+            raise InputError(
+                f"x ** n takes 0.5 or a whole number from 1, not {exponent!r:.60}. Write 1 / x ** 2 for a negative "
+                "power, and f.indicator(np.power)(x, n) for any other."
+            )
+        power = self
+        for _ in range(int(exponent) - 1):
+            power = power * self
+        return power
+
     def shift(self, bars: WindowLike = 1) -> Series:
         """The value that many bars earlier."""
         if isinstance(bars, str | timedelta):
@@ -167,8 +198,29 @@ class Series:
     def __bool__(self) -> NoReturn:
         raise InputError(
             "A series has a value for every bar, so it is neither true nor false. Combine conditions with &, | and ~ "
-            "instead of and, or and not, write a < b < c as (a < b) & (b < c), and choose between values with where()."
+            "instead of and, or and not, write a < b < c as (a < b) & (b < c), choose between values with f.where(), "
+            "and write f.maximum(a, b) and f.minimum(a, b) for max and min."
         )
+
+    if not TYPE_CHECKING:  # so that a type checker refuses these too
+        __getitem__ = refusing(
+            "A series cannot be indexed. Write x itself for the current bar, and x.shift(1) for the one before."
+        )
+        __len__ = __iter__ = refusing(
+            "This is one series, which stands for every bar at once: it cannot be counted, unpacked or looped over. "
+            f"Use a window, such as f.sum(x, n) or f.highest(x, n), or {OWN_INDICATOR}."
+        )
+        __float__ = __int__ = __trunc__ = refusing(ARRAY_FUNCTIONS)
+        __round__ = refusing("round() cannot take a series. Write f.indicator(np.round)(x, digits).")
+        __mod__ = __rmod__ = refusing("% does not work on a series. Write f.indicator(np.mod)(a, b).")
+        __floordiv__ = __rfloordiv__ = refusing("// does not work on a series. Write f.indicator(np.floor)(a / b).")
+        __rpow__ = refusing("A series cannot be an exponent. Write f.indicator(np.power)(2, x).")
+        __xor__ = __rxor__ = refusing(
+            "^ does not work on a series. Write x ** 2 for a power, and a != b for exactly one of two conditions."
+        )
+
+        def __array_function__(self, function, *_):
+            raise InputError(instead_of_array_function(function.__name__))
 
     def __repr__(self) -> str:
         return f"<series {self.op.removeprefix(COLUMN)}>"
@@ -226,7 +278,7 @@ class Bars:
         if key == TIME or key not in columns:
             known = [each for each in columns if each != TIME]
             hint = near_matches(key, known) or " `evoback data FILE` shows which of a file's columns are kept."
-            raise InputError(f"The bars have no {name!r} column, only: {', '.join(known)}.{hint}")
+            raise MissingColumnError(f"The bars have no {name!r} column, only: {', '.join(known)}.{hint}", key)
         return columns[key]
 
     def __contains__(self, name: str) -> bool:

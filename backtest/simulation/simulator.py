@@ -15,7 +15,7 @@ from backtest.simulation.one_market import trade_all
 from backtest.simulation.records import TALLY_FIELDS, TALLY_SIZE, Fills, Log, Structs, Tally, empty_log
 from backtest.simulation.signal_bits import LONG_ENTRY, SHORT_ENTRY
 from backtest.simulation.signals import Signals, find_signals
-from backtest.strategy.base import Params, Strategy
+from backtest.strategy.base import Params, Strategy, locate_require
 from backtest.strategy.rules import Level, Rules, Side
 from features.arrays import Floats
 from features.compiler.backend import Selection
@@ -56,7 +56,8 @@ class Simulator:
             fills = count_fills(tally)
             return Record(tally, log.fills[:fills], log.levels[:fills], log.equity[self.job.first :])
         values = ", ".join(f"{name}={value!r}" for name, value in params.items())
-        raise InputError(f"The `require` of {self.job.strategy.__name__} is false for {values}. Change them.")
+        place = locate_require(self.job.strategy, params, self.job.columns, self.job.timeframe)
+        raise InputError(f"The `require` of {self.job.strategy.__name__} is false for {values}. Change them.{place}")
 
     def trade(self, signals: Signals[Selection], log: Log = NO_LOG) -> Floats:
         """Stage 2 alone: a tally for each of the signals' candidates."""

@@ -1,26 +1,31 @@
 """The class that a trader subclasses, and the one place where their code is called."""
 
+import inspect
 import linecache
 import os
+import re
+import sys
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from backtest.errors import InputError, unknown
 from backtest.strategy.parameters import Parameter, Value, Window, check_value, describe_parameter
 from backtest.strategy.rules import Rules, RulesSpec, SideSpec, spec_of
 from features.durations import Counted, to_bars
-from features.series import Bars, timeline_of
+from features.errors import MissingColumnError
+from features.series import Bars, explain_misuse, timeline_of
 
 Params = dict[str, Value]
 
+_PRODUCT = tuple(f"{Path(__file__).parents[2] / package}{os.sep}" for package in ("backtest", "features"))
 # Frames that tell a trader nothing: the product's own, and those of Python's import machinery.
-_NOT_SHOWN = (*(f"{Path(__file__).parents[2] / package}{os.sep}" for package in ("backtest", "features")), "<frozen ")
+_NOT_SHOWN = (*_PRODUCT, "<frozen ")
 _FRAMES = 3  # shown at each end of a long chain of calls
 
 
@@ -80,7 +85,13 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
         spec = spec_of(rules)
         long, short = _in_bars(spec.long, timeframe), _in_bars(spec.short, timeframe)
     except (Exception, SystemExit) as error:
-        fault = describe_fault(error, file_of(strategy.rules))
+        file = file_of(strategy.rules)
+        if isinstance(error, MissingColumnError) and file.startswith(_PRODUCT):
+            raise InputError(
+                f"The strategy {strategy.__name__} needs {error.column}, and the bars have no {error.column!r} column. "
+                "Choose another strategy, or data that has one."
+            ) from error
+        fault = describe_fault(error, file)
         values = ", ".join(f"{name}={value!r}" for name, value in params.items()) or "none"
         raise InputError(f"The strategy {strategy.__name__} failed{fault}\nParameters: {values}") from error
     if timeline.longer and not resamples:
@@ -117,6 +128,26 @@ def _bars(window: object, name: str, timeframe: int) -> int:
         raise InputError(f"Bad {name}. {error}") from None
 
 
+def locate_require(strategy: type[Strategy], params: Params, columns: Collection[str], timeframe: int) -> str:
+    """Quotes the line of a `require` that is false. It runs `rules` again to find it, so that a search pays nothing."""
+    places = []
+
+    def watch(frame: FrameType, *_: object) -> None:
+        if frame.f_code is Rules.__init__.__code__ and not frame.f_locals["require"] and (caller := frame.f_back):
+            file, call = _file(caller.f_code, caller.f_globals), inspect.getframeinfo(caller, 0).positions
+            lines = range(caller.f_lineno, ((call and call.end_lineno) or 0) + 1)
+            named = (line for line in lines if re.search(r"\brequire\s*=", linecache.getline(file, line)))
+            places.append((file, next(named, caller.f_lineno)))
+
+    previous = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        rules_for(strategy, params, Bars(columns, timeframe), timeframe)
+    finally:
+        sys.settrace(previous)
+    return _quote("\nIt is in", *places[-1]).rstrip() if places else ""  # none if the rules were built beforehand
+
+
 def file_of(function: Any) -> str:
     """The file in which a function was written; empty for other callables."""
     return _file(function.__code__, function.__globals__) if hasattr(function, "__globals__") else ""
@@ -131,11 +162,11 @@ def _file(code: CodeType, namespace: Mapping[str, Any]) -> str:
 
 def describe_fault(error: BaseException, file: str) -> str:
     """The end of a sentence: the last line of `file` that the error passed through, those below it, and the error."""
-    places = [(_file(frame.f_code, frame.f_globals), line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    places = _places(error)
     message = str(error)
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         places, message = [*places, (error.filename, error.lineno)], error.msg
-    what = message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"
+    what = message if isinstance(error, InputError) else explain_misuse(error) or f"{type(error).__name__}: {message}"
     own = [index for index, (name, _) in enumerate(places) if name == file]
     if not own:
         return f": {what}"
@@ -143,6 +174,19 @@ def describe_fault(error: BaseException, file: str) -> str:
     if len(below) > 2 * _FRAMES + 1:
         below[_FRAMES:-_FRAMES] = [f"... {len(below) - 2 * _FRAMES:,} more calls ...\n"]
     return _quote(" at", *places[own[-1]]) + "".join(below) + what
+
+
+def _places(error: BaseException) -> list[tuple[str, int]]:
+    """The traceback's files and lines, less those of the standard library that only passed a call on to other code."""
+    places, in_library = [], []
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        place = _file(frame.f_code, frame.f_globals), line
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in sys.stdlib_module_names:
+            in_library.append(place)
+        else:
+            places.append(place)
+            in_library.clear()
+    return places + in_library
 
 
 def _quote(word: str, file: str, line: int) -> str:

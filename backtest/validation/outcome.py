@@ -16,6 +16,7 @@ from backtest.search.trials import Trials, join
 from backtest.simulation.combined import markets_in
 from backtest.simulation.metrics import METRICS, bar_returns, same_metrics
 from backtest.simulation.result import Result
+from backtest.strategy.base import locate_require
 from backtest.validation.bootstrap import bootstrap_intervals
 from backtest.validation.checks import Evidence, Overfitting
 from backtest.validation.deflated_sharpe import deflate
@@ -107,12 +108,14 @@ def at_doubled_costs(tester: Backtester) -> Backtester:
 def _winner_in_training(search: Evolution[Any]) -> Result:
     if not search.history:
         raise InputError("The search has no result yet. Take a step first.")
+    tester, params = search.tester, search.params_of(search.leader)[0]
     if not search.evaluations:
+        place = locate_require(tester.strategy, params, tester.jobs[0].columns, tester.timeframe)
         raise InputError(
-            f"The `require` of {search.tester.strategy.__name__} was false for every candidate, "
-            "so none was simulated. Change the pins or the ranges."
+            f"The `require` of {tester.strategy.__name__} was false for every candidate, "
+            f"so none was simulated. Change the pins or the ranges.{place}"
         )
-    winner = search.tester.run(search.params_of(search.leader)[0])
+    winner = tester.run(params)
     _require_replay(search, winner)
     return winner
 

@@ -113,7 +113,7 @@ def test_a_small_space_is_searched_whole_and_the_run_ends():
 
 def test_a_single_point_is_one_evaluation_unless_require_refuses_it():
     assert search(Backtest(Small, BARS), pins={"window": 5}).evaluations == 1
-    with pytest.raises(InputError, match="false for every candidate"):
+    with pytest.raises(InputError, match=r"(?s)false for every candidate.*line \d+:.*require="):
         search(Backtest(Small, BARS), pins={"window": 10})
 
 

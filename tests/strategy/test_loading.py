@@ -160,3 +160,32 @@ def test_a_neighbour_s_syntax_error_is_placed_in_its_own_file(write):
     path.with_name("other.py").write_text("\nx = (\n")
     with pytest.raises(InputError, match=r"mine\.py, line 3:\n    import other\nin \S*other\.py, line 2:\n    x = \("):
         load_strategy(path)
+
+
+def test_a_missing_column_is_one_line_for_a_built_in_and_names_the_line_of_a_users_own(write):
+    bars = BARS.drop(columns="volume")
+    with pytest.raises(InputError, match=r"\AThe strategy SellerExhaustion needs volume[^\n]*\Z"):
+        Backtest("seller_exhaustion", bars).run()
+    with pytest.raises(InputError, match=r"mine\.py, line 6:\n.*f\.obv\(bars\).*\nThe bars have no 'volume' column"):
+        Backtest(write(source(hold="f.obv(bars)")), bars).run()
+
+
+REQUIRING = """class Mine(Strategy):
+    n = Int(1, 3)
+    def rules(self, bars):
+        if self.n == 1:
+            return Rules(require=False)
+        return Rules(
+            long=Side(True),
+            require=self.n > 5,
+        )
+"""
+
+
+@pytest.mark.parametrize(
+    ("n", "line"), [(1, r"7:\n    return Rules\(require=False"), (2, r"10:\n    require=self.n > 5")]
+)
+def test_a_false_require_names_its_line(write, n, line):
+    tester = Backtest(write(REQUIRING), BARS)
+    with pytest.raises(InputError, match=rf"mine\.py, line {line}"):
+        tester.run({"n": n})
