@@ -10,6 +10,7 @@ from backtest.runs.summary import Summary, backtest_summary, plain
 from backtest.search.search import Search, SearchSettings
 from backtest.search.space import window_bounds
 from backtest.simulation.combined import buy_and_hold
+from backtest.simulation.dropped_signals import CAUSES, explain_few_trades
 from backtest.simulation.metrics import LOWER_IS_BETTER, same_metrics
 from backtest.simulation.next_order import NextOrder, next_order
 from backtest.simulation.warm_up import warm_up
@@ -19,8 +20,10 @@ from backtest.store.recording import versions
 from backtest.store.results import PlottedResult, plotted
 from backtest.validation.checks import Evidence
 from backtest.validation.splits import Holdout, WalkForward
+from backtest.validation.verdict import advise_on_trades
 
 __all__ = [
+    "CAUSES",
     "LOWER_IS_BETTER",
     "BacktestRequest",
     "Backtester",
@@ -38,8 +41,10 @@ __all__ = [
     "StoredRun",
     "Summary",
     "WalkForward",
+    "advise_on_trades",
     "backtest_summary",
     "buy_and_hold",
+    "explain_few_trades",
     "export",
     "next_order",
     "plain",

@@ -103,4 +103,5 @@ def _best(fold: Fold) -> Summary:
 
 
 def _scored(result: Result) -> Summary:
-    return {"metrics": result.metrics, "span": {"from": result.equity.index[0], "to": result.equity.index[-1]}}
+    span = {"from": result.equity.index[0], "to": result.equity.index[-1]}
+    return {"metrics": result.metrics, "span": span, "dropped_signals": result.dropped_signals}

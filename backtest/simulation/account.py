@@ -1,5 +1,6 @@
 """The cash, and the equity curve as running sums. Rule numbers are those of docs/trading-rules.md."""
 
+from backtest.simulation.prices import ROUNDING
 from backtest.simulation.records import RUIN, Account, Log, Tally
 from features.jit import step
 
@@ -19,9 +20,15 @@ def open_account(account: Account, bar: int, cash: float, log: Log) -> None:
 
 
 @step
+def is_lost(equity: float, cash: float) -> bool:
+    """Rule 6: whether nothing but rounding is left of the cash that backed a position."""
+    return equity <= max(ROUNDING * cash, _DUST)
+
+
+@step
 def book(account: Account, pnl: float, reason: int) -> None:
     """Rule 6: ruin leaves nothing, and so does an exit that loses all."""
-    account.cash = 0.0 if reason == RUIN or account.cash + pnl < _DUST else account.cash + pnl
+    account.cash = 0.0 if reason == RUIN or is_lost(account.cash + pnl, account.cash) else account.cash + pnl
 
 
 @step

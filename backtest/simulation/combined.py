@@ -10,6 +10,7 @@ import pandas as pd
 
 from backtest.market.market import years_of
 from backtest.market.markets import Markets, common_clock, on_clock, on_one_clock
+from backtest.simulation.dropped_signals import CAUSES
 from backtest.simulation.metrics import COUNTS, METRICS, curve_metrics
 from backtest.simulation.result import Result
 from features.arrays import Floats, Ints
@@ -59,7 +60,7 @@ def combine(results: Mapping[str, Result], markets: Markets) -> CombinedResult:
         metrics=metrics,
         trades=trades,
         equity=pd.Series(equity, index=times, name="equity"),
-        refused_entries=sum(each.refused_entries for each in parts),
+        dropped_signals={cause: sum(each.dropped_signals[cause] for each in parts) for cause in CAUSES},
         levels=pd.concat([each.levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
         by_market=dict(results),
     )

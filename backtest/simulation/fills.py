@@ -22,9 +22,12 @@ from features.jit import copy, step
 
 
 @step
-def can_fill(order: Order, candle: Candle) -> bool:
+def can_fill(order: Order, candle: Candle, tally: Tally) -> bool:
     """Rule 10: an order that is reached, but would fill at zero or less, is dropped."""
-    return order.side.sign * _fill_price(order, candle) > 0.0
+    if order.side.sign * _fill_price(order, candle) > 0.0:
+        return True
+    tally.dropped_price += 1.0
+    return False
 
 
 @step

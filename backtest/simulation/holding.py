@@ -3,7 +3,7 @@
 `cash` is what backs the position, before its costs. No step here changes it.
 """
 
-from backtest.simulation.prices import above, at_or_above, candle_at
+from backtest.simulation.prices import above, at_or_above, candle_at, moved
 from backtest.simulation.records import (
     BREAK_EVEN,
     LIMIT,
@@ -94,7 +94,7 @@ def equity_at(position: Position, cash: float, price: float) -> float:
 def protect(position: Position, candle: Candle) -> None:
     """Rules 5 and 14: after a close, the trail and the stop follow the bar's best price."""
     levels = position.levels
-    levels.trail = max(levels.trail, candle.best * position.trailing.factor - position.trailing.distance)
+    levels.trail = max(levels.trail, moved(candle.best * position.trailing.factor, -position.trailing.distance))
     if at_or_above(candle.best, levels.break_even):
         levels.stop = max(levels.stop, position.side.sign * position.entry_price)
 
@@ -103,7 +103,8 @@ def protect(position: Position, candle: Candle) -> None:
 def place_ruin(position: Position, cash: float) -> None:
     """Rule 13: with leverage, the price at which equity is zero."""
     if position.side.margin < 1.0:
-        position.levels.ruin = position.side.sign * position.entry_price - funds(position, cash) / position.quantity
+        reach = funds(position, cash) / position.quantity
+        position.levels.ruin = moved(position.side.sign * position.entry_price, -reach)
 
 
 @step

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backtest.simulation.job import Job
+from backtest.simulation.prices import above
 from backtest.simulation.records import ENTRY, MARKET, ORDER_TYPES, REASONS, Fills, Structs
 from backtest.simulation.signals import find_signals
 from backtest.simulation.simulator import Simulator, count_fills, log_for
@@ -119,7 +120,7 @@ class _Reader:
         low, high = _bounds(levels, sign)
         # The loop is asked again, at a price that its levels would accept if any would.
         price = sign * float(order["price"])
-        if not (waits or low < price < high):
+        if not (waits or (above(price, low) and above(high, price))):
             price = (low + high) / 2 if high < math.inf else 2 * low or 1.0
         again = self._try(price).order if math.isfinite(price) else None
         if again is None or again["is_refused"] or not again["quantity"] > 0:
@@ -154,9 +155,9 @@ class _Reader:
 def _bounds(levels: dict[str, Facts | None], sign: float) -> tuple[float, float]:
     """The opens between which levels that are given as prices lie on their own sides."""
     prices = {role: each["value"] for role, each in levels.items() if each and each["kind"] == "price"}
-    below = [price for role, price in prices.items() if (role == "stop") == (sign > 0)]
-    above = [price for role, price in prices.items() if (role == "stop") != (sign > 0)]
-    return max([0.0, *below]), min([math.inf, *above])
+    lower = [price for role, price in prices.items() if (role == "stop") == (sign > 0)]
+    higher = [price for role, price in prices.items() if (role == "stop") != (sign > 0)]
+    return max([0.0, *lower]), min([math.inf, *higher])
 
 
 def _name(settings: np.void) -> str:

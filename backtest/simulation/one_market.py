@@ -6,7 +6,7 @@ the Python that `features.gpu.translate` takes.
 
 import numpy as np
 
-from backtest.simulation.account import add_return, book, close_account, mark, open_account
+from backtest.simulation.account import add_return, book, close_account, is_lost, mark, open_account
 from backtest.simulation.fills import can_fill, close_position, first_signal_after, open_position
 from backtest.simulation.holding import (
     equity_at,
@@ -19,7 +19,7 @@ from backtest.simulation.holding import (
     tightest_stop,
 )
 from backtest.simulation.orders import is_contradicted, is_reached, lapses, place
-from backtest.simulation.prices import at_or_above, candle_at
+from backtest.simulation.prices import candle_at, highest_equal
 from backtest.simulation.records import (
     ABSENT,
     END,
@@ -73,7 +73,7 @@ def trade(
         if signal >= market.last:
             break
         side = sides[0 if is_set(bits, LONG_ENTRY, signal) else 1]
-        if is_contradicted(bits, side.sign, signal):
+        if is_contradicted(bits, side.sign, signal, tally):
             bar = signal + 1
             continue
 
@@ -81,7 +81,7 @@ def trade(
         order.signal_bar = signal
         seek(cursor, bits, starts, side, signal)
         place(market, order, values, cursor, account.cash, tally)
-        is_filled = not order.is_refused and _wait(market, bits, order)
+        is_filled = not order.is_refused and _wait(market, bits, order, tally)
         if len(log.order):
             copy(log.order[0], order)
         bar = order.bar
@@ -99,12 +99,12 @@ def trade(
 
 
 @step
-def _wait(market: MarketData, bits: Bits, order: Order) -> bool:
+def _wait(market: MarketData, bits: Bits, order: Order, tally: Tally) -> bool:
     """Rules 9 and 10: moves the order on to the last bar on which it stands. Returns whether it is filled there."""
     while True:
         candle = candle_at(market, order.bar, order.side.sign)
         if is_reached(order, candle):
-            return can_fill(order, candle)
+            return can_fill(order, candle, tally)
         if order.bar == market.last or lapses(bits, order):
             return False
         order.bar += 1
@@ -122,8 +122,9 @@ def _hold(market: MarketData, bits: Bits, position: Position, account: Account, 
         if leave.reason != STAY:
             return leave
         equity = equity_at(position, account.cash, market.close[bar])
-        if equity <= 0.0 or bar == market.last:  # rule 6
-            return ExitOrder(bar=bar, price=candle.close, reason=RUIN if equity <= 0.0 else END)
+        is_ruined = is_lost(equity, account.cash)
+        if is_ruined or bar == market.last:  # rule 6
+            return ExitOrder(bar=bar, price=candle.close, reason=RUIN if is_ruined else END)
         mark(account, bar, equity, log)
         protect(position, candle)
         settle(market, position, bar, account.cash)
@@ -143,14 +144,16 @@ def _coast(market: MarketData, bits: Bits, position: Position, account: Account)
     end = min(start + _COAST_BARS, market.last)
     if position.side.max_hold > 0:
         end = min(end, position.entry_bar + position.side.max_hold - 1)
-    stop = tightest_stop(position.levels)
-    floor = stop if position.side.sign > 0.0 else -position.levels.target
-    ceiling = position.levels.target if position.side.sign > 0.0 else -stop
+    # Drawn in by rounding here, so that each bar needs only plain comparisons. Stopping too soon does no harm.
+    stop = highest_equal(tightest_stop(position.levels))
+    target = -highest_equal(highest_equal(-position.levels.target))
+    floor = stop if position.side.sign > 0.0 else -target
+    ceiling = target if position.side.sign > 0.0 else -stop
     has_levels = floor > -np.inf or ceiling < np.inf
     for bar in range(start, next_set(bits, exits_of(position.side.sign), start, end)):
         equity = equity_at(position, account.cash, market.close[bar])
-        if equity <= 0.0:
+        if is_lost(equity, account.cash):
             break
-        if has_levels and (at_or_above(floor, market.low[bar]) or at_or_above(market.high[bar], ceiling)):
+        if has_levels and (market.low[bar] <= floor or market.high[bar] >= ceiling):
             break
         add_return(account, bar, equity)

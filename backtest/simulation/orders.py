@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backtest.simulation.prices import above, at_or_above, level_price
+from backtest.simulation.prices import above, at_or_above, level_price, moved
 from backtest.simulation.records import ABSENT, FRACTION, LIMIT, MARKET, TRIGGER, Candle, MarketData, Order, Tally
 from backtest.simulation.signal_bits import LONG_ENTRY, SHORT_ENTRY, Bits, Cursor, exits_of, is_set, next_value
 from backtest.simulation.sizing import loss_at_stop, order_quantity
@@ -11,9 +11,15 @@ from features.jit import step
 
 
 @step
-def is_contradicted(bits: Bits, sign: float, signal: int) -> bool:
-    """Rule 3: the side's own exit is true on the signal bar, or the other side signals too."""
-    return is_set(bits, exits_of(sign), signal) or is_set(bits, SHORT_ENTRY if sign > 0.0 else LONG_ENTRY, signal)
+def is_contradicted(bits: Bits, sign: float, signal: int, tally: Tally) -> bool:
+    """Rule 3: the other side signals too, or the side's own exit is true on the signal bar."""
+    if is_set(bits, SHORT_ENTRY if sign > 0.0 else LONG_ENTRY, signal):
+        tally.dropped_both_sides += 1.0
+        return True
+    if is_set(bits, exits_of(sign), signal):
+        tally.dropped_exit_signal += 1.0
+        return True
+    return False
 
 
 @step
@@ -31,8 +37,10 @@ def place(market: MarketData, order: Order, values: Floats, cursor: Cursor, equi
     order.equity = equity
     order.quantity = order_quantity(market, order, equity)
     order.is_refused = not (origin > 0.0 and _has_valid_levels(market, order))
-    if order.is_refused and (origin > 0.0 or side.order_type != MARKET):  # an open of zero or less is not counted
-        tally.refused += 1.0
+    if side.order_type == MARKET and origin <= 0.0:
+        tally.dropped_price += 1.0
+    elif order.is_refused:
+        tally.dropped_levels += 1.0
 
 
 @step
@@ -52,7 +60,7 @@ def _place_levels(order: Order, origin: float, values: Floats, cursor: Cursor) -
     value = next_value(values, cursor, side.trail_kind)
     order.trailing.factor = 1.0 - sign * value if side.trail_kind == FRACTION else 1.0
     order.trailing.distance = np.inf if side.trail_kind == ABSENT else 0.0 if side.trail_kind == FRACTION else value
-    levels.trail = order.price * order.trailing.factor - order.trailing.distance
+    levels.trail = moved(order.price * order.trailing.factor, -order.trailing.distance)
 
     value = next_value(values, cursor, side.break_even_kind)
     levels.break_even = sign * level_price(side.break_even_kind, value, origin, sign, risk)

@@ -159,8 +159,11 @@ class Tally(Struct):
     fees: float
     bars_held: float
     ambiguous: float
-    refused: float
     fills: float
+    dropped_both_sides: float  # entry signals that made no trade, by the causes of dropped_signals.py
+    dropped_exit_signal: float
+    dropped_price: float
+    dropped_levels: float
 
 
 TALLY_FIELDS = tuple(Tally.__annotations__)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from backtest.simulation.dropped_signals import CAUSES
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
 from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS
@@ -22,10 +23,15 @@ class Result:
     trades: pd.DataFrame = field(repr=False)
     equity: pd.Series = field(repr=False)
     """The equity at each close of the span."""
-    refused_entries: int
-    """Entry signals that were dropped because a level was missing, or on the wrong side of the open."""
+    dropped_signals: dict[str, int]
+    """The entry signals that could not be acted on, by cause."""
     levels: pd.DataFrame = field(repr=False)
     """For charts: each trade's `stop` and `target`, NaN where it had none."""
+
+    @property
+    def refused_entries(self) -> int:
+        """Entry signals that were dropped because a level was missing, or on the wrong side of the open."""
+        return self.dropped_signals["levels"]
 
 
 def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex, years: float) -> Result:
@@ -36,7 +42,7 @@ def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex,
         metrics=metrics_dict(compute_metrics(record.tally[None], job, years)[0]),
         trades=_trades_frame(trades, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
-        refused_entries=int(record.tally[TALLY_FIELDS.index("refused")]),
+        dropped_signals={cause: int(record.tally[TALLY_FIELDS.index(f"dropped_{cause}")]) for cause in CAUSES},
         levels=_levels_frame(record, trades),
     )
 

@@ -20,11 +20,16 @@ class PlottedResult:
 
     params: Params
     metrics: dict[str, float]
-    refused_entries: int
+    dropped_signals: dict[str, int]
+    """Without the causes that were not yet counted when it was stored."""
     trades: pd.DataFrame = field(repr=False)
     equity: pd.Series = field(repr=False)
     plots: pd.DataFrame = field(repr=False)
     """A portfolio plots none."""
+
+    @property
+    def refused_entries(self) -> int:
+        return self.dropped_signals["levels"]
 
 
 def plotted(tester: Backtester, result: Result) -> PlottedResult:
@@ -37,7 +42,7 @@ def _with_plots(result: Result, plots: pd.DataFrame) -> PlottedResult:
     return PlottedResult(
         params=result.params,
         metrics=result.metrics,
-        refused_entries=result.refused_entries,
+        dropped_signals=result.dropped_signals,
         trades=result.trades.join(result.levels),
         equity=result.equity,
         plots=plots.reindex(result.equity.index),
@@ -64,7 +69,7 @@ def stored_result(meta: Meta, arrays: Arrays) -> PlottedResult:
     return PlottedResult(
         params=meta["params"],
         metrics=meta["metrics"],
-        refused_entries=meta["refused_entries"],
+        dropped_signals=meta.get("dropped_signals", {"levels": meta["refused_entries"]}),
         trades=join_frame("trades", meta, arrays),
         equity=pd.Series(arrays["equity"], index=times, name="equity"),
         plots=join_frame("plots", meta, arrays).reindex(range(len(times))).set_axis(times),
@@ -95,6 +100,6 @@ def _results(
 
 def _packet(result: PlottedResult) -> Packet:
     trades, plots = split_frame("trades", result.trades), split_frame("plots", result.plots)
-    meta = {"params": result.params, "metrics": result.metrics, "refused_entries": result.refused_entries}
+    meta = {name: getattr(result, name) for name in ("params", "metrics", "refused_entries", "dropped_signals")}
     arrays = {"times": result.equity.index.to_numpy("M8[ns]"), "equity": result.equity.to_numpy()}
     return pack(meta | trades[0] | plots[0], arrays | trades[1] | plots[1])

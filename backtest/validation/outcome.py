@@ -80,7 +80,7 @@ def judge_searches(
         join([each.leader for each in searches]),
         any(trials.ruined.any() for each in searches for trials in each.generations),
     )
-    no_winner = without_winner(searches[0].scoring, leaders, several=tester.combined, any_ruined=any_ruined)
+    no_winner = without_winner(searches[0].scoring, leaders, winners, several=tester.combined, any_ruined=any_ruined)
     return Outcome(folds=folds, holdout=holdout, verdict=no_winner or verdict, evidence=evidence)
 
 

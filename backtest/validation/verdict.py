@@ -1,6 +1,7 @@
 """The verdict: what the trades on unseen bars allow us to say."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,6 +10,7 @@ from backtest.market.costs import Costs
 from backtest.search.scoring import Scoring
 from backtest.search.trials import Trials
 from backtest.simulation.combined import markets_in
+from backtest.simulation.dropped_signals import explain_few_trades
 from backtest.simulation.result import Result
 from backtest.validation.checks import Timing
 
@@ -29,7 +31,7 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
     separate = _one_after_another(unseen.trades) if markets else trades
     if timing is None or separate < timing.fewest_trades:
         overlap = [f"Trades that overlap in time count as one, so the markets' {trades:,} count as {separate}."]
-        return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, len(unseen.equity)))
+        return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, unseen))
     market, gain = unseen.metrics["buy_and_hold_return"], timing.gain_per_trade
     facts = [
         f"On bars that the search never saw, {trades:,} trades returned {profit:+.1%} after costs"
@@ -75,7 +77,9 @@ def nothing_held_out() -> Verdict:
     )
 
 
-def without_winner(scoring: Scoring, leaders: Trials, *, several: bool, any_ruined: bool) -> Verdict | None:
+def without_winner(
+    scoring: Scoring, leaders: Trials, winners: Sequence[Result], *, several: bool, any_ruined: bool
+) -> Verdict | None:
     """The verdict if no search found a real winner; None if one did."""
     if leaders.competes.any():
         return None
@@ -89,7 +93,17 @@ def without_winner(scoring: Scoring, leaders: Trials, *, several: bool, any_ruin
         return Verdict(INCONCLUSIVE, [problem, "Use less leverage or a smaller size, or add a stop."])
     wanted = f"{scoring.constraints}{where} in training{' without losing all of its equity' * any_ruined}"
     problem = f"No candidate had {wanted}, so the result shown is only the nearest miss."
-    return Verdict(INCONCLUSIVE, [problem, "Loosen the limits, widen the ranges, or use more bars."])
+    otherwise = "Loosen the limits, widen the ranges, or use more bars."
+    return Verdict(INCONCLUSIVE, [problem, *advise_on_trades(winners, scoring.min_trades, otherwise)])
+
+
+def advise_on_trades(results: Sequence[Result], needed: int, otherwise: str) -> list[str]:
+    """Why a market has too few trades, if dropped signals explain it; `otherwise` if they cannot be the whole cause."""
+    for result in (each for whole in results for each in markets_in(whole).values() or [whole]):
+        trades, dropped = result.metrics["trades"], result.dropped_signals
+        if trades < needed and (why := explain_few_trades(dropped, trades)):
+            return why + [otherwise] * (trades + sum(dropped.values()) < needed)
+    return [otherwise]
 
 
 def _one_after_another(trades: pd.DataFrame) -> int:
@@ -102,13 +116,14 @@ def _one_after_another(trades: pd.DataFrame) -> int:
     return count
 
 
-def _too_few(trades: int, bars: int) -> list[str]:
-    needed = Timing.fewest_trades
+def _too_few(trades: int, unseen: Result) -> list[str]:
+    needed, bars = Timing.fewest_trades, len(unseen.equity)
     made = {0: "There was no trade", 1: "There was only 1 trade"}.get(trades, f"There were only {trades} trades")
     pace = f"At this pace that takes about {math.ceil(bars * needed / trades):,} unseen bars. " if trades else ""
+    otherwise = f"{pace}Use a longer history, leave more of it unseen, or ask for more trades in training."
     return [
         f"{made} on the {bars:,} bars that the search never saw, and a verdict needs {needed}.",
-        f"{pace}Use a longer history, leave more of it unseen, or ask for more trades in training.",
+        *advise_on_trades([unseen], needed, otherwise),
     ]
 
 

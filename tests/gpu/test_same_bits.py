@@ -114,7 +114,8 @@ def test_one_backtest_in_full_with_every_reason_to_exit(engines):
         records.append(assert_same_records(engines, job_of(Backtest(strategy, candles(prices))), {}))
     assert {REASONS[int(each)] for record in records for each in record.fills["reason"]} == set(REASONS)
     assert all(
-        sum(record.tally[TALLY_FIELDS.index(count)] for record in records) > 0 for count in ("ambiguous", "refused")
+        sum(record.tally[TALLY_FIELDS.index(count)] for record in records) > 0
+        for count in ("ambiguous", "dropped_levels")
     )
 
 

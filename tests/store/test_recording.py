@@ -23,7 +23,7 @@ SMALL = {"population": 12, "generations": 3, "min_trades": 3, "seed": 7}
 
 def assert_same_result(stored, result):
     np.testing.assert_equal((stored.params, stored.metrics), (result.params, result.metrics))
-    assert stored.refused_entries == result.refused_entries
+    assert (stored.refused_entries, stored.dropped_signals) == (result.refused_entries, result.dropped_signals)
     assert_frame_equal(stored.trades, result.trades.join(result.levels), check_exact=True)
     assert_series_equal(stored.equity, result.equity, check_exact=True, check_freq=False)
     fast = f.build_features(BARS, lambda bars: {"fast": f.ema(bars.close, result.params["fast"])}, device="cpu").fast

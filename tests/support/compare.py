@@ -25,4 +25,5 @@ def assert_same_outcome(result, expected):
             np.testing.assert_allclose(result.trades[name], trades[name].astype(float), 1e-9, 1e-9, err_msg=name)
     np.testing.assert_allclose(result.equity, expected.equity, rtol=1e-9, atol=1e-9)
     assert result.refused_entries == expected.refused_entries
+    assert result.dropped_signals == expected.dropped_signals
     assert result.metrics == pytest.approx(expected.metrics, rel=1e-8, abs=1e-10, nan_ok=True)

@@ -14,6 +14,8 @@ import pandas as pd
 from tests.support.reference_features import Series
 
 HOUR = pd.Timedelta(hours=1)
+ROUNDING = 1e-12
+CAUSES = ("both_sides", "exit_signal", "price", "levels")
 TRADE_COLUMNS = [
     *("side", "entry_time", "exit_time", "entry_price", "exit_price"),
     *("quantity", "pnl", "return", "bars", "reason"),
@@ -82,8 +84,28 @@ class Outcome:
     equity: list = field(default_factory=list)
     fees: float = 0.0
     ambiguous_bars: int = 0
-    refused_entries: int = 0
+    dropped_signals: dict = field(default_factory=lambda: dict.fromkeys(CAUSES, 0))
     metrics: dict = field(default_factory=dict)
+
+    @property
+    def refused_entries(self):
+        return self.dropped_signals["levels"]
+
+
+def _equal(a, b):
+    return math.isclose(a, b, rel_tol=ROUNDING)
+
+
+def _lt(a, b):
+    return a < b and not _equal(a, b)
+
+
+def _le(a, b):
+    return a < b or _equal(a, b)
+
+
+def _add(price, distance):
+    return 0.0 if _equal(price, -distance) else price + distance
 
 
 def _at(x, bar):
@@ -104,16 +126,22 @@ def _place(level, origin, direction, stop=math.nan):
         return direction * math.inf
     return {
         "price": level.value,
-        "distance": origin + direction * level.value,
+        "distance": _add(origin, direction * level.value),
         "fraction": origin * (1 + direction * level.value),
-        "risk": origin + direction * level.value * abs(origin - stop),
+        "risk": _add(origin, direction * level.value * abs(origin - stop)),
     }[level.kind]
 
 
-def _wanted(rules, bar):
+def _wanted(rules, bar, dropped):
     """The side, and its sign, that the close of this bar asks to enter."""
     sides = [(side, sign) for side, sign in ((rules.long, 1), (rules.short, -1)) if side and _fires(side.entry, bar)]
-    return sides[0] if len(sides) == 1 and not _fires(sides[0][0].exit, bar) else None
+    if len(sides) == 2:
+        dropped["both_sides"] += 1
+    elif sides and _fires(sides[0][0].exit, bar):
+        dropped["exit_signal"] += 1
+    elif sides:
+        return sides[0]
+    return None
 
 
 def _plan(side, sign, bar, open_, last_close):
@@ -126,7 +154,11 @@ def _plan(side, sign, bar, open_, last_close):
     target, break_even = (_place(_read(each, bar - 1), origin, sign, stop) for each in (side.target, side.break_even))
     trail = _place(trail_by, origin, -sign)
     below, above = (sign * each for each in (stop, trail)), (sign * each for each in (target, break_even))
-    if origin > 0 and all(each < sign * origin for each in below) and all(each > sign * origin for each in above):
+    if (
+        origin > 0
+        and all(_lt(each, sign * origin) for each in below)
+        and all(_lt(sign * origin, each) for each in above)
+    ):
         return Position(side, sign, bar, origin, stop, target, break_even, trail, trail_by)
     return None
 
@@ -136,9 +168,11 @@ def _fill(order, open_, high, low):
     sign, price = order.sign, order.origin
     best, worst = (high, low) if sign > 0 else (low, high)
     if order.side.limit:
-        return (open_, False) if sign * open_ < sign * price else (price, True) if sign * worst < sign * price else None
-    if order.side.trigger and sign * open_ < sign * price:
-        return (price, True) if sign * best >= sign * price else None
+        if _lt(sign * open_, sign * price):
+            return open_, False
+        return (price, True) if _lt(sign * worst, sign * price) else None
+    if order.side.trigger and _lt(sign * open_, sign * price):
+        return (price, True) if _le(sign * price, sign * best) else None
     return open_, False
 
 
@@ -170,19 +204,20 @@ def _floor(position, balance):
     sign, floors = position.sign, [(position.stop, position.stop_reason), (position.trail, "trail")]
     if position.side.leverage > 1:
         floors.insert(
-            0, (position.price - sign * (balance - position.fee - position.carry) / position.quantity, "ruin")
+            0, (_add(position.price, -sign * (balance - position.fee - position.carry) / position.quantity), "ruin")
         )
-    return max(floors, key=lambda each: sign * each[0])
+    nearest = max(sign * price for price, _ in floors)
+    return next(each for each in floors if _equal(sign * each[0], nearest))
 
 
 def _touched_after_fill(position, balance, best, worst, close):
     """`_touched` for a bar whose extremes may lie before the fill. Returns the doubt even if nothing is reached."""
     sign, target, (stop, reason) = position.sign, position.target, _floor(position, balance)
-    stopped, reached = sign * worst <= sign * stop, sign * best >= sign * target
+    stopped, reached = _le(sign * worst, sign * stop), _le(sign * target, sign * best)
     if stopped:
-        sure = not reached and (position.side.limit or sign * close <= sign * stop)
+        sure = not reached and (position.side.limit or _le(sign * close, sign * stop))
         return sign * min(sign * stop, sign * position.origin), reason, not sure
-    if reached and (position.side.trigger or sign * close >= sign * target):
+    if reached and (position.side.trigger or _le(sign * target, sign * close)):
         return target, "target", False
     return None, None, reached
 
@@ -190,13 +225,13 @@ def _touched_after_fill(position, balance, best, worst, close):
 def _touched(position, balance, open_, best, worst):
     """The price and the reason if this bar reaches a level, and whether it is ambiguous."""
     sign, target, (stop, reason) = position.sign, position.target, _floor(position, balance)
-    if sign * open_ <= sign * stop:
+    if _le(sign * open_, sign * stop):
         return open_, reason, False
-    if sign * open_ >= sign * target:
+    if _le(sign * target, sign * open_):
         return open_, "target", False
-    if sign * worst <= sign * stop:
-        return stop, reason, sign * best >= sign * target
-    if sign * best >= sign * target:
+    if _le(sign * worst, sign * stop):
+        return stop, reason, _le(sign * target, sign * best)
+    if _le(sign * target, sign * best):
         return target, "target", False
     return None, None, False
 
@@ -237,7 +272,7 @@ def simulate(rules, frame, *, first=0, last=None, fee_bps=5.0, slippage_bps=5.0,
         )
         out.trades.append(dict(zip(TRADE_COLUMNS, row, strict=True)))
         out.fees += fees
-        balance, position = 0.0 if reason == "ruin" else max(balance + pnl, 0.0), None
+        balance, position = 0.0 if reason == "ruin" or _le(balance, -pnl) else balance + pnl, None
 
     def marked(close):
         if position is None:
@@ -251,16 +286,20 @@ def simulate(rules, frame, *, first=0, last=None, fee_bps=5.0, slippage_bps=5.0,
             position.carry += 0 if due < 0 and position.inside and position.bar == bar - 1 else due
         if position and (reason := _due(position, bar)):
             leave(bar, open_, reason)
-        wanted = position is None and balance > 0 and bar >= earliest and _wanted(rules, bar - 1)
+        wanted = position is None and balance > 0 and bar >= earliest and _wanted(rules, bar - 1, out.dropped_signals)
         if wanted and (open_ > 0 or wanted[0].limit or wanted[0].trigger):
             order = _plan(*wanted, bar, open_, candles[bar - 1][3])
-            out.refused_entries += order is None
+            out.dropped_signals["levels"] += order is None
+        elif wanted:
+            out.dropped_signals["price"] += 1
         if order and (fill := _fill(order, open_, high, low)):
             if fill[0] > 0:
                 position = order
                 position.bar, position.price, position.inside = bar, fill[0] * (1 + order.sign * slippage), fill[1]
                 position.quantity = _quantity(position, balance, fee, slippage)
                 position.fee = position.quantity * position.price * fee
+            else:
+                out.dropped_signals["price"] += 1
             order = None
         if order and _cancels(rules, order, bar):
             order = None
@@ -275,13 +314,13 @@ def simulate(rules, frame, *, first=0, last=None, fee_bps=5.0, slippage_bps=5.0,
             out.ambiguous_bars += ambiguous
             if reason:
                 leave(bar, price, reason)
-            elif marked(close) <= 0:
+            elif marked(close) <= ROUNDING * balance:
                 leave(bar, close, "ruin")
             elif bar == last:
                 leave(bar, close, "end")
             else:
                 position.trail = tighter(position.trail, _place(position.trail_by, best, -sign))
-                if sign * best >= sign * position.break_even and sign * position.price > sign * position.stop:
+                if _le(sign * position.break_even, sign * best) and _lt(sign * position.stop, sign * position.price):
                     position.stop, position.stop_reason = position.price, "break_even"
         out.equity.append(marked(close))
 

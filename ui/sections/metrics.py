@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from backtest.runs import CAUSES, explain_few_trades
 from ui.labels import METRICS, metric_label, metric_text, time_text
 from ui.sections.model import Cards, Section, Table
 
@@ -61,5 +62,8 @@ def trades_table(trades: Sequence[Metrics], total: int, *, brief: bool = False) 
     return Table(["#", *columns], rows, 2 + list(columns).index("Exit"), "long")
 
 
-def refusals(count: int) -> str:
-    return f"Entries refused by their levels (missing, or not either side of the open): {count:,}"
+def refusals(dropped: Mapping[str, int], metrics: Metrics) -> str:
+    """The entry signals that were dropped, and what to do if they outnumber the trades."""
+    counts = [f"{count:,} because {CAUSES[cause].what}" for cause, count in dropped.items() if count]
+    remedy = explain_few_trades(dropped, metrics["trades"])[1:]
+    return " ".join([f"Entry signals dropped: {'; '.join(counts) or 'none'}.", *remedy])

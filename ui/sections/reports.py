@@ -93,7 +93,7 @@ def backtest_report(tester: Backtester, result: PlottedResult) -> Report:
     sections = [
         Section("", "", [Banner("unjudged", "No verdict", [why]), headline(result.metrics)]),
         *backtest.equity_sections(result, bars["close"]),
-        metrics_section({"Value": result.metrics}, refusals(result.refused_entries)),
+        metrics_section({"Value": result.metrics}, refusals(result.dropped_signals, result.metrics)),
         *[Section("Parameters", "Windows are in bars.", [Facts(list(result.params.items()))])] * bool(result.params),
         *backtest.trade_sections(result, bars),
         reproduce_backtest(tester, result.params),

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from backtest.runs import Backtester, PlottedResult, plotted, safe_csv
+from backtest.runs import Backtester, PlottedResult, explain_few_trades, plotted, safe_csv
 from ui.charts.prices import around_trade, price_chart, price_note
 from ui.report.document import document
 from ui.sections.backtest import equity_sections, trade_text, traded_bars
@@ -38,7 +38,7 @@ def page(bench: Workbench) -> None:
     show.part(headline(result.metrics))
     _prices_and_trades(traded_bars(shown, bars), shown)
     show.sections(equity_sections(shown, bars["close"]))
-    show.sections([metrics_section({"Value": result.metrics}, refusals(result.refused_entries))])
+    show.sections([metrics_section({"Value": result.metrics}, refusals(result.dropped_signals, result.metrics))])
     with top:
         show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result)))
         show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
@@ -84,7 +84,8 @@ def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult) -> None:
     figure.update_layout(dragmode="select", selectdirection="h")
     show.chart(figure, "prices", selection_mode="box", on_select=lambda: _zoom(bars, of_bars))
     if trades.empty:
-        show.notice("info", "There was no trade. The entry never fired, its levels refused it, or `require` is false.")
+        why = explain_few_trades(result.dropped_signals, 0) or ["The entry never fired, or no order was reached."]
+        show.notice("info", " ".join(["There was no trade.", *why]))
     else:
         _trade_table(trades, of_result)
 

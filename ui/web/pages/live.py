@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 import streamlit as st
 
-from backtest.runs import StoredRun, buy_and_hold
+from backtest.runs import StoredRun, advise_on_trades, buy_and_hold
 from ui.charts.equity import equity_chart
 from ui.charts.search import natural
 from ui.labels import FRONT_RULE, METRICS, STOPS, metric_label, metric_text, span_of
@@ -83,7 +83,8 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
         if progress.history:
             show.part(_numbers(progress))
             if not progress.history[-1]["qualified"]:
-                show.notice("warning", _no_candidate(run, progress))
+                with show.plain_errors():
+                    show.notice("warning", _no_candidate(run, fold, progress))
             for column, section in zip(st.columns(2), progress.curves(), strict=True):
                 with column:
                     show.sections([section])
@@ -141,13 +142,15 @@ def _numbers(progress: Progress) -> Cards:
     )
 
 
-def _no_candidate(run: StoredRun, progress: Progress) -> str:
+def _no_candidate(run: StoredRun, fold: int, progress: Progress) -> str:
     least, deepest = run.request.search.min_trades, run.request.search.max_drawdown
     fall = "" if deepest is None else f", with a drawdown of at most {metric_text('max_drawdown', deepest)}"
     each, most = " on each market" * (len(run.markets) > 1), metric_text("trades", progress.population["trades"].max())
+    leader = loading.training(run, fold).run(run.leader(fold) or {})
+    otherwise = "If more generations find none, loosen the limits, widen the ranges or use more bars."
     return (
         f"No candidate is within the limits yet: at least {least:,} trades in training{each}{fall}, and no ruin. "
-        f"The busiest has {most}. If more generations find none, loosen the limits, widen the ranges or use more bars."
+        f"The busiest has {most}. {' '.join(advise_on_trades([leader], least, otherwise))}"
     )
 
 
