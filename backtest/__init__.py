@@ -5,6 +5,7 @@ from backtest.data import load_bars
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
 from backtest.market.costs import Costs
+from backtest.market.instruments import Instrument
 from backtest.runs.optimizing import optimize, walk_forward
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
@@ -19,6 +20,7 @@ __all__ = [
     "Engine",
     "Float",
     "InputError",
+    "Instrument",
     "Int",
     "Level",
     "Rules",

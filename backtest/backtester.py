@@ -13,8 +13,10 @@ from backtest.errors import DataWarning, InputError, finite_number
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.market.costs import Costs
 from backtest.market.data_source import FRAME_LABEL, DataSource
+from backtest.market.instruments import InstrumentLike, as_instrument
 from backtest.market.market import Market, Span, years_of
 from backtest.market.markets import Markets, on_clock
+from backtest.market.terms import Terms
 from backtest.simulation.combined import combine, mean_curve
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import METRICS, compute_metrics
@@ -43,6 +45,7 @@ class Backtest:
         strategy: StrategyLike,
         bars: pd.DataFrame,
         *,
+        instrument: InstrumentLike = None,
         costs: Costs | None = None,
         cash: float = DEFAULT_CASH,
         start: Moment = None,
@@ -52,7 +55,8 @@ class Backtest:
         if not (costs is None or isinstance(costs, Costs)):
             raise InputError(f"costs must be Costs(fee_bps=..., slippage_bps=...), not {costs!r}.")
         cash = checked_cash(cash)
-        market = Market.of(FRAME_LABEL, DataSource(), check_bars(bars), costs or Costs(), start=start, end=end)
+        terms = Terms(costs or Costs(), as_instrument(instrument))
+        market = Market.of(FRAME_LABEL, DataSource(), check_bars(bars), terms, start=start, end=end)
         self._tester = Backtester(strategy_class, Markets.of([market]), cash)
 
     def run(self, params: Mapping[str, object] | None = None) -> Result:
@@ -91,7 +95,14 @@ class Backtester:
     def __post_init__(self) -> None:
         def job(at: int) -> Job:
             market = self.markets.members[at]
-            settings = market.first, market.timeframe, market.costs, self.cash, self.surcharge
+            settings = (
+                market.first,
+                market.timeframe,
+                market.terms.costs,
+                self.cash,
+                self.surcharge,
+                market.terms.instrument,
+            )
             return Job(self.strategy, market.columns, *settings)
 
         self.jobs, self.parameters = self._on_each(job), parameters_of(self.strategy)

@@ -12,8 +12,10 @@ from backtest.data import Moment, check_bars, midnight_as_date
 from backtest.errors import InputError
 from backtest.market.costs import Costs
 from backtest.market.data_source import DataSource, market_names
+from backtest.market.instruments import Instrument
 from backtest.market.market import Market
 from backtest.market.markets import Markets, meet_by_date
+from backtest.market.terms import Terms
 from backtest.search.search import SearchSettings
 from backtest.strategy.base import Strategy
 from backtest.strategy.code import code_of
@@ -27,7 +29,7 @@ Reader = Callable[[DataSource], pd.DataFrame]
 class MarketRequest:
     name: str
     source: DataSource
-    costs: Costs
+    terms: Terms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,14 +44,14 @@ class BacktestRequest:
     cash: float = DEFAULT_CASH
 
     @classmethod
-    def on(cls, sources: Sequence[DataSource], costs: Costs, **settings: Any) -> Self:
-        markets = [MarketRequest(*each, costs) for each in zip(market_names(sources), sources, strict=True)]
+    def on(cls, sources: Sequence[DataSource], terms: Terms, **settings: Any) -> Self:
+        markets = [MarketRequest(*each, terms) for each in zip(market_names(sources), sources, strict=True)]
         return cls(markets=markets, combined=len(markets) > 1, **settings)
 
     @classmethod
     def of(cls, tester: Backtester) -> Self:
         """The one that gives this backtester again, from any working folder."""
-        markets = [MarketRequest(each.name, each.source.absolute(), each.costs) for each in tester.markets]
+        markets = [MarketRequest(each.name, each.source.absolute(), each.terms) for each in tester.markets]
         start, end = (time.isoformat() for time in tester.markets.span_times[[0, -1]])
         strategy = code_of(tester.strategy).reference
         return cls(strategy=strategy, markets=markets, combined=tester.combined, start=start, end=end, cash=tester.cash)
@@ -59,10 +61,16 @@ class BacktestRequest:
         return ", ".join(market.name for market in self.markets)
 
     @property
-    def shared_costs(self) -> dict[str, Any]:
-        """The fields of Costs, each None if it differs between the markets."""
-        first, *others = (asdict(market.costs) for market in self.markets)
-        return {name: cost if all(each[name] == cost for each in others) else None for name, cost in first.items()}
+    def terms(self) -> Terms | None:
+        """None if they differ between the markets."""
+        terms, *others = {market.terms for market in self.markets}
+        return None if others else terms
+
+    @property
+    def shared_settings(self) -> dict[str, Any]:
+        """Those of the markets' terms, each None if it differs between them."""
+        first, *others = (market.terms.settings for market in self.markets)
+        return {name: value if all(each[name] == value for each in others) else None for name, value in first.items()}
 
     def open(self, strategy: type[Strategy], read: Reader) -> Backtester:
         """`strategy` is the one that it names, loaded."""
@@ -78,7 +86,7 @@ class BacktestRequest:
             span = {name: midnight_as_date(moment, name) for name, moment in span.items()}
         for asked, own in zip(self.markets, bars, strict=True):
             try:
-                markets.append(Market.of(asked.name, asked.source, own, asked.costs, **span, timeframe=timeframe))
+                markets.append(Market.of(asked.name, asked.source, own, asked.terms, **span, timeframe=timeframe))
             except InputError as error:
                 raise InputError(f"{asked.name}: {error}" if self.combined else str(error)) from error
         return Backtester(strategy, Markets.of(markets), cash, self.combined)
@@ -95,7 +103,7 @@ class Request:
         """A field that is missing takes its default, so that a later release can add one."""
         backtest, method = fields["backtest"], dict(fields["method"])
         markets = [
-            MarketRequest(each["name"], DataSource(**each["source"]), Costs(**each["costs"]))
+            MarketRequest(each["name"], DataSource(**each["source"]), _terms(**each["terms"]))
             for each in backtest["markets"]
         ]
         kind = Holdout if method.pop("kind") == Holdout.kind else WalkForward
@@ -112,4 +120,8 @@ class Request:
         search = {
             name: each for name, each in asdict(self.search).items() if name != "combine" or self.backtest.combined
         }
-        return search | asdict(self.method) | self.backtest.shared_costs | {"cash": self.backtest.cash}
+        return search | asdict(self.method) | self.backtest.shared_settings | {"cash": self.backtest.cash}
+
+
+def _terms(costs: dict[str, Any], instrument: dict[str, Any]) -> Terms:
+    return Terms(Costs(**costs), Instrument(**instrument))

@@ -111,11 +111,18 @@ def same_store(trees: Sequence[Tree], file: str) -> bool:
                 ours, theirs = (
                     tree.call(worker.command, *words, *own) for tree, own in zip(trees, stores, strict=True)
                 )
-                if keys := [key for key in theirs if ours.get(key) != theirs[key]]:
+                if keys := [key for key in theirs if not _holds(ours.get(key), theirs[key])]:
                     print(f"  differs: {' '.join(words)}: {', '.join(keys)}")
                 differences += len(keys)
     print("A store from the other tree")
     return judge(f"shown, replayed and extended: {differences} differences in {len(ids)} runs", "0", not differences)
+
+
+def _holds(ours: object, theirs: object) -> bool:
+    """Equal, but for keys that have been added."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return all(key in ours and _holds(ours[key], each) for key, each in theirs.items())
+    return ours == theirs
 
 
 def same_bars(trees: Sequence[Tree], folder: Path) -> bool:

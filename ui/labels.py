@@ -3,7 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from backtest.runs import Terms
 
 
 class Metric(NamedTuple):
@@ -65,18 +68,33 @@ def params_text(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in params.items()) or "none"
 
 
-def costs_text(costs: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> str:
-    """`costs` has the fields of Costs, each None if it differs between markets. `defaults` are marked as such."""
-    names = ("fee_bps", "slippage_bps", "funding", "funding_period", "borrow_rate")
-    fee, slippage, funding, period, borrowing = values = [costs[name] for name in names]
-    if None in values:
+def costs_text(terms: "Terms | None", *, mark_defaults: bool = False) -> str:
+    """With the instrument. None stands for terms that differ between markets."""
+    if terms is None:
         return "each market's own costs"
-    marks = [" (default)" if defaults and costs[name] == defaults[name] else "" for name in names]
-    words = [f"fee {fee:g} bps{marks[0]}", f"slippage {slippage:g} bps{marks[1]}"]
-    if funding:
-        rate = f"from the column {funding}" if isinstance(funding, str) else f"{100 * funding:g}%"
-        words.append(f"funding {rate} per {period}")
-    return ", ".join(words + [f"borrowing at {100 * borrowing:g}% a year"] * bool(borrowing))
+    costs, sizes = terms.costs, terms.instrument
+
+    def rate(value: float | str, unit: str = "", scale: float = 1.0) -> str:
+        return f"from the column {value}" if isinstance(value, str) else f"{scale * value:g}{unit}"
+
+    def bps(value: float) -> str:
+        return f"{value:g} bps{' (default)' * (mark_defaults and value == 5)}"
+
+    words = {
+        f"fee {bps(costs.fee_bps)}": costs.fee_bps or not costs.fee_per_unit,
+        f"fee {costs.fee_per_unit:g} a unit": costs.fee_per_unit,
+        f"at least {costs.minimum_fee:g} a fill": costs.minimum_fee,
+        f"slippage {bps(costs.slippage_bps)}": costs.slippage_bps or not (costs.slippage_ticks or costs.spread),
+        f"slippage {costs.slippage_ticks:g} tick{'s' * (costs.slippage_ticks != 1)}": costs.slippage_ticks,
+        f"spread {rate(costs.spread)}": costs.spread,
+        f"funding {rate(costs.funding, '%', 100)} per {costs.funding_period}": costs.funding,
+        f"borrowing at {100 * costs.borrow_rate:g}% a year": costs.borrow_rate,
+        f"swap {100 * costs.swap_long:g}% long and {100 * costs.swap_short:g}% short a year": costs.swap_long
+        or costs.swap_short,
+        f"point value {sizes.point_value:,.10g}": sizes.point_value != 1,
+        **{f"{name} {value:,.10g}": True for name in ("tick", "lot", "margin") if (value := getattr(sizes, name))},
+    }
+    return ", ".join(text for text, applies in words.items() if applies)
 
 
 def flag(name: str) -> str:

@@ -1,4 +1,4 @@
-"""One market: its bars, the span of them that is traded, and what trading costs there."""
+"""One market: its bars, the span of them that is traded, and the terms of trading there."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from backtest.data import Moment, find_span
-from backtest.market.costs import Costs
 from backtest.market.data_source import DataSource
+from backtest.market.terms import Terms
 from features.arrays import Floats, Ints
 from features.clock import time_column
 from features.durations import commonest_gap
@@ -45,7 +45,7 @@ class Market:
     first: int
     """The span's first bar. Earlier ones only warm up the features."""
     timeframe: int
-    costs: Costs
+    terms: Terms
 
     @classmethod
     def of(
@@ -53,7 +53,7 @@ class Market:
         name: str,
         source: DataSource,
         bars: pd.DataFrame,
-        costs: Costs,
+        terms: Terms,
         *,
         start: Moment,
         end: Moment,
@@ -75,7 +75,7 @@ class Market:
             columns=columns,
             first=first,
             timeframe=timeframe,
-            costs=costs,
+            terms=terms,
         )
 
     @cached_property

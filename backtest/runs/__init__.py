@@ -2,9 +2,10 @@
 
 from backtest.backtester import Backtester
 from backtest.market.data_source import DataSource
+from backtest.market.terms import Terms
 from backtest.request import BacktestRequest, Request
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
-from backtest.runs.resuming import reopen, stored_backtester, stored_costs, stored_strategy
+from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
 from backtest.runs.summary import Summary, backtest_summary, plain
 from backtest.search.search import Search, SearchSettings
@@ -37,6 +38,7 @@ __all__ = [
     "StoreError",
     "StoredRun",
     "Summary",
+    "Terms",
     "WalkForward",
     "backtest_summary",
     "buy_and_hold",
@@ -48,8 +50,8 @@ __all__ = [
     "safe_csv",
     "same_metrics",
     "stored_backtester",
-    "stored_costs",
     "stored_strategy",
+    "stored_terms",
     "trades_csv",
     "versions",
     "warm_up",

@@ -10,7 +10,7 @@ import numpy as np
 from backtest.backtester import Backtester
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
-from backtest.market.costs import Costs
+from backtest.market.terms import Terms
 from backtest.request import BacktestRequest
 from backtest.runs.runner import Runner
 from backtest.search.evolution import Evolution
@@ -65,21 +65,20 @@ def reopen(
 
 
 def stored_backtester(run: StoredRun, strategy: type[Strategy], request: BacktestRequest | None = None) -> Backtester:
-    """On the run's stored bars. `request` may ask for another span, or other costs or cash, than its own."""
+    """On the run's stored bars. `request` may ask for another span, or other terms or cash, than its own."""
     return (request or run.request.backtest).on_bars(strategy, list(map(run.bars, run.markets)), run.timeframe)
 
 
-def stored_costs(run: StoredRun, market: str | None = None) -> Costs:
+def stored_terms(run: StoredRun, market: str | None = None) -> Terms:
     """Those of that market, if the run has it, and otherwise those that all its markets share."""
     if market in run.markets:
-        return run.markets[market].costs
-    costs, *others = {each.costs for each in run.markets.values()}
-    if others:
+        return run.markets[market].terms
+    if (terms := run.request.backtest.terms) is None:
         raise InputError(
-            f"The markets of run {run.id} have different costs, so it has none for other bars. "
+            f"The markets of run {run.id} have different costs or instruments, so it has none for other bars. "
             f"Export its winner with `runs export {run.id} winner.json`, and use `backtest --params winner.json`."
         )
-    return costs
+    return terms
 
 
 def stored_strategy(run: StoredRun) -> tuple[type[Strategy], str]:

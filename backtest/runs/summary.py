@@ -1,6 +1,7 @@
 """Results as the plain data of the command line's JSON. What is not a finite number becomes None."""
 
 import math
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -32,7 +33,7 @@ def plain(value: Any) -> Any:
 
 def backtest_summary(result: Result, device: str, latest: int | None = None) -> Summary:
     """With all the trades, or only so many of the `latest`."""
-    summary = {"params": result.params, **_scored(result), "trades": [], "device": device}
+    summary = {"params": result.params, **_scored(result), "trades": [], **_costs(result), "device": device}
     markets = {name: _scored(each) for name, each in markets_in(result).items()}
     trades = _records(result.trades if latest is None else result.trades.tail(latest))
     return dict(plain(summary | ({"markets": markets} if markets else {})), trades=trades)
@@ -72,6 +73,7 @@ def run_summary(id: str, request: Request, first: Search, outcome: Outcome, devi
         "verdict": outcome.verdict.label,
         "reasons": outcome.verdict.reasons,
         "evidence": split_evidence(outcome.evidence)[0],
+        **_costs(folds[0].best),
         "device": device,
     }
     return dict(plain(summary))
@@ -100,6 +102,10 @@ def _tested(best: Result, holdout: Result | None) -> Summary:
 
 def _best(fold: Fold) -> Summary:
     return {"params": fold.best.params, **_scored(fold.best), "qualified": fold.qualified}
+
+
+def _costs(result: Result) -> Summary:
+    return {"costs": result.costs and asdict(result.costs)}
 
 
 def _scored(result: Result) -> Summary:

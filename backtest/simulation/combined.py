@@ -60,6 +60,7 @@ def combine(results: Mapping[str, Result], markets: Markets) -> CombinedResult:
         trades=trades,
         equity=pd.Series(equity, index=times, name="equity"),
         refused_entries=sum(each.refused_entries for each in parts),
+        costs=parts[0].costs if len({each.costs for each in parts}) == 1 else None,
         levels=pd.concat([each.levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
         by_market=dict(results),
     )

@@ -1,11 +1,12 @@
 """Everything that a simulation needs besides the parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from backtest.errors import InputError, unknown
 from backtest.market.costs import NOT_RATES, Costs
+from backtest.market.instruments import Instrument
 from backtest.simulation.records import MarketData
 from backtest.strategy.base import Strategy
 from features.arrays import Floats
@@ -27,6 +28,7 @@ class Job:
     cash: float
     surcharge: float = 1.0
     """Multiplies the funding that is paid. A higher rate would not do for that, since the other side receives it."""
+    instrument: Instrument = field(default_factory=Instrument)
 
     def __post_init__(self) -> None:
         if isinstance(self.costs.funding, str) and self.columns:  # on its way to a worker, a job has no columns

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from backtest.market.costs import Costs
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
 from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS
@@ -24,6 +25,8 @@ class Result:
     """The equity at each close of the span."""
     refused_entries: int
     """Entry signals that were dropped because a level was missing, or on the wrong side of the open."""
+    costs: Costs | None = field(repr=False)
+    """None for several markets whose costs differ."""
     levels: pd.DataFrame = field(repr=False)
     """For charts: each trade's `stop` and `target`, NaN where it had none."""
 
@@ -37,6 +40,7 @@ def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex,
         trades=_trades_frame(trades, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
         refused_entries=int(record.tally[TALLY_FIELDS.index("refused")]),
+        costs=job.costs,
         levels=_levels_frame(record, trades),
     )
 

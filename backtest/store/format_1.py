@@ -27,7 +27,11 @@ def convert_header(old: Meta) -> Meta:
     backtest = {
         "strategy": f"{code['path']}:{code['class_name']}" if code["origin"] == "file" else code["name"],
         "markets": [
-            {"name": each.get("name", each["label"]), "source": _source(each), "costs": each.get("costs", part(_COSTS))}
+            {
+                "name": each.get("name", each["label"]),
+                "source": _source(each),
+                "terms": {"costs": each.get("costs", part(_COSTS)), "instrument": {}},
+            }
             for each in markets
         ],
         "combined": "name" in markets[0],

@@ -90,17 +90,17 @@ def judge_out_of_sample(tester: Backtester, result: Result, legs: Legs, seed: in
     returns, years = bar_returns(result.equity.to_numpy()), years_of(tester.markets.span_times)
     mean_hold = float(result.trades["bars"].mean()) if timing else 0.0
     intervals = bootstrap_intervals(returns, mean_hold, len(returns) / years, np.random.default_rng([seed, 2]))
-    dearest = max((market.costs for market in tester.markets), key=lambda costs: costs.fee_bps + costs.slippage_bps)
+    dearest = max((job.costs for job in tester.jobs), key=lambda costs: costs.fee_bps + costs.slippage_bps)
     return judge(result, timing, dearest), Evidence(timing=timing, intervals=intervals)
 
 
 def at_doubled_costs(tester: Backtester) -> Backtester:
     members = []
     for market in tester.markets:
-        costs = market.costs
+        costs = market.terms.costs
         fee, slippage = (min(2 * each, 9_999.0) for each in (costs.fee_bps, costs.slippage_bps))  # 10,000 is all of it
         doubled = replace(costs, fee_bps=fee, slippage_bps=slippage, borrow_rate=2 * costs.borrow_rate)
-        members.append(replace(market, costs=doubled))
+        members.append(replace(market, terms=replace(market.terms, costs=doubled)))
     return replace(tester, markets=replace(tester.markets, members=members), surcharge=2.0)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from backtest import Backtest, Costs, load_bars, load_strategy
-from backtest.runs import BacktestRequest, DataSource, Holdout, Request, Runner, SearchSettings
+from backtest.runs import BacktestRequest, DataSource, Holdout, Request, Runner, SearchSettings, Terms
 from backtest.runs.exporting import safe_csv
 from backtest.store.reading import Store
 from tests.store.common import BARS, SEARCH, STORE, STRATEGY, answer
@@ -129,7 +129,7 @@ def test_listing_showing_and_exporting_run_no_stored_code(run, run_json):
     Path("mine.py").write_text("open('ran', 'w').close()\n" + STRATEGY)
     finished = run_json(f"walk-forward {SEARCH} {FOLDS} --generations 1")["run"]
     shutil.copy("bars.csv", "[red]mine.csv")
-    request = Request(BacktestRequest.on([DataSource.of("[red]mine.csv", {})], Costs()), SearchSettings(), Holdout())
+    request = Request(BacktestRequest.on([DataSource.of("[red]mine.csv", {})], Terms()), SearchSettings(), Holdout())
     with Runner.start(request, load_strategy("mine.py"), STORE, lambda source: source.read().bars) as runner:
         unfinished = runner.id
     for name in ("ran", "mine.py", "bars.csv"):

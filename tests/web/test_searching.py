@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from backtest import Costs, InputError
-from backtest.runs import BacktestRequest, DataSource, Holdout, Request, SearchSettings, Store
+from backtest import InputError
+from backtest.runs import BacktestRequest, DataSource, Holdout, Request, SearchSettings, Store, Terms
 from tests.support.processes import is_running, until
 from tests.web.driver import CLI, serving
 from ui.web import server
@@ -20,7 +20,7 @@ MACHINE = {"workers": 1, "device": "cpu"}
 
 
 def asked(strategy="strategies/stuck.py", **search):
-    backtest = BacktestRequest.on([DataSource.of("bars.csv", {})], Costs(), strategy=strategy)
+    backtest = BacktestRequest.on([DataSource.of("bars.csv", {})], Terms(), strategy=strategy)
     return Request(backtest, SearchSettings(**{"population": 6} | search), Holdout())
 
 
@@ -87,7 +87,7 @@ def test_a_busy_process_and_its_workers_end_when_the_server_is_killed(folder):
     script = f"""
 import sys
 sys.path.insert(0, {str(CLI.parent)!r})
-from backtest.runs import Request
+from backtest.runs import Terms, Request
 from ui.web.searching.supervisor import Searches
 searches, machine = Searches("runs.db"), {{"workers": 2, "device": "cpu"}}
 run = searches.initialize(Request.from_json({asked().as_json()!r}), machine)

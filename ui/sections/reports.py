@@ -1,7 +1,5 @@
 """Which sections make up the report of a run, or of a single backtest."""
 
-from dataclasses import asdict
-
 from backtest.runs import Backtester, Evidence, Holdout, PlottedResult, StoredRun, Summary
 from backtest.strategy import code_of
 from features.durations import format_duration
@@ -29,7 +27,7 @@ def run_subtitle(run: StoredRun) -> str:
         f"for {objective_text(run)}",
         f"population {search.population:,}",
         f"seed {search.seed}",
-        costs_text(run.request.backtest.shared_costs),
+        costs_text(run.request.backtest.terms),
         *(f"{name} pinned to {value}" for name, value in (search.pins or {}).items()),
         *(f"{name} from {low} to {high}" for name, (low, high) in (search.ranges or {}).items()),
     )
@@ -104,4 +102,4 @@ def backtest_report(tester: Backtester, result: PlottedResult) -> Report:
 def backtest_subtitle(tester: Backtester) -> str:
     (market,) = tester.markets
     bars = f"{len(market.span_times):,} bars of {format_duration(market.timeframe)}"
-    return f"{bars}, {span_of(tester.markets.dates[market.first :])} · {costs_text(asdict(market.costs))}"
+    return f"{bars}, {span_of(tester.markets.dates[market.first :])} · {costs_text(market.terms)}"

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from backtest.runs import Backtester, BacktestRequest, Holdout, StoredRun, versions
+from backtest.runs import Backtester, BacktestRequest, Holdout, StoredRun, Terms, versions
 from backtest.strategy import Params, StrategyCode, code_of
 from features.durations import format_duration
 from ui.labels import flag_words
 from ui.sections.model import Code, Facts, HtmlPart, Notice, Section, Text
-
-_HOLDING_COSTS = ("funding", "funding_period", "borrow_rate")
 
 
 def reproduce_run(run: StoredRun) -> Section:
@@ -21,7 +19,7 @@ def reproduce_run(run: StoredRun) -> Section:
         "Its objective was a Python function, which the command line cannot name.": run.has_function_objective,
         "Its strategy was defined in Python. Save it in a file, and name that.": run.strategy.origin == "python",
         "Its bars were a DataFrame. Save them, and add --data FILE for each market.": has_frames,
-        "Its markets have costs of their own, which the command line cannot give.": None in asked.shared_costs.values(),
+        "Its markets have costs of their own, which the command line cannot give.": asked.terms is None,
         "Its folds had a time limit, so another machine may end them at other generations.": (
             run.kind != Holdout.kind and run.request.search.time_limit
         ),
@@ -59,9 +57,8 @@ def _run_command(run: StoredRun) -> list[str]:
 
 
 def _command(name: str, request: BacktestRequest) -> list[str]:
-    costs = request.shared_costs
-    if not (costs["funding"] or costs["borrow_rate"]):
-        costs |= dict.fromkeys(_HOLDING_COSTS)
+    usual = Terms().settings  # the fee and slippage are always named, since their defaults depend on the others
+    costs = {name: value for name, value in request.shared_settings.items() if value != usual[name] or "_bps" in name}
     files = [word for market in request.markets for word in flag_words({"data": market.source.file})]
     settings = {**request.markets[0].source.options, "from": request.start, "to": request.end, **costs}
     return ["evoback", name, "--strategy", request.strategy, *files, *flag_words(settings | {"cash": request.cash})]

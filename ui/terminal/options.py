@@ -11,11 +11,11 @@ from typer import Option
 from ui.terminal.data_options import DataOptions
 
 if TYPE_CHECKING:
-    from backtest import Costs, Strategy
-    from backtest.runs import BacktestRequest, SearchSettings
+    from backtest import Strategy
+    from backtest.runs import BacktestRequest, SearchSettings, Terms
     from backtest.strategy import Parameter, Params
 
-_TEST, _SEARCH = "Strategy and costs", "Search"
+_TEST, _CONTRACT, _SEARCH = "Strategy and costs", "Instrument, and its costs", "Search"
 
 
 def option(panel: str, help: str, *flags: str, default: str | bool = True, metavar: str | None = None) -> Any:
@@ -44,8 +44,12 @@ class BacktestOptions:
     strategy: Annotated[
         str | None, option(_TEST, "A built-in, file.py or file.py:Class.", default="seller_exhaustion", metavar="NAME")
     ] = None
-    fee_bps: Annotated[float | None, option(_TEST, "The fee on each fill; 5 is 0.05%.", default="5")] = None
-    slippage_bps: Annotated[float | None, option(_TEST, "How far each fill moves against you.", default="5")] = None
+    fee_bps: Annotated[
+        float | None, option(_TEST, "The fee on each fill; 5 is 0.05%.", default="5, or 0 with --fee-per-unit")
+    ] = None
+    slippage_bps: Annotated[
+        float | None, option(_TEST, "How far each fill moves against you.", default="5, or 0 with ticks or a spread")
+    ] = None
     funding: Annotated[
         str | None,
         option(_TEST, "What a long pays in each period: 0.0001 is 0.01%. Or a column.", default="0", metavar="RATE"),
@@ -55,6 +59,21 @@ class BacktestOptions:
         None
     )
     cash: Annotated[float | None, option(_TEST, "The starting equity.", default="10000")] = None
+    instrument: Annotated[str | None, option(_CONTRACT, "Such as MES or EURUSD, or a .toml file.", metavar="NAME")] = (
+        None
+    )
+    point_value: Annotated[float | None, option(_CONTRACT, "What a unit makes on a rise of 1.", default="1")] = None
+    tick: Annotated[float | None, option(_CONTRACT, "The smallest step of the price.")] = None
+    lot: Annotated[float | None, option(_CONTRACT, "Quantities are multiples of this.")] = None
+    margin: Annotated[float | None, option(_CONTRACT, "The equity that each unit needs.")] = None
+    fee_per_unit: Annotated[float | None, option(_CONTRACT, "On each fill, for each unit.", default="0")] = None
+    minimum_fee: Annotated[float | None, option(_CONTRACT, "The least that a fill pays.", default="0")] = None
+    slippage_ticks: Annotated[float | None, option(_CONTRACT, "How far each fill moves.", default="0")] = None
+    spread: Annotated[str | None, option(_CONTRACT, "Ask less bid, or a column.", default="0", metavar="PRICE")] = None
+    swap_long: Annotated[float | None, option(_CONTRACT, "What a long pays a year; 0.02 is 2%.", default="0")] = None
+    swap_short: Annotated[float | None, option(_CONTRACT, "What a short pays; negative if it earns.", default="0")] = (
+        None
+    )
 
     @property
     def strategy_name(self) -> str:
@@ -62,22 +81,21 @@ class BacktestOptions:
 
         return DEFAULT_STRATEGY if self.strategy is None else self.strategy
 
-    def costs(self, usual: "Costs | None" = None) -> "Costs":
+    def terms(self, usual: "Terms | None" = None) -> "Terms":
         """They are the `usual` ones where no flag says otherwise."""
-        from backtest import Costs
+        from backtest.runs import Terms
 
-        names = {each.name for each in fields(Costs)}
-        flags = {name: value for name, value in given(self).items() if name in names}
-        if self.funding is not None:
+        flags = given(self)
+        for name in flags.keys() & {"funding", "spread"}:
             with suppress(ValueError):  # then it names a column
-                flags["funding"] = float(self.funding)
-        return replace(usual or Costs(), **flags)
+                flags[name] = float(flags[name])
+        return Terms.of(flags, usual)
 
-    def request(self, data: DataOptions, usual: "Costs | None" = None) -> "BacktestRequest":
+    def request(self, data: DataOptions, usual: "Terms | None" = None) -> "BacktestRequest":
         from backtest.runs import BacktestRequest
 
         settings = {name: value for name, value in given(self).items() if name in ("strategy", "start", "end", "cash")}
-        return BacktestRequest.on(data.sources(), self.costs(usual), **settings)
+        return BacktestRequest.on(data.sources(), self.terms(usual), **settings)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from backtest.runs import (
     StoredRun,
     same_metrics,
     stored_backtester,
-    stored_costs,
     stored_strategy,
+    stored_terms,
     winner_record,
 )
 from backtest.strategy import Params
@@ -39,10 +39,10 @@ def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[B
         data = replace(data, timeframe=data.timeframe or stored.markets[0].source.options.get("timeframe"))
         if difference := read_otherwise(run, data.sources()[0]):
             tell(f"Warning: {difference}")
-        tester = replace(setup.request(data, stored_costs(run)), cash=cash).open(strategy, load)
+        tester = replace(setup.request(data, stored_terms(run)), cash=cash).open(strategy, load)
     else:
         first, last = (time.isoformat() for time in winner.equity.index[[0, -1]])
-        markets = [replace(market, costs=setup.costs(market.costs)) for market in stored.markets]
+        markets = [replace(market, terms=setup.terms(market.terms)) for market in stored.markets]
         start, end = setup.start or first, last if setup.start is None and setup.end is None else setup.end
         tester = stored_backtester(run, strategy, replace(stored, markets=markets, start=start, end=end, cash=cash))
     warn_about_winner(winner_record(run), tester)

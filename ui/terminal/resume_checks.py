@@ -18,15 +18,23 @@ def refuse_contradictions(
     runner: Runner, data: DataOptions, setup: BacktestOptions, search: SearchOptions, method: Mapping[str, object]
 ) -> None:
     """`method` has the settings that flags gave for the holdout or the folds."""
-    strategy = runner.tester.strategy
-    asked = search.given_settings(strategy)
-    spelled = asdict(SearchSettings(**asked).checked(strategy)) | asdict(setup.costs()) | {"cash": setup.cash}
-    asked = {name: spelled[name] for name in (*asked, *given(setup)) if name in spelled} | dict(method)
-    found = [
-        f"{flag(name)} is {_text(asked[name])}, but the run has {_text(value)}"
-        for name, value in runner.request.settings.items()
-        if asked.get(name, value) != value
+    asked, stored = search.given_settings(runner.tester.strategy), runner.request.settings
+    spelled = asdict(SearchSettings(**asked).checked(runner.tester.strategy))
+    asked = (
+        {name: spelled[name] for name in asked} | dict(method) | ({} if setup.cash is None else {"cash": setup.cash})
+    )
+    pairs = [
+        (asked, stored),
+        *((setup.terms(each.terms).settings, each.terms.settings) for each in runner.tester.markets),
     ]
+    found = list(
+        dict.fromkeys(
+            f"{flag(name)} is {_text(new[name])}, but the run has {_text(value)}"
+            for new, old in pairs
+            for name, value in old.items()
+            if new.get(name, value) != value
+        )
+    )
     if found := [*found, *_about_span(runner, setup), *_about_bars(runner, data)]:
         raise InputError(
             f"A resumed run keeps its settings: {'; '.join(found)}. Leave that out, or start a new run. "

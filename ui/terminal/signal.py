@@ -38,7 +38,7 @@ def signal(
 ) -> None:
     """Show the position that a run's winner holds, and its order for the next open. No order is placed."""
     from backtest import InputError, load_strategy
-    from backtest.runs import BacktestRequest, Store, next_order, plain, stored_costs, stored_strategy, winner_record
+    from backtest.runs import BacktestRequest, Store, next_order, plain, stored_strategy, stored_terms, winner_record
     from ui.sections.dates import Dates
     from ui.terminal import printing
     from ui.terminal.signal_text import signal_lines
@@ -52,8 +52,8 @@ def signal(
     tell(f"Following the {'last fold' if stored.folds > 1 else 'run'}'s winner from {stored.id}, with {origin}.")
     if strategy is not None and stored.strategy.changes_in(rules):
         warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
-    costs, cash = stored_costs(stored, file.stem), stored.request.backtest.cash
-    request = BacktestRequest.on([flags.source(file)], costs, cash=cash, start=start, end=end)
+    terms, cash = stored_terms(stored, file.stem), stored.request.backtest.cash
+    request = BacktestRequest.on([flags.source(file)], terms, cash=cash, start=start, end=end)
     reading = _read(stored, request.markets[0].source, warnings)
     tester = request.open(rules, lambda _: reading.bars)
     if tester.timeframe != stored.timeframe:

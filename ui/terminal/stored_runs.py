@@ -45,7 +45,7 @@ def list_runs(store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
 def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
     """Show a run's settings and its result, or how far it has come."""
     from backtest.runs import Store, plain
-    from ui.labels import params_text, span_text, time_text
+    from ui.labels import costs_text, params_text, span_text, time_text
     from ui.sections.dates import Dates
     from ui.terminal import printing
     from ui.terminal.summaries import print_run
@@ -62,7 +62,9 @@ def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> Non
     printing.say(f"Run {run.id}: {run.strategy.name} on {run.label} | {overview['status']}", "bold")
     printing.say(f"Started {time_text(run.created)} UTC, with evoback {run.versions['evoback']}")
     printing.say(f"Strategy: {run.strategy.reference}\nSpan: {span_text(Dates.of(run)(run.span))} UTC")
-    settings = {name: value for name, value in run.settings.items() if value not in (None, {})}
+    printing.say(f"Costs: {costs_text(run.request.backtest.terms)}")
+    terms = run.request.backtest.shared_settings
+    settings = {name: value for name, value in run.settings.items() if value not in (None, {}) and name not in terms}
     printing.say(f"Settings: {params_text(settings | {'objective': ','.join(settings['objective'])})}\n")
     if judged:
         print_run(run, *judged)

@@ -1,10 +1,7 @@
 """Which sections the terminal shows of a run, and of a backtest."""
 
-from dataclasses import asdict
-
 import numpy as np
 
-from backtest import Costs
 from backtest.runs import Backtester, Evidence, StoredRun, Summary
 from ui.labels import STOPS, costs_text, params_text, span_text
 from ui.sections.dates import Dates
@@ -20,11 +17,14 @@ def costs_lines(tester: Backtester) -> str:
     """A line for each market. Basis points hide how much slippage is, so it is also given as a price."""
     lines = []
     for market in tester.markets:
-        costs, close = market.costs, market.columns["close"][-1]
-        line = f"Costs{f' on {market.name}' if tester.combined else ''}: {costs_text(asdict(costs), asdict(Costs()))}."
+        costs, close = market.terms.costs, market.columns["close"][-1]
+        line = (
+            f"Costs{f' on {market.name}' if tester.combined else ''}: {costs_text(market.terms, mark_defaults=True)}."
+        )
         if costs.slippage_bps:
             slip = abs(close) * costs.slippage_bps / 10_000
-            line += f" At the last close, {_price(close, 8)}, each fill slips by {_price(slip, 3)}."
+            line += f" At the last close, {_price(close, 8)}, each fill slips by {_price(slip, 3)}"
+            line += f", or {slip / tick:.3g} ticks." if (tick := market.terms.instrument.tick) else "."
         lines.append(line)
     return "\n".join(lines)
 

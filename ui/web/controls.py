@@ -7,8 +7,8 @@ from typing import Any
 
 import streamlit as st
 
-from backtest import Choice, Costs, Float, Int, Strategy
-from backtest.runs import BacktestRequest, DataSource, StoredRun
+from backtest import Choice, Float, InputError, Int, Strategy
+from backtest.runs import BacktestRequest, DataSource, StoredRun, Terms
 from backtest.strategy import (
     DEFAULT_STRATEGY,
     Parameter,
@@ -21,8 +21,10 @@ from backtest.strategy import (
 from ui.web import loading, show, state
 from ui.web.paths import Paths
 
-MONEY = {"fee_bps": 5.0, "slippage_bps": 5.0, "cash": 10_000.0}
-HOLDING = ("funding", "funding_period", "borrow_rate")
+CASH = 10_000.0
+BPS = ("fee_bps", "slippage_bps")
+TYPED_TERMS = ("instrument", *(name for name in Terms().settings if name not in BPS))
+"""Those that have a box for text, which may be empty."""
 READING = ("symbol", "stamps", "tz", "columns", "date_format", "decimal", "encoding")
 PICKED = "picked"
 """In place of a strategy's name, for the parameters of an individual from a run."""
@@ -35,13 +37,19 @@ def data_source() -> DataSource:
     return DataSource.of(file, {name: value for name, value in options.items() if value})
 
 
+def terms() -> Terms:
+    given: dict[str, Any] = {name: state.settings()[name] for name in BPS if name in state.settings()}
+    given |= {name: number_or_text(text) for name in TYPED_TERMS if (text := state.text(name))}
+    if (instrument := state.text("instrument")) and instrument.lower().endswith(".toml"):
+        raise InputError("The workbench reads no instrument from a file. Fill in its point value, tick and lot.")
+    return Terms.of(given | {"instrument": instrument})  # 6E is no number
+
+
 def backtest_request(paths: Paths) -> BacktestRequest:
-    money: dict[str, Any] = {name: state.settings().get(name, default) for name, default in MONEY.items()}
-    money |= {name: number_or_text(text) for name in HOLDING if (text := state.text(name))}
-    cash = money.pop("cash")
+    cash = state.settings().get("cash", CASH)
     span = {"start": state.text("from"), "end": state.text("to")}
     strategy = paths.strategy(strategy_name())
-    return BacktestRequest.on([data_source()], Costs(**money), strategy=strategy, cash=cash, **span)
+    return BacktestRequest.on([data_source()], terms(), strategy=strategy, cash=cash, **span)
 
 
 def number_or_text(text: str) -> int | float | str:

@@ -1,9 +1,11 @@
 """The Data page: which bars, which span, and what trading costs."""
 
+from typing import Any
+
 import pandas as pd
 import streamlit as st
 
-from backtest import InputError
+from backtest import Costs, InputError
 from backtest.data import find_span
 from ui.charts.prices import price_chart, price_note
 from ui.labels import data_facts, flag, span_of
@@ -18,6 +20,7 @@ def page(bench: Workbench) -> None:
     with st.sidebar:
         _source()
         _terms()
+        _instrument()
         _holding_costs()
         if file := state.settings().get("file"):
             _reading_options(file)
@@ -91,8 +94,27 @@ def _terms() -> None:
             "fee_bps": ("Fee, bps", 1.0, "On each fill; 5 is 0.05%."),
             "slippage_bps": ("Slippage, bps", 1.0, "How far each fill moves against you."),
         }
+        others: dict[str, Any] = {name: 0 for name in ("fee_per_unit", "slippage_ticks", "spread") if state.text(name)}
+        defaults = vars(Costs(**others)) | {"cash": controls.CASH}
         for name, (label, step, hint) in money.items():
-            st.number_input(label, 0.0, step=step, format="%g", help=hint, **state.field(name, controls.MONEY[name]))
+            st.number_input(label, 0.0, step=step, format="%g", help=hint, **state.field(name, defaults[name]))
+
+
+def _instrument() -> None:
+    boxes = {
+        "instrument": ("Instrument", "none", "A CME future such as MES, or a currency pair such as EURUSD."),
+        "point_value": ("Point value", "1", "What one unit makes when the price rises by 1."),
+        "tick": ("Tick", "none", "The smallest step of the price."),
+        "lot": ("Lot", "none", "Quantities are rounded down to a multiple of this."),
+        "margin": ("Margin", "none", "The equity that each unit needs."),
+        "fee_per_unit": ("Fee per unit", "0", "On each fill, for each share or contract."),
+        "minimum_fee": ("Minimum fee", "0", "The least that a fill pays."),
+        "slippage_ticks": ("Slippage, ticks", "0", "How far each fill moves against you."),
+        "spread": ("Spread", "0", "From bid to ask, in units of price. Or a column's name."),
+    }
+    with st.expander("Instrument and its costs"), st.grid(2, min_column_width=110):
+        for name, (label, empty, hint) in boxes.items():
+            st.text_input(label, placeholder=empty, help=hint, **state.field(name, ""))
 
 
 def _holding_costs() -> None:
@@ -100,6 +122,8 @@ def _holding_costs() -> None:
         "funding": ("Funding", "0", "What a long pays a short in each period; 0.0001 is 0.01%. Or a column's name."),
         "funding_period": ("Funding period", "8h", "The time that the funding rate is for."),
         "borrow_rate": ("Borrow rate", "0", "Yearly, on what is borrowed; 0.05 is 5%."),
+        "swap_long": ("Swap, long", "0", "What a long pays a year, on its value; 0.02 is 2%."),
+        "swap_short": ("Swap, short", "0", "What a short pays a year. A negative one is received."),
     }
     with st.expander("Funding and borrowing"):
         for name, (label, empty, hint) in boxes.items():

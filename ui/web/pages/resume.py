@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from backtest import InputError
-from backtest.runs import StoredRun
+from backtest.runs import StoredRun, Terms
 from backtest.strategy import code_of
 from ui.web import controls, loading, state
 from ui.web.pages.search_form import HOLDOUT, WALK_FORWARD
@@ -16,10 +16,11 @@ from ui.web.paths import Paths, data_name
 def resume(run: StoredRun, paths: Paths) -> None:
     """A callback. The Optimize page then works out what the run began with."""
     stored, values = run.settings, state.settings()
-    kept = ("population", "generations", "min_trades", "objective", "holdout", "anchored", *controls.MONEY)
+    usual = Terms().settings
+    kept = ("population", "generations", "min_trades", "objective", "holdout", "anchored", "cash", *controls.BPS)
     values |= {name: stored[name] for name in kept if stored.get(name) is not None}
-    for name in ("max_drawdown", "seed", "train", "test", *controls.HOLDING):
-        values[name] = "" if stored.get(name) is None else str(stored[name])
+    for name in ("max_drawdown", "seed", "train", "test", *controls.TYPED_TERMS):
+        values[name] = "" if stored.get(name) in (None, usual.get(name)) else str(stored[name])
     values["method"] = HOLDOUT if run.kind == "optimize" else WALK_FORWARD
     if owner := paths.name_of(run.strategy):
         values["strategy"] = owner

@@ -116,7 +116,7 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
         "Bars": run.label,
         "Span": span_text(Dates.of(run)(run.span)),
         "Unseen": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
-        "Costs": costs_text(settings),
+        "Costs": costs_text(run.request.backtest.terms),
         "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",
         "Objective": objective_text(run),
         "Winner": "Of the last fold: " * (run.folds > 1) + params_text(winner.params) if winner else "n/a",

@@ -119,7 +119,7 @@ def fingerprint(request: Request, strategy: type[Strategy]) -> dict[str, int]:
     groups = {
         "the bars": (repr(market.source), loading.data_stamp(market.source)),
         "the span": (asked.start, asked.end),
-        "the costs": asdict(market.costs),
+        "the costs": market.terms.settings,
         "the cash": asked.cash,
         "the strategy": (strategy.__name__, code_of(strategy).files),
         "the limits": (search.min_trades, search.max_drawdown),
