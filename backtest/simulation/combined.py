@@ -61,6 +61,7 @@ def combine(results: Mapping[str, Result], markets: Markets) -> CombinedResult:
         trades=trades,
         equity=pd.Series(equity, index=times, name="equity"),
         dropped_signals={cause: sum(each.dropped_signals[cause] for each in parts) for cause in CAUSES},
+        costs=parts[0].costs if len({each.costs for each in parts}) == 1 else None,
         levels=pd.concat([each.levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
         by_market=dict(results),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from backtest.market.costs import Costs
 from backtest.simulation.dropped_signals import CAUSES
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
@@ -25,6 +26,8 @@ class Result:
     """The equity at each close of the span."""
     dropped_signals: dict[str, int]
     """The entry signals that could not be acted on, by cause."""
+    costs: Costs | None = field(repr=False)
+    """None for several markets whose costs differ."""
     levels: pd.DataFrame = field(repr=False)
     """For charts: each trade's `stop` and `target`, NaN where it had none."""
 
@@ -43,6 +46,7 @@ def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex,
         trades=_trades_frame(trades, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
         dropped_signals={cause: int(record.tally[TALLY_FIELDS.index(f"dropped_{cause}")]) for cause in CAUSES},
+        costs=job.costs,
         levels=_levels_frame(record, trades),
     )
 
