@@ -3,6 +3,7 @@
 import math
 
 from features.compiler.batches import TABLES
+from features.indicators.sequential import MEDIAN, PERCENT_RANK
 from features.series import Series
 
 _SEED_LEFT = 0.01  # an exponential average has settled once its seed counts for no more than this
@@ -39,10 +40,10 @@ def _own_bars(series: Series) -> float:
     numbers = [arg for arg in series.args if isinstance(arg, float)]
     if series.op == "smooth":
         return numbers[0] - 1 + math.log(_SEED_LEFT) / math.log1p(-numbers[1])
-    if series.op == "shift":
+    if series.op in ("shift", PERCENT_RANK):
         return numbers[0]
     if series.op == "take":  # the last longer bar to have closed began up to two of them ago
         longer = series.args[0]
         assert isinstance(longer, Series)
         return 2 * (longer.timeline.timeframe or 0) / (series.timeline.timeframe or 1)
-    return numbers[0] - 1 if series.op in TABLES else 0.0
+    return numbers[0] - 1 if series.op in TABLES or series.op == MEDIAN else 0.0

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from features.clock import DAY, clock_op
-from features.durations import WindowLike, to_bars
+from features.durations import WindowLike, refuse_miscounted, to_bars
 from features.indicators import basic as f
 from features.series import Bars, Series, as_bars, as_series, timeline_of
 
@@ -37,6 +37,30 @@ class Supertrend(NamedTuple):
     """A condition: the trend is up, and the line lies below the price."""
 
 
+class Ichimoku(NamedTuple):
+    conversion: Series
+    base: Series
+    span_a: Series
+    span_b: Series
+
+
+class Candles(NamedTuple):
+    open: Series
+    high: Series
+    low: Series
+    close: Series
+
+
+class Pivots(NamedTuple):
+    pivot: Series
+    r1: Series
+    r2: Series
+    r3: Series
+    s1: Series
+    s2: Series
+    s3: Series
+
+
 def roc(x: Series, window: WindowLike = 10) -> Series:
     """The change over the window, in percent."""
     return (x / as_series(x).shift(to_bars(window, x.timeline.timeframe)) - 1.0) * 100.0
@@ -52,6 +76,12 @@ def hma(x: Series, window: WindowLike) -> Series:
     """Hull's moving average. Half the window and its square root are rounded down."""
     bars = to_bars(window, as_series(x).timeline.timeframe)
     return wma(2.0 * wma(x, max(bars // 2, 1)) - wma(x, bars), math.isqrt(bars))
+
+
+def linreg(x: Series, window: WindowLike) -> Series:
+    """The value at this bar of the least-squares line through the window."""
+    bars = to_bars(window, as_series(x).timeline.timeframe)
+    return f.sma(x, bars) + f.co_movement(x, x.timeline.position(), bars) / (bars * bars * (bars + 1) / 6)
 
 
 def macd(x: Series, fast: WindowLike = 12, slow: WindowLike = 26, signal: WindowLike = 9) -> Macd:
@@ -82,6 +112,38 @@ def stochastic(bars: Bars, window: WindowLike = 14, smooth: WindowLike = 3, sign
     upper, _, lower = donchian(bars, window)
     k = f.sma(100.0 * ((bars.close - lower) / (upper - lower)), smooth)
     return Stochastic(k, f.sma(k, signal))
+
+
+def williams_r(bars: Bars, window: WindowLike = 14) -> Series:
+    """Where the close lies in the window's range, from -100 at its low to 0 at its high."""
+    upper, _, lower = donchian(bars, window)
+    return 100.0 * ((bars.close - upper) / (upper - lower))
+
+
+def ichimoku(
+    bars: Bars, conversion: WindowLike = 9, base: WindowLike = 26, span: WindowLike = 52, displacement: WindowLike = 26
+) -> Ichimoku:
+    """The spans are the cloud that a chart shows at this bar, which was worked out `displacement` bars earlier."""
+    fast, slow, slowest = (donchian(bars, window).middle for window in (conversion, base, span))
+    refuse_miscounted(displacement, fast.timeline.timeframe)
+    return Ichimoku(fast, slow, ((fast + slow) * 0.5).shift(displacement), slowest.shift(displacement))
+
+
+def heikin_ashi(bars: Bars) -> Candles:
+    """Averaged candles. They are series like any others: orders still fill at the real prices."""
+    close = (as_bars(bars).open + bars.high + bars.low + bars.close) * 0.25
+    pull = f.where(close.timeline.position() == 0.0, (bars.open + bars.close) * 0.5, close.shift())
+    open_ = Series("smooth", (pull, 1.0, 0.5), close.timeline)  # halfway from the last open to the last close
+    return Candles(
+        open_, f.maximum(bars.high, f.maximum(open_, close)), f.minimum(bars.low, f.minimum(open_, close)), close
+    )
+
+
+def pivots(bars: Bars) -> Pivots:
+    """The classic levels that each bar sets for the next. Give it longer bars, such as `bars.resample("1d")`."""
+    pivot = _typical(bars)
+    r1, s1, height = 2.0 * pivot - bars.low, 2.0 * pivot - bars.high, bars.high - bars.low
+    return Pivots(pivot, r1, pivot + height, r1 + height, s1, pivot - height, s1 - height)
 
 
 def dmi(bars: Bars, window: WindowLike = 14) -> Directions:

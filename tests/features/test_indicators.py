@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import features
+from backtest import InputError
 from tests.support import reference_features as reference
 from tests.support.bars import candles, random_bars, with_holes
 from tests.support.strategies import compute
@@ -142,3 +143,29 @@ def test_an_oscillator_of_a_flat_market_is_missing_rather_than_oversold():
         ),
     )
     assert table.isna().all().all()
+
+
+@pytest.mark.parametrize("window", [1, 2, 3, 8, 33, 300, 301])
+def test_median_and_percent_rank_with_ties_and_gaps(window):
+    bars = with_holes(random_bars(1, 300, tick=1), 2, 0.01 * (window < 300))
+    ranks = bars.close.rolling(window + 1).apply(lambda x: 100 * np.mean(x[:-1] < x[-1]), raw=True)
+    np.testing.assert_array_equal(compute(bars, indicator("median", window)), bars.close.rolling(window).median())
+    np.testing.assert_allclose(compute(bars, indicator("percent_rank", window)), ranks, rtol=1e-14)
+
+
+def test_pivots_come_from_the_last_day_that_has_closed():
+    bars = pd.DataFrame(
+        {"high": [12.0, 16, 30, 31], "low": [10.0, 11, 20, 21], "close": [11.0, 13, 25, 24]},
+        index=pd.date_range("2024-01-01", periods=4, freq="12h"),
+    )
+    table = features.build_features(bars, lambda b: features.pivots(b.resample("1d"))._asdict())
+    monday = {"pivot": 13, "r1": 16, "r2": 19, "r3": 22, "s1": 10, "s2": 7, "s3": 4}
+    assert table.iloc[0].isna().all()
+    assert table.iloc[1].to_dict() == table.iloc[2].to_dict() == monday
+    assert table["pivot"].iloc[3] == 25
+
+
+@pytest.mark.parametrize("value", [0, -0.02, NAN, "0.02"])
+def test_sar_refuses_a_step_that_is_no_positive_number(value):
+    with pytest.raises(InputError, match="acceleration"):
+        compute(random_bars(0, 9), lambda f, b: f.sar(b, value))

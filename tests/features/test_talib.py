@@ -6,7 +6,7 @@ import talib
 from backtesting.test import EURUSD, GOOG
 
 import features
-from tests.support.bars import candles
+from tests.support.bars import candles, with_holes
 from tests.support.strategies import compute
 
 MARKETS = {"EURUSD": EURUSD, "GOOG": GOOG}
@@ -36,6 +36,19 @@ INDICATORS = {
     "-DI": (lambda f, b, n: f.dmi(b, n).minus, lambda d, n: talib.MINUS_DI(d.High, d.Low, d.Close, n)),
     "cci": (lambda f, b, n: f.cci(b, n + 3), lambda d, n: talib.CCI(d.High, d.Low, d.Close, n + 3)),
     "mfi": (lambda f, b, n: f.mfi(b, n + 3), lambda d, n: talib.MFI(d.High, d.Low, d.Close, d.Volume, n + 3)),
+    "linreg": (lambda f, b, n: f.linreg(b.close, n), lambda d, n: talib.LINEARREG(d.Close, n)),
+    "median": (lambda f, b, n: f.median(b.close, n), lambda d, n: talib.MEDIAN(d.Close, n)),
+    "percent_rank": (lambda f, b, n: f.percent_rank(b.close, n), lambda d, n: talib.PERCENTRANK(d.Close, n)),
+    "williams_r": (lambda f, b, n: f.williams_r(b, n), lambda d, n: talib.WILLR(d.High, d.Low, d.Close, n)),
+    "sar": (lambda f, b, n: f.sar(b, 0.7 / n), lambda d, n: talib.SAR(d.High, d.Low, 0.7 / n)),
+    "one of TA-Lib's own": (
+        lambda f, b, n: f.indicator(talib.NATR)(b.high, b.low, b.close, timeperiod=n),
+        lambda d, n: talib.NATR(d.High, d.Low, d.Close, n),
+    ),
+    "a part of one of TA-Lib's own": (
+        lambda f, b, n: f.indicator(lambda *args: talib.AROON(*args)[1])(b.high, b.low, n),
+        lambda d, n: talib.AROON(d.High, d.Low, n)[1],
+    ),
     "obv": (lambda f, b, n: f.obv(b), lambda d, n: talib.OBV(d.Close, d.Volume)),
     "log": (lambda f, b, n: f.log(b.close / n), lambda d, n: talib.LN(d.Close / n)),
     "sqrt": (lambda f, b, n: f.sqrt(b.close), lambda d, n: talib.SQRT(d.Close)),
@@ -60,6 +73,8 @@ INDICATORS = {
 SEVERAL = {
     "bollinger": (lambda f, b: f.bollinger(b.close, 20, 1.5), lambda d: talib.BBANDS(d.Close, 20, 1.5, 1.5), 0),
     "donchian": (lambda f, b: f.donchian(b), lambda d: talib.DONCHIAN(d.High, d.Low), 0),
+    "heikin_ashi": (lambda f, b: f.heikin_ashi(b), lambda d: talib.HA(d.Open, d.High, d.Low, d.Close), 0),
+    "ichimoku": (lambda f, b: f.ichimoku(b, displacement=0), lambda d: talib.ICHIMOKU(d.High, d.Low), 51),
     "keltner": (lambda f, b: f.keltner(b), lambda d: talib.KC(d.High, d.Low, d.Close), 200),
     "macd": (lambda f, b: f.macd(b.close), lambda d: talib.MACD(d.Close), 200),
     "stochastic": (lambda f, b: f.stochastic(b), lambda d: talib.STOCH(d.High, d.Low, d.Close, 14, 3, 0, 3, 0), 17),
@@ -100,3 +115,17 @@ def test_true_range_is_exact(market):
 def test_rsi_at_its_extremes(closes):
     bars = candles(closes)
     np.testing.assert_allclose(compute(bars, lambda f, b: f.rsi(b.close, 3)), talib.RSI(bars.close, 3), atol=1e-12)
+
+
+@pytest.mark.parametrize("first", range(12))
+def test_sar_starts_either_way_and_steps_over_gaps(first):
+    bars = with_holes(GOOG[first:200].astype(float), first, 0.02)
+    whole = bars.dropna(subset=["High", "Low"])
+    expected = talib.SAR(whole.High, whole.Low).reindex(bars.index)
+    np.testing.assert_allclose(compute(bars, lambda f, b: f.sar(b)), expected, rtol=1e-12)
+
+
+def test_the_cloud_at_a_bar_is_that_of_26_bars_before():
+    actual = features.build_features(GOOG, lambda b: features.ichimoku(b)._asdict())
+    for name, line in zip(actual, talib.ICHIMOKU(GOOG.High, GOOG.Low), strict=True):
+        np.testing.assert_allclose(actual[name][77:], line.shift(26 if "span" in name else 0)[77:], rtol=1e-12)

@@ -16,18 +16,23 @@ def every_use(bars, n):
     uses = {
         **{name: getattr(f, name)(x) for name in ("abs", "log", "sqrt")},
         **{name: getattr(f, name)(x, bars.open) for name in ("minimum", "maximum", "cross_above", "cross_below")},
-        **{name: getattr(f, name)(bars) for name in ("true_range", "obv")},
+        **{name: getattr(f, name)(bars) for name in ("true_range", "obv", "heikin_ashi", "pivots")},
         **{name: getattr(f, name)(bars, tz="Asia/Kolkata") for name in ("hour", "weekday", "vwap")},
+        **{name: getattr(f, name)(x, n) for name in ("linreg", "median", "percent_rank")},
         "where": f.where(heavy, x, 1),
         "bars_since": f.bars_since(heavy),
         "value_when": f.value_when(heavy, x),
         "correlation": f.correlation(x, bars.volume, n),
         "macd": f.macd(x, n, n + 3, 2),
+        "ichimoku": f.ichimoku(bars, 2, n, n + 3, n),
+        "sar": f.sar(bars, 0.1 / n),
         "indicator": running_peak(f.sma(x, n), 90.0),
     }
-    for name in "shift sma sum ema wma hma std zscore rsi roc highest lowest bollinger".split():  # noqa: SIM905
+    for (
+        name
+    ) in "shift sma sum ema wma hma std zscore rsi roc highest lowest bollinger linreg median percent_rank".split():  # noqa: SIM905
         uses[name] = getattr(f, name)(x, n)
-    for name in ("atr", "adx", "dmi", "cci", "mfi", "keltner", "donchian", "stochastic", "supertrend"):
+    for name in ("atr", "adx", "dmi", "cci", "mfi", "keltner", "donchian", "stochastic", "supertrend", "williams_r"):
         uses[name] = getattr(f, name)(bars, n)
     parts = {name: each._asdict() if isinstance(each, tuple) else {"": each} for name, each in uses.items()}
     return {f"{name}.{part}": series for name, each in parts.items() for part, series in each.items()}
