@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 import numpy as np
 
-from features.clock import DAY, Periods, dates_op, joining_op, latest_op, zone_of
+from features.clock import DAY, Grouping, Periods, dates_op, joining_op, latest_op, zone_of
 from features.durations import WindowLike, format_duration, parse_duration, to_bars, whole_bars
 from features.errors import InputError, MissingColumnError, near_matches
 from features.misuse import ARRAY_FUNCTIONS, OWN_INDICATOR, instead_of_array_function, instead_of_attribute, refusing
-from features.python_ops import POSITION
+from features.python_ops import POSITION, PythonOp
+from features.sessions import Hours, Session, session_on
 
 Operand: TypeAlias = "Series | float"
 COLUMN = "column:"
@@ -239,8 +240,9 @@ class Timeline:
         """That of the data's own bars."""
         self.latest: Series | None = None
         """For longer bars: at each of the base's, the index of the last one that has closed."""
-        self.longer: dict[tuple[int, str], Timeline] = {}
-        """What has been resampled from it, by length and time zone."""
+        self.longer: dict[Grouping, Timeline] = {}
+        """What has been joined from it."""
+        self.sessions: dict[Hours, Session] = {}
         self.true_range: Series | None = None
         self.dates: Series | None = None
         """The trading dates, where the data's own bars last a day or more."""
@@ -261,6 +263,22 @@ class Timeline:
     def days(self, tz: str) -> Series:
         """The times that say on which day each bar falls. A zone other than UTC asks about the bar's very start."""
         return self.dates if self.dates is not None and tz == "UTC" else self.times()
+
+    def from_times(self, op: PythonOp, *others: Series, condition: bool = False) -> Series:
+        return Series(op, (self.times(), *others), self, condition)
+
+    def joined(self, periods: Grouping, timeframe: int, times: Series | None = None) -> Timeline:
+        """Longer bars, which these are grouped into by `times`, or else by their own."""
+        if periods not in self.longer:
+            times = self.times() if times is None else times
+            longer = self.longer[periods] = timeline_of(Bars((), timeframe))
+            longer.base, longer.latest = self, Series(latest_op(periods), (times,), self)
+            for name, column in self.columns.items():
+                how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
+                longer.columns[name] = Series(joining_op(periods, how), (times, column), longer)
+            if self.dates is not None:
+                longer.dates = Series(joining_op(periods, "first"), (times, self.dates), longer)
+        return self.longer[periods]
 
     def position(self) -> Series:
         """0, 1, 2 and so on."""
@@ -291,10 +309,11 @@ class Bars:
         """
         if not isinstance(timeframe, str | timedelta):
             raise InputError(f"resample() takes a duration such as '4h' or '1d', not {timeframe!r}.")
-        base, key = self._timeline.base, (parse_duration(timeframe), tz)
-        if key not in base.longer:
-            base.longer[key] = _resample(base, *key)
-        return base.longer[key].bars
+        return _resample(self._timeline.base, parse_duration(timeframe), tz).bars
+
+    def session(self, hours: str, *, tz: str = "UTC") -> Session:
+        """The same hours of every day in that time zone, such as "09:30-16:00". They may cross midnight."""
+        return session_on(self._timeline, hours, tz)
 
     @cached_property
     def open(self) -> Series:
@@ -329,13 +348,4 @@ def _resample(base: Timeline, length: int, tz: str) -> Timeline:
     periods = Periods(length // 1000, step // 1000, zone_of(tz).key)
     if tz != "UTC" and periods.length % DAY:
         raise InputError("tz says where days start, so it goes only with a timeframe of whole days.")
-    if length == step:
-        return base
-    longer = timeline_of(Bars((), length))
-    longer.base, longer.latest = base, Series(latest_op(periods), (times,), base)
-    for name, column in base.columns.items():
-        how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
-        longer.columns[name] = Series(joining_op(periods, how), (times, column), longer)
-    if base.dates is not None:
-        longer.dates = Series(joining_op(periods, "first"), (times, base.dates), longer)
-    return longer
+    return base if length == step else base.joined(periods, length, times)

@@ -3,7 +3,7 @@
 Windows include the current bar, and values and warm-up are TA-Lib's where it has them.
 """
 
-from features.clock import DAY, HOUR, clock_op
+from features.clock import DAY, HOUR, MINUTE, clock_op, date_op
 from features.durations import WindowLike, to_bars
 from features.errors import InputError
 from features.python_ops import PythonOp
@@ -179,6 +179,11 @@ def bars_since(condition: Series) -> Series:
     return position - value_when(condition, position)
 
 
+def minute(bars: Bars, *, tz: str = "UTC") -> Series:
+    """The minute of the hour, 0 to 59, at which the bar starts in that time zone."""
+    return clock(timeline_of(bars).times(), clock_op(MINUTE, 0, 60, tz))
+
+
 def hour(bars: Bars, *, tz: str = "UTC") -> Series:
     """The hour, 0 to 23, at which the bar starts in that time zone."""
     return clock(timeline_of(bars).times(), clock_op(HOUR, 0, 24, tz))
@@ -187,3 +192,13 @@ def hour(bars: Bars, *, tz: str = "UTC") -> Series:
 def weekday(bars: Bars, *, tz: str = "UTC") -> Series:
     """The day, from 0 for Monday to 6, on which the bar starts in that time zone; or a daily bar's trading date."""
     return clock(timeline_of(bars).days(tz), clock_op(DAY, 3, 7, tz))  # 1970 began on a Thursday
+
+
+def day(bars: Bars, *, tz: str = "UTC") -> Series:
+    """The day of the month, 1 to 31, on which the bar starts in that time zone; or that of a daily bar's date."""
+    return clock(timeline_of(bars).days(tz), date_op("day", tz))
+
+
+def month(bars: Bars, *, tz: str = "UTC") -> Series:
+    """The month, 1 to 12, in which the bar starts in that time zone; or that of a daily bar's date."""
+    return clock(timeline_of(bars).days(tz), date_op("month", tz))

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from features.clock import DAY, clock_op
 from features.durations import WindowLike, refuse_miscounted, to_bars
+from features.errors import InputError
 from features.indicators import basic as f
 from features.series import Bars, Series, as_bars, as_series, timeline_of
+from features.sessions import Session, as_session
 
 
 class Macd(NamedTuple):
@@ -189,10 +191,19 @@ def obv(bars: Bars) -> Series:
     return _recurrence("accumulate", first, signed)
 
 
-def vwap(bars: Bars, *, tz: str = "UTC") -> Series:
-    """The day's average of (high + low + close) / 3 so far, weighted by volume. A day starts at midnight in `tz`."""
-    value, day = _typical(bars) * bars.volume, f.clock(timeline_of(bars).days(tz), clock_op(DAY, 0, None, tz))
-    starts = (timeline_of(bars).position() == 0.0) | (day != day.shift())
+def vwap(bars: Bars, *, tz: str = "UTC", session: Session | None = None) -> Series:
+    """The day's average of (high + low + close) / 3 so far, weighted by volume. A day starts at midnight in `tz`.
+
+    With a `session` it is that session's average, and missing outside it.
+    """
+    value, timeline = _typical(bars) * bars.volume, timeline_of(bars)
+    if session is None:
+        day = f.clock(timeline.days(tz), clock_op(DAY, 0, None, tz))
+        starts = (timeline.position() == 0.0) | (day != day.shift())
+    elif tz != "UTC" or as_session(session).first.timeline is not timeline:
+        raise InputError("With a session, vwap() takes the bars that the session was made of, and no tz.")
+    else:
+        value, starts = f.where(session.active, value, math.nan), session.first
     weight = f.where(value == value, bars.volume, 0.0)
     return _recurrence("accumulate", starts, value) / _recurrence("accumulate", starts, weight)
 

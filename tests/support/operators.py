@@ -17,7 +17,8 @@ def every_use(bars, n):
         **{name: getattr(f, name)(x) for name in ("abs", "log", "sqrt")},
         **{name: getattr(f, name)(x, bars.open) for name in ("minimum", "maximum", "cross_above", "cross_below")},
         **{name: getattr(f, name)(bars) for name in ("true_range", "obv", "heikin_ashi", "pivots")},
-        **{name: getattr(f, name)(bars, tz="Asia/Kolkata") for name in ("hour", "weekday", "vwap")},
+        **{name: getattr(f, name)(bars, tz="Asia/Kolkata") for name in ("minute", "hour", "weekday", "vwap")},
+        **{name: getattr(f, name)(bars, tz="Pacific/Honolulu") for name in ("day", "month")},
         **{name: getattr(f, name)(x, n) for name in ("linreg", "median", "percent_rank")},
         "where": f.where(heavy, x, 1),
         "bars_since": f.bars_since(heavy),
@@ -38,6 +39,14 @@ def every_use(bars, n):
     return {f"{name}.{part}": series for name, each in parts.items() for part, series in each.items()}
 
 
+def of_a_session(bars, n):
+    night = bars.session("21:30-04:00", tz="Asia/Kolkata")
+    parts = {name: getattr(night, name) for name in ("active", "first", "last", "minutes", "open", "high", "low")}
+    parts |= {"vwap": f.vwap(bars, session=night), "atr": f.atr(night.bars, n), "volume": night.bars.volume.shift()}
+    return {f"session {name}": series for name, series in parts.items()}
+
+
 def on_two_timeframes(bars, n):
     longer = {f"3h {name}": series for name, series in every_use(bars.resample("3h"), n).items()}
+    longer |= of_a_session(bars, n)
     return every_use(bars, n) | longer | {"mixed": f.sma(bars.close - f.ema(bars.resample("1d").close, 2), n)}
