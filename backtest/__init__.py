@@ -10,14 +10,16 @@ from backtest.runs.optimizing import optimize, walk_forward
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
 from backtest.strategy.parameters import Choice, Float, Int, Window
-from backtest.strategy.rules import Level, Rules, Side
+from backtest.strategy.rules import Add, Exit, Level, Rules, Side, Target, Trail
 
 __all__ = [
+    "Add",
     "Backtest",
     "Choice",
     "Costs",
     "DeviceError",
     "Engine",
+    "Exit",
     "Float",
     "InputError",
     "Instrument",
@@ -26,6 +28,8 @@ __all__ = [
     "Rules",
     "Side",
     "Strategy",
+    "Target",
+    "Trail",
     "Window",
     "WorkerError",
     "load_bars",

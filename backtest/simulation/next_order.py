@@ -17,7 +17,7 @@ from backtest.simulation.records import ENTRY, MARKET, ORDER_TYPES, REASONS, Fil
 from backtest.simulation.signals import find_signals
 from backtest.simulation.simulator import Simulator, count_fills, log_for
 from backtest.strategy.base import Params, rules_for
-from backtest.strategy.rules import LevelSpec, SideSpec
+from backtest.strategy.specs import LevelSpec, SideSpec
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.series import TIME, Bars
@@ -113,8 +113,14 @@ class _Reader:
         settings, signal = order["side"], int(order["signal_bar"])
         sign, waits = float(settings["sign"]), settings["order_type"] != MARKET
         side: SideSpec = getattr(self._rules, _name(settings))
+        given = {
+            "stop": side.stop,
+            "target": side.targets[0].level if side.targets else None,
+            "trail": side.trail and side.trail.level,
+            "break_even": side.break_even,
+        }
         levels = {
-            role: self._level(getattr(side, role), signal, sign * order["levels"][role], waits and role != "trail")
+            role: self._level(given[role], signal, sign * order["levels"][role], waits and role != "trail")
             for role in ("stop", "target", "trail", "break_even")
         }
         low, high = _bounds(levels, sign)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from backtest.simulation.job import Job
 from backtest.simulation.records import ABSENT, LEVEL_KINDS, LIMIT, MARKET, TRIGGER, SideSettings, Structs
 from backtest.strategy.base import Params, rules_for
-from backtest.strategy.rules import SideSpec
+from backtest.strategy.specs import SideSpec
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
@@ -76,8 +76,8 @@ def _describe(side: SideSpec | None, sign: float) -> tuple[Query, Query, _Row]:
         order_type=LIMIT if side.limit else TRIGGER if side.trigger else MARKET,
         order_kind=_KIND[order.kind] if order else ABSENT,
         stop_kind=_KIND[side.stop.kind] if side.stop else ABSENT,
-        target_kind=_KIND[side.target.kind] if side.target else ABSENT,
-        trail_kind=_KIND[side.trail.kind] if side.trail else ABSENT,
+        target_kind=_KIND[side.targets[0].level.kind] if side.targets else ABSENT,
+        trail_kind=_KIND[side.trail.level.kind] if side.trail else ABSENT,
         break_even_kind=_KIND[side.break_even.kind] if side.break_even else ABSENT,
         level_count=len(values),
         expires=side.expires or 1,
@@ -87,4 +87,4 @@ def _describe(side: SideSpec | None, sign: float) -> tuple[Query, Query, _Row]:
         risk=side.risk or 0.0,
         margin=1.0 / side.leverage,
     )
-    return (side.entry, *values), () if side.exit is None else (side.exit,), settings
+    return (side.entry, *values), () if side.exit is None else (side.exit.condition,), settings

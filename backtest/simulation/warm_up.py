@@ -23,7 +23,7 @@ class WarmUp(NamedTuple):
 def warm_up(job: Job, params: Params) -> WarmUp:
     rules = rules_for(job.strategy, params, Bars(job.columns, job.timeframe), job.timeframe)
     sides = [side for side in (rules.long, rules.short) if side]
-    conditions = [each for side in sides for each in (side.entry, side.exit)]
+    conditions = [each for side in sides for each in (side.entry, side.exit and side.exit.condition)]
     values = [value for side in sides for value in side.level_values]
     roots = [each for each in (*conditions, *values) if isinstance(each, Series)]
     # `false & missing` is false, so each part is looked at alone.

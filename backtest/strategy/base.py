@@ -16,7 +16,8 @@ from typing import Any
 
 from backtest.errors import InputError, unknown
 from backtest.strategy.parameters import Parameter, Value, Window, check_value, describe_parameter
-from backtest.strategy.rules import Rules, RulesSpec, SideSpec, spec_of
+from backtest.strategy.rules import Rules, spec_of
+from backtest.strategy.specs import RulesSpec, SideSpec
 from features.durations import Counted, to_bars
 from features.errors import MissingColumnError
 from features.series import Bars, explain_misuse, timeline_of
@@ -96,7 +97,11 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
         raise InputError(f"The strategy {strategy.__name__} failed{fault}\nParameters: {values}") from error
     if timeline.longer and not resamples:
         return rules_for(strategy, params, bars, timeframe)
-    return spec if long is spec.long and short is spec.short else RulesSpec(long, short, spec.require, spec.plot)
+    return (
+        spec
+        if long is spec.long and short is spec.short
+        else RulesSpec(long, short, spec.require, spec.plot, spec.bracket)
+    )
 
 
 def _with_durations_marked(strategy: type[Strategy], params: Params, timeframe: int) -> Params:
@@ -109,16 +114,26 @@ def _with_durations_marked(strategy: type[Strategy], params: Params, timeframe: 
 
 
 def _in_bars(side: SideSpec | None, timeframe: int) -> SideSpec | None:
-    if side is None or side.max_hold is side.expires is side.cooldown is None:
-        return side
-    max_hold = None if side.max_hold is None else _bars(side.max_hold, "max_hold", timeframe)
-    expires = None if side.expires is None else _bars(side.expires, "expires", timeframe)
-    has_cooldown = not (side.cooldown is None or (isinstance(side.cooldown, Real) and side.cooldown == 0))
-    cooldown = _bars(side.cooldown, "cooldown", timeframe) if has_cooldown else None
-    if max_hold is side.max_hold and expires is side.expires and cooldown is side.cooldown:
-        return side
-    # A copy, since the trader may keep their side and use it on another timeframe.
-    return replace(side, max_hold=max_hold, expires=expires, cooldown=cooldown)
+    """A copy if anything changes, since the trader may keep their side and use it on another timeframe."""
+    if side is None:
+        return None
+    changes: dict[str, Any] = {}
+    if side.max_hold is not None and (bars := _bars(side.max_hold, "max_hold", timeframe)) is not side.max_hold:
+        changes["max_hold"] = bars
+    if side.expires is not None and (bars := _bars(side.expires, "expires", timeframe)) is not side.expires:
+        changes["expires"] = bars
+    if side.cooldown is not None and (bars := _bars_or_zero(side.cooldown, "cooldown", timeframe)) is not side.cooldown:
+        changes["cooldown"] = bars
+    if side.exit and side.exit.min_hold is not None:
+        changes["exit"] = replace(side.exit, min_hold=_bars_or_zero(side.exit.min_hold, "min_hold", timeframe))
+    if side.targets and any(each.after is not None for each in side.targets):
+        ages = (_bars_or_zero(each.after, "after", timeframe) for each in side.targets)
+        changes["targets"] = tuple(replace(each, after=age) for each, age in zip(side.targets, ages, strict=True))
+    return replace(side, **changes) if changes else side
+
+
+def _bars_or_zero(window: object, name: str, timeframe: int) -> int:
+    return 0 if window is None or (isinstance(window, Real) and window == 0) else _bars(window, name, timeframe)
 
 
 def _bars(window: object, name: str, timeframe: int) -> int:

@@ -1,65 +1,26 @@
 """What a strategy's `rules` returns. One is built for every candidate, so these classes are kept light.
 
-`Level`, `Side` and `Rules` are public. Each checks what it is given, and keeps it as a spec, which the engine reads.
+They are public. Each checks what it is given, and keeps it as a spec, which the engine reads.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from backtest.errors import InputError, finite_number
+from backtest.errors import InputError, finite_number, whole_number
+from backtest.strategy.specs import AddSpec, ExitSpec, LevelSpec, RulesSpec, SideSpec, TargetSpec, TrailSpec
 from features.durations import WindowLike
 from features.series import Operand, Series, as_condition, as_operand
 
 MAX_LEVERAGE = 100
+MAX_TARGETS = 8
+MAX_ADDS = 100
 
 _PRICES = ("price", "distance", "fraction")
 _GOALS = (*_PRICES, "risk")
 
-
 _Spec = TypeVar("_Spec")
-
-
-@dataclass(slots=True)
-class LevelSpec:
-    kind: str
-    value: Operand
-
-
-@dataclass(slots=True)
-class SideSpec:
-    """The checked arguments of `Side`. In what `rules_for` returns, the windows are numbers of bars."""
-
-    entry: Operand
-    exit: "Operand | None"
-    stop: LevelSpec | None
-    target: LevelSpec | None
-    trail: LevelSpec | None
-    max_hold: Any
-    size: float
-    limit: LevelSpec | None
-    trigger: LevelSpec | None
-    expires: Any
-    risk: float | None
-    leverage: float
-    cooldown: Any
-    break_even: LevelSpec | None
-
-    @property
-    def level_values(self) -> list[Operand]:
-        """Of the levels that it has, in the order in which an order is placed with them."""
-        levels = self.limit, self.trigger, self.stop, self.target, self.trail, self.break_even
-        return [level.value for level in levels if level]
-
-
-@dataclass(slots=True)
-class RulesSpec:
-    long: SideSpec | None
-    short: SideSpec | None
-    require: bool
-    plot: dict[str, Operand]
 
 
 class _Face(Generic[_Spec]):
@@ -99,24 +60,70 @@ class Level(_Face[LevelSpec]):
 
     @staticmethod
     def risk(multiple: Operand) -> "Level":
-        """For a target or break-even: this multiple of the distance from the origin to the stop."""
+        """For a target, break-even or a trail's `after`: this multiple of the distance from the origin to the stop."""
         return Level("risk", multiple)
 
 
-def _level(level: Level, role: str, kinds: tuple[str, ...]) -> LevelSpec:
-    if type(level) is Level and (spec := spec_of(level)).kind in kinds:
-        return spec
-    found = f"Level.{spec.kind}(...)" if type(level) is Level else repr(level)
-    raise InputError(f"A {role} must be {' or '.join(f'Level.{kind}(...)' for kind in kinds)}, not {found}.")
+class Exit(_Face[ExitSpec]):
+    """An exit signal that counts only above a return before costs (`min_profit`), and from an age (`min_hold`)."""
+
+    __slots__ = ()
+
+    def __init__(
+        self, condition: Series | bool, *, min_profit: float | None = None, min_hold: WindowLike | None = None
+    ) -> None:
+        least = None if min_profit is None else finite_number(min_profit, "min_profit")
+        self._spec = ExitSpec(as_condition(condition), least, min_hold)
+
+
+class Target(_Face[TargetSpec]):
+    """Closes `share` of the largest quantity held, once. It is live when the position is `after` old."""
+
+    __slots__ = ()
+
+    def __init__(self, level: Level, *, share: float = 1.0, after: WindowLike | None = None) -> None:
+        self._spec = TargetSpec(_level(level, "target", _GOALS), finite_number(share, "share"), after)
+        if not 0.0 < share <= 1.0:
+            raise InputError(f"share is a part of the position, above 0 and at most 1, not {share!r}. Half is 0.5.")
+
+
+class Trail(_Face[TrailSpec]):
+    """A trailing stop that starts only once the price has touched the level `after`."""
+
+    __slots__ = ()
+
+    def __init__(self, level: Level, *, after: Level | None = None) -> None:
+        start = None if after is None else _level(after, "trail's after", _GOALS)
+        self._spec = TrailSpec(_level(level, "trail", _PRICES), start)
+
+
+class Add(_Face[AddSpec]):
+    """Adds to a position up to `times` times, each that far from the last fill: in its favour, or `against` it.
+
+    Each add is `scale` times the quantity of the one before.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, level: Level, *, times: int = 1, against: bool = False, scale: float = 1.0) -> None:
+        self._spec = AddSpec(
+            _level(level, "level to add at", ("distance", "fraction")),
+            whole_number(times, "times", least=1, most=MAX_ADDS),
+            _flag(against, "against"),
+            finite_number(scale, "scale"),
+        )
+        if scale <= 0.0:
+            raise InputError(f"scale multiplies the quantity before it, so it must be above 0, not {scale!r}.")
 
 
 class Side(_Face[SideSpec]):
     """When to open a position on one side, and what closes it.
 
-    The entry is at the next open, unless it waits for a better price (`limit`) or a worse one (`trigger`) until it
-    `expires`, by default after one bar. The position is worth `size` of the equity times `leverage`, or less if it
-    would otherwise lose more than `risk` of the equity at its stop. Reaching `break_even` moves the stop to the entry
-    price. After an exit, nothing is entered for `cooldown`.
+    The entry is at the next open, or with `fill="close"` at the signal's own close, unless it waits for a better price
+    (`limit`) or a worse one (`trigger`) until it `expires`, by default after one bar. The position is `quantity` units;
+    or it is worth `size` of the equity times `leverage`, or less if it would otherwise lose more than `risk` of the
+    equity at its stop. Reaching `break_even` moves the stop to the entry price. After an exit, nothing is entered for
+    `cooldown`. With a `session`, it enters only within that, at most `max_entries` times, and is flat by its end.
     """
 
     __slots__ = ()
@@ -125,12 +132,12 @@ class Side(_Face[SideSpec]):
         self,
         entry: Series | bool,
         *,
-        exit: Series | bool | None = None,
+        exit: Series | bool | Exit | None = None,
         stop: Level | None = None,
-        target: Level | None = None,
-        trail: Level | None = None,
+        target: Level | Target | Sequence[Level | Target] | None = None,
+        trail: Level | Trail | None = None,
         max_hold: WindowLike | None = None,
-        size: float = 1.0,
+        size: float | Series = 1.0,
         limit: Level | None = None,
         trigger: Level | None = None,
         expires: WindowLike | None = None,
@@ -138,16 +145,25 @@ class Side(_Face[SideSpec]):
         leverage: float | None = None,
         cooldown: WindowLike | None = None,
         break_even: Level | None = None,
+        quantity: float | Series | None = None,
+        session: Any = None,
+        max_entries: int | None = None,
+        fill: str = "open",
+        add: Add | None = None,
     ) -> None:
+        if type(fill) is not str or fill not in ("open", "close"):
+            raise InputError(f'fill is "open" or "close", not {fill!r}.')
+        if add is not None and type(add) is not Add:
+            raise InputError(f"add takes an Add, as in add=Add(Level.fraction(0.02), times=3), not {_found(add)}.")
         # By position, in the order of the arguments: by name it takes twice as long.
         self._spec = side = SideSpec(
             as_condition(entry),
-            None if exit is None else as_condition(exit),
+            None if exit is None else spec_of(exit) if isinstance(exit, Exit) else ExitSpec(as_condition(exit)),
             None if stop is None else _level(stop, "stop", _PRICES),
-            None if target is None else _level(target, "target", _GOALS),
-            None if trail is None else _level(trail, "trail", ("distance", "fraction")),
+            () if target is None else _targets(target),
+            None if trail is None else spec_of(trail if isinstance(trail, Trail) else Trail(trail)),
             max_hold,
-            size if type(size) is float else finite_number(size, "size"),
+            size if type(size) is float else _amount(size, "size"),
             None if limit is None else _level(limit, "limit", _PRICES),
             None if trigger is None else _level(trigger, "trigger", _PRICES),
             expires,
@@ -155,26 +171,92 @@ class Side(_Face[SideSpec]):
             1.0 if leverage is None else finite_number(leverage, "leverage"),
             cooldown,
             None if break_even is None else _level(break_even, "break_even", _GOALS),
+            None if quantity is None else _amount(quantity, "quantity"),
+            session,
+            None if max_entries is None else whole_number(max_entries, "max_entries", least=1, most=10**9),
+            fill == "close",
+            None if add is None else spec_of(add),
         )
-        if not 0.0 < side.size <= 1.0:
-            raise InputError(f"size is a share of equity, above 0 and at most 1, not {size!r}. For more, set leverage.")
-        if limit and trigger:
-            raise InputError("A side enters at a limit or at a trigger, not both.")
-        if expires is not None and not (limit or trigger):
-            raise InputError("expires is how long a limit or a trigger waits, so this side needs one of those.")
-        if risk is not None and not 0.0 < risk < 1.0:
-            raise InputError(f"risk is a share of equity, above 0 and below 1, not {risk!r}. Write 1% as 0.01.")
-        if risk is not None and not (stop or trail):
-            raise InputError("risk is what a trade loses at its stop, so this side needs a stop or a trail.")
-        if not 1.0 <= side.leverage <= MAX_LEVERAGE:
-            raise InputError(f"leverage must be from 1 to {MAX_LEVERAGE}, not {leverage!r}. For less, set size.")
-        for goal in () if stop else (side.target, side.break_even):
-            if goal and goal.kind == "risk":
-                raise InputError("Level.risk() measures from the stop, so this side needs a stop.")
+        _check_entry(side)
+        _check_amount(side, has_leverage=leverage is not None)
+        if not stop:
+            _check_without_stop(side)
+
+
+def _found(value: object) -> str:
+    return f"Level.{spec_of(value).kind}(...)" if isinstance(value, Level) else repr(value)
+
+
+def _level(level: object, role: str, kinds: tuple[str, ...]) -> LevelSpec:
+    if type(level) is Level and (spec := spec_of(level)).kind in kinds:
+        return spec
+    raise InputError(f"A {role} must be {' or '.join(f'Level.{kind}(...)' for kind in kinds)}, not {_found(level)}.")
+
+
+def _targets(given: object) -> tuple[TargetSpec, ...]:
+    if not isinstance(given, list | tuple):
+        return (_target(given),)
+    if not 1 <= len(given) <= MAX_TARGETS:
+        raise InputError(f"A list of targets has from 1 to {MAX_TARGETS}, not {len(given)}.")
+    return tuple(map(_target, given))
+
+
+def _target(given: object) -> TargetSpec:
+    return spec_of(given) if isinstance(given, Target) else TargetSpec(_level(given, "target", _GOALS))
+
+
+def _amount(value: object, name: str) -> Operand:
+    return value if isinstance(value, Series) else finite_number(value, f"{name}, unless it is a series,")
+
+
+def _flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} takes a plain True or False made from the parameters, not {value!r}.")
+    return bool(value)
+
+
+def _check_entry(side: SideSpec) -> None:
+    waits = side.limit or side.trigger
+    if side.limit and side.trigger:
+        raise InputError("A side enters at a limit or at a trigger, not both.")
+    if side.expires is not None and not waits:
+        raise InputError("expires is how long a limit or a trigger waits, so this side needs one of those.")
+    if side.fills_at_close and waits:
+        raise InputError('fill="close" enters at the close of the signal, so it cannot wait for a limit or a trigger.')
+    if side.max_entries and side.session is None:
+        raise InputError("max_entries counts the entries of each session, so this side needs a session.")
+
+
+def _check_amount(side: SideSpec, *, has_leverage: bool) -> None:
+    size, risk, quantity = side.size, side.risk, side.quantity
+    if quantity is not None:
+        if isinstance(size, Series) or size != 1.0 or risk is not None or has_leverage:
+            raise InputError("quantity is a number of units, which replaces size, risk and leverage. Leave those out.")
+        if isinstance(quantity, float) and quantity <= 0.0:
+            raise InputError(f"quantity is a number of units, above 0 for a short too, not {quantity:g}.")
+    if isinstance(size, float) and not 0.0 < size <= 1.0:
+        raise InputError(f"size is a share of equity, above 0 and at most 1, not {size:g}. For more, set leverage.")
+    if risk is not None and not 0.0 < risk < 1.0:
+        raise InputError(f"risk is a share of equity, above 0 and below 1, not {risk:g}. Write 1% as 0.01.")
+    if not 1.0 <= side.leverage <= MAX_LEVERAGE:
+        raise InputError(f"leverage must be from 1 to {MAX_LEVERAGE}, not {side.leverage:g}. For less, set size.")
+
+
+def _check_without_stop(side: SideSpec) -> None:
+    after = side.trail and side.trail.after
+    if side.risk and (after or not side.trail):
+        late = " A trail with `after` is not there at the entry." * bool(after)
+        raise InputError(f"risk is what a trade loses at its stop, so this side needs a stop or a trail.{late}")
+    for goal in (side.break_even, after, *[target.level for target in side.targets]):
+        if goal and goal.kind == "risk":
+            raise InputError("Level.risk() measures from the stop, so this side needs a stop.")
 
 
 class Rules(_Face[RulesSpec]):
-    """A strategy's sides. A candidate whose `require` is false is not simulated; `plot` names series to draw."""
+    """A strategy's sides. A candidate whose `require` is false is not simulated; `plot` names series to draw.
+
+    In a `bracket`, the orders of both sides may stand at once, and the first fill cancels the other.
+    """
 
     __slots__ = ()
 
@@ -185,19 +267,27 @@ class Rules(_Face[RulesSpec]):
         short: Side | None = None,
         require: bool = True,
         plot: Mapping[str, Operand] | None = None,
+        bracket: bool = False,
     ) -> None:
         for name, side in (("long", long), ("short", short)):
             if side is not None and type(side) is not Side:
                 raise InputError(f"Rules({name}=...) takes a Side, as in {name}=Side(entry), not {side!r}.")
-        if not isinstance(require, bool | np.bool_):
-            raise InputError(f"require takes a plain True or False made from the parameters, not {require!r}.")
-        if long is None and short is None and require:
+        if _flag(require, "require") and long is None and short is None:
             raise InputError("Rules needs a long side, a short side or both.")
         buy, sell = spec_of(long) if long else None, spec_of(short) if short else None
-        for level in (buy.stop, buy.trail) if buy else ():
+        for level in (buy.stop, buy.trail and buy.trail.level) if buy else ():
             if level and level.kind == "fraction" and type(level.value) is float and level.value > 1.0:
                 raise InputError(f"Level.fraction({level.value:g}) lies below a price of zero. Write 2% as 0.02.")
+        if bracket is not False and _flag(bracket, "bracket") and require:
+            _check_bracket(buy, sell)
+        if buy and sell and (buy.max_entries or sell.max_entries) and buy.session is not sell.session:
+            raise InputError("max_entries counts the entries of both sides, so give both the same session.")
         if plot is not None and not isinstance(plot, Mapping):
             raise InputError('plot takes a dict of names and series, such as {"fast": f.ema(bars.close, 20)}.')
         plotted = {name: as_operand(series) for name, series in plot.items()} if plot else {}
-        self._spec = RulesSpec(buy, sell, require, plotted)
+        self._spec = RulesSpec(buy, sell, require, plotted, bool(bracket))
+
+
+def _check_bracket(long: SideSpec | None, short: SideSpec | None) -> None:
+    if not all(side and (side.limit or side.trigger) for side in (long, short)):
+        raise InputError("A bracket is two orders that wait at once, so both sides need a limit or a trigger.")

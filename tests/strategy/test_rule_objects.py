@@ -5,11 +5,12 @@ import math
 import pytest
 
 import features as f
-from backtest import Backtest, InputError, Level, Rules, Side
+from backtest import Add, Backtest, Exit, InputError, Level, Rules, Side, Target, Trail
 from tests.support.bars import candles, random_bars
 from tests.support.strategies import strategy_of
 
 BARS = random_bars(1, 50)
+NEAR = Level.distance(1)
 
 
 def run(rules, bars=BARS):
@@ -27,6 +28,9 @@ def run(rules, bars=BARS):
         (lambda b: Rules(long=Side(True), require=b.close > 1), "plain True or False"),
         (lambda b: Rules(long=Side(True), plot=[b.close]), "plot takes a dict"),
         (lambda b: Rules(long=Side(True), plot={"x": "close"}), "Expected a series"),
+        (lambda b: Rules(long=Side(True, limit=NEAR), bracket=True), "both sides need a limit or a trigger"),
+        (lambda b: Rules(long=Side(True, limit=NEAR), short=Side(True), bracket=True), "both sides need"),
+        (lambda b: Rules(long=Side(True), bracket="yes"), "bracket takes a plain True or False"),
     ],
 )
 def test_bad_rules_are_explained(rules, message):
@@ -43,7 +47,7 @@ def test_bad_rules_are_explained(rules, message):
         (lambda b: Side(True, stop=95), r"stop must be Level\.price"),
         (lambda b: Side(True, target=b.high), r"target must be Level\.price"),
         (lambda b: Side(True, stop=Level.risk(1)), r"not Level\.risk"),
-        (lambda b: Side(True, trail=Level.price(95)), r"trail must be Level\.distance"),
+        (lambda b: Side(True, trail=Level.risk(1)), r"trail must be Level\.price"),
         (lambda b: Side(True, target=Level.risk(2)), "needs a stop"),
         (lambda b: Side(True, target=Level.risk(2), trail=Level.distance(1)), "needs a stop"),
         (lambda b: Side(True, stop=Level.fraction("2%")), "Expected a series"),
@@ -53,7 +57,7 @@ def test_bad_rules_are_explained(rules, message):
         (lambda b: Side(True, size=0), "size"),
         (lambda b: Side(True, size=1.01), "size"),
         (lambda b: Side(True, size=math.nan), "size"),
-        (lambda b: Side(True, size=b.volume), "size"),
+        (lambda b: Side(True, size="all"), "size"),
         (lambda b: Side(True, limit=b.low), r"limit must be Level\.price"),
         (lambda b: Side(True, trigger=Level.risk(1)), r"trigger must be Level\.price"),
         (lambda b: Side(True, limit=Level.price(1), trigger=Level.price(2)), "not both"),
@@ -70,6 +74,31 @@ def test_bad_rules_are_explained(rules, message):
         (lambda b: Side(True, cooldown=b.volume), "Bad cooldown"),
         (lambda b: Side(True, break_even=True), r"break_even must be Level\.price"),
         (lambda b: Side(True, break_even=Level.risk(1)), "needs a stop"),
+        (lambda b: Side(True, quantity=0), "above 0"),
+        (lambda b: Side(True, quantity=2, size=0.5), "replaces size"),
+        (lambda b: Side(True, quantity=2, size=b.volume), "replaces size"),
+        (lambda b: Side(True, quantity=b.volume, leverage=1), "replaces size"),
+        (lambda b: Side(True, quantity=2, stop=NEAR, risk=0.01), "replaces size"),
+        (lambda b: Side(True, fill="next"), "fill is"),
+        (lambda b: Side(True, fill="close", limit=NEAR), "cannot wait"),
+        (lambda b: Side(True, max_entries=1), "needs a session"),
+        (lambda b: Side(True, exit=Exit(b.close)), "Expected a condition"),
+        (lambda b: Side(True, exit=Exit(True, min_profit=b.close)), "min_profit"),
+        (lambda b: Side(True, exit=Exit(True, min_hold=-1)), "Bad min_hold"),
+        (lambda b: Side(True, target=[]), "from 1 to 8"),
+        (lambda b: Side(True, target=[NEAR] * 9), "from 1 to 8"),
+        (lambda b: Side(True, target=[NEAR, 110]), "target must be"),
+        (lambda b: Side(True, target=Target(NEAR, share=50)), "Half is 0.5"),
+        (lambda b: Side(True, target=Target(NEAR, after="soon")), "Bad after"),
+        (lambda b: Side(True, target=[NEAR, Target(Level.risk(1))]), "needs a stop"),
+        (lambda b: Side(True, trail=Trail(NEAR, after=3)), "after must be"),
+        (lambda b: Side(True, trail=Trail(NEAR, after=Level.risk(1))), "needs a stop"),
+        (lambda b: Side(True, trail=Trail(NEAR, after=NEAR), risk=0.01), "not there at the entry"),
+        (lambda b: Side(True, add=NEAR), "takes an Add"),
+        (lambda b: Side(True, add=Add(Level.price(90))), r"must be Level\.distance"),
+        (lambda b: Side(True, add=Add(NEAR, times=101)), "times must be at most 100"),
+        (lambda b: Side(True, add=Add(NEAR, scale=0)), "scale"),
+        (lambda b: Side(True, add=Add(NEAR, against=b.close > 1)), "against takes a plain"),
     ],
 )
 def test_a_bad_side_is_explained(side, message):
