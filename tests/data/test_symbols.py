@@ -52,6 +52,20 @@ def test_symbols_without_a_name_over_them(tmp_path):
     assert_same(read(tmp_path, text, symbol="LOW").bars, MARKETS["LOW"])
 
 
+@pytest.mark.parametrize("layout", ["ticker first", "price first"])
+@pytest.mark.parametrize("index", [True, False])
+def test_two_levels_with_the_dates_as_a_column(tmp_path, layout, index):
+    table = TABLES[layout].drop(columns="7203.T", level="Ticker").reset_index()
+    assert_same(read(tmp_path, table.to_csv(index=index), symbol="LOW").bars, MARKETS["LOW"])
+
+
+def test_a_header_of_merged_cells(tmp_path):
+    text = "Price,Close,,High,,Low,,Open,\nTicker,A,B,A,B,A,B,A,B\n2024-01-02,3,30,4,40,1,10,2,20\n"
+    assert read(tmp_path, text, symbol="B").bars.iloc[0].tolist() == [20, 40, 10, 30]
+    with pytest.raises(InputError, match=r"2 symbols \(A, B\)"):
+        read(tmp_path, text)
+
+
 def test_a_symbol_that_is_listed_later(tmp_path):
     table = TABLES["price first"].copy()
     table.loc[: table.index[4], (slice(None), "LOW")] = None
@@ -81,8 +95,8 @@ def test_json_keyed_by_symbol(tmp_path):
     }
     text = json.dumps({"bars": tables})
     assert_same(read(tmp_path, text, symbol="LOW").bars, MARKETS["LOW"])
-    for symbol in (None, "ZZZ"):
-        with pytest.raises(InputError, match=r"AAA.*LOW.*--symbol"):
+    for symbol, message in ((None, "AAA.*LOW.*--symbol"), ("ZZZ", LISTED)):
+        with pytest.raises(InputError, match=message):
             read(tmp_path, text, symbol=symbol)
 
 

@@ -63,8 +63,7 @@ def columns_of_symbol(table: Table, symbol: str) -> Table:
     pairs = _fields_and_symbols(table)
     present = _with_prices(pairs)
     symbol = _find(table.source, symbol, present)
-    # Over the times, a header of two rows has the names of those rows.
-    kept = [at for at, (_, own) in enumerate(pairs) if own in ("", symbol) or (at == 0 and own not in present)]
+    kept = [at for at, (_, own) in enumerate(pairs) if own == symbol or own not in present]
 
     def read(positions: Collection[int]) -> Cells:
         cells = table.read([kept[at] for at in positions])

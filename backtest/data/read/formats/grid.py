@@ -86,6 +86,8 @@ def find_layout(name: str, rows: list[list[str]]) -> Layout:
     labels = None if header is None else rows[header]
     if labels and _leaves_out_index(labels, sample[0]):
         labels = ["", *labels]
+    if labels and above[start : start + 1] and above[start][:1] == [TICKER_ROW]:
+        labels = _unmerged(labels)
     title_rows = sum(filled_width(row) > 0 for row in rows[: start if header is None else header])
     levels = [] if header is None else above[max(header - 1, 0) : header + 2]
     return Layout(labels, start, title_rows, sample, [_unmerged(row) for row in levels[:1]] + levels[1:])

@@ -10,10 +10,12 @@ from backtest.data.read import limits
 from backtest.data.read.files import Source
 from backtest.data.read.formats.grid import Grid, grid_table, holds_bars, row_texts
 from backtest.data.read.names import prices_named
+from backtest.data.read.symbols import no_such_symbol
 from backtest.data.read.table import Table
 from backtest.errors import InputError
 
 _DEEPEST = 6  # levels of JSON around the bars
+_SYMBOL_IN_KEY = re.compile(r"/([^a-z/]*[A-Z][^a-z]*)(?:/|$)")  # /bars/BTC/USD
 _PREAMBLE = 2_000  # characters
 
 
@@ -25,6 +27,9 @@ def read_json(source: Source, encoding: str, symbol: str | None) -> Table:
     picked = {key: rows for key, rows in tables.items() if symbol and f"/{symbol}/".casefold() in f"{key}/".casefold()}
     if not tables:
         raise InputError(f"{source.name} holds no bars. It needs a list of them.")
+    symbols = {found[1] for key in tables if (found := _SYMBOL_IN_KEY.search(key))}
+    if symbol and symbols and not picked:
+        raise no_such_symbol(source.name, symbol, symbols)
     if len(picked or tables) > 1:
         keys = ", ".join(picked or tables)
         raise InputError(f"{source.name} holds several tables ({keys:.200}). Keep one, or give its key as --symbol.")
