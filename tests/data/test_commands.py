@@ -4,6 +4,7 @@ import inspect
 import json
 from dataclasses import fields
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -66,6 +67,12 @@ def test_backtest_reads_a_glob_with_the_same_flags(file):
     result = run("backtest", "--data", file.replace("a.csv", "*.csv"), "--json", *flags)
     assert json.loads(result.stdout)["span"]["to"].startswith("2024-03-08T00:00")
     assert "1 gap" in result.stderr
+
+
+def test_the_symbol_and_stamps_flags(tmp_path):
+    pd.concat({"AAA": BARS[:9], "BBB": BARS}, names=["symbol"]).to_csv(tmp_path / "a.csv")
+    found = json.loads(run("data", str(tmp_path / "a.csv"), "--json", "--symbol", "AAA", "--stamps", "end").stdout)
+    assert found["span"] == {"from": "2024-02-29T23:00:00Z", "to": "2024-03-01T07:00:00Z"}
 
 
 def test_the_demo_market_takes_only_a_timeframe():

@@ -94,9 +94,9 @@ def unswapped(
 
 
 def tradestation_volumes(table: Table) -> tuple[str, ...]:
-    """The two names after the prices, if the header is TradeStation's. Within a day, its volume is Up + Down."""
-    names = tuple(table.label(at).lower() for at in range(8))
-    return names[6:] if names[:6] == ("date", "time", *PRICES) and names[6:] in (UP_AND_DOWN, ("vol", "oi")) else ()
+    """The two names beside the prices, if the header is TradeStation's. Within a day, its volume is Up + Down."""
+    names = {table.label(at).lower() for at in range(8)}
+    return next((pair for pair in (UP_AND_DOWN, ("vol", "oi")) if names == {"date", "time", *PRICES, *pair}), ())
 
 
 def quantities(table: Table, roles: Roles) -> list[int]:
