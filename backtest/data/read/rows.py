@@ -156,8 +156,8 @@ def _symbols(table: Table, cells: Cells, position: int | None, times: Ints) -> t
     """A column that only may hold symbols is believed where times repeat."""
     if position is None:
         return ()
-    is_certain = meaning(table.label(position)).role == "symbol"
-    return tuple(symbols_of_rows(cells.columns[position])) if is_certain or len(np.unique(times)) < len(times) else ()
+    is_believed = meaning(table.label(position)).role == "symbol" or not np.diff(np.sort(times)).all()
+    return tuple(symbols_of_rows(cells.columns[position])) if is_believed else ()
 
 
 def _price_columns(table: Table, roles: Roles, options: ReadOptions) -> dict[str, int]:

@@ -27,7 +27,7 @@ def read_json(source: Source, encoding: str, symbol: str | None) -> Table:
     picked = {key: rows for key, rows in tables.items() if symbol and f"/{symbol}/".casefold() in f"{key}/".casefold()}
     if not tables:
         raise InputError(f"{source.name} holds no bars. It needs a list of them.")
-    symbols = {found[1] for key in tables if (found := _SYMBOL_IN_KEY.search(key))}
+    symbols = {named[1] for key in tables if (named := _SYMBOL_IN_KEY.search(key))}
     if symbol and symbols and not picked:
         raise no_such_symbol(source.name, symbol, symbols)
     if len(picked or tables) > 1:

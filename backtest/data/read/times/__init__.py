@@ -91,7 +91,7 @@ def read_times(
 
 def _disagree(times: Ints, clock: Ints) -> Mask:
     """The rows that are further apart than a zone, summer time, a date without its time or the bar's end explains."""
-    step = max(commonest_gap(np.unique(times)) or DAY, _MINUTE)
+    step = max(commonest_gap(np.sort(times)) or DAY, _MINUTE)
     ahead = times - clock
     apart: Mask = (ahead < -1.15 * max(step, DAY)) | (ahead >= (step if step >= DAY else 1.5 * DAY))
     if step >= DAY or (clock % DAY).any():
