@@ -5,6 +5,7 @@ task is cut into parts, again and again, until one candidate stands alone and ca
 """
 
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,6 +27,10 @@ from backtest.strategy.base import Params
 
 _PARTS = 16  # each cut of a hanging task costs a timeout, so there are few cuts and many parts
 _MOST_NAMED = 5
+
+# Before Python 3.13, one wait on Windows takes at most 63 handles.
+_MOST_IN_ONE_WAIT = 63 if sys.platform == "win32" else sys.maxsize
+_POLL_SECONDS = 0.001
 
 
 class Results(NamedTuple):
@@ -111,7 +116,7 @@ class _Run:
         """Waits for a reply, a death or a deadline."""
         workers = {index: self._group.workers[index] for index in self._busy}
         soonest = min(worker.deadline for worker in workers.values())
-        ready = wait([worker.channel for worker in workers.values()], max(0.0, soonest - time.monotonic()))
+        ready = _ready([worker.channel for worker in workers.values()], max(0.0, soonest - time.monotonic()))
         for index, worker in workers.items():
             if worker.channel in ready or worker.deadline <= time.monotonic():
                 try:
@@ -157,3 +162,12 @@ def name_candidates(candidates: Sequence[Params], members: list[int]) -> str:
     if len(members) == 1:
         return f"the candidate with {lines[0]}."
     return "\n  ".join([f"{len(members):,} candidates, the first of them with:", *lines])
+
+
+def _ready(channels: Sequence[Any], seconds: float) -> list[Any]:
+    """Those that can be read. If one wait cannot take them all, it returns soon, perhaps with none."""
+    most = _MOST_IN_ONE_WAIT
+    ready = wait(channels[:most], seconds if len(channels) <= most else min(seconds, _POLL_SECONDS))
+    for first in range(most, len(channels), most):
+        ready += wait(channels[first : first + most], 0)
+    return ready

@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from backtest.errors import InputError
 
@@ -138,8 +138,14 @@ class Writer:
             self._synced = now
 
 
+def sqlite_uri(absolute: PurePath, options: str) -> str:
+    """SQLite refuses a URI with a host, so a Windows share's server goes into the path: file:////server/share."""
+    rest = absolute.as_uri().removeprefix("file://")
+    return f"file://{rest if rest.startswith('/') else '//' + rest}?{options}"
+
+
 def _connect(path: Path, options: str) -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?{options}"
+    uri = sqlite_uri(path.resolve(), options)
     return sqlite3.connect(uri, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False)
 
 

@@ -8,7 +8,7 @@ import sqlite3
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from backtest.store.database import StoreError, error_code, plain_errors
+from backtest.store.database import StoreError, error_code, plain_errors, sqlite_uri
 
 _WAIT_SECONDS = 0.5  # `is_locked` holds the file for an instant
 
@@ -34,7 +34,7 @@ def is_locked(store: Path, run: str) -> bool:
     file = lock_file(store, run)
     if not file.exists():
         return False
-    with plain_errors(store), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as db:
+    with plain_errors(store), closing(sqlite3.connect(sqlite_uri(file, "mode=ro"), uri=True, timeout=0)) as db:
         return _is_refused(db, "SELECT count(*) FROM sqlite_master")
 
 

@@ -182,3 +182,20 @@ print(engine)
     out, err = script.communicate()
     assert (script.returncode, err.count("from a worker")) == (0, 10), err
     assert out == f"True\nCPU pool ({start_method}), 2 workers. The device is set to 'cpu'.\n"
+
+
+def test_more_workers_than_one_wait_takes(monkeypatch):
+    """As on Windows, with a limit of 2 in place of 63."""
+    sizes = []
+
+    def wait(channels, seconds):
+        sizes.append(len(channels))
+        return multiprocessing.connection.wait(channels, seconds)
+
+    monkeypatch.setattr("backtest.execution.pool.wait", wait)
+    monkeypatch.setattr("backtest.execution.pool._MOST_IN_ONE_WAIT", 2)
+    test = Backtest("ema_cross", random_bars(1, 500))
+    candidates = [{"fast": fast, "slow": 50} for fast in range(5, 15)]
+    with Engine(workers=5, device="cpu") as engine:
+        assert test.run_many(candidates, engine=engine).equals(test.run_many(candidates))
+    assert max(sizes) == 2
