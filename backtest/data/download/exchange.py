@@ -36,9 +36,9 @@ def connect(name: str) -> Any:
         raise unknown("exchange", name.lower(), ccxt.exchanges)
     client = getattr(ccxt, name.lower())({"enableRateLimit": True, "requests_trust_env": True})  # for HTTPS_PROXY
     client.session.auth = lambda request: request  # or trusting the environment would add a login from ~/.netrc
-    if isinstance(client, ccxt.kucoin):
+    if client.id in ("kucoin", "kucoinfutures"):
         client.exceptions["exact"]["429000"] = ccxt.RateLimitExceeded
-    if isinstance(client, ccxt.kraken) and "2w" in client.timeframes:  # it lasts 21,600 minutes
+    if client.id == "kraken" and "2w" in client.timeframes:  # it lasts 21,600 minutes
         client.timeframes["15d"] = client.timeframes.pop("2w")
     return client
 
@@ -78,7 +78,7 @@ class Feed:
 
     def _page(self, since: int) -> list[list[Any]]:
         client = self._client
-        if isinstance(client, _ccxt().gate):
+        if client.id in ("gate", "gateeu"):
             since = max(since, client.fetch_time() - _GATE_BARS * self.step)
         return list(client.fetch_ohlcv(self.symbol, self._timeframe, since, self.page_bars))
 
