@@ -54,7 +54,7 @@ def _records(table: pd.DataFrame) -> list[Summary]:
     for _, each in with_iso_times(table).items():
         is_plain = np.isfinite(each).all() if each.dtype.kind == "f" else each.dtype.kind != "M"
         columns.append(each.tolist() if is_plain else plain(each.tolist()))
-    names = list(table)
+    names = list(map(str, table))
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
