@@ -23,6 +23,7 @@ from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import candles, random_bars, with_holes
 from tests.support.internals import job_of
 from tests.support.mixed import assert_finds_what_one_process_does
+from tests.support.random_trading import CANDIDATES, random_setting
 from tests.support.strategies import RandomExpressions, random_strategy, strategy_of
 
 pytestmark = pytest.mark.usefixtures("lasting_card")
@@ -74,6 +75,13 @@ def test_random_strategies(engines, seed, orders):
     variants = ([each | {"variant": variant} for each in candidates] for variant in range(3))
     candidates = max(variants, key=lambda each: on_cpu(test, each)["trades"].sum())
     assert assert_all_agree(engines, test, candidates)["trades"].sum() > 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_combinations_of_all_the_options(engines, seed):
+    test = random_setting(seed, count=701).backtest()
+    assert assert_all_agree(engines, test, CANDIDATES)["trades"].sum() > 0
+    assert_same_records(engines, job_of(test), CANDIDATES[0])
 
 
 def test_a_search_on_several_markets(engines):

@@ -1,6 +1,6 @@
 """Seeded random expressions and strategies, each of which can be built for the product or for the references.
 
-A *kit* holds the indicators, `Level`, `Side` and `Rules`. `PRODUCT` is the real thing. `STEPWISE` is the references,
+A *kit* holds the indicators, and what rules are made of. `PRODUCT` is the real thing. `STEPWISE` is the references,
 except that an indicator which rounds is the product's, computed alone on a plain column: the two kits then agree to the
 last bit, ties included. Those indicators have their own tests against the plain ones.
 """
@@ -11,11 +11,13 @@ from types import SimpleNamespace
 
 import pandas as pd
 
+import backtest
 import features
-from backtest import Float, Int, Level, Rules, Side, Strategy
+from backtest import Float, Int, Strategy
 from tests.support import reference_features, reference_simulator
 
 _INDICATORS = [name for name in features.__all__ if hasattr(reference_features, name)]
+_RULES = [name for name in backtest.__all__ if hasattr(reference_simulator, name)]
 
 
 def _alone(name):
@@ -29,12 +31,15 @@ def _alone(name):
 
 
 PRODUCT = SimpleNamespace(
-    **{name: getattr(features, name) for name in _INDICATORS}, Level=Level, Side=Side, Rules=Rules
+    **{name: getattr(features, name) for name in _INDICATORS},
+    **{name: getattr(backtest, name) for name in _RULES},
+    session=lambda bars, hours, tz: bars.session(hours, tz=tz),
 )
 STEPWISE = SimpleNamespace(
     **{name: getattr(reference_features, name) for name in _INDICATORS}
     | {name: _alone(name) for name in ("sma", "std", "zscore", "ema", "rsi", "atr")}
-    | {name: getattr(reference_simulator, name) for name in ("Level", "Side", "Rules")}
+    | {name: getattr(reference_simulator, name) for name in reference_simulator.__all__},
+    session=lambda bars, hours, tz: reference_simulator.Session(hours, tz),
 )
 
 
