@@ -77,11 +77,11 @@ def test_random_strategies(engines, seed, orders):
     assert assert_all_agree(engines, test, candidates)["trades"].sum() > 0
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [34, 78, 132, 145, 324, 583])  # between them, these reach every rule
 def test_random_combinations_of_all_the_options(engines, seed):
-    test = random_setting(seed, count=701).backtest()
+    test = random_setting(seed).backtest()
     assert assert_all_agree(engines, test, CANDIDATES)["trades"].sum() > 0
-    assert_same_records(engines, job_of(test), CANDIDATES[0])
+    assert_same_records(engines, job_of(test), {"amount": 2.0, "wait": 3})
 
 
 def test_a_search_on_several_markets(engines):

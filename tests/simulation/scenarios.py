@@ -22,6 +22,8 @@ from tests.support.strategies import strategy_of
 SIGNALS = {"": 0, "enter": 1, "exit": 2, "enter exit": 3, "enter other": 4, "other": 5}
 STOP, TARGET, TRAIL = {"stop": ("price", 95)}, {"target": ("price", 110)}, {"trail": ("distance", 3)}
 BRACKET = STOP | TARGET
+HOURLY = 24 * 365.25 * 0.0001  # the yearly rate that costs 0.1 an hour on 10 units at 100
+SWAPS = {"swap_long": HOURLY, "swap_short": HOURLY}
 
 
 class Case(NamedTuple):
@@ -84,7 +86,7 @@ def _built(kit, bars, side, name, option):
         return kit.session(bars, option, "UTC")
     if name in ("exit", "condition"):
         return _signal(bars, option)
-    return getattr(bars, option) if isinstance(option, str) and name != "fill" else option
+    return bars[option] if isinstance(option, str) and name != "fill" else option
 
 
 def _rules(side, ours, theirs, **more):

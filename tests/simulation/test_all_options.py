@@ -73,7 +73,9 @@ def test_fills_add_up_to_the_equity(runs):
             continue
         fills, times = result.fills, result.equity.index
         at = times.get_indexer(fills.time)
-        held, paid = (np.bincount(at, each, len(times)).cumsum() for each in (fills.quantity, fills.quantity * fills.price))
+        held, paid = (
+            np.bincount(at, each, len(times)).cumsum() for each in (fills.quantity, fills.quantity * fills.price)
+        )
         gain = (held * setting.bars.close[times].to_numpy() - paid) * setting.instrument.get("point_value", 1)
         final = pytest.approx(result.metrics["final_equity"], rel=1e-8, abs=1e-6)
         assert setting.cash + gain[-1] - result.metrics["fees"] == final

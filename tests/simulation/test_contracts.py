@@ -4,14 +4,12 @@ import math
 
 import pytest
 
-from tests.simulation.scenarios import Worked, check_worked
+from tests.simulation.scenarios import HOURLY, SWAPS, Worked, check_worked
 from tests.support.reference_simulator import Add, Target, Trail
 
 TICK, WHOLE = {"tick": 0.25}, {"lot": 1}
 FLAT = "100 enter, 100, 100"
 SMALL = {"quantity": 1}
-HOURLY = 24 * 365.25 * 0.001  # the yearly rate that costs 0.1% an hour: 1 on 10 units at 100
-SWAPS = {"swap_long": HOURLY, "swap_short": HOURLY}
 CREDITS = {"swap_long": -HOURLY, "swap_short": -HOURLY}
 
 
@@ -85,28 +83,29 @@ RULE_19 = {
 RULE_20 = {
     "a swap runs through a pause": Worked(
         "100 enter, 100, -, -, 100, 100, 100", {"max_hold": 2}, [(1, 10, 100, "entry"), (5, -10, 100, "time")],
-        -(3 + 1), costs=SWAPS, equity=[0, 0, -3, -4, -4]),
-    "a negative one is received, but not for the last bar": Worked(FLAT, {}, round_trip(10), 1 + 0, costs=CREDITS),
+        -(0.3 + 0.1), costs=SWAPS, equity=[0, 0, -0.3, -0.4, -0.4]),
+    "a negative one is received, but not for the last bar": Worked(FLAT, {}, round_trip(10), 0.1 + 0, costs=CREDITS),
     "a part that leaves pays its whole bar at once": Worked(
         "100 enter, 100/101/100/100, 100, 100", {"target": Target(("distance", 1), share=0.4), "max_hold": 2},
-        [(1, 10, 100, "entry"), (1, -4, 101, "target"), (3, -6, 100, "time")], 4 * 1 - (0.4 + 0.6 + 0.6),
-        costs=SWAPS, equity=[0, 4 - 0.4, 4 - 1, 4 - 1.6]),
+        [(1, 10, 100, "entry"), (1, -4, 101, "target"), (3, -6, 100, "time")], 4 * 1 - (0.04 + 0.06 + 0.06),
+        costs=SWAPS, equity=[0, 4 - 0.04, 4 - 0.1, 4 - 0.16]),
     "and earns nothing": Worked(
         "100 enter, 100/101/100/100, 100, 100", {"target": Target(("distance", 1), share=0.4), "max_hold": 2},
-        [(1, 10, 100, "entry"), (1, -4, 101, "target"), (3, -6, 100, "time")], 4 * 1 + (0.6 + 0.6), costs=CREDITS),
+        [(1, 10, 100, "entry"), (1, -4, 101, "target"), (3, -6, 100, "time")], 4 * 1 + (0.06 + 0.06), costs=CREDITS),
     "an add inside a bar pays for all of it": Worked(
         "100 enter, 100, 100/101/100/100, 100", {"add": Add(("distance", 1)), "max_hold": 2},
-        [(1, 10, 100, "entry"), (2, 10, 101, "add"), (3, -20, 100, "time")], 10 * -1 - (1 + 2), costs=SWAPS),
+        [(1, 10, 100, "entry"), (2, 10, 101, "add"), (3, -20, 100, "time")], 10 * -1 - (0.1 + 0.2), costs=SWAPS),
     "and that bar earns nothing": Worked(
         "100 enter, 100, 100/101/100/100, 100", {"add": Add(("distance", 1)), "max_hold": 2},
-        [(1, 10, 100, "entry"), (2, 10, 101, "add"), (3, -20, 100, "time")], 10 * -1 + (1 + 0), costs=CREDITS),
+        [(1, 10, 100, "entry"), (2, 10, 101, "add"), (3, -20, 100, "time")], 10 * -1 + (0.1 + 0), costs=CREDITS),
 }
 RULE_21 = {
     "whole lots": Worked(FLAT, {"size": 0.499}, round_trip(40), instrument={"lot": 10}),  # 49.9
     "a whole number of lots up to rounding": Worked(  # 0.3 / 0.1 is below 3 in binary
         FLAT, {"quantity": 0.3}, round_trip(0.3), instrument={"lot": 0.1}),
     "less than a lot is counted": Worked(
-        "100 enter, 100 enter, 100", {"size": 1}, [], dropped={"too_small": 2}, instrument=WHOLE | {"point_value": 101}),
+        "100 enter, 100 enter, 100", {"size": 1}, [], dropped={"too_small": 2},
+        instrument=WHOLE | {"point_value": 101}),
     "the fee for each unit fits in the size": Worked(
         FLAT, {"size": 1}, round_trip(10_000 / (100 + 25)), -2 * 80 * 25, costs={"fee_per_unit": 25}),
     "so does the minimum fee": Worked(
@@ -156,6 +155,6 @@ def test_a_fraction_of_a_negative_price_is_of_its_absolute_value(side, start):
     check_worked(Worked(bars, options, [(1, 1, start, "entry"), (1, -1, start - 20 * 0.25, "stop")], -5), side)
 
 
-@pytest.mark.parametrize(("side", "paid"), [("long", 2), ("short", 0)])
+@pytest.mark.parametrize(("side", "paid"), [("long", 0.1 + 0.1), ("short", 0)])
 def test_a_swap_is_paid_only_by_its_own_side(side, paid):
     check_worked(Worked(FLAT, {}, round_trip(10), -paid, costs={"swap_long": HOURLY}), side)

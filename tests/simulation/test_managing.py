@@ -41,7 +41,8 @@ RULE_26 = {
     "and cancels no order": Worked(
         "100 enter, 100 exit, 97", {"exit": Exit("exit", min_profit=0.0), "limit": ("price", 98), "expires": 2},
         [(2, 10, 97, "entry"), (2, -10, 97, "end")]),
-    "without options it is a plain exit": Worked("100 enter exit, 100", {"exit": Exit("exit")}, [], dropped={"exit_signal": 1}),
+    "without options it is a plain exit": Worked(
+        "100 enter exit, 100", {"exit": Exit("exit")}, [], dropped={"exit_signal": 1}),
 }
 RULE_27 = {
     "half off, once": Worked(
@@ -97,7 +98,8 @@ RULE_28 = {
         columns={"sar": [96, 92, math.nan, 99]}),
     "one above the next open fills there": Worked(
         "100 enter, 100, 101/120/101/120", SAR, [ENTRY, (2, -10, 101, "trail")], 10, columns={"sar": [96, 110, 96]}),
-    "the first must lie below the origin": Worked("100 enter, 100", SAR, [], dropped=REFUSED, columns={"sar": [100, 9]}),
+    "the first must lie below the origin": Worked(
+        "100 enter, 100", SAR, [], dropped=REFUSED, columns={"sar": [100, 9]}),
     "no trail until its start is touched": Worked(
         "100 enter, 100/103.75/90/100, 100/100/90/91", OFFSET, [ENTRY, (2, -10, 91, "end")], 10 * -9),
     "then from that bar's high, and the next bar": Worked(
@@ -163,7 +165,8 @@ RULE_30 = {
     "so is a target": Worked("100 enter, 100, 111", PYRAMID | TARGET, [ENTRY, (2, -10, 111, "target")], 10 * 11),
     "and a due exit": Worked("100 enter, 100 exit, 103", PYRAMID, [ENTRY, (2, -10, 103, "signal")], 10 * 3),
     "an add on the way to the stop": Worked(
-        "100 enter, 100, 100/100/90/91", AVERAGE | STOP, [ENTRY, (2, 10, 98, "add"), (2, -20, 95, "stop")], 10 * (-5 - 3)),
+        "100 enter, 100, 100/100/90/91", AVERAGE | STOP,
+        [ENTRY, (2, 10, 98, "add"), (2, -20, 95, "stop")], 10 * (-5 - 3)),
     "the stop is first on a tie": Worked(
         "100 enter, 100, 100/100/90/91", AVERAGE | {"stop": ("price", 98)}, [ENTRY, (2, -10, 98, "stop")], 10 * -2),
     "so is a target, and the add follows": Worked(

@@ -2,15 +2,13 @@
 
 import pytest
 
-from tests.simulation.scenarios import STOP, TRAIL, Worked, check_worked
+from tests.simulation.scenarios import STOP, SWAPS, TRAIL, Worked, check_worked
 from tests.support.reference_simulator import Exit, Target
 
 DAY = {"session": "01:00-04:00"}  # the bars 1, 2 and 3
 LONG_DAY = {"session": "00:00-08:00", "max_entries": 1}
 WAITING = {"limit": ("price", 98), "expires": 9}
 CLOSE = {"fill": "close"}
-HOURLY = 24 * 365.25 * 0.001  # the yearly rate that costs 0.1% an hour: 1 on 10 units at 100
-SWAPS = {"swap_long": HOURLY, "swap_short": HOURLY}
 
 # fmt: off
 RULE_23 = {
@@ -52,7 +50,8 @@ RULE_24 = {
         "100 enter, 100 enter, 97, 99", LONG_DAY | {"limit": ("price", 98)},
         [(2, 10, 97, "entry"), (3, -10, 99, "end")], 10 * 2),
     "the next session counts anew": Worked(  # one session ends, and the next begins, at 03:00
-        "100 enter, 100 enter, 100 enter, 100 enter, 100, 100", {"session": "03:00-03:00", "max_entries": 1, "max_hold": 1},
+        "100 enter, 100 enter, 100 enter, 100 enter, 100, 100",
+        {"session": "03:00-03:00", "max_entries": 1, "max_hold": 1},
         [(1, 10, 100, "entry"), (2, -10, 100, "time"), (4, 10, 100, "entry"), (5, -10, 100, "time")]),
 }
 RULE_25 = {
@@ -69,7 +68,8 @@ RULE_25 = {
         "100, 104/120/80/100 enter, 99/99/90/91", CLOSE | {"stop": ("distance", 3), "target": ("distance", 9)},
         [(1, 10, 100, "entry"), (2, -10, 97, "stop")], 10 * -3),
     "the entry bar's high does not raise the trail": Worked(
-        "100, 100/120/100/100 enter, 100/100/90/91", CLOSE | TRAIL, [(1, 10, 100, "entry"), (2, -10, 97, "trail")], -30),
+        "100, 100/120/100/100 enter, 100/100/90/91", CLOSE | TRAIL,
+        [(1, 10, 100, "entry"), (2, -10, 97, "trail")], 10 * -3),
     "no entry at the last close": Worked("100, 100, 100 enter", CLOSE, []),
     "a level comes before the exit": Worked(
         "100 enter, 100/100/90/99 exit, 99", CLOSE | STOP, [(0, 10, 100, "entry"), (1, -10, 95, "stop")], 10 * -5),
@@ -91,7 +91,7 @@ RULE_25 = {
         "100 enter, 100 exit, 101 enter, 102 enter, 105", CLOSE | {"cooldown": 2},
         [(0, 10, 100, "entry"), (1, -10, 100, "signal"), (3, 10, 102, "entry"), (4, -10, 105, "end")], 10 * 3),
     "it is held from the end of its bar, and an exit pays its bar": Worked(
-        "100, 100 enter, -, -, 100 exit, 100", CLOSE, [(1, 10, 100, "entry"), (4, -10, 100, "signal")], -(2 + 1),
+        "100, 100 enter, -, -, 100 exit, 100", CLOSE, [(1, 10, 100, "entry"), (4, -10, 100, "signal")], -(0.2 + 0.1),
         costs=SWAPS),
     "the position is a bar younger": Worked(
         "100 enter, 101, 102, 103", CLOSE | {"target": Target(("distance", 0), after=1)},

@@ -45,7 +45,7 @@ def random_setting(seed, count=130):
     costs = pick([{"fee_bps": 0, "slippage_bps": 0}, _some(pick, fee_bps=[0, 20], slippage_bps=[0, 30])])
     costs |= _some(pick, 0.25, fee_per_unit=[0.05, 0.62], minimum_fee=[1, 15], spread=[0.5, 0.13, "width"])
     costs |= _some(pick, 0.3 * ("tick" in instrument), slippage_ticks=[1, 2])
-    costs |= _some(pick, 0.2, swap_long=[3, -2], swap_short=[3, -2], funding=["rate", 1e-3], borrow_rate=[2])
+    costs |= _some(pick, 0.2, swap_long=[0.9, -0.7], swap_short=[0.9, -0.7], funding=["rate", 1e-3], borrow_rate=[2])
     bars = drawn_bars(seed, count, price=price, tick=tick, gaps=pick([0.05, 0.3]))
     return Setting(_random_rules(seed), bars, instrument, costs, pick([10_000.0, 10_000.0, 700.0]), pick([0, 0, 7]))
 
@@ -104,13 +104,13 @@ class _Draw:
         options |= _some(pick, 0.4, trail=[self.trail(beyond)], add=[self.add()])
         options |= _some(pick, 0.6, exit=[self.exit()], target=[self.targets(beyond)])
         options |= shared or _some(pick, 0.1, session=[kit.session(bars, *pick(SESSIONS))])
-        dice = bars.buy if self.sign > 0 or (bracket and pick([True, False])) else bars.sell
+        dice = bars["buy"] if self.sign > 0 or (bracket and pick([True, False])) else bars["sell"]
         return kit.Side(dice < pick([10, 30, 60]), stop=stop, **options)
 
     def level(self, direction, *kinds, wide=False):
         """`direction` is 1 for the side of the profit."""
         kind = self.pick(kinds)
-        size = self.pick([self.amount, 0.5, 1.0, 1.3, 2.0, self.bars.room]) * (2 if wide else 1)
+        size = self.pick([self.amount, 0.5, 1.0, 1.3, 2.0, self.bars["room"]]) * (2 if wide else 1)
         values = {"price": self.bars.close + self.sign * direction * size, "fraction": size / 100, "risk": size / 2}
         return getattr(self.kit.Level, kind)(values.get(kind, size))
 
@@ -122,14 +122,14 @@ class _Draw:
         return {how: level, "expires": self.pick([1, self.wait, 6])}
 
     def sizing(self, stop):
-        pick, room = self.pick, self.bars.room
+        pick, room = self.pick, self.bars["room"]
         if pick([True, False]):
             return {"quantity": pick([1, 3, 10, 40, 2.5, room * 4])}
         options = _some(pick, 0.7, size=[0.1, 0.3, 0.5, room / 3]) | _some(pick, leverage=[3, 3, 40])
         return options | _some(pick, 0.5 * bool(stop), risk=[0.002, 0.02])
 
     def exit(self):
-        condition = self.bars.leave < self.pick([10, 40])
+        condition = self.bars["leave"] < self.pick([10, 40])
         options = _some(self.pick, min_profit=[0.0, 0.01, -0.01], min_hold=[1, 2, self.wait])
         return self.kit.Exit(condition, **options) if options else condition
 
@@ -138,7 +138,7 @@ class _Draw:
             options = _some(self.pick, 0.7, share=[0.5, 0.25, 1 / 3, 0.1]) | _some(self.pick, 0.3, after=[1, self.wait])
             level = self.level(1, *kinds, wide=self.pick([True, False]))
             if "after" in options and self.pick([True, False]):
-                level = self.pick([self.level(-1, "price"), self.kit.Level.distance(self.bars.room - 2)])
+                level = self.pick([self.level(-1, "price"), self.kit.Level.distance(self.bars["room"] - 2)])
             return self.kit.Target(level, **options) if options else level
 
         return self.pick([target(), [target() for _ in range(self.pick([1, 2, 3, 8]))]])

@@ -66,8 +66,13 @@ class Series:
         return Series(np.abs(self.values))
 
 
+class _Columns(SimpleNamespace):
+    def __getitem__(self, name):
+        return getattr(self, name)
+
+
 def bars_of(frame):
-    return SimpleNamespace(**{name: Series(values) for name, values in frame.items()})
+    return _Columns(**{name: Series(values) for name, values in frame.items()})
 
 
 def abs(x):

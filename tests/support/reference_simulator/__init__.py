@@ -8,6 +8,15 @@ from tests.support.reference_simulator.rules import Add, Exit, Level, Rules, Ses
 from tests.support.reference_simulator.trading import FILL_COLUMNS, TRADE_COLUMNS, simulate
 
 __all__ = [
-    *("FILL_COLUMNS", "TRADE_COLUMNS", "simulate"),
-    *("Add", "Exit", "Level", "Rules", "Session", "Side", "Target", "Trail"),
+    "FILL_COLUMNS",
+    "TRADE_COLUMNS",
+    "Add",
+    "Exit",
+    "Level",
+    "Rules",
+    "Session",
+    "Side",
+    "Target",
+    "Trail",
+    "simulate",
 ]

@@ -53,7 +53,10 @@ class Market:
         self.slippage = costs.pop("slippage_bps", 0 if costs.keys() & {"slippage_ticks", "spread"} else 5) / 10_000
         self.fee_per_unit, self.minimum_fee = costs.pop("fee_per_unit", 0.0), costs.pop("minimum_fee", 0.0)
         self.slippage_ticks, self.spreads = costs.pop("slippage_ticks", 0), for_each_bar("spread")
-        self.funding, self.funding_hours = for_each_bar("funding"), pd.Timedelta(costs.pop("funding_period", "8h")) / HOUR
+        self.funding, self.funding_hours = (
+            for_each_bar("funding"),
+            pd.Timedelta(costs.pop("funding_period", "8h")) / HOUR,
+        )
         self.borrow_rate = costs.pop("borrow_rate", 0.0)
         self.swaps = {1: costs.pop("swap_long", 0.0), -1: costs.pop("swap_short", 0.0)}
         assert not costs, costs

@@ -170,7 +170,9 @@ class Account:
 
     def _enter(self, bar):
         """Fills the first order that the bar reaches, by rule 31. Returns whether the bar is ambiguous."""
-        reached = [self.orders.pop(sign) for sign in self.sides if sign in self.orders and self.orders[sign].reached(bar)]
+        reached = [
+            self.orders.pop(sign) for sign in self.sides if sign in self.orders and self.orders[sign].reached(bar)
+        ]
         for together in _in_turn(reached, bar):
             tries = [through_entry_bar(each, bar) for order in together if (each := self._open(order, bar))]
             if len(tries) == 2:
