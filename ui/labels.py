@@ -109,10 +109,23 @@ def flag_words(settings: Mapping[str, object]) -> list[str]:
 
 
 def time_text(moment: str | datetime) -> str:
-    """A time in UTC, to the minute; or to the day at midnight."""
+    """A time in its own zone, to the minute; or to the day at midnight."""
     return f"{datetime.fromisoformat(moment) if isinstance(moment, str) else moment:%Y-%m-%d %H:%M}".removesuffix(
         " 00:00"
     )
+
+
+def zone_text(moment: str | datetime) -> str:
+    """A time that is still text has not been moved out of UTC."""
+    return "UTC" if isinstance(moment, str) else str(moment.tzinfo)
+
+
+def zoned_time_text(moment: str | datetime) -> str:
+    return f"{time_text(moment)} {zone_text(moment)}"
+
+
+def zoned_span_text(span: Mapping[str, str]) -> str:
+    return span_of([span["from"], span["to"]])
 
 
 def span_text(span: Mapping[str, str]) -> str:
@@ -121,7 +134,7 @@ def span_text(span: Mapping[str, str]) -> str:
 
 def span_of(times: Any) -> str:
     """From the first of these to the last."""
-    return f"{time_text(times[0])} to {time_text(times[-1])} UTC"
+    return f"{time_text(times[0])} to {zoned_time_text(times[-1])}"
 
 
 def data_facts(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

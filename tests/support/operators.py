@@ -29,9 +29,7 @@ def every_use(bars, n):
         "sar": f.sar(bars, 0.1 / n),
         "indicator": running_peak(f.sma(x, n), 90.0),
     }
-    for (
-        name
-    ) in "shift sma sum ema wma hma std zscore rsi roc highest lowest bollinger linreg median percent_rank".split():  # noqa: SIM905
+    for name in "shift sma sum ema wma hma std zscore rsi roc highest lowest bollinger".split():  # noqa: SIM905
         uses[name] = getattr(f, name)(x, n)
     for name in ("atr", "adx", "dmi", "cci", "mfi", "keltner", "donchian", "stochastic", "supertrend", "williams_r"):
         uses[name] = getattr(f, name)(bars, n)

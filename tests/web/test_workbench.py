@@ -179,6 +179,10 @@ def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     assert result.levels["stop"][1] in drawn["Stop"]["y"]
     assert result.levels["target"][1] in drawn["Target"]["y"]
     assert {"fast", "slow"} <= set(drawn)
+    tab.fill("Show times in", "America/Chicago")
+    tab.sees(re.compile("Trade 2: long.* America/Chicago"))
+    local = times.tz_convert("America/Chicago").strftime("%Y-%m-%dT%H:%M:00.000").tolist()
+    until(lambda: tab.traces("prices")["Price"]["x"] == local)
 
     tab.press("Whole span")
     tab.sees("Each candle merges 23 bars")
@@ -235,6 +239,8 @@ def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, 
     tab.click_row("runs", 0)
     tab.sees(f"Run {ids[1]} ")
     tab.sees("To repeat this")
+    tab.fill("Show times in", "Asia/Kolkata")
+    tab.sees("2024-01-01 05:30 to 2024-03-26 05:00 Asia/Kolkata")
     tab.choose("Open one run, or compare several", ids[0])
     tab.sees("Side by side")
     assert set(tab.traces("Return-on-unseen-bars")) == set(ids)

@@ -80,8 +80,8 @@ def _candles(merged: pd.DataFrame, *, muted: bool) -> Trace:
 
 def _closed_times(bars: pd.DataFrame) -> list[list[str]]:
     """The stretches without bars that are wider than a candle. Nights and weekends would squeeze out the rest."""
-    times = pd.DatetimeIndex(bars.index)
-    steps = np.diff(times.tz_localize(None).to_numpy())
+    times = pd.DatetimeIndex(bars.index).tz_localize(None)
+    steps = np.diff(times.to_numpy())
     if not len(steps):
         return []
     step = np.median(steps)

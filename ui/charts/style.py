@@ -64,7 +64,7 @@ def plain(text: object) -> str:
 
 
 def clock(times: pd.Index | pd.Series) -> NDArray[np.str_]:
-    """UTC as text. Plotly would move numbers into the browser's zone."""
+    """What a clock in their own zone shows, as text. Plotly would move numbers into the browser's zone."""
     return np.datetime_as_string(pd.DatetimeIndex(times).tz_localize(None).to_numpy(), unit="ms")
 
 

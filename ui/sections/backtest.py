@@ -7,7 +7,7 @@ import pandas as pd
 from backtest.runs import PlottedResult
 from ui.charts.equity import drawdown_chart, equity_chart
 from ui.charts.prices import around_trade, price_chart, price_note
-from ui.labels import span_of
+from ui.labels import span_of, zone_text
 from ui.sections.metrics import trades_table
 from ui.sections.model import MonthlyReturns, Section
 
@@ -62,4 +62,5 @@ def trades_section(trades: pd.DataFrame, where: str) -> Section:
     latest: list[Any] = trades.tail(_MOST_ROWS).to_dict("records")
     cut = f"The last {len(latest):,} of {len(trades):,}. `backtest --trades FILE` writes them all."
     note = cut if len(latest) < len(trades) else f"{len(trades):,} in all."
-    return Section(f"Trades{where}", f"{note} Times are UTC.", [trades_table(latest, len(trades))])
+    zone = zone_text(latest[0]["entry_time"])
+    return Section(f"Trades{where}", f"{note} Times are {zone}.", [trades_table(latest, len(trades))])

@@ -1,13 +1,15 @@
-"""People see a daily bar under its trading date. JSON and exported files keep its instant."""
+"""People see a daily bar under its trading date, and a shorter one in their zone. JSON and exported files keep UTC."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 
 from backtest.runs import Backtester, PlottedResult, StoredRun
+from features.clock import zone_of
 from features.durations import DAY
 from features.trading_dates import date_index
 
@@ -15,9 +17,10 @@ _TIMES = ("from", "to", "time", "entry_time", "exit_time", "signal_time")  # as 
 
 
 class Dates:
-    """Puts the dates in the place of the times, in whatever is to be shown of some bars."""
+    """Puts the dates, or the times in `zone`, in the place of the times, in whatever is to be shown of some bars."""
 
-    def __init__(self, indexes: Iterable[pd.Index]) -> None:
+    def __init__(self, indexes: Iterable[pd.Index], zone: ZoneInfo | None = None) -> None:
+        self._zone = zone
         self._dates: dict[pd.Timestamp, pd.Timestamp] = {}
         for index in indexes:
             dates = date_index(index)
@@ -25,33 +28,37 @@ class Dates:
                 self._dates.update(zip(index, dates, strict=True))
 
     @classmethod
-    def of(cls, source: Backtester | StoredRun) -> Self:
+    def of(cls, source: Backtester | StoredRun, tz: str | None = None) -> Self:
+        zone = None if tz is None else zone_of(tz)
         if source.timeframe < DAY:
-            return cls([])
+            return cls([], zone)
         if isinstance(source, Backtester):
             return cls(market.bars.index for market in source.markets)
         return cls(source.bars(name).index for name in source.markets)
 
     def __call__(self, shown: Any) -> Any:
         """A copy of a summary, a result, a table or a series."""
-        if not self._dates:
+        if not (self._dates or self._zone):
             return shown
         match shown:
-            case dict():
-                return {key: self._text(each) if key in _TIMES else self(each) for key, each in shown.items()}
+            case dict():  # a strategy's parameter may go by the name of a time too
+                return {key: each if key == "params" else self._field(key, each) for key, each in shown.items()}
             case list():
                 return list(map(self, shown))
             case datetime():
-                return self._dates.get(pd.Timestamp(shown), shown)
+                return self._times(pd.DatetimeIndex([shown]))[0]
             case PlottedResult():
-                return replace(shown, trades=self(shown.trades), equity=self(shown.equity), plots=self(shown.plots))
+                return replace(shown, **self(vars(shown)))
             case pd.DataFrame() | pd.Series() if isinstance(shown.index, pd.DatetimeIndex):
-                return shown.set_axis(shown.index.map(self))
+                return shown.set_axis(self._times(shown.index))
             case pd.DataFrame():
-                return shown.assign(**{name: shown[name].map(self) for name in _TIMES if name in shown})
+                columns = {name: self._times(pd.DatetimeIndex(shown[name])) for name in _TIMES if name in shown}
+                return shown.assign(**columns)
         return shown
 
-    def _text(self, value: Any) -> Any:
-        """A strategy's parameter may go by such a name too."""
-        is_time = isinstance(value, str) and value.endswith(("+00:00", "Z")) and value[:4].isdigit()
-        return self(pd.Timestamp(value)).isoformat() if is_time else value
+    def _field(self, key: str, value: Any) -> Any:
+        is_time = key in _TIMES and isinstance(value, str) and value.endswith(("+00:00", "Z")) and value[:4].isdigit()
+        return self(pd.Timestamp(value) if is_time else value)
+
+    def _times(self, times: pd.DatetimeIndex) -> pd.Index:
+        return times.tz_convert(self._zone) if self._zone else times.map(lambda time: self._dates.get(time, time))

@@ -4,7 +4,7 @@ from backtest.runs import Backtester, Evidence, Holdout, PlottedResult, StoredRu
 from backtest.strategy import code_of
 from features.durations import format_duration
 from ui.charts.equity import equity_chart
-from ui.labels import costs_text, metric_label, span_of, span_text
+from ui.labels import costs_text, metric_label, span_of, zoned_span_text
 from ui.sections import backtest
 from ui.sections.dates import Dates
 from ui.sections.metrics import headline, metrics_section, refusals
@@ -18,12 +18,12 @@ def run_title(run: StoredRun) -> str:
     return f"{run.strategy.name} on {run.label}"
 
 
-def run_subtitle(run: StoredRun) -> str:
+def run_subtitle(run: StoredRun, tz: str | None = None) -> str:
     search, method = run.request.search, run.request.method
     parts = (
         f"Run {run.id}",
         f"{100 * method.holdout:g}% held out" if isinstance(method, Holdout) else f"{run.folds} folds",
-        f"{format_duration(run.timeframe)} bars, {span_text(Dates.of(run)(run.span))} UTC",
+        f"{format_duration(run.timeframe)} bars, {zoned_span_text(Dates.of(run, tz)(run.span))}",
         f"for {objective_text(run)}",
         f"population {search.population:,}",
         f"seed {search.seed}",
@@ -47,10 +47,10 @@ def detail_sections(summary: Summary, evidence: Evidence) -> list[Section]:
     return [evidence_section(evidence), *result_sections(summary)]
 
 
-def run_report(run: StoredRun) -> Report:
+def run_report(run: StoredRun, tz: str | None = None) -> Report:
     """It runs no stored code. Until the run is judged, it shows nothing of the held-out bars."""
     judged, unseen, training = run.judged(), run.result("holdout"), run.result("training")
-    shown, dated = unseen or training, Dates.of(run)
+    shown, dated = unseen or training, Dates.of(run, tz)
     if judged and shown:
         part, where = ("holdout", " on unseen bars") if unseen else ("training", " in training")
         summary, evidence = dated(judged[0]), judged[1]
@@ -69,7 +69,7 @@ def run_report(run: StoredRun) -> Report:
         sections = [Section("", "", [Banner("unjudged", "No verdict yet", [line])])]
     if run.kind == Holdout.kind and (progress := Progress.read(run, 1)).history:
         sections += [*progress.curves(), *progress.landscape(run.trials())]
-    return Report(run_title(run), run_subtitle(run), [*sections, reproduce_run(run)])
+    return Report(run_title(run), run_subtitle(run, tz), [*sections, reproduce_run(run)])
 
 
 def _trade_sections(run: StoredRun, dated: Dates, shown: PlottedResult, part: str, where: str) -> list[Section]:
@@ -83,10 +83,10 @@ def _trade_sections(run: StoredRun, dated: Dates, shown: PlottedResult, part: st
     return charts if shown.trades.empty else [*charts, backtest.trades_section(shown.trades, where)]
 
 
-def backtest_report(tester: Backtester, result: PlottedResult) -> Report:
+def backtest_report(tester: Backtester, result: PlottedResult, tz: str | None = None) -> Report:
     """On a single market."""
     (market,) = tester.markets
-    result, bars = Dates.of(tester)([result, market.bars])
+    result, bars = Dates.of(tester, tz)([result, market.bars])
     why = "One backtest cannot tell an edge from luck. A search that holds bars out can."
     sections = [
         Section("", "", [Banner("unjudged", "No verdict", [why]), headline(result.metrics)]),
@@ -96,10 +96,11 @@ def backtest_report(tester: Backtester, result: PlottedResult) -> Report:
         *backtest.trade_sections(result, bars),
         reproduce_backtest(tester, result.params),
     ]
-    return Report(f"{code_of(tester.strategy).name} on {market.source.label}", backtest_subtitle(tester), sections)
+    return Report(f"{code_of(tester.strategy).name} on {market.source.label}", backtest_subtitle(tester, tz), sections)
 
 
-def backtest_subtitle(tester: Backtester) -> str:
+def backtest_subtitle(tester: Backtester, tz: str | None) -> str:
     (market,) = tester.markets
     bars = f"{len(market.span_times):,} bars of {format_duration(market.timeframe)}"
-    return f"{bars}, {span_of(tester.markets.dates[market.first :])} · {costs_text(market.terms)}"
+    span = Dates.of(tester, tz)([market.span_times[0], market.span_times[-1]])
+    return f"{bars}, {span_of(span)} · {costs_text(market.terms)}"

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from backtest.runs import Evidence, Summary
-from ui.labels import FRONT_RULE, METRICS, VERDICTS, metric_label, metric_text, params_text, span_text
+from ui.labels import (
+    FRONT_RULE,
+    METRICS,
+    VERDICTS,
+    metric_label,
+    metric_text,
+    params_text,
+    span_text,
+    zoned_span_text,
+)
 from ui.sections.metrics import headline, markets_section, metrics_section
 from ui.sections.model import Banner, Facts, Notice, Section, Table, Text
 
@@ -17,7 +26,7 @@ def verdict_section(summary: Summary) -> Section:
 
 
 def headline_section(holdout: Summary) -> Section:
-    where = f"On the bars that the search never saw, {span_text(holdout['span'])} UTC:"
+    where = f"On the bars that the search never saw, {zoned_span_text(holdout['span'])}:"
     return Section("", "", [Text(where), headline(holdout["metrics"])])
 
 
@@ -32,7 +41,7 @@ def result_sections(summary: Summary, *, explained: bool = True) -> list[Section
     parts = {"Out of sample": "holdout"} if is_walk else {"Training": "best", "Held out": "holdout"}
     parts = {heading: part for heading, part in parts.items() if summary[part]}
     spans = [
-        f"{'All test spans' if is_walk else heading}: {span_text(summary[part]['span'])} UTC."
+        f"{'All test spans' if is_walk else heading}: {zoned_span_text(summary[part]['span'])}."
         for heading, part in parts.items()
     ]
     columns = {heading: summary[part]["metrics"] for heading, part in parts.items()}

@@ -22,6 +22,9 @@ def option(panel: str, help: str, *flags: str, default: str | bool = True, metav
     return Option(*flags, help=help, show_default=default, metavar=metavar, rich_help_panel=panel)
 
 
+DisplayTz = Annotated[
+    str | None, Option(metavar="ZONE", help="Show times in this zone; JSON and CSV stay in UTC.", show_default="UTC")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 StoreFile = Annotated[Path, option("Store", "The file that keeps runs.", "--store", metavar="FILE")]
 DEFAULT_STORE = Path(".evoback", "runs.db")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from ui.terminal.options import DEFAULT_STORE, StoreFile
+from ui.terminal.options import DEFAULT_STORE, DisplayTz, StoreFile
 from ui.terminal.stored_runs import Id
 from ui.terminal.streams import tell
 
@@ -20,6 +20,7 @@ def report(
     id: Id,
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write it.", show_default="run-ID.html")] = None,
     store: StoreFile = DEFAULT_STORE,
+    display_tz: DisplayTz = None,
 ) -> None:
     """Write a stored run's report: one HTML file that opens offline."""
     from backtest.runs import Store
@@ -29,7 +30,7 @@ def report(
     run = Store(store).run(id)
     file = out or Path(f"run-{run.id}.html")
     check_output(file, inputs_of(run))
-    write_report(file, run_report(run))
+    write_report(file, run_report(run, display_tz))
 
 
 def inputs_of(run: "StoredRun") -> list[Path]:

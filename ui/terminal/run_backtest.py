@@ -7,7 +7,7 @@ from typer import Option
 
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import Device, EngineOptions
-from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, StoreFile, given, option, parse_params
+from ui.terminal.options import DEFAULT_STORE, BacktestOptions, DisplayTz, Json, StoreFile, given, option, parse_params
 from ui.terminal.report import ReportFile, strategy_file, write_report
 from ui.terminal.streams import tell
 
@@ -29,6 +29,7 @@ def backtest(
     ] = None,
     store: StoreFile = DEFAULT_STORE,
     device: Device = None,
+    display_tz: DisplayTz = None,
     as_json: Json = False,
 ) -> None:
     """Run a strategy once, and show its metrics and trades."""
@@ -51,6 +52,7 @@ def backtest(
         raise InputError(NO_REPORT_OF_SEVERAL)
     with EngineOptions(workers=1, device=device).start() as engine:
         tester, winner = replay(stored, data, setup) if stored else (asked.open(load_strategy(strategy), load), {})
+        dated = Dates.of(tester, display_tz)
         from_file, beside = files.read_params(params) if params else ({}, {})
         warn_about_winner(beside, tester)
         result = tester.run(winner | from_file | parse_params(tester.strategy, param), engine)
@@ -58,7 +60,7 @@ def backtest(
         if report:
             from ui.sections.reports import backtest_report
 
-            write_report(report, backtest_report(tester, plotted(tester, result)))
+            write_report(report, backtest_report(tester, plotted(tester, result), display_tz))
     if stored and not (data.files or given(setup) or param or params):
         compare_with_stored(stored, result.metrics)
     if trades:
@@ -70,5 +72,5 @@ def backtest(
     else:
         printing.say(f"{strategy} on {asked.label}", "bold")
         printing.say(costs_lines(tester))
-        print_backtest(Dates.of(tester)(summary))
+        print_backtest(dated(summary))
         printing.say(f"\n{refusals(result.dropped_signals, result.metrics)}\nDevice: {mode}")

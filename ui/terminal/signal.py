@@ -10,7 +10,7 @@ from typer import Option
 
 from ui.labels import time_text
 from ui.terminal.data_options import ReadFlags
-from ui.terminal.options import DEFAULT_STORE, Json, StoreFile, option
+from ui.terminal.options import DEFAULT_STORE, DisplayTz, Json, StoreFile, option
 from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def signal(
         str | None, Option(metavar="FILE", help="The run's strategy, if it was defined in a notebook or script.")
     ] = None,
     store: StoreFile = DEFAULT_STORE,
+    display_tz: DisplayTz = None,
     as_json: Json = False,
 ) -> None:
     """Show the position that a run's winner holds, and its order for the next open. No order is placed."""
@@ -60,14 +61,14 @@ def signal(
         raise _other_timeframe(stored, tester.timeframe)
     winner["params"], (job,) = tester.complete(winner["params"]), tester.jobs
     found = next_order(job, winner["params"])
-    dated, is_late = Dates.of(tester), _is_next_bar_under_way(reading, tester.timeframe, end)
+    dated, is_late = Dates.of(tester, display_tz), _is_next_bar_under_way(reading, tester.timeframe, end)
     if is_late and found.order and found.order["type"] == "market":
         found = found._replace(order=None)
     warnings += [
         *_about_run(winner),
         *(_about_lateness(tester, reading) if is_late else _about_last_bar(tester, reading)),
         *_about_history(tester, winner),
-        *_about_trading(found, dated),
+        *_about_trading(found, Dates.of(tester)),
     ]
     summary = plain(
         {

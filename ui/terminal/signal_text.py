@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ui.labels import params_text, time_text
+from ui.labels import params_text, zoned_time_text
 
 Facts = Mapping[str, Any]
 
@@ -15,9 +15,9 @@ def signal_lines(summary: Facts, *, is_late: bool) -> Iterator[tuple[str, str | 
     position, order, bar = summary["position"], summary["order"], summary["last_bar"]
     yield f"{summary['strategy']}, from run {summary['run']}", "bold"
     yield f"Parameters: {params_text(summary['params'])}", None
-    yield f"Last bar: {time_text(bar['time'])} UTC ({summary['timeframe']}), close {_price(bar['close'])}\n", None
+    yield f"Last bar: {zoned_time_text(bar['time'])} ({summary['timeframe']}), close {_price(bar['close'])}\n", None
     if position:
-        entry = f"{time_text(position['entry_time'])} UTC at {_price(position['entry_price'])}"
+        entry = f"{zoned_time_text(position['entry_time'])} at {_price(position['entry_price'])}"
         yield f"Position: {position['side']} since {entry}, worth {position['size']:.1%} of equity", "bold"
         yield from _rows(() if position["exit"] else _holding(position))
     else:
@@ -64,7 +64,7 @@ def _headline(order: Facts) -> str:
 def _entering(order: Facts) -> Iterator[tuple[str, str]]:
     waits = order["type"] != "market"
     if waits:
-        yield "Signalled", f"{time_text(order['signal_time'])} UTC; it replaces any earlier order"
+        yield "Signalled", f"{zoned_time_text(order['signal_time'])}; it replaces any earlier order"
         yield (
             "Size",
             f"{order['size']:.1%} of equity" + (f", risking up to {order['risk']:.2%}" if order["risk"] else ""),

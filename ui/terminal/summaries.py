@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.runs import Backtester, Evidence, StoredRun, Summary
-from ui.labels import STOPS, costs_text, params_text, span_text
+from ui.labels import STOPS, costs_text, params_text, zone_text, zoned_span_text
 from ui.sections.dates import Dates
 from ui.sections.metrics import markets_section, metrics_section, trades_table
 from ui.sections.model import Section
@@ -35,15 +35,15 @@ def _price(value: float, digits: int) -> str:
 
 def print_backtest(summary: Summary) -> None:
     """Its `trades` are the latest few."""
-    say(f"{span_text(summary['span'])} UTC\nParameters: {params_text(summary['params'])}")
+    say(f"{zoned_span_text(summary['span'])}\nParameters: {params_text(summary['params'])}")
     sections = [metrics_section({"Value": summary["metrics"]}, explained=False)]
     if markets := summary.get("markets"):
         sections.append(markets_section({"Market": {name: each["metrics"] for name, each in markets.items()}}))
     if trades := summary["trades"]:
         total = summary["metrics"]["trades"]
-        sections.append(
-            Section("Latest trades" if len(trades) < total else "Trades", "", [trades_table(trades, total, brief=True)])
-        )
+        title = "Latest trades" if len(trades) < total else "Trades"
+        note = f"Times are {zone_text(trades[0]['entry_time'])}."
+        sections.append(Section(title, note, [trades_table(trades, total, brief=True)]))
     print_sections(sections)
 
 

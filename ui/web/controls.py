@@ -52,6 +52,13 @@ def backtest_request(paths: Paths) -> BacktestRequest:
     return BacktestRequest.on([data_source()], terms(), strategy=strategy, cash=cash, **span)
 
 
+def display_zone(**options: Any) -> str | None:
+    """Draws its box. Whoever uses the name checks it."""
+    hint = "Such as America/New_York. Daily bars keep their trading date, and From, To and CSV files stay in UTC."
+    st.text_input("Show times in", placeholder="UTC", help=hint, **state.field("display_tz", ""), **options)
+    return state.text("display_tz")
+
+
 def number_or_text(text: str) -> int | float | str:
     """A number if it reads as one. Other text is left for the library to accept or refuse."""
     for kind in (int, float):

@@ -26,21 +26,22 @@ def page(bench: Workbench) -> None:
         params = controls.parameter_controls(owner, tester.parameters)
         if params:
             st.button("Reset the parameters", type="tertiary", on_click=controls.reset_parameters, args=(owner,))
+        tz = controls.display_zone()
     top = st.container(horizontal=True, vertical_alignment="center")
     with top:
-        show.title(f"{name} on {market.source.label}", backtest_subtitle(tester))
+        show.title(f"{name} on {market.source.label}", backtest_subtitle(tester, tz))
     if picked:
         show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
     result = plotted(tester, tester.run(params))
     if warning := tester.duration_warning([params]):
         show.notice("warning", warning)
-    shown, bars = Dates.of(tester)([result, market.bars])
+    shown, bars = Dates.of(tester, tz)([result, market.bars])
     show.part(headline(result.metrics))
     _prices_and_trades(traded_bars(shown, bars), shown)
     show.sections(equity_sections(shown, bars["close"]))
     show.sections([metrics_section({"Value": result.metrics}, refusals(result.dropped_signals, result.metrics))])
     with top:
-        show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result)))
+        show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result, tz)))
         show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
 
 
@@ -92,8 +93,9 @@ def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult) -> None:
 
 def _zoom(bars: pd.DataFrame, of_bars: str) -> None:
     for box in st.session_state["chart-prices"].selection.box:
-        start, end = sorted(pd.Timestamp(each, tz="UTC") for each in box["x"])
-        first, last = int((bars.index < start).sum()), int((bars.index <= end).sum()) - 1
+        start, end = sorted(pd.Timestamp(each) for each in box["x"])
+        drawn = pd.DatetimeIndex(bars.index).tz_localize(None)
+        first, last = int((drawn < start).sum()), int((drawn <= end).sum()) - 1
         if last > first:
             state.settings()["view"] = {"of": of_bars, "first": first, "last": last}
 
@@ -110,8 +112,8 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         "show": column.ButtonColumn("", width=70, pinned=True, on_click=choose, key="trade"),
         "number": column.NumberColumn("#"),
         "side": "Side",
-        "entry_time": column.DatetimeColumn("Entry", format=when, timezone="UTC"),
-        "exit_time": column.DatetimeColumn("Exit", format=when, timezone="UTC"),
+        "entry_time": column.DatetimeColumn("Entry", format=when, timezone=str(times.dt.tz)),
+        "exit_time": column.DatetimeColumn("Exit", format=when, timezone=str(times.dt.tz)),
         "percent": return_column,
         "pnl": column.NumberColumn("Profit", format="%+.2f"),
         "reason": "Ended by",

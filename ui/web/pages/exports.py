@@ -7,7 +7,7 @@ import streamlit as st
 from backtest.runs import StoredRun, export
 from ui.report.document import document
 from ui.sections.reports import run_report
-from ui.web import controls, show
+from ui.web import controls, show, state
 
 
 def code_hint(run: StoredRun) -> str:
@@ -34,6 +34,7 @@ def export_buttons(run: StoredRun, *, is_judged: bool) -> None:
         "Winner, JSON": (".json", is_judged),
         "Strategy": (".py", bool(run.strategy.text)),
     }
-    show.download("Report", f"run-{run.id}.html", lambda: document(run_report(run)))
+    tz = state.text("display_tz")
+    show.download("Report", f"run-{run.id}.html", lambda: document(run_report(run, tz)))
     for label, (suffix, is_there) in files.items():
         show.download(label, f"run-{run.id}{suffix}", partial(export, run, suffix), disabled=not is_there)

@@ -13,7 +13,7 @@ from ui.sections.dates import Dates
 from ui.sections.metrics import metrics_section
 from ui.sections.model import Section, Table
 from ui.sections.reports import objective_text, run_report, run_title
-from ui.web import show, state
+from ui.web import controls, show, state
 from ui.web.loading import Workbench
 from ui.web.pages.exports import code_hint, export_buttons, winner_button
 from ui.web.pages.resume import resume
@@ -75,7 +75,8 @@ def _list(runs: Sequence[StoredRun]) -> None:
 
 
 def _open(bench: Workbench, run: StoredRun) -> None:
-    report = run_report(run)
+    tz = controls.display_zone(width=280)
+    report = run_report(run, tz)
     st.divider()
     show.title(report.title, report.subtitle)
     with st.container(horizontal=True):
