@@ -1,13 +1,14 @@
 """How every Numba kernel is compiled, and the few machine operations that kernels use."""
 
 import inspect
+import struct
 import zlib
 from collections import namedtuple
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from types import MethodType
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast, get_args
 
 import numba
 import numpy as np
@@ -73,8 +74,19 @@ def step(function: _Function) -> _Function:
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+_CODES = {float: "d", int: "q", bool: "?"}
+
+
+def _dtype(kind: Any) -> Any:
+    if arguments := get_args(kind):
+        return arguments[1].dtype, (arguments[2],)
+    return getattr(kind, "dtype", kind)
+
+
 class Struct:
     """A record that kernels can change. Its fields are the subclass's annotations: float, int, bool or a Struct.
+
+    A field may also be an array of a fixed length: `Annotated[NDArray[np.void], TheStruct, length]`.
 
     In a kernel, a variable refers to a record, and `copy` copies one. It is an item of an array of `dtype`, or comes
     from calling the class, which gives one of zeros that lasts until the calling function returns.
@@ -82,11 +94,15 @@ class Struct:
 
     dtype: ClassVar[np.dtype[np.void]]
     row: ClassVar[Any]
-    """Takes every field by name, and gives a tuple for `np.array(..., dtype)`."""
+    """Takes every field by name, and gives a tuple for `layout`. A Struct or an array is given as its bytes."""
+    layout: ClassVar[struct.Struct]
+    """Packs the bytes of one record, several times as fast as NumPy converts a tuple."""
 
     def __init_subclass__(cls) -> None:
         fields = inspect.get_annotations(cls)
-        cls.dtype = np.dtype([(name, getattr(kind, "dtype", kind)) for name, kind in fields.items()], align=True)
+        cls.dtype = np.dtype([(name, _dtype(kind)) for name, kind in fields.items()], align=True)
+        codes = (_CODES.get(kind) or f"0q{cls.dtype[name].itemsize}s" for name, kind in fields.items())
+        cls.layout = struct.Struct(f"{''.join(codes)}0q")  # 0q pads to a whole word
         named = namedtuple(cls.__name__, fields)  # type: ignore[misc]
         cls.row = MethodType(named.__new__, tuple)  # three times as fast as calling `named`
         record, words = numba.from_dtype(cls.dtype), ir.ArrayType(ir.IntType(64), -(-cls.dtype.itemsize // 8))

@@ -32,11 +32,12 @@ def plain(value: Any) -> Any:
 
 
 def backtest_summary(result: Result, device: str, latest: int | None = None) -> Summary:
-    """With all the trades, or only so many of the `latest`."""
+    """With all the trades and fills, or only so many of the `latest`."""
     summary = {"params": result.params, **_scored(result), "trades": [], **_costs(result), "device": device}
     markets = {name: _scored(each) for name, each in markets_in(result).items()}
-    trades = _records(result.trades if latest is None else result.trades.tail(latest))
-    return dict(plain(summary | ({"markets": markets} if markets else {})), trades=trades)
+    tables = {"trades": result.trades, "fills": result.fills}
+    rows = {name: _records(table if latest is None else table.tail(latest)) for name, table in tables.items()}
+    return dict(plain(summary | ({"markets": markets} if markets else {})), **rows)
 
 
 def with_iso_times(table: pd.DataFrame, separator: str = "T") -> pd.DataFrame:

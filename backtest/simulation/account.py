@@ -26,7 +26,7 @@ def is_lost(equity: float, cash: float) -> bool:
 
 
 @step
-def book(account: Account, pnl: float, reason: int) -> None:
+def book_trade(account: Account, pnl: float, reason: int) -> None:
     """Rule 6: ruin leaves nothing, and so does an exit that loses all."""
     account.cash = 0.0 if reason == RUIN or is_lost(account.cash + pnl, account.cash) else account.cash + pnl
 

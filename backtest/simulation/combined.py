@@ -20,7 +20,7 @@ _SCALED_COLUMNS = ("quantity", "pnl")
 
 @dataclass(frozen=True, eq=False)
 class CombinedResult(Result):
-    """That of an equal-weight portfolio. Its `trades` begin with the column `market`."""
+    """That of an equal-weight portfolio. Its `trades` and `fills` begin with the column `market`."""
 
     by_market: dict[str, Result] = field(repr=False)
     """Each market as if it alone had all the cash. One that was ruined before the span is missing."""
@@ -43,6 +43,9 @@ def combine(results: Mapping[str, Result], markets: Markets) -> CombinedResult:
     order = trades.sort_values("entry_time", kind="stable").index
     trades = trades.loc[order, ["market", *parts[0].trades]].reset_index(drop=True)
     trades[list(_SCALED_COLUMNS)] /= shares
+    fills = pd.concat([each.fills.assign(market=name) for name, each in results.items()])
+    fills = fills.sort_values("time", kind="stable", ignore_index=True)[["market", *parts[0].fills]]
+    fills["quantity"] /= shares
 
     totals = {name: sum(each.metrics[name] for each in parts) for name in METRICS}
     pnl, losses = trades["pnl"], -float(trades["pnl"].clip(upper=0).sum())
@@ -59,10 +62,13 @@ def combine(results: Mapping[str, Result], markets: Markets) -> CombinedResult:
         params=parts[0].params,
         metrics=metrics,
         trades=trades,
+        fills=fills,
         equity=pd.Series(equity, index=times, name="equity"),
         dropped_signals={cause: sum(each.dropped_signals[cause] for each in parts) for cause in CAUSES},
         costs=parts[0].costs if len({each.costs for each in parts}) == 1 else None,
         levels=pd.concat([each.levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
+        bar_levels=pd.DataFrame(index=times),
+        notes={topic: note for each in parts for topic, note in each.notes.items()},
         by_market=dict(results),
     )
 

@@ -1,146 +1,157 @@
-"""The fills that open and close a position. Rule numbers are those of docs/trading-rules.md."""
+"""The fills that open, grow, reduce and close a position. Rule numbers are those of docs/trading-rules.md."""
 
-from backtest.simulation.holding import funds, place_ruin, settle_last_bar, tightest_stop
-from backtest.simulation.prices import above, at_or_above, candle_at, slipped
+import numpy as np
+
+from backtest.simulation.levels import aim, follow_add, place_add
+from backtest.simulation.money import finance, settle_leaving
+from backtest.simulation.prices import fee_of, is_tradable, slipped
 from backtest.simulation.records import (
+    ADD,
+    AT_CLOSE,
+    AT_OPEN,
+    DOWN,
     ENTRY,
-    LIMIT,
-    SIGNAL,
-    TIME,
-    TRIGGER,
-    Candle,
+    INSIDE,
+    UP,
     ExitOrder,
     Fill,
     Log,
     MarketData,
-    Order,
     Position,
     Tally,
 )
-from backtest.simulation.sizing import largest_quantity
+from backtest.simulation.sizing import add_quantity, in_whole_lots
 from features.jit import copy, step
 
 
 @step
-def can_fill(order: Order, candle: Candle, tally: Tally) -> bool:
-    """Rule 10: an order that is reached, but would fill at zero or less, is dropped."""
-    if order.side.sign * _fill_price(order, candle) > 0.0:
-        return True
-    tally.dropped_price += 1.0
-    return False
-
-
-@step
-def _fill_price(order: Order, candle: Candle) -> float:
-    """Rule 10, for an order that is reached: a bar that opens beyond it fills it at that open. In the mirror."""
-    return order.price if _fills_inside(order, candle) else candle.open
-
-
-@step
-def _fills_inside(order: Order, candle: Candle) -> bool:
-    if order.side.order_type == LIMIT:
-        return at_or_above(candle.open, order.price)
-    return order.side.order_type == TRIGGER and above(order.price, candle.open)
-
-
-@step
-def open_position(market: MarketData, order: Order, position: Position, cash: float, tally: Tally, log: Log) -> None:
-    """Rules 10, 11 and 13: fills an order that is reached on its bar. `cash` is what backs the position."""
-    side = order.side
-    candle = candle_at(market, order.bar, side.sign)
-    price = _fill_price(order, candle)
-    quantity = min(order.quantity, largest_quantity(market, side, price, order.equity))
-
+def open_position(market: MarketData, position: Position, cash: float, tally: Tally, log: Log) -> None:
+    """Fills an order that `can_fill`."""
+    order = position.order
     fill = Fill()
-    fill.bar = order.bar
-    fill.is_inside = _fills_inside(order, candle)
-    fill.reason = ENTRY
-    fill.position = side.sign * quantity
-    _execute(market, fill, side.sign, quantity, side.sign * price)
+    price = _execute(market, position, fill, order.bar, order.moment, order.quantity, order.filled_at)
 
-    copy(position.side, side)
-    copy(position.levels, order.levels)
-    copy(position.trailing, order.trailing)
-    position.entry_bar = fill.bar
-    position.is_entry_inside = fill.is_inside
-    position.filled_at = price
-    position.entry_price = fill.price
-    position.entry_fee = fill.costs
-    position.quantity = quantity
-    position.first_stop = order.levels.stop
+    position.entry_bar = order.bar
+    position.first_bar = order.bar + 1 if order.moment == AT_CLOSE else order.bar
+    position.grown_bar = order.bar if order.moment == INSIDE else -1
+    position.quantity = order.quantity
+    position.largest = order.quantity
+    position.bought = order.quantity
+    position.last_bought = order.quantity
+    position.entry_price = price
+    position.filled_at = order.filled_at
+    position.cost = order.quantity * price
+    position.booked = -fill.fee
+    position.fees = fill.fee
     position.carry = 0.0
-    position.loan = max(quantity * fill.price - funds(position, cash), 0.0) if side.margin < 1.0 else 0.0
-    place_ruin(position, cash)
+    position.plain_stop = position.levels.stop
+    position.has_broken_even = False
+    position.adds_left = position.side.add_times
 
-    if fill.is_inside and _is_ambiguous(position, candle):
-        tally.ambiguous += 1.0
-    _log_fill(fill, position, tally, log)
-
-
-@step
-def _is_ambiguous(position: Position, candle: Candle) -> bool:
-    """Rule 11: a touch that may have come before the fill, and that the close does not settle.
-
-    A bar that touches both levels after the fill is counted by rule 4 instead.
-    """
-    stop = tightest_stop(position.levels)
-    target = position.levels.target
-    if position.side.order_type == LIMIT:
-        return at_or_above(candle.best, target) and above(target, candle.close)
-    return at_or_above(stop, candle.worst) and above(candle.close, stop) and above(target, candle.best)
+    aim(position, position.first_bar)
+    place_add(market, position, order.filled_at)
+    finance(market, position, cash)
+    _log_fill(fill, ENTRY, position, tally, log)
 
 
 @step
-def _is_due_at_open(reason: int) -> bool:
-    """Rules 2, 15 and 16: such an exit leaves its own bar whole."""
-    return reason == SIGNAL or reason == TIME  # `in` cannot be translated
+def add_to_position(
+    market: MarketData, position: Position, bar: int, moment: int, filled_at: float, cash: float, tally: Tally, log: Log
+) -> None:
+    """Rule 29: fills the add. If it cannot be made, there are no more."""
+    quantity = add_quantity(market, position, bar, filled_at, cash)
+    if quantity == 0.0 or not is_tradable(market, position.side, bar, filled_at):
+        position.adds_left = 0
+        place_add(market, position, filled_at)
+        return
+    fill = Fill()
+    price = _execute(market, position, fill, bar, moment, quantity, filled_at)
+
+    position.grown_bar = bar if moment == INSIDE else -1
+    position.quantity = in_whole_lots(market, position.quantity + quantity)
+    position.largest = max(position.largest, position.quantity)
+    position.bought += quantity
+    position.last_bought = quantity
+    position.entry_price += (price - position.entry_price) * quantity / position.quantity
+    position.filled_at += (filled_at - position.filled_at) * quantity / position.quantity
+    position.cost += quantity * price
+    position.booked -= fill.fee
+    position.fees += fill.fee
+    position.adds_left -= 1
+
+    follow_add(market, position, bar, filled_at)
+    place_add(market, position, filled_at)
+    finance(market, position, cash)
+    _log_fill(fill, ADD, position, tally, log)
+
+
+@step
+def reduce_position(
+    market: MarketData, position: Position, order: ExitOrder, quantity: float, cash: float, tally: Tally, log: Log
+) -> None:
+    """Rule 27: spends the nearest target on a part of the position, which may be nothing."""
+    position.targets[position.next_target].is_spent = True
+    aim(position, order.bar)
+    if quantity > 0.0:
+        fill = Fill()
+        price = _execute(market, position, fill, order.bar, order.moment, -quantity, order.price)
+        settle_leaving(market, position, order.bar, quantity / position.quantity)
+        position.quantity = in_whole_lots(market, position.quantity - quantity)
+        position.booked += quantity * market.point_value * (price - position.entry_price) - fill.fee
+        position.fees += fill.fee
+        finance(market, position, cash)
+        _log_fill(fill, order.reason, position, tally, log)
 
 
 @step
 def close_position(market: MarketData, position: Position, order: ExitOrder, tally: Tally, log: Log) -> float:
-    """Fills the exit and counts the trade. Returns its profit after all costs."""
-    sign = position.side.sign
+    """Rule 32: fills the exit and counts the trade. Returns its profit after all costs."""
     fill = Fill()
-    fill.bar = order.bar
-    fill.is_inside = not _is_due_at_open(order.reason)
-    fill.reason = order.reason
-    fill.position = 0.0
-    _execute(market, fill, -sign, position.quantity, sign * order.price)
-    if fill.is_inside:
-        settle_last_bar(market, position, fill.bar)
-    fill.costs += position.carry
-    _log_fill(fill, position, tally, log)
+    price = _execute(market, position, fill, order.bar, order.moment, -position.quantity, order.price)
+    if order.moment != AT_OPEN:
+        settle_leaving(market, position, order.bar, 1.0)
+    costs = fill.fee + position.carry
+    pnl = position.quantity * market.point_value * (price - position.entry_price) + position.booked - costs
+    value = abs(position.cost) * market.point_value
+    position.quantity = 0.0
 
-    pnl = sign * position.quantity * (fill.price - position.entry_price) - position.entry_fee - fill.costs
+    fill.carry = position.carry
+    fill.pnl = pnl
+    fill.returns = pnl / value if value > 0.0 else np.nan
+    _log_fill(fill, order.reason, position, tally, log)
     tally.trades += 1.0
     tally.wins += 1.0 if pnl > 0.0 else 0.0
     tally.gains += max(pnl, 0.0)
     tally.losses -= min(pnl, 0.0)
-    tally.trade_returns += pnl / (position.quantity * position.entry_price)
-    tally.fees += position.entry_fee + fill.costs
-    tally.bars_held += fill.bar - position.entry_bar
+    tally.trade_returns += fill.returns
+    tally.fees += position.fees + costs
+    tally.bars_held += order.bar - position.entry_bar
     return pnl
 
 
 @step
-def first_signal_after(position: Position, order: ExitOrder) -> int:
-    """Rules 2 and 15: the first bar whose signal counts after this exit. An entry may share a due exit's open."""
-    bar = order.bar - 1 if _is_due_at_open(order.reason) else order.bar
-    return bar + position.side.cooldown
+def _execute(
+    market: MarketData, position: Position, fill: Fill, bar: int, moment: int, quantity: float, price: float
+) -> float:
+    """Rules 7 and 19: buys, or sells a negative quantity, with slippage and the fee. Returns the slipped price."""
+    sign = position.side.sign
+    paid = slipped(market, bar, price, UP if quantity > 0.0 else DOWN)
+    fill.bar = bar
+    fill.is_inside = moment != AT_OPEN
+    fill.is_at_close = moment == AT_CLOSE
+    fill.quantity = sign * quantity
+    fill.price = sign * paid
+    fill.unslipped = sign * price
+    fill.fee = fee_of(market, abs(quantity), paid)
+    return paid
 
 
 @step
-def _execute(market: MarketData, fill: Fill, direction: float, quantity: float, price: float) -> None:
-    """Rule 7: buys (direction 1) or sells (-1), with slippage and the fee."""
-    fill.quantity = direction * quantity
-    fill.price = slipped(market, price, direction)
-    fill.costs = quantity * abs(fill.price) * market.fee
-
-
-@step
-def _log_fill(fill: Fill, position: Position, tally: Tally, log: Log) -> None:
+def _log_fill(fill: Fill, reason: int, position: Position, tally: Tally, log: Log) -> None:
     row = int(tally.fills)
     if row < len(log.fills):
+        fill.reason = reason
+        fill.position = position.side.sign * position.quantity
         copy(log.fills[row], fill)
         copy(log.levels[row], position.levels)
     tally.fills += 1.0

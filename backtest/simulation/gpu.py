@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.simulation.job import Job
+from backtest.simulation.money import has_carry
 from backtest.simulation.one_market import trade
 from backtest.simulation.records import TALLY_SIZE, Log, MarketData, SideSettings, Structs, Tally, empty_log
 from backtest.simulation.signals import Questions, Signals
@@ -78,7 +79,11 @@ class GpuSimulator(HybridSimulator):
         queries, count, words = selection.bits.shape
         log_on_card = Log(*(gpu.upload(_plain(each)) for each in log))
         tallies = gpu.upload(np.zeros((count, TALLY_SIZE)))
-        records = *launch_arguments(self._market_on_card()), *launch_arguments(log_on_card), float(self.job.cash)
+        records = (
+            *launch_arguments(self._market_on_card(signals.sides)),
+            *launch_arguments(log_on_card),
+            float(self.job.cash),
+        )
         arrays = selection.bits, selection.starts, selection.values, gpu.upload(_plain(signals.sides)), tallies
         sizes = count, queries, words, selection.values.shape[0]
         gpu.launch(trade_source(), "trade_all", count, *records, *arrays, *sizes, block=_BLOCK)
@@ -87,12 +92,14 @@ class GpuSimulator(HybridSimulator):
                 _plain(array)[:] = gpu.download(on_card)
         return gpu.download(tallies)
 
-    def _market_on_card(self) -> MarketData:
+    def _market_on_card(self, sides: Structs) -> MarketData:
         def move(name: str, values: Floats) -> DeviceArray:
             return self.features.column(name) if name in _PRICES else self.features.gpu.upload(values)
 
-        fields = self._market._asdict().items()
-        return self._market._replace(**{name: move(name, each) for name, each in fields if np.ndim(each)})
+        needs_time = has_carry(self._market) or sides["has_session"].any()
+        market = self._market if needs_time else self._market._replace(time=np.empty(0))
+        fields = market._asdict().items()
+        return market._replace(**{name: move(name, each) for name, each in fields if np.ndim(each)})
 
 
 def _plain(array: NDArray[Any]) -> NDArray[Any]:

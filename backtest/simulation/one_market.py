@@ -6,35 +6,33 @@ the Python that `features.gpu.translate` takes.
 
 import numpy as np
 
-from backtest.simulation.account import add_return, book, close_account, is_lost, mark, open_account
-from backtest.simulation.fills import can_fill, close_position, first_signal_after, open_position
-from backtest.simulation.holding import (
-    equity_at,
-    exit_at_level,
-    exit_at_open,
-    has_carry,
-    held_part,
-    protect,
-    settle,
-    tightest_stop,
-)
-from backtest.simulation.orders import is_contradicted, is_reached, lapses, place
-from backtest.simulation.prices import candle_at, highest_equal
+from backtest.simulation.account import add_return, book_trade, close_account, is_lost, mark, open_account
+from backtest.simulation.exits import exit_at_close, exit_at_open, first_signal_after
+from backtest.simulation.fills import close_position, open_position
+from backtest.simulation.inside_bar import held_part, trade_bar, worse_side
+from backtest.simulation.levels import aim, protect, tightest_stop
+from backtest.simulation.money import equity_at, has_carry, settle
+from backtest.simulation.orders import can_fill, comes_before, read_signals, wait
+from backtest.simulation.prices import highest_equal
 from backtest.simulation.records import (
     ABSENT,
-    END,
-    RUIN,
+    HELD,
+    LONG,
+    NEITHER,
+    PRICE,
+    SHORT,
     STAY,
     Account,
     ExitOrder,
     Log,
     MarketData,
-    Order,
     Position,
+    Sides,
     Structs,
     Tally,
 )
-from backtest.simulation.signal_bits import LONG_ENTRY, Bits, Cursor, exits_of, is_set, next_set, next_signal, seek
+from backtest.simulation.sessions import count_entry
+from backtest.simulation.signal_bits import TRAILS, Bits, exits_of, next_set, next_signal
 from features.arrays import Floats, Ints
 from features.jit import copy, kernel, step
 
@@ -48,93 +46,143 @@ def trade_all(
     bits: Bits,
     starts: Ints,
     values: Floats,
-    sides: Structs,
+    settings: Structs,
     tallies: Structs,
     log: Log,
 ) -> None:
     """Fills each candidate's tally, which must be zeroed. A log that is not empty records a single candidate."""
-    for each in range(len(sides)):
-        trade(market, cash, bits[each], starts[each], values, sides[each], tallies[each], log)
+    for each in range(len(settings)):
+        trade(market, cash, bits[each], starts[each], values, settings[each], tallies[each], log)
 
 
 @step
 def trade(
-    market: MarketData, cash: float, bits: Bits, starts: Ints, values: Floats, sides: Structs, tally: Tally, log: Log
+    market: MarketData, cash: float, bits: Bits, starts: Ints, values: Floats, settings: Structs, tally: Tally, log: Log
 ) -> None:
-    """One candidate. `sides` are its long and its short settings."""
+    """One candidate, with the settings of its long and its short side."""
+    sides = Sides()
+    for each in range(2):
+        copy(sides.positions[each].side, settings[each])
+        if settings[each].trail_kind == PRICE:
+            sides.positions[each].cursor.trail_index = starts[TRAILS + each] - market.first
     account = Account()
-    cursor = Cursor()
-    order = Order()
-    position = Position()
     open_account(account, market.first, cash, log)
     bar = market.first  # the first whose signal can still be acted on
     while account.cash > 0.0:
-        signal = next_signal(bits, bar, market.last)
-        if signal >= market.last:
+        chosen = _await_entry(market, bits, starts, values, sides, bar, account.cash, tally, log)
+        if chosen == NEITHER:
             break
-        side = sides[0 if is_set(bits, LONG_ENTRY, signal) else 1]
-        if is_contradicted(bits, side.sign, signal, tally):
-            bar = signal + 1
-            continue
-
-        copy(order.side, side)
-        order.signal_bar = signal
-        seek(cursor, bits, starts, side, signal)
-        place(market, order, values, cursor, account.cash, tally)
-        is_filled = not order.is_refused and _wait(market, bits, order, tally)
-        if len(log.order):
-            copy(log.order[0], order)
-        bar = order.bar
-        if not is_filled:
-            continue
-
-        if account.bar < bar - 1:  # the flat bars since the last exit
-            mark(account, bar - 1, account.cash, log)
-        open_position(market, order, position, account.cash, tally, log)
-        leave = _hold(market, bits, position, account, tally, log)
+        position = sides.positions[chosen]
+        if account.bar < position.order.bar - 1:  # the flat bars since the last exit
+            mark(account, position.order.bar - 1, account.cash, log)
+        open_position(market, position, account.cash, tally, log)
+        count_entry(sides, position)
+        leave = _hold(market, bits, values, position, account, tally, log)
         pnl = close_position(market, position, leave, tally, log)
-        book(account, pnl, leave.reason)
+        book_trade(account, pnl, leave.reason)
+        sides.flat_from = leave.bar
         bar = first_signal_after(position, leave)
     close_account(account, market.last, tally, log)
 
 
 @step
-def _wait(market: MarketData, bits: Bits, order: Order, tally: Tally) -> bool:
-    """Rules 9 and 10: moves the order on to the last bar on which it stands. Returns whether it is filled there."""
+def _await_entry(
+    market: MarketData,
+    bits: Bits,
+    starts: Ints,
+    values: Floats,
+    sides: Sides,
+    bar: int,
+    cash: float,
+    tally: Tally,
+    log: Log,
+) -> int:
+    """Follows the signals from this bar's close on, until an order can fill. Returns its side."""
+    buy = sides.positions[LONG]
+    sell = sides.positions[SHORT]
     while True:
-        candle = candle_at(market, order.bar, order.side.sign)
-        if is_reached(order, candle):
-            return can_fill(order, candle, tally)
-        if order.bar == market.last or lapses(bits, order):
-            return False
-        order.bar += 1
+        if not (buy.order.stands or sell.order.stands):
+            bar = next_signal(bits, bar, market.last)
+        if bar >= market.last:
+            return NEITHER
+        for each in range(2):
+            if sides.positions[each].order.stands:
+                wait(market, bits, sides.positions[each])
+        read_signals(market, bits, starts, values, sides, bar, tally)
+        bar += 1
+        if bar == market.last and len(log.last) > 0:
+            copy(log.last[LONG], buy)
+            copy(log.last[SHORT], sell)
+        chosen = _first_to_fill(market, sides, bar, cash, tally, log)
+        if chosen != NEITHER:
+            sides.positions[1 - chosen].order.stands = False
+            return chosen
 
 
 @step
-def _hold(market: MarketData, bits: Bits, position: Position, account: Account, tally: Tally, log: Log) -> ExitOrder:
+def _first_to_fill(market: MarketData, sides: Sides, bar: int, cash: float, tally: Tally, log: Log) -> int:
+    """Rule 31. Outside a bracket, at most one order stands."""
+    buy = sides.positions[LONG]
+    sell = sides.positions[SHORT]
+    is_contest = buy.order.stands and sell.order.stands
+    is_short_first = comes_before(market, sell, buy, bar) if is_contest else sell.order.stands
+    is_in_doubt = is_contest and not is_short_first and not comes_before(market, buy, sell, bar)
+    chosen = NEITHER
+    for turn in range(2):
+        each = 1 - turn if is_short_first else turn
+        if sides.positions[each].order.stands and can_fill(market, sides.positions[each], cash, tally):
+            if not is_in_doubt:
+                return each
+            chosen = each if chosen == NEITHER else worse_side(market, sides, bar, cash, tally, log)
+    return chosen
+
+
+@step
+def _hold(
+    market: MarketData, bits: Bits, values: Floats, position: Position, account: Account, tally: Tally, log: Log
+) -> ExitOrder:
     """Follows a position from its entry bar until something ends it."""
-    stands_still = position.side.trail_kind == ABSENT and position.side.break_even_kind == ABSENT
-    can_coast = stands_still and not has_carry(market) and len(log.equity) == 0
+    side = position.side
+    stands_still = side.trail_kind == ABSENT and side.break_even_kind == ABSENT and not side.has_late_target
+    can_coast = stands_still and not side.has_session and not has_carry(market) and len(log.equity) == 0
     bar = position.entry_bar
-    candle = held_part(market, position, bar)
     while True:
-        leave = exit_at_level(position, candle, bar, tally)
+        candle = held_part(market, position, bar)
+        is_held = bar >= position.first_bar  # rule 25: not so the bar at whose close it was entered
+        if is_held:
+            _log_levels(position, bar, log)
+            leave = trade_bar(market, position, candle, bar, account.cash, tally, log)
+            if leave.reason != STAY:
+                return leave
+        equity = equity_at(market, position, account.cash, candle.close)
+        leave = exit_at_close(market, bits, position, bar, is_lost(equity, account.cash))
         if leave.reason != STAY:
             return leave
-        equity = equity_at(position, account.cash, market.close[bar])
-        is_ruined = is_lost(equity, account.cash)
-        if is_ruined or bar == market.last:  # rule 6
-            return ExitOrder(bar=bar, price=candle.close, reason=RUIN if is_ruined else END)
-        mark(account, bar, equity, log)
-        protect(position, candle)
+        if bar > market.first:  # the span's first point stays the cash
+            mark(account, bar, equity, log)
+        if is_held and not stands_still:
+            protect(market, position, values, bar, candle.best)
+        if side.has_late_target:
+            aim(position, bar + 1)
         settle(market, position, bar, account.cash)
+        if bar + 1 == market.last and len(log.last) > 0:
+            copy(log.last[HELD], position)
         leave = exit_at_open(market, bits, position, bar + 1)
         if leave.reason != STAY:
             return leave
-        if can_coast:
+        if can_coast and position.adds_left == 0:
             _coast(market, bits, position, account)
         bar = account.bar + 1
-        candle = candle_at(market, bar, position.side.sign)
+
+
+@step
+def _log_levels(position: Position, bar: int, log: Log) -> None:
+    if len(log.bar_levels):
+        levels = position.levels
+        shown = log.bar_levels[bar]
+        shown.stop = position.side.sign * max(levels.stop, levels.trail)
+        shown.target = position.side.sign * levels.target
+        shown.add = position.side.sign * levels.add if bar > position.entry_bar and position.adds_left > 0 else np.nan
 
 
 @step
@@ -151,7 +199,7 @@ def _coast(market: MarketData, bits: Bits, position: Position, account: Account)
     ceiling = target if position.side.sign > 0.0 else -stop
     has_levels = floor > -np.inf or ceiling < np.inf
     for bar in range(start, next_set(bits, exits_of(position.side.sign), start, end)):
-        equity = equity_at(position, account.cash, market.close[bar])
+        equity = equity_at(market, position, account.cash, position.side.sign * market.close[bar])
         if is_lost(equity, account.cash):
             break
         if has_levels and (market.low[bar] <= floor or market.high[bar] >= ceiling):

@@ -1,100 +1,156 @@
-"""From a signal to an order that is reached. Rule numbers are those of docs/trading-rules.md."""
+"""From a signal to an order that fills. Rule numbers are those of docs/trading-rules.md."""
 
-import numpy as np
-
-from backtest.simulation.prices import above, at_or_above, level_price, moved
-from backtest.simulation.records import ABSENT, FRACTION, LIMIT, MARKET, TRIGGER, Candle, MarketData, Order, Tally
-from backtest.simulation.signal_bits import LONG_ENTRY, SHORT_ENTRY, Bits, Cursor, exits_of, is_set, next_value
-from backtest.simulation.sizing import loss_at_stop, order_quantity
-from features.arrays import Floats
+from backtest.simulation.levels import has_valid_levels, place_levels
+from backtest.simulation.prices import above, candle_at, fills_inside, is_reached, is_tradable, level_price
+from backtest.simulation.records import (
+    AT_CLOSE,
+    AT_OPEN,
+    DOWN,
+    INSIDE,
+    LIMIT,
+    MARKET,
+    UP,
+    MarketData,
+    Position,
+    Sides,
+    SideSettings,
+    Tally,
+)
+from backtest.simulation.sessions import is_in_last_bar, is_past_session, is_session_full
+from backtest.simulation.signal_bits import Bits, entries_of, exits_of, is_set, next_value, seek
+from backtest.simulation.sizing import entry_quantity
+from features.arrays import Floats, Ints
 from features.jit import step
 
 
 @step
-def is_contradicted(bits: Bits, sign: float, signal: int, tally: Tally) -> bool:
-    """Rule 3: the other side signals too, or the side's own exit is true on the signal bar."""
-    if is_set(bits, SHORT_ENTRY if sign > 0.0 else LONG_ENTRY, signal):
-        tally.dropped_both_sides += 1.0
+def read_signals(
+    market: MarketData, bits: Bits, starts: Ints, values: Floats, sides: Sides, bar: int, tally: Tally
+) -> None:
+    """Rules 1 and 3: places the orders that this bar's close signals."""
+    for each in range(2):
+        position = sides.positions[each]
+        side = position.side
+        if not is_set(bits, entries_of(side.sign), bar):
+            continue
+        seek(position.cursor, bits, starts, side, bar)
+        position.session_end = next_value(values, position.cursor, side.has_session)
+        if _is_ignored(market, sides, position, bar):
+            continue
+        if _is_opposed(bits, side, bar):
+            tally.dropped_both_sides += 1.0
+            return
+        if _has_plain_exit(bits, side, bar):
+            tally.dropped_exit_signal += 1.0
+        else:
+            _place(market, position, values, bar, tally)
+
+
+@step
+def _is_ignored(market: MarketData, sides: Sides, position: Position, bar: int) -> bool:
+    """Rules 23 to 25: the session is full, or would be over, or another position is still open at that close."""
+    if is_session_full(sides, position):
         return True
-    if is_set(bits, exits_of(sign), signal):
-        tally.dropped_exit_signal += 1.0
+    return bar < sides.flat_from if position.side.fills_at_close else is_past_session(market, position, bar + 1)
+
+
+@step
+def _is_opposed(bits: Bits, side: SideSettings, bar: int) -> bool:
+    """Rules 3, 9 and 31: the other side signals, outside a bracket."""
+    return is_set(bits, entries_of(-side.sign), bar) and not side.in_bracket
+
+
+@step
+def _has_plain_exit(bits: Bits, side: SideSettings, bar: int) -> bool:
+    """Rules 3, 9 and 26: an `Exit` with options is about a position, and says nothing without one."""
+    return is_set(bits, exits_of(side.sign), bar) and not side.exit_has_options
+
+
+@step
+def _place(market: MarketData, position: Position, values: Floats, signal: int, tally: Tally) -> None:
+    """Rules 3, 9, 22 and 25."""
+    side = position.side
+    order = position.order
+    order.signal_bar = signal
+    order.bar = signal if side.fills_at_close else signal + 1
+    close = side.sign * market.close[signal]
+    if side.order_type == MARKET:
+        order.price = close if side.fills_at_close else side.sign * market.open[order.bar]
+    else:
+        value = next_value(values, position.cursor, True)
+        order.price = level_price(market, side, side.order_kind, value, close, _direction(side), 0.0)
+    place_levels(market, position, values)
+    amount = next_value(values, position.cursor, True) if side.reads_amount else side.size
+    order.amount = amount if side.has_quantity else min(amount, 1.0)
+
+    has_price = side.has_quantity or side.sign * order.price > 0.0
+    order.is_refused = not (has_price and has_valid_levels(position))
+    if side.order_type == MARKET and not has_price:
+        tally.dropped_price += 1.0
+    elif order.is_refused:
+        tally.dropped_levels += 1.0
+    elif amount > 0.0:
+        order.stands = True
+    else:
+        tally.dropped_too_small += 1.0
+
+
+@step
+def _direction(side: SideSettings) -> float:
+    """The way that the price must go to reach an order that waits."""
+    return DOWN if side.order_type == LIMIT else UP
+
+
+@step
+def can_fill(market: MarketData, position: Position, cash: float, tally: Tally) -> bool:
+    """Rules 10 and 21: an order that is reached stands no longer. It gets its price and quantity, or is dropped."""
+    side = position.side
+    order = position.order
+    order.moment = AT_CLOSE if side.fills_at_close else AT_OPEN
+    order.filled_at = order.price
+    if side.order_type != MARKET:
+        candle = candle_at(market, order.bar, side.sign)
+        if not is_reached(side.order_type, order.price, candle):
+            return False
+        if fills_inside(side.order_type, order.price, candle):
+            order.moment = INSIDE
+        else:
+            order.filled_at = candle.open
+    order.stands = False
+    if not is_tradable(market, side, order.bar, order.filled_at):
+        tally.dropped_price += 1.0
+        return False
+    order.quantity = entry_quantity(market, position, order.filled_at, cash)
+    if order.quantity > 0.0:
         return True
+    tally.dropped_too_small += 1.0
     return False
 
 
 @step
-def place(market: MarketData, order: Order, values: Floats, cursor: Cursor, equity: float, tally: Tally) -> None:
-    """Rules 1, 3 and 9: completes an order that has its side and signal bar. The cursor is at that signal's values."""
-    side = order.side
-    order.bar = order.signal_bar + 1
-    origin = market.open[order.bar]
-    if side.order_type != MARKET:
-        direction = -side.sign if side.order_type == LIMIT else side.sign
-        value = next_value(values, cursor, side.order_kind)
-        origin = level_price(side.order_kind, value, market.close[order.signal_bar], direction, 0.0)
-    order.price = side.sign * origin
-    _place_levels(order, origin, values, cursor)
-    order.equity = equity
-    order.quantity = order_quantity(market, order, equity)
-    order.is_refused = not (origin > 0.0 and _has_valid_levels(market, order))
-    if side.order_type == MARKET and origin <= 0.0:
-        tally.dropped_price += 1.0
-    elif order.is_refused:
-        tally.dropped_levels += 1.0
+def comes_before(market: MarketData, one: Position, other: Position, bar: int) -> bool:
+    """Rule 31: whether a bar that reaches both orders of a bracket must reach that one first."""
+    if not fills_inside(other.side.order_type, other.order.price, candle_at(market, bar, other.side.sign)):
+        return False
+    if not fills_inside(one.side.order_type, one.order.price, candle_at(market, bar, one.side.sign)):
+        return True
+    # A limit and the other side's trigger lie on the same side of the open. The other's price is in the other mirror.
+    direction = _direction(one.side)
+    is_same_way = one.side.order_type != other.side.order_type
+    return is_same_way and above(direction * -other.order.price, direction * one.order.price)
 
 
 @step
-def _place_levels(order: Order, origin: float, values: Floats, cursor: Cursor) -> None:
-    """Rules 4, 5 and 14. The values come in the order of `SideSpec.level_values`."""
-    side = order.side
-    sign = side.sign
-    levels = order.levels
-
-    value = next_value(values, cursor, side.stop_kind)
-    levels.stop = sign * level_price(side.stop_kind, value, origin, -sign, 0.0)
-    risk = order.price - levels.stop
-
-    value = next_value(values, cursor, side.target_kind)
-    levels.target = sign * level_price(side.target_kind, value, origin, sign, risk)
-
-    value = next_value(values, cursor, side.trail_kind)
-    order.trailing.factor = 1.0 - sign * value if side.trail_kind == FRACTION else 1.0
-    order.trailing.distance = np.inf if side.trail_kind == ABSENT else 0.0 if side.trail_kind == FRACTION else value
-    levels.trail = moved(order.price * order.trailing.factor, -order.trailing.distance)
-
-    value = next_value(values, cursor, side.break_even_kind)
-    levels.break_even = sign * level_price(side.break_even_kind, value, origin, sign, risk)
-    levels.ruin = -np.inf
-
-
-@step
-def _has_valid_levels(market: MarketData, order: Order) -> bool:
-    """Rules 3 and 14: each lies strictly on its own side of the order's price, which a missing one does not."""
-    return (
-        above(order.price, order.levels.stop)
-        and above(order.price, order.levels.trail)
-        and above(order.levels.target, order.price)
-        and above(order.levels.break_even, order.price)
-        and (order.side.risk == 0.0 or loss_at_stop(market, order) < np.inf)
+def wait(market: MarketData, bits: Bits, position: Position) -> None:
+    """Rules 9, 23 and 31: at the close of a bar that has not reached it, an order lapses or stands for the next."""
+    side = position.side
+    order = position.order
+    order.stands = not (
+        order.bar == order.signal_bar + side.expires
+        or is_set(bits, entries_of(side.sign), order.bar)
+        or _is_opposed(bits, side, order.bar)
+        or _has_plain_exit(bits, side, order.bar)
+        or is_in_last_bar(market, position, order.bar)
+        or is_past_session(market, position, order.bar + 1)
     )
-
-
-@step
-def is_reached(order: Order, candle: Candle) -> bool:
-    """Rule 10: a limit has to be traded through, and a trigger only touched."""
-    if order.side.order_type == LIMIT:
-        return above(order.price, candle.worst)
-    if order.side.order_type == TRIGGER:
-        return at_or_above(candle.best, order.price)
-    return True
-
-
-@step
-def lapses(bits: Bits, order: Order) -> bool:
-    """Rule 9: at the close of its bar the order expires, or a signal cancels it."""
-    return (
-        order.bar == order.signal_bar + order.side.expires
-        or is_set(bits, exits_of(order.side.sign), order.bar)
-        or is_set(bits, LONG_ENTRY, order.bar)
-        or is_set(bits, SHORT_ENTRY, order.bar)
-    )
+    order.bar += 1

@@ -1,7 +1,8 @@
 """The records that the trading steps work on. Each is declared here alone: its array type and CUDA struct follow.
 
 A short is a long in a mirror. A price "in the mirror" is multiplied by the side's sign, which is exact, so that on
-both sides a higher price is the better one.
+both sides a higher price is the better one, a position begins with a buy, and it ends with a sale. All prices are in
+the mirror, except those of `MarketData` and `Fill`.
 """
 
 from typing import Annotated, NamedTuple
@@ -9,6 +10,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backtest.strategy.rules import MAX_TARGETS
 from features.arrays import Floats
 from features.jit import Struct
 
@@ -18,31 +20,48 @@ ABSENT, PRICE, DISTANCE, FRACTION, RISK = range(5)
 ORDER_TYPES = ("market", "limit", "trigger")
 MARKET, LIMIT, TRIGGER = range(3)
 
-REASONS = ("entry", "signal", "time", "stop", "target", "trail", "end", "ruin", "break_even")
-ENTRY, SIGNAL, TIME, STOP, TARGET, TRAIL, END, RUIN, BREAK_EVEN = range(9)
+REASONS = ("entry", "signal", "time", "stop", "target", "trail", "end", "ruin", "break_even", "add", "session")
+ENTRY, SIGNAL, TIME, STOP, TARGET, TRAIL, END, RUIN, BREAK_EVEN, ADD, SESSION = range(11)
 STAY = -1  # no reason to leave
+
+AT_OPEN, INSIDE, AT_CLOSE = range(3)  # when in its bar a fill is made. Levels count as inside it, even at a gap
+
+LONG, SHORT, NEITHER = range(3)
+UP, DOWN = 1.0, -1.0  # in the mirror. A buy moves its price up, and a sale down
+
+Structs = NDArray[np.void]
 
 
 class MarketData(NamedTuple):
-    """A market's bars, the span of them that is traded, and the costs."""
+    """A market's bars, the span of them that is traded, the instrument, and the costs."""
 
     open: Floats
     high: Floats
     low: Floats
     close: Floats
-    time: Floats  # each bar's start, in microseconds. It and `funding` are empty if holding costs nothing
-    funding: Floats  # each bar's rate, for one microsecond
+    time: Floats  # each bar's start, in microseconds
+    funding: Floats  # each bar's rate, for one microsecond. Empty if holding costs nothing
+    half_spread: Floats  # each bar's. Empty unless it comes from a column
     first: int
     last: int
     timeframe: float  # in microseconds
-    fee: float
-    slippage: float
-    borrow: float  # for one microsecond
-    surcharge: float  # 1 or more. It multiplies funding that is paid, and not funding that is received
+    point_value: float
+    tick: float  # 0 is none, as for the next two
+    lot: float
+    margin: float
+    fee: float  # a share of the value
+    fee_per_unit: float
+    minimum_fee: float
+    slippage: float  # a share of the price
+    slippage_distance: float  # the ticks of slippage, and half of a spread that is a number
+    borrow: float  # for one microsecond, as the swaps are
+    swap_long: float
+    swap_short: float
+    surcharge: float  # 1 or more. It multiplies funding and swaps that are paid, and not those that are received
 
 
 class Candle(NamedTuple):
-    """A bar in the mirror."""
+    """A bar, or the part of one."""
 
     open: float
     worst: float
@@ -50,83 +69,162 @@ class Candle(NamedTuple):
     close: float
 
 
+class TargetSettings(Struct):
+    kind: int
+    share: float
+    after: int
+
+
 class SideSettings(Struct):
+    """What is the same for all of a side's trades. A kind is that of a level."""
+
     sign: float  # 1 for the long side, -1 for the short
+    value_count: int  # how many values are read at each signal
     order_type: int
-    order_kind: int  # of the level at which a limit or a trigger waits
-    stop_kind: int
-    target_kind: int
-    trail_kind: int
-    break_even_kind: int
-    level_count: int  # how many of those five are not ABSENT
+    order_kind: int
     expires: int
-    max_hold: int  # 0 is none
+    fills_at_close: bool
+    in_bracket: bool
+    has_session: bool
+    has_quantity: bool
+    reads_amount: bool  # its quantity or size is one of those values
+    exit_has_options: bool
+    has_late_target: bool
+    max_entries: int  # 0 is none, as for the next three
+    max_hold: int
     cooldown: int
+    risk: float
     size: float
-    risk: float  # 0 is none
-    margin: float  # 1 / leverage
+    cover: float  # 1 / leverage
+    min_profit: float  # minus infinity is none
+    min_hold: int
+    stop_kind: int
+    trail_kind: int
+    trail_after_kind: int
+    break_even_kind: int
+    add_kind: int
+    add_type: int
+    add_times: int
+    add_scale: float
+    target_count: int
+    targets: Annotated[Structs, TargetSettings, MAX_TARGETS]
 
 
-class Levels(Struct):
-    """In the mirror. One that is absent lies infinitely far away."""
+class Cursor(Struct):
+    """A place among a side's values, which are stored for the bars with an entry signal alone."""
 
-    stop: float
-    target: float
-    trail: float
-    break_even: float  # the price that moves the stop
-    ruin: float  # the price at which equity is zero
-
-
-class Trailing(Struct):
-    """A trail lies at `price * factor - distance`."""
-
-    factor: float
-    distance: float
+    bar: int
+    signals: int  # before that bar
+    index: int  # of the next value
+    trail_index: int  # a trail that is a series has a value for every bar: this is where that of bar 0 would be
 
 
 class Order(Struct):
     """An order to enter."""
 
-    side: SideSettings
-    signal_bar: int
-    bar: int  # the latest on which it has stood
-    price: float  # in the mirror. For a market order, the open
-    levels: Levels
-    trailing: Trailing
-    equity: float  # what it was sized on
-    quantity: float
+    stands: bool
     is_refused: bool
+    signal_bar: int
+    bar: int  # the next that can fill it
+    price: float  # the origin of its levels. For a market order, the open or the close
+    amount: float  # the side's quantity or size
+    # Once it is reached:
+    moment: int
+    filled_at: float  # before slippage
+    quantity: float
+
+
+class Levels(Struct):
+    """One that is absent lies infinitely far away."""
+
+    stop: float
+    target: float  # the nearest of those that are live
+    trail: float
+    trail_after: float  # the price that starts the trail. Minus infinity once it has started
+    break_even: float  # the price that moves the stop
+    ruin: float  # the price at which equity is zero
+    add: float  # NaN if none stands
+
+
+class TargetOrder(Struct):
+    value: float  # its level's
+    price: float
+    is_spent: bool
+
+
+class Position(Struct):
+    """One side's trade, from its order to its last fill. The side's next trade uses the record again."""
+
+    side: SideSettings
+    cursor: Cursor
+    # From the signal on:
+    order: Order
+    levels: Levels
+    targets: Annotated[Structs, TargetOrder, MAX_TARGETS]
+    stop_value: float  # the values of the levels that are measured again
+    trail_value: float
+    add_value: float
+    session_end: float
+    # From the entry on:
+    entry_bar: int
+    first_bar: int  # at whose open its age is 0: the entry bar, or after an entry at the close the next
+    quantity: float  # held now. Positive on both sides
+    largest: float  # the most that was held
+    entry_price: float  # the mean of what is held, with slippage
+    filled_at: float  # the same before slippage
+    bought: float  # the quantities of the entry and the adds
+    cost: float  # each of those times its price
+    last_bought: float
+    adds_left: int
+    grown_bar: int  # the last inside which it grew
+    next_target: int  # the one at `levels.target`
+    plain_stop: float  # the stop, unless break-even has raised it
+    has_broken_even: bool
+    booked: float  # the profits of partial exits, less all fees so far
+    fees: float
+    carry: float  # the funding, swaps and interest so far
+    loan: float  # what a leveraged long cost beyond the cash
+    ambiguous_bar: int  # the last that was counted
+
+
+class Sides(Struct):
+    """A market's long and short side, of which at most one holds a position."""
+
+    positions: Annotated[Structs, Position, 2]
+    flat_from: int  # the bar of the last exit
+    session_end: float  # that of the last entry
+    entries: int  # in that session
 
 
 class ExitOrder(NamedTuple):
     bar: int
-    price: float  # in the mirror, before slippage
+    moment: int
+    price: float  # before slippage
     reason: int
 
 
 class Fill(Struct):
     bar: int
     is_inside: bool  # made after the orders that were due at the bar's open
+    is_at_close: bool
     reason: int
     quantity: float  # negative for a sale
     price: float  # with slippage
-    costs: float  # its fee; for an exit, also the position's funding and interest
+    unslipped: float
+    fee: float
     position: float  # the units held after it; negative for a short
+    # The trade's, on its last fill:
+    carry: float
+    pnl: float
+    returns: float
 
 
-class Position(Struct):
-    side: SideSettings
-    entry_bar: int
-    is_entry_inside: bool
-    filled_at: float  # in the mirror, before slippage
-    entry_price: float
-    entry_fee: float
-    quantity: float  # positive on both sides
-    levels: Levels
-    trailing: Trailing
-    first_stop: float
-    loan: float  # what a leveraged long cost beyond the equity
-    carry: float  # the funding and interest so far
+class BarLevels(Struct):
+    """For charts: the real prices that held at a bar's open. NaN or infinite where there was none."""
+
+    stop: float  # or the trail, if that is tighter
+    target: float
+    add: float
 
 
 class Account(Struct):
@@ -164,12 +262,12 @@ class Tally(Struct):
     dropped_exit_signal: float
     dropped_price: float
     dropped_levels: float
+    dropped_too_small: float
 
 
 TALLY_FIELDS = tuple(Tally.__annotations__)
 TALLY_SIZE = len(TALLY_FIELDS)
 
-Structs = NDArray[np.void]
 Fills = Annotated[Structs, Fill]
 
 
@@ -178,14 +276,19 @@ class Log(NamedTuple):
 
     fills: Fills
     levels: Annotated[Structs, Levels]  # the position's, as they stood at each fill
-    order: Annotated[Structs, Order]  # one: the last that was placed, whatever became of it
     equity: Floats  # at the close of each bar of the span, by the bar's number
+    bar_levels: Annotated[Structs, BarLevels]
+    last: Annotated[Structs, Position]  # before the last bar's open: the two sides' orders, and what is `HELD`
+
+
+HELD = 2
 
 
 def empty_log(fills: int = 0, bars: int = 0) -> Log:
     return Log(
         fills=np.zeros(fills, Fill.dtype),
         levels=np.zeros(fills, Levels.dtype),
-        order=np.zeros(1 if bars else 0, Order.dtype),
         equity=np.empty(bars),
+        bar_levels=np.full(bars * len(BarLevels.dtype), np.nan).view(BarLevels.dtype),
+        last=np.zeros(HELD + 1 if bars else 0, Position.dtype),
     )

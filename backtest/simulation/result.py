@@ -10,10 +10,11 @@ from backtest.market.costs import Costs
 from backtest.simulation.dropped_signals import CAUSES
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
-from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS
+from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS, BarLevels, Fills, empty_log
 from backtest.simulation.simulator import Record
 from backtest.simulation.trades import Trades, trades_of
 from backtest.strategy.base import Params
+from features.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Result:
     """Every parameter, with windows in bars."""
     metrics: dict[str, float]
     trades: pd.DataFrame = field(repr=False)
+    fills: pd.DataFrame = field(repr=False)
     equity: pd.Series = field(repr=False)
     """The equity at each close of the span."""
     dropped_signals: dict[str, int]
@@ -30,6 +32,10 @@ class Result:
     """None for several markets whose costs differ."""
     levels: pd.DataFrame = field(repr=False)
     """For charts: each trade's `stop` and `target`, NaN where it had none."""
+    bar_levels: pd.DataFrame = field(repr=False)
+    """For charts: the `stop`, nearest `target` and `add` at each bar's open. A portfolio has none of these columns."""
+    notes: dict[str, str] = field(repr=False)
+    """Sentences that belong with it, by topic."""
 
     @property
     def refused_entries(self) -> int:
@@ -39,15 +45,18 @@ class Result:
 
 def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex, years: float) -> Result:
     """`times` are those of all the job's bars, and `years` is the length of its span."""
-    trades = trades_of(record.fills)
+    trades, placed = trades_of(record.fills), record.levels[record.fills["reason"] == ENTRY]
     return Result(
         params=params,
         metrics=metrics_dict(compute_metrics(record.tally[None], job, years)[0]),
         trades=_trades_frame(trades, times),
+        fills=_fills_frame(record.fills, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
         dropped_signals={cause: int(record.tally[TALLY_FIELDS.index(f"dropped_{cause}")]) for cause in CAUSES},
         costs=job.costs,
-        levels=_levels_frame(record, trades),
+        levels=_finite({role: trades.sign * placed[role] for role in ("stop", "target")}),
+        bar_levels=_finite({role: record.bar_levels[role] for role in BarLevels.__annotations__}, times[job.first :]),
+        notes=_notes(job, record),
     )
 
 
@@ -58,13 +67,35 @@ def join_records(records: Sequence[Record], bars: int) -> Record:
     sums = dict(zip(TALLY_FIELDS, np.sum([record.tally for record in records], axis=0), strict=True))
     tally = np.array(list((sums | curve_sums(equity)).values()))
     fills = np.concatenate([record.fills for record in records])
-    return Record(tally, fills, np.concatenate([record.levels for record in records]), equity)
+    bar_levels = empty_log(bars=bars).bar_levels
+    known = np.concatenate([record.bar_levels for record in records])
+    bar_levels[: len(known)] = known
+    return Record(tally, fills, np.concatenate([record.levels for record in records]), equity, bar_levels)
 
 
-def _levels_frame(record: Record, trades: Trades) -> pd.DataFrame:
-    placed = record.levels[record.fills["reason"] == ENTRY]
-    prices = {role: trades.sign * placed[role] for role in ("stop", "target")}
-    return pd.DataFrame({role: np.where(np.isfinite(each), each, np.nan) for role, each in prices.items()})
+def _finite(prices: dict[str, Floats], index: pd.Index | None = None) -> pd.DataFrame:
+    return pd.DataFrame({role: np.where(np.isfinite(each), each, np.nan) for role, each in prices.items()}, index)
+
+
+def _notes(job: Job, record: Record) -> dict[str, str]:
+    notes = {}
+    if (record.fills["is_at_close"] & (record.fills["reason"] == ENTRY)).any():
+        notes["close"] = 'With fill="close", the signal must be known just before the close.'
+    if record.tally[TALLY_FIELDS.index("dropped_too_small")] and (lot := job.instrument.lot):
+        worth = lot * abs(job.columns["close"][-1]) * job.instrument.point_value
+        margin = f" and needs a margin of {lot * job.instrument.margin:,.2f}" if job.instrument.margin else ""
+        notes["too_small"] = (
+            f"One lot ({lot:,g} unit{'s' * (lot != 1)}) is worth {worth:,.2f} at the last close{margin}, "
+            f"and the account starts with {job.cash:,.2f}."
+        )
+    return notes
+
+
+def _fills_frame(fills: Fills, times: pd.DatetimeIndex) -> pd.DataFrame:
+    reasons = np.array(REASONS)[fills["reason"]]
+    return pd.DataFrame(
+        {"time": times[fills["bar"]], "quantity": fills["quantity"], "price": fills["price"], "reason": reasons}
+    )
 
 
 def _trades_frame(trades: Trades, times: pd.DatetimeIndex) -> pd.DataFrame:
@@ -74,11 +105,11 @@ def _trades_frame(trades: Trades, times: pd.DatetimeIndex) -> pd.DataFrame:
             "side": np.where(trades.sign > 0, "long", "short"),
             "entry_time": times[entries["bar"]],
             "exit_time": times[exits["bar"]],
-            "entry_price": entries["price"],
-            "exit_price": exits["price"],
+            "entry_price": trades.entry_price,
+            "exit_price": trades.exit_price,
             "quantity": trades.quantity,
-            "pnl": trades.pnl,
-            "return": trades.returns,
+            "pnl": exits["pnl"],
+            "return": exits["returns"],
             "bars": exits["bar"] - entries["bar"],
             "reason": np.array(REASONS)[exits["reason"]],
         }

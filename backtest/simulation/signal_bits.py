@@ -3,22 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.simulation.records import ABSENT, SideSettings
+from backtest.simulation.records import Cursor, SideSettings
 from features.arrays import Floats, Ints
-from features.jit import Struct, count_bits, lowest_bit, step
+from features.jit import count_bits, lowest_bit, step
 
 Bits = NDArray[np.uint64]
 
 LONG_ENTRY, LONG_EXIT, SHORT_ENTRY, SHORT_EXIT = range(4)
+TRAILS = 4  # if a trail is a series, two more queries follow, which read the sides' trails at every bar
 
 
-class Cursor(Struct):
-    """A place among the levels' values, which are stored for the bars with an entry signal alone."""
-
-    bar: int
-    longs: int  # the entry signals before that bar
-    shorts: int
-    index: int  # of the next value
+@step
+def entries_of(sign: float) -> int:
+    return LONG_ENTRY if sign > 0.0 else SHORT_ENTRY
 
 
 @step
@@ -66,20 +63,16 @@ def _count_signals(bits: Bits, query: int, start: int, stop: int) -> int:
 @step
 def seek(cursor: Cursor, bits: Bits, starts: Ints, side: SideSettings, signal: int) -> None:
     """Moves forward to the values of this side's signal."""
-    if side.level_count > 0:
-        cursor.longs += _count_signals(bits, LONG_ENTRY, cursor.bar, signal)
-        cursor.shorts += _count_signals(bits, SHORT_ENTRY, cursor.bar, signal)
+    if side.value_count > 0:
+        cursor.signals += _count_signals(bits, entries_of(side.sign), cursor.bar, signal)
         cursor.bar = signal
-        if side.sign > 0.0:
-            cursor.index = starts[LONG_ENTRY] + cursor.longs * side.level_count
-        else:
-            cursor.index = starts[SHORT_ENTRY] + cursor.shorts * side.level_count
+        cursor.index = starts[entries_of(side.sign)] + cursor.signals * side.value_count
 
 
 @step
-def next_value(values: Floats, cursor: Cursor, kind: int) -> float:
-    """The value of the next level, unless the side has none of that role."""
-    if kind == ABSENT:
+def next_value(values: Floats, cursor: Cursor, is_there: bool) -> float:
+    """They come in the order of `SideSpec.signal_values`, which has none for what the side lacks."""
+    if not is_there:
         return 0.0
     cursor.index += 1
     return float(values[cursor.index - 1])

@@ -1,5 +1,7 @@
 """Stage 1: from candidates' parameters to their signals."""
 
+import math
+import struct
 from collections.abc import Iterator, Sequence
 from itertools import starmap
 from typing import Generic, NamedTuple, TypeVar
@@ -8,18 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.simulation.job import Job
-from backtest.simulation.records import ABSENT, LEVEL_KINDS, LIMIT, MARKET, TRIGGER, SideSettings, Structs
+from backtest.simulation.records import (
+    ABSENT,
+    LEVEL_KINDS,
+    LIMIT,
+    MARKET,
+    TRIGGER,
+    SideSettings,
+    Structs,
+    TargetSettings,
+)
 from backtest.strategy.base import Params, rules_for
 from backtest.strategy.specs import SideSpec
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
-from features.series import Bars
+from features.series import Bars, Series
 
 _Selection = TypeVar("_Selection")
-_Row = tuple[float, ...]
 _KIND = {kind: number for number, kind in enumerate(LEVEL_KINDS)}
-_NO_SIDE = (), (), (0,) * len(SideSettings.__annotations__)
+_NO_SIDE = {sign: ((), (), struct.pack("d", sign).ljust(SideSettings.layout.size, b"\0")) for sign in (1.0, -1.0)}
 
 
 class Signals(NamedTuple, Generic[_Selection]):
@@ -38,7 +48,7 @@ class Questions:
     def __init__(self, job: Job, candidates: Sequence[Params]) -> None:
         self._job, self._candidates = job, candidates
         self._positions: list[int] = []
-        self._settings: list[list[_Row]] = []
+        self._settings: list[bytes] = []
 
     def queries(self) -> Iterator[tuple[Query, ...]]:
         # One at a time: thousands of live expressions would keep the garbage collector busy.
@@ -47,14 +57,17 @@ class Questions:
         for position, params in enumerate(self._candidates):
             rules = rules_for(job.strategy, params, bars, job.timeframe)
             if rules.require:
-                long, short = _describe(rules.long, 1.0), _describe(rules.short, -1.0)
+                long, short = _describe(rules.long, 1.0, rules.bracket), _describe(rules.short, -1.0, rules.bracket)
                 self._positions.append(position)
-                self._settings.append([long[2], short[2]])
-                yield long[:2] + short[:2]
+                self._settings.append(long[2] + short[2])
+                trails = _trail_query(rules.long), _trail_query(rules.short)
+                yield long[:2] + short[:2] + (trails if any(trails) else ())
 
     def signals(self, members: NDArray[np.intp], selection: _Selection) -> Signals[_Selection]:
         chosen = members.tolist()
-        sides = np.array([self._settings[each] for each in chosen], dtype=SideSettings.dtype)
+        sides = np.frombuffer(bytearray().join([self._settings[each] for each in chosen]), SideSettings.dtype).reshape(
+            -1, 2
+        )
         return Signals(np.array([self._positions[each] for each in chosen]), selection, sides)
 
 
@@ -66,25 +79,50 @@ def find_signals(
     return starmap(questions.signals, evaluator.select(questions.queries(), job.first))
 
 
-def _describe(side: SideSpec | None, sign: float) -> tuple[Query, Query, _Row]:
+def _describe(side: SideSpec | None, sign: float, in_bracket: bool) -> tuple[Query, Query, bytes]:
     """A side's entry query, exit query and settings."""
     if side is None:
-        return _NO_SIDE
-    values, order = side.level_values, side.limit or side.trigger
+        return _NO_SIDE[sign]
+    values, order, leave, trail, add = side.signal_values, side.limit or side.trigger, side.exit, side.trail, side.add
+    targets, has_late_target = b"", False
+    for target in side.targets:
+        targets += TargetSettings.layout.pack(_KIND[target.level.kind], target.share, target.after or 0)
+        has_late_target |= bool(target.after)
     settings = SideSettings.row(
         sign=sign,
+        value_count=len(values),
         order_type=LIMIT if side.limit else TRIGGER if side.trigger else MARKET,
         order_kind=_KIND[order.kind] if order else ABSENT,
-        stop_kind=_KIND[side.stop.kind] if side.stop else ABSENT,
-        target_kind=_KIND[side.targets[0].level.kind] if side.targets else ABSENT,
-        trail_kind=_KIND[side.trail.level.kind] if side.trail else ABSENT,
-        break_even_kind=_KIND[side.break_even.kind] if side.break_even else ABSENT,
-        level_count=len(values),
         expires=side.expires or 1,
+        fills_at_close=side.fills_at_close,
+        in_bracket=in_bracket,
+        has_session=side.session is not None,
+        has_quantity=side.quantity is not None,
+        reads_amount=side.quantity is not None or isinstance(side.size, Series),
+        exit_has_options=leave and (leave.min_profit is not None or leave.min_hold is not None),
+        has_late_target=has_late_target,
+        max_entries=side.max_entries or 0,
         max_hold=side.max_hold or 0,
         cooldown=side.cooldown or 0,
-        size=side.size,
         risk=side.risk or 0.0,
-        margin=1.0 / side.leverage,
+        size=1.0 if isinstance(side.size, Series) else side.size,
+        cover=1.0 / side.leverage,
+        min_profit=leave.min_profit if leave and leave.min_profit is not None else -math.inf,
+        min_hold=(leave and leave.min_hold) or 0,
+        stop_kind=_KIND[side.stop.kind] if side.stop else ABSENT,
+        trail_kind=_KIND[trail.level.kind] if trail else ABSENT,
+        trail_after_kind=_KIND[trail.after.kind] if trail and trail.after else ABSENT,
+        break_even_kind=_KIND[side.break_even.kind] if side.break_even else ABSENT,
+        add_kind=_KIND[add.level.kind] if add else ABSENT,
+        add_type=LIMIT if add and add.against else TRIGGER,
+        add_times=add.times if add else 0,
+        add_scale=add.scale if add else 0.0,
+        target_count=len(side.targets),
+        targets=targets,
     )
-    return (side.entry, *values), () if side.exit is None else (side.exit.condition,), settings
+    return (side.entry, *values), (leave.condition,) if leave else (), SideSettings.layout.pack(*settings)
+
+
+def _trail_query(side: SideSpec | None) -> Query:
+    """Rule 28: a trail that is a price is read at every bar."""
+    return (1.0, side.trail.level.value) if side and side.trail and side.trail.level.kind == "price" else ()

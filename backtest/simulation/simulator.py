@@ -34,6 +34,8 @@ class Record(NamedTuple):
     """The position's `Levels` at each fill."""
     equity: Floats
     """At each close of the span."""
+    bar_levels: Structs
+    """The `BarLevels` of each of its bars."""
 
 
 class Simulator:
@@ -53,8 +55,8 @@ class Simulator:
 
     def record(self, params: Params) -> Record:
         for tally, log in self._logs(params):
-            fills = count_fills(tally)
-            return Record(tally, log.fills[:fills], log.levels[:fills], log.equity[self.job.first :])
+            fills, span = slice(count_fills(tally)), slice(self.job.first, None)
+            return Record(tally, log.fills[fills], log.levels[fills], log.equity[span], log.bar_levels[span])
         values = ", ".join(f"{name}={value!r}" for name, value in params.items())
         place = locate_require(self.job.strategy, params, self.job.columns, self.job.timeframe)
         raise InputError(f"The `require` of {self.job.strategy.__name__} is false for {values}. Change them.{place}")
@@ -64,6 +66,15 @@ class Simulator:
         tallies = np.zeros((len(signals.members), TALLY_SIZE))
         trade_all(self._market, self.job.cash, *signals.selection, signals.sides, tallies.view(Tally.dtype)[:, 0], log)
         return tallies
+
+    def trade_in_full(self, signals: Signals[Selection]) -> tuple[Floats, Log]:
+        """The same for one candidate, with its log."""
+        fills = 2 * int(np.bitwise_count(signals.selection.bits[:, [LONG_ENTRY, SHORT_ENTRY]]).sum())
+        while True:  # once more if partial exits and adds leave two fills for each signal too few
+            log = empty_log(fills, self.job.bars)
+            tally = self.trade(signals, log)[0]
+            if (fills := count_fills(tally)) <= len(log.fills):
+                return tally, log
 
     def close(self) -> None:
         """Frees the cache."""
@@ -78,15 +89,7 @@ class Simulator:
 
     def _logs(self, params: Params) -> Iterator[tuple[Floats, Log]]:
         """One tally with its log, which may have rows to spare; none if `require` is false."""
-        for signals in self._signals([params]):
-            log = log_for(signals, self.job.bars)
-            yield self.trade(signals, log)[0], log
-
-
-def log_for(signals: Signals[Selection], bars: int) -> Log:
-    """A log with room for a trade at each signal."""
-    entries = signals.selection.bits[:, [LONG_ENTRY, SHORT_ENTRY]]
-    return empty_log(2 * int(np.bitwise_count(entries).sum()), bars)
+        return map(self.trade_in_full, self._signals([params]))
 
 
 def count_fills(tally: Floats) -> int:

@@ -24,7 +24,7 @@ def warm_up(job: Job, params: Params) -> WarmUp:
     rules = rules_for(job.strategy, params, Bars(job.columns, job.timeframe), job.timeframe)
     sides = [side for side in (rules.long, rules.short) if side]
     conditions = [each for side in sides for each in (side.entry, side.exit and side.exit.condition)]
-    values = [value for side in sides for value in side.level_values]
+    values = [value for side in sides for value in side.signal_values]
     roots = [each for each in (*conditions, *values) if isinstance(each, Series)]
     # `false & missing` is false, so each part is looked at alone.
     parts = condition_parts([each for each in conditions if isinstance(each, Series)])

@@ -23,7 +23,11 @@ class PlottedResult:
     dropped_signals: dict[str, int]
     """Without the causes that were not yet counted when it was stored."""
     trades: pd.DataFrame = field(repr=False)
+    fills: pd.DataFrame = field(repr=False)
+    """Empty in a result that was stored before fills were, whose `bar_levels` have no columns."""
     equity: pd.Series = field(repr=False)
+    bar_levels: pd.DataFrame = field(repr=False)
+    notes: dict[str, str] = field(repr=False)
     plots: pd.DataFrame = field(repr=False)
     """A portfolio plots none."""
 
@@ -44,7 +48,10 @@ def _with_plots(result: Result, plots: pd.DataFrame) -> PlottedResult:
         metrics=result.metrics,
         dropped_signals=result.dropped_signals,
         trades=result.trades.join(result.levels),
+        fills=result.fills,
         equity=result.equity,
+        bar_levels=result.bar_levels,
+        notes=result.notes,
         plots=plots.reindex(result.equity.index),
     )
 
@@ -66,13 +73,20 @@ def result_packets(tester: Backtester, outcome: Outcome) -> dict[str, Packet]:
 
 def stored_result(meta: Meta, arrays: Arrays) -> PlottedResult:
     times = pd.DatetimeIndex(arrays["times"], tz="UTC", name="timestamp")
+
+    def frame(name: str) -> pd.DataFrame:
+        return join_frame(name, meta, arrays) if name in meta else pd.DataFrame()
+
     return PlottedResult(
         params=meta["params"],
         metrics=meta["metrics"],
         dropped_signals=meta.get("dropped_signals", {"levels": meta["refused_entries"]}),
-        trades=join_frame("trades", meta, arrays),
+        trades=frame("trades"),
+        fills=frame("fills"),
         equity=pd.Series(arrays["equity"], index=times, name="equity"),
-        plots=join_frame("plots", meta, arrays).reindex(range(len(times))).set_axis(times),
+        bar_levels=frame("bar_levels").reindex(range(len(times))).set_axis(times),
+        notes=meta.get("notes", {}),
+        plots=frame("plots").reindex(range(len(times))).set_axis(times),
     )
 
 
@@ -99,7 +113,11 @@ def _results(
 
 
 def _packet(result: PlottedResult) -> Packet:
-    trades, plots = split_frame("trades", result.trades), split_frame("plots", result.plots)
-    meta = {name: getattr(result, name) for name in ("params", "metrics", "refused_entries", "dropped_signals")}
+    meta = {
+        name: getattr(result, name) for name in ("params", "metrics", "refused_entries", "dropped_signals", "notes")
+    }
     arrays = {"times": result.equity.index.to_numpy("M8[ns]"), "equity": result.equity.to_numpy()}
-    return pack(meta | trades[0] | plots[0], arrays | trades[1] | plots[1])
+    for name in ("trades", "fills", "bar_levels", "plots"):
+        columns, values = split_frame(name, getattr(result, name))
+        meta, arrays = meta | columns, arrays | values
+    return pack(meta, arrays)

@@ -4,7 +4,7 @@ They are public. Each checks what it is given, and keeps it as a spec, which the
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from backtest.errors import InputError, finite_number, whole_number
 from backtest.strategy.specs import AddSpec, ExitSpec, LevelSpec, RulesSpec, SideSpec, TargetSpec, TrailSpec
 from features.durations import WindowLike
 from features.series import Operand, Series, as_condition, as_operand
+from features.sessions import Session, as_session
 
 MAX_LEVERAGE = 100
 MAX_TARGETS = 8
@@ -146,7 +147,7 @@ class Side(_Face[SideSpec]):
         cooldown: WindowLike | None = None,
         break_even: Level | None = None,
         quantity: float | Series | None = None,
-        session: Any = None,
+        session: Session | None = None,
         max_entries: int | None = None,
         fill: str = "open",
         add: Add | None = None,
@@ -172,11 +173,13 @@ class Side(_Face[SideSpec]):
             cooldown,
             None if break_even is None else _level(break_even, "break_even", _GOALS),
             None if quantity is None else _amount(quantity, "quantity"),
-            session,
+            None if session is None else as_session(session),
             None if max_entries is None else whole_number(max_entries, "max_entries", least=1, most=10**9),
             fill == "close",
             None if add is None else spec_of(add),
         )
+        if session:  # rule 23
+            side.entry = session.active & ~session.last & entry
         _check_entry(side)
         _check_amount(side, has_leverage=leverage is not None)
         if not stop:

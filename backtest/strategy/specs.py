@@ -6,7 +6,8 @@ In what `rules_for` returns, every window is a number of bars.
 from dataclasses import dataclass
 from typing import Any
 
-from features.series import Operand
+from features.series import Operand, Series
+from features.sessions import Session, end_of
 
 
 @dataclass(slots=True)
@@ -60,17 +61,27 @@ class SideSpec:
     cooldown: Any
     break_even: LevelSpec | None
     quantity: "Operand | None"
-    session: Any
+    session: Session | None
     max_entries: int | None
     fills_at_close: bool
     add: AddSpec | None
 
     @property
-    def level_values(self) -> list[Operand]:
-        """Of the levels that it has, in the order in which an order is placed with them."""
-        target, trail = self.targets[0].level if self.targets else None, self.trail and self.trail.level
-        levels = self.limit, self.trigger, self.stop, target, trail, self.break_even
-        return [level.value for level in levels if level]
+    def amount(self) -> "Operand | None":
+        """Its quantity, or a size that is a series."""
+        return self.size if isinstance(self.size, Series) else self.quantity
+
+    @property
+    def signal_values(self) -> list[Operand]:
+        """What is read at a signal, in the order in which an order is placed with it."""
+        values: list[Operand] = [end_of(self.session)] if self.session else []
+        trail = (self.trail.level, self.trail.after) if self.trail else ()
+        for level in (self.limit, self.trigger, self.stop, *trail, self.break_even, self.add and self.add.level):
+            if level:
+                values.append(level.value)
+        for target in self.targets:
+            values.append(target.level.value)
+        return values if (amount := self.amount) is None else [*values, amount]
 
 
 @dataclass(slots=True)

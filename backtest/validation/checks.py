@@ -23,8 +23,10 @@ class Timing:
     gain_per_trade: float
     """The mean return of a trade before costs, less that of a randomly timed one."""
     holding_cost: float = _unlisted(0.0)
-    """The mean share of its value that a trade paid in funding and interest; negative if more was received."""
+    """The mean share of its value that a trade paid in funding, swaps and interest; negative if more was received."""
     shuffles: int = 0
+    further_cost: float = _unlisted(0.0)
+    """The mean share of its value that a trade's fills cost beyond the basis points of one entry and one exit."""
     fewest_trades: int = _unlisted(10)
     edge_level: float = _unlisted(0.025)  # half of the 5% that we promise, since no test is exact on every market
     no_edge_level: float = _unlisted(0.25)

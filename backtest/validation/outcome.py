@@ -100,7 +100,10 @@ def at_doubled_costs(tester: Backtester) -> Backtester:
     for market in tester.markets:
         costs = market.terms.costs
         fee, slippage = (min(2 * each, 9_999.0) for each in (costs.fee_bps, costs.slippage_bps))  # 10,000 is all of it
-        doubled = replace(costs, fee_bps=fee, slippage_bps=slippage, borrow_rate=2 * costs.borrow_rate)
+        others = {
+            name: 2 * getattr(costs, name) for name in ("borrow_rate", "fee_per_unit", "minimum_fee", "slippage_ticks")
+        }
+        doubled = replace(costs, fee_bps=fee, slippage_bps=slippage, **others)
         members.append(replace(market, terms=replace(market.terms, costs=doubled)))
     return replace(tester, markets=replace(tester.markets, members=members), surcharge=2.0)
 

@@ -21,7 +21,15 @@ import numpy as np
 from backtest.backtester import Backtester
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
-from backtest.simulation.trades import Fills, count_trades, exposure, holding_costs
+from backtest.simulation.trades import (
+    Fills,
+    count_trades,
+    exposure,
+    further_costs,
+    holding_costs,
+    made_at_close,
+    per_entry,
+)
 from backtest.validation.checks import Timing
 from backtest.validation.null_model import Shuffler
 from backtest.validation.splits import Legs, legs_in
@@ -56,8 +64,8 @@ def compare_with_random_timing(tester: Backtester, legs: Legs, rng: np.random.Ge
     head_start, spread = (max(fmean(by_luck), 0.0), max(pstdev(by_luck), 1.0)) if by_luck else (0.0, 1.0)
     lead = float(leads.sum())
     errors = _in_errors(leads, _lagged_covariance(leads) if lead > 0 else 0.0)
-    holding = sum(holding_costs(fills, job.costs) for job, fills in zip(jobs, logs, strict=True))
-    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades, holding / trades, SHUFFLES)
+    holding, further = (sum(map(costs, logs, jobs)) / trades for costs in (holding_costs, further_costs))
+    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades, holding, SHUFFLES, further)
 
 
 def _trade(job: Job, legs: Legs) -> Fills:
@@ -70,12 +78,22 @@ def _leads(job: Job, fills: Fills) -> Floats:
     A trade counts from the first open at which it is known to be on to the first at which it is known to be over. So
     one that an order began inside a bar counts from the next, and one that a level ended counts to the end of that bar.
     Random trades have no orders or levels, and this way neither gains from a price inside a bar.
+    A fill at a close is the exception: it gains or avoids just the gap to the next open, which is counted on its own.
+    A trade's weight is 1 at its entry, and follows its adds and partial exits.
     """
     start = job.first + 1  # nothing can be bought at the span's first open
     prices = np.append(job.columns["open"][start:], job.columns["close"][-1])
-    returns = np.divide(np.diff(prices), np.abs(prices[:-1]), out=np.zeros(len(prices) - 1), where=prices[:-1] != 0)
-    position = np.sign(exposure(fills, job.bars)[start:])
-    leads: Floats = (position - position.mean()) * (returns - returns.mean())
+    opens, scaled = prices[:-1], per_entry(fills)
+
+    def lead(weights: Floats, moves: Floats) -> Floats:
+        returns = np.divide(moves, np.abs(opens), out=np.zeros(len(opens)), where=opens != 0)
+        leads: Floats = (weights - weights.mean()) * (returns - returns.mean())
+        return leads
+
+    leads = lead(exposure(scaled, job.bars)[start:], np.diff(prices))
+    if len(at_close := made_at_close(scaled)):
+        bought = np.bincount(at_close["bar"], at_close["quantity"], job.bars).astype(float)
+        leads += lead(bought[start:], prices[1:] - job.columns["close"][start:])
     return leads
 
 

@@ -47,7 +47,7 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
             + (f", and not on {', '.join(losers)}." if 0 < len(losers) < len(markets) else ".")
         )
     holding = max(timing.holding_cost, 0.0)  # funding received is no part of the timing, and lowers no bar
-    round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000 + holding
+    round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000 + timing.further_cost + holding
     is_skilled = timing.p_value <= timing.edge_level
     if profit <= 0:
         label = NO_EDGE
@@ -64,7 +64,7 @@ def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
         )
     else:
         label, why = EDGE, "Luck is an unlikely explanation, provided that these bars were not used in earlier tries."
-    return Verdict(label, [*facts, why])
+    return Verdict(label, [*facts, why, *filter(None, [unseen.notes.get("close")])])
 
 
 def nothing_held_out() -> Verdict:
@@ -101,7 +101,7 @@ def advise_on_trades(results: Sequence[Result], needed: int, otherwise: str) -> 
     """Why a market has too few trades, if dropped signals explain it; `otherwise` if they cannot be the whole cause."""
     for result in (each for whole in results for each in markets_in(whole).values() or [whole]):
         trades, dropped = result.metrics["trades"], result.dropped_signals
-        if trades < needed and (why := explain_few_trades(dropped, trades)):
+        if trades < needed and (why := explain_few_trades(dropped, trades, result.notes)):
             return why + [otherwise] * (trades + sum(dropped.values()) < needed)
     return [otherwise]
 

@@ -28,6 +28,7 @@ _CASTS = {int: INT, float: FLOAT, bool: BOOL, np.uint64: WORD}
 _BUILT_IN: dict[object, tuple[str, list[str], str]] = {
     abs: ("fabs", [FLOAT], FLOAT),
     math.sqrt: ("sqrt", [FLOAT], FLOAT),
+    np.floor: ("floor", [FLOAT], FLOAT),
     bits_of: ("bits_of", [FLOAT], INT),
     float_of: ("__longlong_as_double", [INT], FLOAT),
     count_bits: ("count_bits", [WORD], INT),
@@ -54,6 +55,8 @@ class Translator:
         self._parts: list[str] = []
         self._results: dict[tuple[object, tuple[str, ...]], str] = {}
         self.structs: dict[str, dict[str, str]] = {}
+        self.lengths: dict[tuple[str, str], int] = {}
+        """Of the arrays that lie inside a Struct, by its type and their field."""
 
     @property
     def source(self) -> str:
@@ -82,9 +85,15 @@ class Translator:
         kind = f"{name}*" if _is_struct(annotation) else name
         if kind not in self.structs:
             fields = self.structs[kind] = {key: self.type_of(hint) for key, hint in _fields(annotation).items()}
-            members = " ".join(f"{each.removesuffix('*')} {key};" for key, each in fields.items())
+            members = " ".join(self._member(kind, key, _fields(annotation)[key]) for key in fields)
             self._parts.append(f"struct {name} {{ {members} }};\n")
         return kind
+
+    def _member(self, owner: str, field: str, annotation: Any) -> str:
+        if owner.endswith("*") and get_origin(annotation) is Annotated:
+            _, item, self.lengths[owner, field] = get_args(annotation)
+            return f"{item.__name__} {field}[{self.lengths[owner, field]}];"
+        return f"{self.structs[owner][field].removesuffix('*')} {field};"
 
     def spell_out(self, name: str, record: type) -> dict[str, str]:
         """A NamedTuple for a kernel's template: `name_parameters` take its `launch_arguments`, and `name` rebuilds it.
@@ -252,6 +261,8 @@ class _Function:
         if kind is None:
             raise self._refuse(node, f"{record.type} has no such field")
         code = f"{record.code}{'->' if record.type.endswith('*') else '.'}{field}"
+        if length := self._owner.lengths.get((record.type, field)):
+            return _Value(f"({kind}{{{code}, {length}}})", kind)
         return _Value(f"(&{code})" if kind.endswith("*") else code, kind)
 
     def _global(self, node: ast.expr) -> Any:

@@ -3,8 +3,8 @@
 import pytest
 
 from backtest import Backtest, Float, Level, Rules, Side, optimize, walk_forward
+from backtest.runs import CAUSES
 from tests.support.bars import candles, random_bars
-from tests.support.reference_simulator import CAUSES
 from tests.support.strategies import strategy_of
 from ui.sections.metrics import refusals
 
@@ -27,7 +27,7 @@ def dropping(cause, seed=0):
 def test_each_cause_is_counted_and_named(cause):
     result, words = dropping(cause).run(), CASES[cause][2]
     assert (result.dropped_signals, result.refused_entries) == (NONE | {cause: 199}, 199 * (cause == "levels"))
-    assert words in refusals(result.dropped_signals, result.metrics)
+    assert words in refusals(result)
 
     for min_trades in (5, 0):  # no winner; and a winner with too few trades out of sample
         run = optimize(dropping(cause), objective="total_return", population=4, generations=1, min_trades=min_trades)

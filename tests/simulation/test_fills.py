@@ -46,7 +46,7 @@ def test_a_fill_pays_its_fee_and_an_exit_also_the_funding():
     costs = Costs(fee_bps=100, slippage_bps=0, funding=0.001, funding_period="1h")
     fills = record_of(strategy, candles([100, 100, 120, 110, 110], freq="1h"), costs).fills
     assert fills["quantity"].tolist() == pytest.approx([5, -5])
-    assert fills["costs"].tolist() == pytest.approx([5, 5.5 + 0.5 + 0.6])
+    assert (fills["fee"] + fills["carry"]).tolist() == pytest.approx([5, 5.5 + 0.5 + 0.6])
 
 
 @both_sides
@@ -82,14 +82,15 @@ def test_fills_add_up_to_the_trades_the_tally_and_the_equity():
         record = record_of(
             strategy, random_bars(seed, 300), costs, short_window=3, long_window=20, amount=2.0, variant=0
         )
-        fills, trades, tally = record.fills, trades_of(record.fills), dict(zip(TALLY_FIELDS, record.tally, strict=True))
+        fills, tally = record.fills, dict(zip(TALLY_FIELDS, record.tally, strict=True))
+        exits, paid = trades_of(fills).exits, fills["fee"] + fills["carry"]
         assert fills["quantity"].cumsum().tolist() == fills["position"].tolist()
-        assert count_trades(fills) == len(trades.pnl) == tally["trades"]
-        assert sum(trades.returns.tolist()) == pytest.approx(tally["trade_returns"])
-        assert fills["costs"].sum() == pytest.approx(tally["fees"])
+        assert count_trades(fills) == len(exits["pnl"]) == tally["trades"]
+        assert sum(exits["returns"].tolist()) == pytest.approx(tally["trade_returns"])
+        assert paid.sum() == pytest.approx(tally["fees"])
         if record.equity[-1] > 0:  # ruin forgives a debt
-            assert np.append(1_000.0, trades.pnl).cumsum()[-1] == record.equity[-1]
-            cash_flow = -(fills["quantity"] * fills["price"] + fills["costs"]).sum()
+            assert np.append(1_000.0, exits["pnl"]).cumsum()[-1] == record.equity[-1]
+            cash_flow = -(fills["quantity"] * fills["price"] + paid).sum()
             assert 1_000 + cash_flow == pytest.approx(record.equity[-1])
         total += len(fills)
     assert total > 1_000

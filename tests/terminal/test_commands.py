@@ -50,7 +50,7 @@ def test_backtest_prints_what_the_library_returns(run_json):
     costs = Costs(fee_bps=1, slippage_bps=2)
     test = Backtest("rsi_reversion", load_bars("bars.csv"), costs=costs, cash=500, start="2024-01-10", end="2024-03-01")
     expected = test.run({"rsi_window": 12})
-    assert set(printed) == {"params", "metrics", "trades", "span", "dropped_signals", "costs", "device"}
+    assert set(printed) == {"params", "metrics", "trades", "fills", "span", "dropped_signals", "costs", "device"}
     assert (printed["params"], printed["metrics"], printed["device"]) == (expected.params, expected.metrics, "cpu")
     assert printed["span"] == {"from": "2024-01-10T00:00:00+00:00", "to": "2024-03-01T23:00:00+00:00"}
     for table in (pd.DataFrame(printed["trades"]), pd.read_csv("trades.csv", engine="pyarrow")):

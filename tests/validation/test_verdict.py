@@ -47,6 +47,7 @@ def test_the_rule(trades, profit, timing, label, words):
         metrics={"trades": trades, "total_return": profit, "final_equity": 1 + profit, "buy_and_hold_return": 0},
         equity=[1] * 1000,
         dropped_signals={"levels": 0},
+        notes={},
     )
     verdict = judge(result, timing, Costs())
     assert verdict.label == label

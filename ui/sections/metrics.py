@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from backtest.runs import CAUSES, explain_few_trades
+from backtest.runs import CAUSES, PlottedResult, Result, explain_few_trades
 from ui.labels import METRICS, metric_label, metric_text, time_text
 from ui.sections.model import Cards, Section, Table
 
@@ -62,8 +62,10 @@ def trades_table(trades: Sequence[Metrics], total: int, *, brief: bool = False) 
     return Table(["#", *columns], rows, 2 + list(columns).index("Exit"), "long")
 
 
-def refusals(dropped: Mapping[str, int], metrics: Metrics) -> str:
-    """The entry signals that were dropped, and what to do if they outnumber the trades."""
+def refusals(result: PlottedResult | Result) -> str:
+    """The entry signals that were dropped, and what to do if they outnumber the trades; and the result's notes."""
+    dropped = result.dropped_signals
     counts = [f"{count:,} because {CAUSES[cause].what}" for cause, count in dropped.items() if count]
-    remedy = explain_few_trades(dropped, metrics["trades"])[1:]
-    return " ".join([f"Entry signals dropped: {'; '.join(counts) or 'none'}.", *remedy])
+    remedy = " ".join(explain_few_trades(dropped, result.metrics["trades"], result.notes)[1:])
+    notes = [note for note in result.notes.values() if note not in remedy]
+    return " ".join(filter(None, [f"Entry signals dropped: {'; '.join(counts) or 'none'}.", remedy, *notes]))

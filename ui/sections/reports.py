@@ -91,7 +91,7 @@ def backtest_report(tester: Backtester, result: PlottedResult, tz: str | None = 
     sections = [
         Section("", "", [Banner("unjudged", "No verdict", [why]), headline(result.metrics)]),
         *backtest.equity_sections(result, bars["close"]),
-        metrics_section({"Value": result.metrics}, refusals(result.dropped_signals, result.metrics)),
+        metrics_section({"Value": result.metrics}, refusals(result)),
         *[Section("Parameters", "Windows are in bars.", [Facts(list(result.params.items()))])] * bool(result.params),
         *backtest.trade_sections(result, bars),
         reproduce_backtest(tester, result.params),

@@ -67,10 +67,10 @@ def backtest(
         files.write_file(trades, lambda draft: draft.write_bytes(trades_csv(result)))
         tell(f"Wrote {len(result.trades):,} trades to {trades}.")
     if as_json:
-        tell(f"{costs_lines(tester)}\nDevice: {mode}\n{refusals(result.dropped_signals, result.metrics)}")
+        tell(f"{costs_lines(tester)}\nDevice: {mode}\n{refusals(result)}")
         printing.print_json(summary)
     else:
         printing.say(f"{strategy} on {asked.label}", "bold")
         printing.say(costs_lines(tester))
         print_backtest(dated(summary))
-        printing.say(f"\n{refusals(result.dropped_signals, result.metrics)}\nDevice: {mode}")
+        printing.say(f"\n{refusals(result)}\nDevice: {mode}")

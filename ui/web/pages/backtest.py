@@ -39,7 +39,7 @@ def page(bench: Workbench) -> None:
     show.part(headline(result.metrics))
     _prices_and_trades(traded_bars(shown, bars), shown)
     show.sections(equity_sections(shown, bars["close"]))
-    show.sections([metrics_section({"Value": result.metrics}, refusals(result.dropped_signals, result.metrics))])
+    show.sections([metrics_section({"Value": result.metrics}, refusals(result))])
     with top:
         show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result, tz)))
         show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
@@ -85,7 +85,9 @@ def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult) -> None:
     figure.update_layout(dragmode="select", selectdirection="h")
     show.chart(figure, "prices", selection_mode="box", on_select=lambda: _zoom(bars, of_bars))
     if trades.empty:
-        why = explain_few_trades(result.dropped_signals, 0) or ["The entry never fired, or no order was reached."]
+        why = explain_few_trades(result.dropped_signals, 0, result.notes) or [
+            "The entry never fired, or no order was reached."
+        ]
         show.notice("info", " ".join(["There was no trade.", *why]))
     else:
         _trade_table(trades, of_result)

@@ -16,6 +16,7 @@ static int __clzll(long long word) { return word ? __builtin_clzll(word) : 64; }
 #else
 #define sqrt __builtin_sqrt
 #endif
+#define floor __builtin_floor
 
 // A warp's threads run in order, so only the last can know the whole vote. The others get poison.
 namespace card {
