@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from backtest.data import Moment, check_bars
@@ -29,8 +30,8 @@ from features.arrays import Floats
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.durations import listing_conversions
-from features.series import Bars
-from features.trading_time import overlong_durations
+from features.series import Bars, timeline_of
+from features.trading_time import calendar_warning
 
 DEFAULT_CASH = 10_000
 
@@ -46,6 +47,7 @@ class Backtest:
         bars: pd.DataFrame,
         *,
         instrument: InstrumentLike = None,
+        calendar: str | None = None,
         costs: Costs | None = None,
         cash: float = DEFAULT_CASH,
         start: Moment = None,
@@ -55,7 +57,7 @@ class Backtest:
         if not (costs is None or isinstance(costs, Costs)):
             raise InputError(f"costs must be Costs(fee_bps=..., slippage_bps=...), not {costs!r}.")
         cash = checked_cash(cash)
-        terms = Terms(costs or Costs(), as_instrument(instrument))
+        terms = Terms(costs or Costs(), as_instrument(instrument), calendar)
         market = Market.of(FRAME_LABEL, DataSource(), check_bars(bars), terms, start=start, end=end)
         self._tester = Backtester(strategy_class, Markets.of([market]), cash)
 
@@ -70,7 +72,7 @@ class Backtest:
         """
         given = list(candidates)
         complete = list(map(self._tester.complete, given))
-        self._tester.warn_of_durations(given)
+        self._tester.warn_of_calendar(given)
         (metrics,) = self._tester.measure(complete, engine or Engine(workers=1))
         return pd.DataFrame(metrics, columns=list(METRICS))
 
@@ -110,7 +112,7 @@ class Backtester:
 
     @property
     def timeframe(self) -> int:
-        return self.markets.members[0].timeframe
+        return self.markets.timeframe
 
     def between(self, span: Span) -> Self:
         """The same on another span. It holds no later bar."""
@@ -124,20 +126,24 @@ class Backtester:
         """Checked, and with defaults for those that are left out."""
         return self._defaults | check_params(self.parameters, params, self.timeframe)
 
-    def duration_warning(self, candidates: Sequence[Mapping[str, object]]) -> str | None:
-        """If durations in these, in the defaults or in the rules come to many more bars than were probably meant."""
-        closing = [market for market in self.markets if market.closes]
-        if not (closing and candidates):
-            return None
-        market, defaults = closing[0], {name: each.default for name, each in self.parameters.items()}
-        # Faults are left to the simulation, which reports them with their market, if it meets them at all.
-        with listing_conversions() as conversions, suppress(InputError):
-            first, *_ = (check_params(self.parameters, {**defaults, **each}, self.timeframe) for each in candidates)
-            rules_for(self.strategy, first, Bars(market.columns, self.timeframe), self.timeframe)
-        return next(filter(None, (overlong_durations(conversions, each.dates) for each in closing)), None)
+    def calendar_warning(self, candidates: Sequence[Mapping[str, object]]) -> str | None:
+        """If the lack of a calendar costs these candidates something on a market, or its bars stray from its own."""
+        defaults = {name: each.default for name, each in self.parameters.items()}
+        for market in self.markets if candidates else ():
+            if not (market.terms.calendar or market.closes):
+                continue
+            bars = Bars(market.columns, market.timeframe)
+            # Faults are left to the simulation, which reports them with their market, if it meets them at all.
+            with listing_conversions() as conversions, suppress(InputError):
+                first, *_ = (check_params(self.parameters, {**defaults, **each}, self.timeframe) for each in candidates)
+                rules_for(self.strategy, first, bars, market.timeframe)
+            times = market.times.to_numpy("M8[ns]").view(np.int64)
+            if warning := calendar_warning(timeline_of(bars), conversions, times):
+                return f"{market.name}: {warning}" if self.combined else warning
+        return None
 
-    def warn_of_durations(self, candidates: Sequence[Mapping[str, object]]) -> None:
-        if not self.warned and (warning := self.duration_warning(candidates)):
+    def warn_of_calendar(self, candidates: Sequence[Mapping[str, object]]) -> None:
+        if not self.warned and (warning := self.calendar_warning(candidates)):
             self.warned.append(warning)
             warnings.warn(warning, DataWarning, stacklevel=4)
 
@@ -154,7 +160,7 @@ class Backtester:
 
     def run(self, params: Mapping[str, object], engine: Engine | None = None) -> Result:
         complete = self.complete(params)
-        self.warn_of_durations([params])
+        self.warn_of_calendar([params])
 
         def run(at: int) -> Result:
             job, market = self.jobs[at], self.markets.members[at]
@@ -184,7 +190,7 @@ class Backtester:
         """The series that the strategy plots on one of the markets, a column each, from its very first bar."""
         times = market.times[market.times <= until]
         columns = {name: values[: len(times)] for name, values in market.columns.items()}
-        plot = rules_for(self.strategy, params, Bars(columns, self.timeframe), self.timeframe).plot
+        plot = rules_for(self.strategy, params, Bars(columns, market.timeframe), market.timeframe).plot
         values = Evaluator(CpuBackend(columns)).compute(list(plot.values())) if plot else None
         return pd.DataFrame(values, index=times, columns=list(map(str, plot)))
 

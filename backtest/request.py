@@ -31,6 +31,10 @@ class MarketRequest:
     source: DataSource
     terms: Terms
 
+    @property
+    def to_read(self) -> DataSource:
+        return self.source.on_calendar(self.terms.calendar)
+
 
 @dataclass(frozen=True, kw_only=True)
 class BacktestRequest:
@@ -74,7 +78,7 @@ class BacktestRequest:
 
     def open(self, strategy: type[Strategy], read: Reader) -> Backtester:
         """`strategy` is the one that it names, loaded."""
-        return self.on_bars(strategy, [check_bars(read(market.source)) for market in self.markets])
+        return self.on_bars(strategy, [check_bars(read(market.to_read)) for market in self.markets])
 
     def on_bars(
         self, strategy: type[Strategy], bars: Sequence[pd.DataFrame], timeframe: int | None = None
@@ -123,5 +127,5 @@ class Request:
         return search | asdict(self.method) | self.backtest.shared_settings | {"cash": self.backtest.cash}
 
 
-def _terms(costs: dict[str, Any], instrument: dict[str, Any]) -> Terms:
-    return Terms(Costs(**costs), Instrument(**instrument))
+def _terms(costs: dict[str, Any], instrument: dict[str, Any], calendar: str | None = None) -> Terms:
+    return Terms(Costs(**costs), Instrument(**instrument), calendar)

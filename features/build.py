@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 
-from features.arrays import Floats
+from features.arrays import Floats, Ints
 from features.clock import time_column
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
@@ -15,36 +15,40 @@ from features.devices import choose_gpu, give_up_gpu, rule_out_gpu
 from features.durations import commonest_gap, listing_conversions
 from features.errors import DataWarning, DeviceError, InputError
 from features.gpu.evaluator import GpuEvaluator
-from features.series import TIME, Bars, Operand, as_operand, explain_misuse
-from features.trading_time import closes, overlong_durations
+from features.series import TIME, Bars, Operand, as_operand, explain_misuse, timeline_of
+from features.trading_time import calendar_warning, on_calendar
 
 COLUMNS = ("open", "high", "low", "close", "volume")
 
 
 def build_features(
-    bars: pd.DataFrame, define: Callable[[Bars], Mapping[str, Operand]], *, device: str = "auto"
+    bars: pd.DataFrame,
+    define: Callable[[Bars], Mapping[str, Operand]],
+    *,
+    calendar: str | None = None,
+    device: str = "auto",
 ) -> pd.DataFrame:
     """Computes the series that `define` names, a column each. Conditions come out as 1.0, 0.0 or NaN.
 
+    `calendar` names the bars' exchange, such as "XNYS": see docs/sessions.md.
     `device` is "cpu", "cuda", or "auto" for the GPU where one works. The numbers are the same on each.
 
     >>> build_features(bars, lambda b: {"ema": ema(b.close, 20)})
     """
     rule_out_gpu(device)  # a wrong or impossible device is reported before any work
-    columns, timeframe = _columns(bars), _timeframe(bars)
+    columns, timeframe = _columns(bars), _timeframe(bars, calendar)
     if isinstance(bars.index, pd.DatetimeIndex):
         columns[TIME] = time_column(bars.index)
+    lazy = Bars(columns, timeframe)
     try:
         with listing_conversions() as conversions:
-            wanted = define(Bars(columns, timeframe))
+            wanted = define(lazy)
     except (AttributeError, TypeError) as error:
         if advice := explain_misuse(error):
             raise InputError(advice) from error
         raise
-    if conversions and timeframe:
-        times = bars.index.to_numpy("M8[ns]").view(np.int64)
-        if closes(times, timeframe) and (warning := overlong_durations(conversions, times)):
-            warnings.warn(warning, DataWarning, stacklevel=2)
+    if timeframe and (warning := calendar_warning(timeline_of(lazy), conversions, _times(bars))):
+        warnings.warn(warning, DataWarning, stacklevel=2)
     if not isinstance(wanted, Mapping):
         raise InputError('The function must return a dict of names and series, such as {"ema": f.ema(b.close, 20)}.')
     series = [as_operand(each) for each in wanted.values()]
@@ -80,9 +84,16 @@ def _columns(bars: pd.DataFrame) -> dict[str, Floats]:
     return columns
 
 
-def _timeframe(bars: pd.DataFrame) -> int | None:
+def _times(bars: pd.DataFrame) -> Ints:
+    return bars.index.to_numpy("M8[ns]").view(np.int64)
+
+
+def _timeframe(bars: pd.DataFrame, calendar: str | None) -> int | None:
     if not isinstance(bars.index, pd.DatetimeIndex):
+        if calendar is not None:
+            raise InputError("A calendar needs the bars' times. Give the DataFrame a DatetimeIndex.")
         return None
     if not (bars.index.is_monotonic_increasing and bars.index.is_unique):
         raise InputError("The bars must run from oldest to newest, each time once. Use bars.sort_index().")
-    return commonest_gap(bars.index.to_numpy(dtype="datetime64[ns]").view(np.int64))
+    timeframe = commonest_gap(_times(bars))
+    return timeframe and on_calendar(calendar, _times(bars), timeframe)

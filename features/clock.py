@@ -1,7 +1,7 @@
 """What follows from the bars' times: the time of day, and longer bars. Times are microseconds since 1970."""
 
 import re
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 from zoneinfo import ZoneInfo, available_timezones
@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from features.arrays import Floats, Ints
+from features.calendars import Calendar
+from features.durations import duration_parts, format_duration, parse_duration, whole_months
 from features.errors import InputError, near_matches
 from features.python_ops import PythonOp
 from features.trading_dates import trading_dates
@@ -47,7 +49,7 @@ def last_known(values: Floats, firsts: Ints) -> Floats:
     return np.where(known < 0, np.nan, values[known])
 
 
-def _wall(times: Floats, zone: ZoneInfo) -> Ints:
+def _wall(times: Floats | Ints, zone: ZoneInfo) -> Ints:
     """What a clock in that zone shows."""
     moments = pd.DatetimeIndex(times.astype(np.int64).view("M8[us]"), tz="UTC")
     return moments.tz_convert(zone).tz_localize(None).to_numpy("M8[us]").view(np.int64)
@@ -104,6 +106,12 @@ class Groups(NamedTuple):
     closed: Ints
     """For every bar, how many longer ones have closed with it."""
 
+    @classmethod
+    def of(cls, members: Ints, keys: Floats | Ints, reached: Floats | Ints) -> "Groups":
+        """Each bar has the rising key of its longer bar, and has `reached` the keys of those that have closed."""
+        firsts = np.flatnonzero(np.diff(keys[members], prepend=-np.inf))
+        return cls(members, firsts, np.searchsorted(keys[members[firsts]], reached, side="right"))
+
 
 class Grouping(Protocol):
     """Its text names it, so equal texts must mean equal groups."""
@@ -113,22 +121,78 @@ class Grouping(Protocol):
     def __hash__(self) -> int: ...
 
 
-class Periods(NamedTuple):
-    """Longer bars of `length`, made of bars of `step`. Days start at midnight in `tz`, and weeks on Monday."""
+class Period(NamedTuple):
+    """Numbers the readings of a clock by the longer bar that they fall in. Weeks start on Monday, years in January."""
 
     length: int
+    months: int
+    """If it is so many calendar months, and its length only their mean; otherwise 0."""
+    offset: int = 0
+    """From midnight to the start of a day."""
+
+    @classmethod
+    def of(cls, timeframe: str | timedelta, step: int | None, start: str | None = None) -> "Period":
+        """It is checked that bars of `step` nanoseconds add up to it."""
+        length, (months, rest) = parse_duration(timeframe), whole_months(timeframe)
+        if rest and duration_parts(timeframe).months:
+            raise InputError(f"Bars of months last a whole number of them, such as '1mo' or '1y', not {timeframe!r}.")
+        if step is None or (DAY * 1000 if months else length) % step:
+            found = f"Bars of {format_duration(step)}" if step else "A single bar"
+            reason = "whose days must each be a multiple" if months else "which must be a multiple"
+            raise InputError(f"{found} cannot be resampled to {format_duration(length)}, {reason}.")
+        offset = 0 if start is None else time_of_day(start)
+        # A day that starts at noon or later is the next date's, as Monday starts on Sunday evening.
+        return cls(length // 1000, months, offset - DAY * (offset >= DAY // 2))
+
+    @property
+    def is_whole_days(self) -> bool:
+        return bool(self.months) or self.length % DAY == 0
+
+    def number(self, wall: Ints) -> Ints:
+        if self.months:
+            return (wall - self.offset).view("M8[us]").astype("M8[M]").view(np.int64) // self.months
+        return (wall - self._origin) // self.length
+
+    def start(self, numbers: Ints) -> Ints:
+        if self.months:
+            return (numbers * self.months).view("M8[M]").astype("M8[us]").view(np.int64) + self.offset
+        return numbers * self.length + self._origin
+
+    @property
+    def _origin(self) -> int:
+        return self.offset + (_MONDAY if self.length % (7 * DAY) == 0 else 0)
+
+
+class Periods(NamedTuple):
+    """Longer bars by the clock in `tz`, made of bars of `step`. With a calendar, only of those in which it trades."""
+
+    period: Period
     step: int
     tz: str
+    calendar: Calendar | None
 
     def groups(self, times: Floats) -> Groups:
-        origin, zone = _MONDAY if self.length % (7 * DAY) == 0 else 0, zone_of(self.tz)
+        starts, members = times.astype(np.int64), np.arange(len(times))
+        closes = starts + self.step
+        if self.calendar:
+            members, closes = members[self.calendar.trades_in(starts, self.step)], self.calendar.resumes(closes)
         opens_in, closes_in = (
-            np.maximum.accumulate((_wall(times + offset, zone) - origin) // self.length) for offset in (0, self.step)
+            np.maximum.accumulate(self.period.number(_wall(each, zone_of(self.tz)))) for each in (starts, closes)
         )
         # A period that has been shown takes no further bar, even where bars overlap or a clock goes back.
         opens_in[1:] = np.maximum(opens_in[1:], closes_in[:-1])
-        firsts = np.flatnonzero(np.diff(opens_in, prepend=opens_in[0] - 1))
-        return Groups(np.arange(len(times)), firsts, np.searchsorted(opens_in[firsts], closes_in))
+        return Groups.of(members, opens_in, closes_in - 1)
+
+
+@lru_cache(maxsize=256)
+def period_dates_op(period: Period, tz: str) -> PythonOp:
+    """The trading date at each time, where days start at another hour than midnight."""
+    zone = zone_of(tz)
+
+    def dates(times: Floats) -> Floats:
+        return ((_wall(times, zone) - period.offset) // DAY * DAY).astype(np.float64)
+
+    return PythonOp(f"dates of {period} {tz}", dates)
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """Windows given as bars or as durations. Times are whole nanoseconds."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from features.calendars import Calendar
 from features.errors import InputError
 
 WindowLike = int | str | timedelta
@@ -22,35 +24,85 @@ SECOND = 10**9
 HOUR = 3_600 * SECOND
 DAY = 24 * HOUR
 WEEK = 7 * DAY
-_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+YEAR = 36_525 * DAY // 100
+MONTH = YEAR // 12
+_UNITS = {"y": YEAR, "mo": MONTH, "w": WEEK, "d": DAY, "h": HOUR, "m": 60 * SECOND, "s": SECOND}
 # A capital M is left out: it means months as often as minutes.
-_PART = r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[wdhmsWDHS])\s*"
+_PART = r"(\d+(?:\.\d+)?)\s*(years?|months?|mo|weeks?|days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[ywdhmsYWDHS])\s*"
+
+
+class DurationParts(NamedTuple):
+    """How much of its length was written in which units, since a calendar counts them differently."""
+
+    months: int
+    """Years too."""
+    weeks: int
+    rest: int
 
 
 @lru_cache(maxsize=256)
-def parse_duration(value: str | timedelta) -> int:
-    """The nanoseconds in a `timedelta`, or in text such as "90m", "2d" or "1h30m"."""
+def duration_parts(value: str | timedelta) -> DurationParts:
+    lengths = dict.fromkeys(_UNITS, 0)
     if isinstance(value, timedelta):
-        length = value // timedelta(microseconds=1) * 1000
+        lengths["s"] = value // timedelta(microseconds=1) * 1000
     elif re.fullmatch(f"(?:{_PART})+", value.strip()):
-        parts = re.findall(_PART, value)
-        length = sum(round(float(count) * _SECONDS[unit[0].lower()] * SECOND) for count, unit in parts)
+        for count, word in re.findall(_PART, value):
+            unit = "mo" if word.startswith("mo") else word[0].lower()
+            lengths[unit] += round(float(count) * (_UNITS[unit] // SECOND) * SECOND)
     else:
-        raise InputError(f"{value!r} is neither a number of bars nor a duration such as '15m', '12h', '2d' or '1w'.")
+        raise InputError(f"{value!r} is neither a number of bars nor a duration such as '15m', '2d', '1w' or '3mo'.")
+    length, months = sum(lengths.values()), lengths["y"] + lengths["mo"]
     if length <= 0:
         raise InputError(f"A duration must be longer than zero, not {value!r}.")
-    if length > MAX_DAYS * _SECONDS["d"] * SECOND:
+    if length > MAX_DAYS * DAY:
         raise InputError(f"A duration may be at most {MAX_DAYS:,} days, not {value!r:.60}.")
-    return length
+    return DurationParts(months, lengths["w"], length - months - lengths["w"])
+
+
+def parse_duration(value: str | timedelta) -> int:
+    """The nanoseconds in a `timedelta`, or in text such as "90m", "2d" or "1h30m". A year has 365.25 days."""
+    return sum(duration_parts(value))
+
+
+def whole_months(value: str | timedelta) -> tuple[int, int]:
+    """The calendar months in a duration, and the nanoseconds that are left."""
+    months = duration_parts(value).months // MONTH
+    return months, parse_duration(value) - months * MONTH
 
 
 def format_duration(length: int) -> str:
-    """A duration in the largest unit, up to days, that divides it."""
-    for unit in "dhms":
-        count, rest = divmod(length, _SECONDS[unit] * SECOND)
+    """A duration in the largest unit, up to days, that divides it; but months and years as such."""
+    for unit in ("y", "mo") * bool(length % DAY) + ("d", "h", "m", "s"):
+        count, rest = divmod(length, _UNITS[unit])
         if count and not rest:
             return f"{count}{unit}"
     return f"{length // SECOND}.{length % SECOND:09}".rstrip("0").rstrip(".") + "s"
+
+
+class Timeframe(int):
+    """That of bars on a calendar. It goes wherever a plain one does, so the calendar reaches all that reads times."""
+
+    calendar: Calendar
+    misfit: str | None
+    """Why it cannot be said how many bars a trading day has."""
+
+    @classmethod
+    def of(cls, length: int, calendar: Calendar, misfit: str | None) -> "Timeframe":
+        timeframe = cls(length)
+        timeframe.calendar, timeframe.misfit = calendar, misfit
+        return timeframe
+
+    def trading_time(self, duration: str | timedelta) -> int:
+        """How long the bars in a duration last, laid end to end. docs/sessions.md gives the rule."""
+        months, weeks, rest = duration_parts(duration)
+        days, hours = divmod(rest, DAY)
+        day = sum(math.ceil(stretch * 1000 / self) for stretch in self.calendar.day) * self if self < DAY else DAY
+        if self.misfit and (months + weeks + days or hours > day):
+            raise InputError(f"It is not known how many bars {duration!r} is: {self.misfit}. Give a number of bars.")
+        if self > DAY:
+            return months + weeks + round(days * YEAR / self.calendar.days_a_year) + hours
+        days += round((months + weeks) / YEAR * self.calendar.days_a_year)
+        return days * day + min(hours, day)
 
 
 class Counted(int):
@@ -101,7 +153,7 @@ def to_bars(window: object, timeframe: int | None) -> int:
         return window
     refuse_miscounted(window, timeframe)
     if isinstance(window, str | timedelta):
-        length = parse_duration(window)
+        length = timeframe.trading_time(window) if isinstance(timeframe, Timeframe) else parse_duration(window)
         if timeframe is None:
             raise InputError(f"The window {window!r} is a duration, so the bars need two or more timestamps.")
         bars = max(1, (2 * length + timeframe) // (2 * timeframe))

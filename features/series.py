@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 import numpy as np
 
-from features.clock import DAY, Grouping, Periods, dates_op, joining_op, latest_op, zone_of
-from features.durations import WindowLike, format_duration, parse_duration, to_bars, whole_bars
+from features.clock import DAY, Grouping, Period, Periods, dates_op, joining_op, latest_op, period_dates_op, zone_of
+from features.durations import Timeframe, WindowLike, to_bars, whole_bars
 from features.errors import InputError, MissingColumnError, near_matches
 from features.misuse import ARRAY_FUNCTIONS, OWN_INDICATOR, instead_of_array_function, instead_of_attribute, refusing
 from features.python_ops import POSITION, PythonOp
@@ -233,6 +233,7 @@ class Timeline:
     def __init__(self, bars: Bars, columns: Collection[str], timeframe: int | None) -> None:
         self.bars = bars
         self.timeframe = timeframe
+        self.calendar = timeframe.calendar if isinstance(timeframe, Timeframe) else None
         self.room = _MOST_BUILT
         """How many more series the current candidate may build."""
         self.columns = {name: Series(COLUMN + name, (), self) for name in columns}
@@ -247,7 +248,7 @@ class Timeline:
         self.dates: Series | None = None
         """The trading dates, where the data's own bars last a day or more."""
         if TIME in self.columns and timeframe is not None and timeframe // 1000 >= DAY:
-            self.dates = Series(dates_op(timeframe), (self.columns[TIME],), self)
+            self.dates = Series(dates_op(int(timeframe)), (self.columns[TIME],), self)
 
     def start_again(self) -> None:
         """Before these bars serve another candidate."""
@@ -271,6 +272,8 @@ class Timeline:
         """Longer bars, which these are grouped into by `times`, or else by their own."""
         if periods not in self.longer:
             times = self.times() if times is None else times
+            if isinstance(own := self.timeframe, Timeframe):
+                timeframe = Timeframe.of(timeframe, own.calendar, own.misfit if timeframe // 1000 < DAY else None)
             longer = self.longer[periods] = timeline_of(Bars((), timeframe))
             longer.base, longer.latest = self, Series(latest_op(periods), (times,), self)
             for name, column in self.columns.items():
@@ -302,14 +305,18 @@ class Bars:
     def __contains__(self, name: str) -> bool:
         return name != TIME and str(name).strip().lower() in self._timeline.columns
 
-    def resample(self, timeframe: str | timedelta, *, tz: str = "UTC") -> Bars:
-        """Longer bars, such as "4h". Windows on them count those bars, and a value appears once its bar has closed.
+    def resample(self, timeframe: str | timedelta, *, start: str | None = None, tz: str = "UTC") -> Bars:
+        """Longer bars, such as "4h" or "1mo". Windows count those bars, and a value appears once its bar has closed.
 
-        Days start at midnight in `tz`, and weeks on Monday.
+        Days start at midnight in `tz`, or at a `start` such as "17:00". Weeks start on Monday.
         """
         if not isinstance(timeframe, str | timedelta):
             raise InputError(f"resample() takes a duration such as '4h' or '1d', not {timeframe!r}.")
-        return _resample(self._timeline.base, parse_duration(timeframe), tz).bars
+        base = self._timeline.base
+        if any(base.longer.get(hours) is self._timeline for hours in base.sessions):
+            raise InputError("A session's bars cannot be resampled. Use a window on them, or resample the data's own.")
+        base.times()
+        return _resample(base, Period.of(timeframe, base.timeframe, start), tz, start is not None).bars
 
     def session(self, hours: str, *, tz: str = "UTC") -> Session:
         """The same hours of every day in that time zone, such as "09:30-16:00". They may cross midnight."""
@@ -340,12 +347,19 @@ def timeline_of(bars: object) -> Timeline:
     return as_bars(bars)._timeline  # noqa: SLF001 - the one way in
 
 
-def _resample(base: Timeline, length: int, tz: str) -> Timeline:
-    times, step = base.days(tz), base.timeframe
-    if step is None or length % step:
-        found = f"Bars of {format_duration(step)}" if step else "A single bar"
-        raise InputError(f"{found} cannot be resampled to {format_duration(length)}, which must be a multiple.")
-    periods = Periods(length // 1000, step // 1000, zone_of(tz).key)
-    if tz != "UTC" and periods.length % DAY:
-        raise InputError("tz says where days start, so it goes only with a timeframe of whole days.")
-    return base if length == step else base.joined(periods, length, times)
+def _resample(base: Timeline, period: Period, tz: str, has_start: bool) -> Timeline:
+    times, step, length = base.days(tz), base.timeframe, period.length * 1000
+    assert step is not None  # a Period has been made for it
+    tz = zone_of(tz).key
+    if has_start and (base.dates is not None or not (period.is_whole_days or DAY % period.length == 0)):
+        raise InputError("start needs bars shorter than a day, and a timeframe that is whole days or divides a day.")
+    if tz != "UTC" and not (period.is_whole_days or has_start):
+        raise InputError("tz says where days start, so it goes only with a timeframe of whole days, or with start.")
+    if length == step:
+        return base
+    if base.calendar and base.dates is not None:  # the calendar knows daily bars by their dates, in any zone
+        times, tz = base.dates, "UTC"
+    longer = base.joined(Periods(period, step // 1000, tz, base.calendar), length, times)
+    if period.offset and period.is_whole_days and longer.dates is None:
+        longer.dates = longer.from_times(period_dates_op(period, tz))
+    return longer

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from features.arrays import Floats, Ints
+from features.calendars import Calendar
 from features.clock import DAY, MINUTE, Groups, instants, time_of_day, zone_of
 from features.durations import format_duration
 from features.errors import InputError
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from features.series import Bars, Series, Timeline
 
 
+_A_YEAR = [pd.Timestamp(date).value // 1000 for date in ("2024-01-01", "2024-12-31")]  # one that every calendar has
+
+
 class Hours(NamedTuple):
     """From `start` to `end` after each midnight in `tz`, on bars of `step`. The end may lie in the next day."""
 
@@ -25,21 +29,27 @@ class Hours(NamedTuple):
     end: int
     tz: str
     step: int
+    calendar: Calendar | None
 
     def around(self, times: Floats) -> tuple[Floats, Floats]:
         """For each bar, when the session that it starts in starts and ends; NaN outside a session."""
-        midnights = np.arange(int(times[0]) // DAY - 2, int(times[-1]) // DAY + 2) * DAY
-        starts, ends = (instants(midnights + each, zone_of(self.tz)) for each in (self.start, self.end))
+        starts, ends = self.by_the_clock(int(times[0]), int(times[-1]))
+        if self.calendar and _meets_trading(self):
+            ends = self.calendar.stops(ends)  # on a holiday that lies before the start, and so no bar is active
         latest = np.searchsorted(starts, times, side="right") - 1
         is_active = times < ends[latest]
         return np.where(is_active, starts[latest], np.nan), np.where(is_active, ends[latest], np.nan)
+
+    def by_the_clock(self, first: int, last: int) -> tuple[Ints, Ints]:
+        """The start and the end on every day around those times."""
+        midnights = np.arange(first // DAY - 2, last // DAY + 2) * DAY
+        return instants(midnights + self.start, zone_of(self.tz)), instants(midnights + self.end, zone_of(self.tz))
 
     def groups(self, times: Floats) -> Groups:
         ends, closes = self.around(times)[1], times + self.step
         # A session that has been shown takes no further bar, even where bars overlap.
         members = np.flatnonzero(np.append(-np.inf, closes[:-1]) < ends)
-        firsts = _changes(ends[members])
-        return Groups(members, firsts, np.searchsorted(ends[members[firsts]], closes, side="right"))
+        return Groups.of(members, ends, closes)
 
     def measure(self, what: str, times: Floats) -> Floats:
         starts, ends = self.around(times)
@@ -62,8 +72,12 @@ class Hours(NamedTuple):
         return np.asarray(extremes, dtype=np.float64)
 
 
-def _changes(values: Floats) -> Ints:
-    return np.flatnonzero(np.diff(values, prepend=-np.inf))
+@lru_cache(maxsize=256)
+def _meets_trading(hours: Hours) -> bool:
+    """Hours in which the exchange never trades, such as those before its open, are not the calendar's to cut short."""
+    assert hours.calendar is not None
+    starts, ends = hours.by_the_clock(*_A_YEAR)
+    return bool((hours.calendar.stops(ends) > starts).any())
 
 
 @lru_cache(maxsize=256)
@@ -142,7 +156,7 @@ def session_on(timeline: Timeline, text: str, tz: str) -> Session:
     if not isinstance(text, str) or text.count("-") != 1:
         raise InputError(f"A session's hours are written like '09:30-16:00', not {text!r}.")
     start, end = (time_of_day(each) for each in text.split("-"))
-    hours = Hours(start, end if end > start else end + DAY, zone_of(tz).key, step // 1000)
+    hours = Hours(start, end if end > start else end + DAY, zone_of(tz).key, step // 1000, timeline.calendar)
     if hours not in timeline.sessions:
         timeline.sessions[hours] = Session(timeline, hours)
     return timeline.sessions[hours]

@@ -93,6 +93,7 @@ def costs_text(terms: "Terms | None", *, mark_defaults: bool = False) -> str:
         or costs.swap_short,
         f"point value {sizes.point_value:,.10g}": sizes.point_value != 1,
         **{f"{name} {value:,.10g}": True for name in ("tick", "lot", "margin") if (value := getattr(sizes, name))},
+        f"calendar {terms.calendar}": terms.calendar,
     }
     return ", ".join(text for text, applies in words.items() if applies)
 

@@ -1,4 +1,4 @@
-"""When a market is shut, as far as its earlier bars show. No exchange's calendar is known, and so no holiday."""
+"""When a market is shut, as far as its earlier bars show. This serves where no calendar is named."""
 
 import numpy as np
 

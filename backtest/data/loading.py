@@ -25,7 +25,7 @@ from backtest.data.read.times import STATED
 from backtest.data.resampling import resample
 from backtest.data.stamps import stamped_at_start
 from backtest.errors import DataWarning, InputError
-from features.durations import commonest_gap, format_duration, parse_duration
+from features.durations import commonest_gap, format_duration
 
 _REPAIRS = ("blank_rows", "text_rows", "rows_without_prices", "duplicates", "widened", "adjusted", "unfinished")
 
@@ -87,7 +87,13 @@ def load_bars(
     return found.bars
 
 
-def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions, *, name: str | None = None) -> Reading:
+def read_bars(
+    path: str | os.PathLike[str] | pd.DataFrame,
+    options: ReadOptions,
+    *,
+    name: str | None = None,
+    calendar: str | None = None,
+) -> Reading:
     """As `load_bars`, but its warnings are only in the description. `name` stands for the path in messages."""
     findings, is_file = Findings(), not isinstance(path, pd.DataFrame)
     if isinstance(path, pd.DataFrame):
@@ -108,7 +114,7 @@ def read_bars(path: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions,
     gaps = describe_gaps(original, source, of_files)
     warn_of_odd_prices(bars, source, of_files)
     if options.timeframe is not None:
-        bars = resample(bars, parse_duration(options.timeframe), options.zone, source, findings)
+        bars = resample(bars, options, calendar, source, findings)
     times = times_of(bars)
     steps = [commonest_gap(each) for each in (times, original)]
     return Reading(

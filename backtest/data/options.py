@@ -50,7 +50,7 @@ class ReadOptions:
 
 
 def _check_timeframe(timeframe: object) -> None:
-    problem = f"--timeframe takes a duration such as 15m, 4h, 1d or 1w, up to 52w, not {timeframe!r:.60}."
+    problem = f"--timeframe takes a duration such as 15m, 4h, 1d, 1w or 1mo, up to 1y, not {timeframe!r:.60}."
     if not isinstance(timeframe, str | timedelta):
         raise InputError(problem)
     try:

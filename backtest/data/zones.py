@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from datetime import UTC, timedelta, timezone, tzinfo
 from functools import lru_cache
-from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 from backtest.data.bars import DAY
 from backtest.errors import InputError
 from features.arrays import Ints
+from features.clock import instants
 
 _NAT = np.iinfo(np.int64).min
 
@@ -40,9 +40,8 @@ def to_wall(times: Ints, zone: tzinfo) -> Ints:
 
 
 def start_of(wall: Ints, zone: tzinfo) -> Ints:
-    """The first instant at which the clock shows each reading, or has passed it."""
-    one, other = _both_readings(wall, zone, "shift_forward")
-    return np.minimum(one, other)
+    """`instants`, in nanoseconds."""
+    return instants(wall // 1000, zone) * 1000
 
 
 def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> tuple[Ints, list[int]]:
@@ -52,7 +51,7 @@ def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> 
     """
     if not (wall % DAY).any():  # dates: some places skip or repeat midnight
         return start_of(wall, zone), []
-    one, other = _both_readings(wall, zone, "NaT")
+    one, other = _both_readings(wall, zone)
     if (one == _NAT).any():
         row = int(np.argmax(one == _NAT))
         raise fail(row, f"there was no {pd.Timestamp(int(wall[row]))} in {zone}: the clocks went forward. Check --tz.")
@@ -80,8 +79,8 @@ def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> 
     return times, assumed
 
 
-def _both_readings(wall: Ints, zone: tzinfo, skipped: Literal["shift_forward", "NaT"]) -> list[Ints]:
+def _both_readings(wall: Ints, zone: tzinfo) -> list[Ints]:
     """As summer time and as winter time."""
     index = pd.to_datetime(wall, unit="ns")
-    both = [index.tz_localize(zone, np.full(len(wall), summer), skipped) for summer in (True, False)]
+    both = [index.tz_localize(zone, np.full(len(wall), summer), "NaT") for summer in (True, False)]
     return [each.to_numpy("datetime64[ns]").view(np.int64) for each in both]

@@ -38,12 +38,19 @@ class DataSource:
     def absolute(self) -> Self:
         return self if self.file is None else replace(self, file=str(Path(self.file).expanduser().absolute()))
 
+    def on_calendar(self, name: str | None) -> Self:
+        """For reading only: a calendar says whether the last of the resampled bars is complete."""
+        is_resampled = "timeframe" in self.options
+        return replace(self, options={**self.options, "calendar": name}) if name and is_resampled else self
+
     def read(self) -> Reading:
+        options = dict(self.options)
+        calendar = options.pop("calendar", None)
         if self.file is not None:
-            return read_bars(self.file, ReadOptions(**self.options))
-        if of_files := [name for name in self.options if name != "timeframe"]:
+            return read_bars(self.file, ReadOptions(**options), calendar=calendar)
+        if of_files := [name for name in options if name != "timeframe"]:
             raise InputError(f"--{of_files[0].replace('_', '-')} says how to read a file, and none was given.")
-        return read_bars(demo_bars(), ReadOptions(**self.options), name="The demo market")
+        return read_bars(demo_bars(), ReadOptions(**options), name="The demo market", calendar=calendar)
 
 
 def market_names(sources: Sequence[DataSource]) -> list[str]:

@@ -11,12 +11,12 @@ import pandas as pd
 from backtest.data import Moment, find_span
 from backtest.market.data_source import DataSource
 from backtest.market.terms import Terms
-from features.arrays import Floats, Ints
+from features.arrays import Floats
 from features.clock import time_column
 from features.durations import commonest_gap
 from features.series import TIME
 from features.trading_dates import trading_dates
-from features.trading_time import closes
+from features.trading_time import closes, on_calendar
 
 _YEAR = pd.Timedelta(days=365.25)
 
@@ -45,6 +45,7 @@ class Market:
     first: int
     """The span's first bar. Earlier ones only warm up the features."""
     timeframe: int
+    """With a calendar it is a `Timeframe`, which carries that."""
     terms: Terms
 
     @classmethod
@@ -63,7 +64,8 @@ class Market:
         clock = pd.DatetimeIndex(bars.index)
         first, last = find_span(clock, start, end)
         times = clock[: last + 1]
-        timeframe = timeframe or commonest_gap(times.to_numpy("M8[ns]").view(np.int64))
+        nanoseconds = times.to_numpy("M8[ns]").view(np.int64)
+        timeframe = timeframe or commonest_gap(nanoseconds)
         assert timeframe is not None  # a span has two bars
         columns = {str(label): values.to_numpy()[: last + 1].copy() for label, values in bars.items()}
         columns[TIME] = time_column(times)
@@ -74,7 +76,7 @@ class Market:
             clock=clock,
             columns=columns,
             first=first,
-            timeframe=timeframe,
+            timeframe=on_calendar(terms.calendar, nanoseconds, int(timeframe)),
             terms=terms,
         )
 
@@ -84,14 +86,9 @@ class Market:
         return pd.DatetimeIndex(self.bars.index)[: len(self.columns[TIME])]
 
     @cached_property
-    def dates(self) -> Ints:
-        """The same in nanoseconds, with daily bars on their trading dates."""
-        return trading_dates(self.times.to_numpy("M8[ns]").view(np.int64), self.timeframe)
-
-    @cached_property
     def closes(self) -> bool:
         """At night, or for the weekend."""
-        return closes(self.dates, self.timeframe)
+        return closes(trading_dates(self.times.to_numpy("M8[ns]").view(np.int64), self.timeframe), self.timeframe)
 
     @property
     def span_times(self) -> pd.DatetimeIndex:

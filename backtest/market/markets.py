@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import permutations
 from typing import Self
 
@@ -13,7 +13,7 @@ import pandas as pd
 from backtest.errors import DataWarning, InputError
 from backtest.market.market import Market, Span
 from features.arrays import Ints
-from features.durations import format_duration
+from features.durations import Timeframe, format_duration
 from features.trading_dates import date_index
 
 _MOST_ASKEW = 0.1  # the share of a market's bars that may overlap another's without coinciding
@@ -42,6 +42,16 @@ class Markets:
 
     def __iter__(self) -> Iterator[Market]:
         return iter(self.members)
+
+    @cached_property
+    def timeframe(self) -> int:
+        """For parameters, which are the same number of bars on every market."""
+        own = [market.timeframe for market in self]
+        dated = [each for each in own if isinstance(each, Timeframe)]
+        if len({market.terms.calendar for market in self}) > 1:
+            reason = "a parameter is the same number of bars on all markets, and their calendars differ"
+            return Timeframe.of(dated[0], dated[0].calendar, reason)
+        return next((each for each in dated if each.misfit), own[0])
 
     @property
     def span(self) -> Span:

@@ -7,16 +7,20 @@ from typing import Any, Self
 from backtest.errors import InputError
 from backtest.market.costs import Costs
 from backtest.market.instruments import Instrument, as_instrument
+from features.calendars import calendar_name
 
 
 @dataclass(frozen=True)
 class Terms:
     costs: Costs = field(default_factory=Costs)
     instrument: Instrument = field(default_factory=Instrument)
+    calendar: str | None = None
 
     def __post_init__(self) -> None:
         if self.costs.slippage_ticks and self.instrument.tick is None:
             raise InputError("slippage_ticks needs the size of a tick. Name the instrument, or give its tick.")
+        if self.calendar is not None:
+            object.__setattr__(self, "calendar", calendar_name(self.calendar))
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], usual: "Terms | None" = None) -> Self:
@@ -25,9 +29,10 @@ class Terms:
             {name: settings[name] for name in vars(kind()) if name in settings} for kind in (Costs, Instrument)
         )
         instrument = as_instrument(settings.get("instrument", usual and usual.instrument))
-        return cls(replace(usual.costs, **costs) if usual else Costs(**costs), replace(instrument, **sizes))
+        calendar = settings.get("calendar", usual and usual.calendar)
+        return cls(replace(usual.costs, **costs) if usual else Costs(**costs), replace(instrument, **sizes), calendar)
 
     @property
     def settings(self) -> dict[str, Any]:
         """Side by side, each under the name of its flag."""
-        return asdict(self.costs) | asdict(self.instrument)
+        return asdict(self.costs) | asdict(self.instrument) | {"calendar": self.calendar}

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from backtest.errors import InputError, finite_number, unknown, whole_number
-from features.durations import WindowLike, format_duration, parse_duration, to_bars
+from features.durations import Timeframe, WindowLike, format_duration, parse_duration, to_bars
 
 Value = int | float | str | bool | None
 _Value = TypeVar("_Value")
@@ -83,12 +83,25 @@ class Window(Range[int]):
         elif isinstance(self.low, int) and isinstance(self.high, int) and isinstance(self.step, int):
             self.default = int(_middle(self.low, self.high, self.step, log=False))
         elif isinstance(self.low, str) and isinstance(self.high, str):
-            self.default = format_duration((parse_duration(self.low) + parse_duration(self.high)) // 2)
+            self.default = _Midway.of(self.low, self.high)
         else:
             self.default = self.low
         given = (self.low, self.default, self.high)
-        if len(set(map(type, given))) == 1:  # bars and durations compare only once the timeframe is known
+        # Bars and durations compare only once the timeframe is known.
+        if len({isinstance(each, str) for each in given}) == 1:
             self._require_order(*(parse_duration(each) if isinstance(each, str) else each for each in given))
+
+
+class _Midway(str):
+    """The middle of two durations. On a calendar days are no fixed share of weeks, so there it is found anew."""
+
+    ends: tuple[str, str]
+
+    @classmethod
+    def of(cls, low: str, high: str) -> "_Midway":
+        midway = cls(format_duration((parse_duration(low) + parse_duration(high)) // 2))
+        midway.ends = low, high
+        return midway
 
 
 def _window(value: object) -> int | str:
@@ -122,6 +135,8 @@ def _plain(option: Any) -> Value:
 
 def check_value(parameter: Parameter[Any], value: object, timeframe: int | None) -> Value:
     """The value as `rules` sees it. Without a timeframe, a duration stays text."""
+    if isinstance(value, _Midway) and isinstance(timeframe, Timeframe):
+        return sum(to_bars(each, timeframe) for each in value.ends) // 2
     if isinstance(parameter, Window):
         return _window(value) if timeframe is None else to_bars(value, timeframe)
     if isinstance(parameter, Float):

@@ -113,7 +113,7 @@ def _winner_in_training(search: Evolution[Any]) -> Result:
         raise InputError("The search has no result yet. Take a step first.")
     tester, params = search.tester, search.params_of(search.leader)[0]
     if not search.evaluations:
-        place = locate_require(tester.strategy, params, tester.jobs[0].columns, tester.timeframe)
+        place = locate_require(tester.strategy, params, tester.jobs[0].columns, tester.jobs[0].timeframe)
         raise InputError(
             f"The `require` of {tester.strategy.__name__} was false for every candidate, "
             f"so none was simulated. Change the pins or the ranges.{place}"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from backtest.errors import InputError, finite_number
 from backtest.market.market import Market, Span
 from backtest.market.markets import Markets
 from backtest.strategy.base import Params
-from features.durations import WindowLike, format_duration, parse_duration, whole_bars
+from features.durations import WindowLike, format_duration, parse_duration, whole_bars, whole_months
 
 MAX_FOLDS = 1_000
 
@@ -91,23 +91,40 @@ def _plain(length: WindowLike | None) -> int | str | None:
     return length if length is None or isinstance(length, str) else int(length)
 
 
+def _has_months(length: WindowLike) -> TypeGuard[str]:
+    return isinstance(length, str) and whole_months(length)[0] > 0
+
+
+def _later(moment: int, length: str | timedelta, times: int) -> int:
+    """That duration after it, so many times over. Months are the calendar's."""
+    months, rest = whole_months(length)
+    microseconds, nanoseconds = divmod(moment, 1000)  # which reach further than any duration
+    moved = pd.Timestamp(np.datetime64(microseconds, "us")) + pd.DateOffset(months=times * months)
+    return int(moved.to_datetime64().astype(np.int64)) * 1000 + nanoseconds + times * rest
+
+
 def _walk(
     times: pd.DatetimeIndex, span: Span, train: WindowLike | None, test: WindowLike | None, *, anchored: bool
 ) -> list[tuple[Span, Span]]:
     bars, clock = span.last - span.first + 1, times.tz_localize(None).to_numpy().view(np.int64)
 
+    def bar_at(moment: int) -> int:
+        return int(np.searchsorted(clock, min(max(moment, int(clock[0])), int(clock[-1]) + 1)))
+
     def move(bar: int, length: WindowLike, name: str, direction: int) -> int:
         if isinstance(length, str | timedelta):
-            moment = int(clock[bar]) + direction * parse_duration(length)
-            return int(np.searchsorted(clock, min(max(moment, int(clock[0])), int(clock[-1]) + 1)))
+            return bar_at(_later(int(clock[bar]), length, direction))
         return bar + direction * whole_bars(length, name, least=2)
 
     train = max(2, bars // 2) if train is None else train
     test = max(2, -(-bars // 10)) if test is None else test
     splits: list[tuple[Span, Span]] = []
     start = move(span.first, train, "train", 1)
+    # Months count on from one moment, or each weekend at the turn of a month would push all later spans back.
+    anchor = _later(int(clock[span.first]), train, 1) if _has_months(train) else int(clock[min(start, span.last)])
     while start < span.last:
-        stop = min(move(start, test, "test", 1), span.last + 1)
+        stop = bar_at(_later(anchor, test, len(splits) + 1)) if _has_months(test) else move(start, test, "test", 1)
+        stop = min(stop, span.last + 1)
         stop = max(stop, start + 2)  # a market's closed hours can leave a single bar
         stop += stop == span.last  # and a lone last bar joins the span before it
         first = span.first if anchored or not splits else max(span.first, move(start, train, "train", -1))

@@ -27,6 +27,9 @@ def bars_in(window, index):
         ("1.5h", "15min", 6),
         ("2 days", "1h", 48),
         ("45s", "5s", 9),
+        ("1y", "1D", 365),
+        ("3 months", "1D", 91),
+        ("1mo1m", "1D", 30),
         ("149m", "1h", 2),
         ("150m", "1h", 3),
         ("210m", "1h", 4),
@@ -56,7 +59,7 @@ def test_a_shift_may_be_a_duration():
     np.testing.assert_array_equal(compute(bars, lambda f, b: f.shift(b.close, "1h")), bars.close.shift(4))
 
 
-@pytest.mark.parametrize("window", ["", "d", "12", "1x", "1M", "1month", "1ms", "-1h", "0h", timedelta(hours=-1)])
+@pytest.mark.parametrize("window", ["", "d", "12", "1x", "1M", "1mon", "1ms", "-1h", "0h", timedelta(hours=-1)])
 def test_a_malformed_duration_is_refused(window):
     with pytest.raises(InputError, match="duration"):
         bars_in(window, times(5))

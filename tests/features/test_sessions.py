@@ -9,6 +9,7 @@ from backtest import InputError
 from features.sessions import end_of
 from tests.support.bars import candles, random_bars
 
+pytestmark = pytest.mark.filterwarnings("ignore::features.errors.DataWarning")
 NEW_YORK = "America/New_York"
 PARTS = ("active", "first", "last", "minutes", "open", "high", "low")
 JOIN = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}

@@ -6,7 +6,7 @@ import pytest
 import talib
 
 import features as f
-from backtest import Backtest, InputError, Rules, Side, Window
+from backtest import Backtest, InputError, Rules, Side, Window, load_bars
 from tests.support.bars import candles, random_bars
 from tests.support.strategies import compute, strategy_of
 
@@ -27,7 +27,15 @@ def as_seen(longer, ends, bars):
 @pytest.mark.parametrize("missing", [0.0, 0.3])
 @pytest.mark.parametrize(
     ("timeframe", "rule", "tz"),
-    [("4h", "4h", "UTC"), ("1d", "D", "UTC"), ("1d", "D", "America/New_York"), ("1w", "W-MON", "Europe/Berlin")],
+    [
+        ("4h", "4h", "UTC"),
+        ("1d", "D", "UTC"),
+        ("1d", "D", "America/New_York"),
+        ("1w", "W-MON", "Europe/Berlin"),
+        ("1mo", "MS", "America/New_York"),
+        ("3mo", "QS", "UTC"),
+        ("1y", "YS", "Asia/Tokyo"),
+    ],
 )
 def test_longer_bars_and_their_indicators_appear_once_closed(timeframe, rule, tz, missing):
     bars = market(missing)
@@ -41,6 +49,43 @@ def test_longer_bars_and_their_indicators_appear_once_closed(timeframe, rule, tz
 
     expected = as_seen(longer, longer.index + pd.tseries.frequencies.to_offset(rule), bars)
     np.testing.assert_allclose(f.build_features(bars, define), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("timeframe", "rule", "start", "ahead"),
+    [("1d", "D", "17:00", 7), ("1d", "D", "09:00", -9), ("1w", "W-MON", "17:00", 7), ("1mo", "MS", "17:00", 7)],
+)
+def test_days_that_start_at_another_hour(timeframe, rule, start, ahead):
+    bars, tz, ahead = market(0.1), "America/New_York", pd.Timedelta(hours=ahead)
+    dated = bars.set_axis(bars.index.tz_convert(tz).tz_localize(None) + ahead)
+    longer = dated.assign(day=dated.index.day).resample(rule, label="left", closed="left").agg(JOIN | {"day": "first"})
+
+    def define(b):
+        b = b.resample(timeframe, start=start, tz=tz)
+        return {name: b[name] for name in JOIN} | {"day": f.day(b)}
+
+    ends = (longer.index + pd.tseries.frequencies.to_offset(rule) - ahead).tz_localize(tz)
+    np.testing.assert_array_equal(f.build_features(bars, define), as_seen(longer, ends, bars))
+
+
+def test_shorter_bars_count_from_the_start_of_the_day():
+    opens = compute(candles(range(9)), lambda f, b: b.resample("4h", start="10:00", tz="Asia/Tokyo").open)
+    np.testing.assert_array_equal(opens, [0, 0, 0, 0, 1, 1, 1, 1, 5])
+
+
+@pytest.mark.parametrize(("timeframe", "rule"), [("1mo", "MS"), ("3mo", "QS"), ("1y", "YS")])
+def test_a_file_is_resampled_to_months_too(timeframe, rule):
+    expected = market().resample(rule).agg(JOIN)[:-1]  # the last is unfinished
+    found = load_bars(market(), timeframe=timeframe)
+    pd.testing.assert_frame_equal(found, expected, check_freq=False, check_names=False)
+
+
+@pytest.mark.parametrize("tz", ["UTC", "Asia/Kolkata"])
+def test_minute_day_and_month(tz):
+    bars = random_bars(0, 900, freq="607min")
+    table = f.build_features(bars, lambda b: {each.__name__: each(b, tz=tz) for each in (f.minute, f.day, f.month)})
+    for name, values in table.items():
+        np.testing.assert_array_equal(values, getattr(bars.index.tz_convert(tz), name))
 
 
 def test_a_duration_on_longer_bars_counts_those_bars():
@@ -97,6 +142,10 @@ def test_hour_weekday_and_vwap(tz):
     [
         (lambda b: b.resample("90m").close, "multiple"),
         (lambda b: b.resample("15m").close, "multiple"),
+        (lambda b: b.resample("1.5mo").close, "whole number"),
+        (lambda b: b.resample("1d", start="5pm").close, "'17:00'"),
+        (lambda b: b.resample("5h", start="17:00").close, "divides a day"),
+        (lambda b: b.session("09:00-12:00").bars.resample("1w").close, "cannot be resampled"),
         (lambda b: b.resample(4).close, "duration"),
         (lambda b: b.resample("4h", tz="Asia/Tokyo").close, "whole days"),
         (lambda b: f.hour(b, tz="America/NewYork"), "Did you mean 'America/New_York'"),

@@ -84,3 +84,10 @@ def test_ruin_in_one_fold_ends_the_trading():
 def test_bad_folds(bad, message):
     with pytest.raises(InputError, match=message):
         walk(**bad)
+
+
+def test_months_are_the_calendar_s_and_do_not_drift():
+    daily = random_bars(2, 540, price=1000, freq="B")  # from Monday 1 January 2024
+    folds = walk(daily, train="1y", test="1mo", generations=1).folds
+    assert list(folds.test_from) == list(pd.date_range("2025-01", "2026-01", freq="BMS", tz="UTC"))
+    assert list(folds.train_from.dt.month) == list(folds.test_from.dt.month)

@@ -65,6 +65,9 @@ class BacktestOptions:
     instrument: Annotated[str | None, option(_CONTRACT, "Such as MES or EURUSD, or a .toml file.", metavar="NAME")] = (
         None
     )
+    calendar: Annotated[
+        str | None, option("Data", "The exchange, for its holidays and hours: XNYS, CMES.", metavar="NAME")
+    ] = None
     point_value: Annotated[float | None, option(_CONTRACT, "What a unit makes on a rise of 1.", default="1")] = None
     tick: Annotated[float | None, option(_CONTRACT, "The smallest step of the price.")] = None
     lot: Annotated[float | None, option(_CONTRACT, "Quantities are multiples of this.")] = None

@@ -62,7 +62,10 @@ def _about_bars(runner: Runner, data: DataOptions) -> Iterator[str]:
                 yield f"the run's bars were not read with {' '.join(flag_words({name: value}))}"
     elif len(data.files) != len(markets):
         yield f"--data names {', '.join(source.label for source in data.sources())}, but the run is on {label}"
-    elif not all(load(source).equals(market.bars) for source, market in zip(data.sources(), markets, strict=True)):
+    elif not all(
+        load(source.on_calendar(market.terms.calendar)).equals(market.bars)
+        for source, market in zip(data.sources(), markets, strict=True)
+    ):
         yield f"the bars from {' and '.join(map(flag, given(data)))} differ from the run's stored copy of {label}"
 
 

@@ -55,7 +55,7 @@ def signal(
         warnings.append(f"{strategy} is not the source that the run searched with, so its verdict may not hold.")
     terms, cash = stored_terms(stored, file.stem), stored.request.backtest.cash
     request = BacktestRequest.on([flags.source(file)], terms, cash=cash, start=start, end=end)
-    reading = _read(stored, request.markets[0].source, warnings)
+    reading = _read(stored, request.markets[0].source, terms.calendar, warnings)
     tester = request.open(rules, lambda _: reading.bars)
     if tester.timeframe != stored.timeframe:
         raise _other_timeframe(stored, tester.timeframe)
@@ -89,16 +89,18 @@ def signal(
         tell(f"Warning: {warning}")
 
 
-def _read(run: "StoredRun", source: "DataSource", warnings: list[str]) -> "Reading":
+def _read(run: "StoredRun", source: "DataSource", calendar: str | None, warnings: list[str]) -> "Reading":
     """Shorter bars are resampled to the run's. Its other options describe one file, so they do not carry over."""
-    from features.durations import format_duration, parse_duration
+    from features.durations import format_duration, parse_duration, whole_months
     from ui.terminal.replay import read_otherwise
 
-    wanted, reading = run.timeframe, source.read()
+    wanted, reading = run.timeframe, source.on_calendar(calendar).read()
     found = parse_duration(reading.description["timeframe"] or format_duration(wanted))
     if found < wanted and wanted % found == 0 and "timeframe" not in source.options:
-        tell(f"Resampling the {format_duration(found)} bars to the run's {format_duration(wanted)}.")
-        reading = replace(source, options={**source.options, "timeframe": format_duration(wanted)}).read()
+        asked = run.request.backtest.markets[0].source.options.get("timeframe", "")
+        longer = asked if asked and whole_months(asked)[0] else format_duration(wanted)  # months have no one length
+        tell(f"Resampling the {format_duration(found)} bars to the run's {longer}.")
+        reading = replace(source, options={**source.options, "timeframe": longer}).on_calendar(calendar).read()
     warnings += filter(None, [read_otherwise(run, source)])
     warnings += reading.description["warnings"]
     return reading
@@ -162,7 +164,7 @@ def _about_history(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str
     from backtest.runs import warm_up
 
     (job,) = tester.jobs
-    yield from filter(None, [tester.duration_warning([winner["params"]])])
+    yield from filter(None, [tester.calendar_warning([winner["params"]])])
     needs = warm_up(job, winner["params"])
     if job.bars < needs.bars:
         yield (

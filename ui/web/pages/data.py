@@ -28,7 +28,7 @@ def page(bench: Workbench) -> None:
     if problem := st.session_state.pop("upload_problem", None):
         show.notice("error", problem)
     source = controls.data_source()
-    reading = loading.reading(source)
+    reading = loading.reading(source.on_calendar(state.text("calendar")))
     bars, description = reading.bars, reading.description
     first, last = find_span(pd.DatetimeIndex(bars.index), state.text("from"), state.text("to"))
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -89,6 +89,8 @@ def _terms() -> None:
             help="Merge the bars into longer ones, such as 1h or 1d.",
             **state.field("timeframe", ""),
         )
+        hint = "The exchange, such as XNYS or CMES. Sessions, longer bars and durations then follow its hours."
+        st.text_input("Calendar", placeholder="none", help=hint, **state.field("calendar", ""))
         money = {
             "cash": ("Cash", 1000.0, "The starting equity."),
             "fee_bps": ("Fee, bps", 1.0, "On each fill; 5 is 0.05%."),
