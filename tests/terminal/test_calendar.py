@@ -36,7 +36,7 @@ def test_it_is_stored_checked_replayed_reported_and_followed(run, run_json):
     assert "calendar XNYS" in run("runs show last").stdout
     assert "--calendar is XLON, but the run has XNYS" in run("optimize --resume last --calendar LSE", 2).stderr
     run("optimize --resume last --calendar XNYS --generations 2")
-    run("report --run last --out report.html")
+    run("report last --out report.html")
     assert "--calendar XNYS" in Path("report.html").read_text()
 
 
