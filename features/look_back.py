@@ -3,8 +3,9 @@
 import math
 
 from features.compiler.batches import TABLES
+from features.durations import DAY, YEAR, Timeframe
 from features.indicators.sequential import MEDIAN, PERCENT_RANK
-from features.series import Series
+from features.series import Series, Timeline
 
 _SEED_LEFT = 0.01  # an exponential average has settled once its seed counts for no more than this
 
@@ -30,9 +31,17 @@ def look_back(roots: list[Series]) -> float:
             waiting += unknown
         else:
             series = waiting.pop()
-            own = _own_bars(series) * (series.timeline.timeframe or 0)
+            own = _own_bars(series) * _length(series.timeline)
             reach[id(series)] = own + max((reach[id(arg)] for arg in inputs), default=0.0)
     return max(reach.values(), default=0.0)
+
+
+def _length(timeline: Timeline) -> float:
+    """That of the data's own bars in one of these, laid end to end. Only a calendar knows that nights hold none."""
+    length, own = timeline.timeframe or 0, timeline.base.timeframe
+    if not isinstance(own, Timeframe) or own.misfit or length < DAY or length == own:
+        return length
+    return own.trading_time("1d") * max(1.0, length / YEAR * own.calendar.days_a_year)
 
 
 def _own_bars(series: Series) -> float:
@@ -45,5 +54,5 @@ def _own_bars(series: Series) -> float:
     if series.op == "take":  # the last longer bar to have closed began up to two of them ago
         longer = series.args[0]
         assert isinstance(longer, Series)
-        return 2 * (longer.timeline.timeframe or 0) / (series.timeline.timeframe or 1)
+        return 2 * _length(longer.timeline) / (series.timeline.timeframe or 1)
     return numbers[0] - 1 if series.op in TABLES or series.op == MEDIAN else 0.0

@@ -27,9 +27,10 @@ def on_calendar(name: str | None, times: Ints, timeframe: int) -> int:
     inside = calendar.trades_in(dates, step)
     covered = 0.0 if timeframe >= DAY else _hours_covered(calendar, dates[inside], step)
     if 1 - inside.mean() > _MANY and covered < 1 - _MANY:
+        days = " Each daily bar must be one of its trading dates, which --timeframe does not make of a future's nights."
         raise InputError(
             f"The bars do not fit the calendar {calendar.name}: {_outside(calendar, dates, inside)}. "
-            "Check --tz and --stamps, and that the calendar is their exchange's."
+            f"Check --tz and --stamps, and that the calendar is their exchange's.{days * (timeframe >= DAY)}"
         )
     misfit = None
     if 1 - inside.mean() > _MANY:

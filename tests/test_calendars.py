@@ -13,7 +13,11 @@ import pytest
 import features as f
 from backtest import Backtest, Engine, InputError, Rules, Side, Window, optimize
 from backtest.errors import DataWarning
+from backtest.simulation.simulator import Simulator
+from backtest.simulation.warm_up import warm_up
+from backtest.validation.null_model import shuffled
 from tests.support.bars import market_hours, random_bars
+from tests.support.internals import job_of
 from tests.support.strategies import strategy_of
 
 NEW_YORK = "America/New_York"
@@ -155,6 +159,16 @@ def test_parameters_their_ranges_and_a_side_s_durations_count_trading_time():
     assert set(test.run().trades["bars"][:-1]) == {10}
     run = optimize(test, population=40, generations=2, min_trades=1, seed=1, engine=Engine(workers=1, device="cpu"))
     assert 193 <= run.trials["n"].min() < 200 < 245 < run.trials["n"].max() <= 251
+
+
+def test_the_warm_up_and_a_shuffled_copy_know_the_calendar():
+    def define(kit, bars):
+        return Rules(long=Side(cash_session(bars).last & (f.sma(cash_session(bars).bars.close, 10) > 0), max_hold="1d"))
+
+    job = job_of(Backtest(strategy_of(define), traded("XNYS"), calendar="XNYS"))
+    assert warm_up(job, {}).bars == 1 + 11 * 13
+    copy = shuffled(job, np.random.RandomState(0).permutation(job.bars - 1))
+    assert list(Simulator(copy).record({}).fills["bar"]) == list(Simulator(job).record({}).fills["bar"]) != []
 
 
 def test_markets_on_different_calendars_share_no_duration_as_a_parameter():

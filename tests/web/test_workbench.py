@@ -233,7 +233,7 @@ def test_bad_input_shows_its_message(visit, server):
 
 def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, server, store):
     common = f"--population 8 --generations 2 --min-trades 3 --workers 1 --store {store.path} --json"
-    common += f" --data {server.folder}/bars.csv --timeframe 30m --to 2024-03-25 --fee-bps 1"
+    common += f" --data {server.folder}/bars.csv --timeframe 30m --to 2024-03-25 --fee-bps 1 --calendar 24/7"
     ids = [json.loads(command(f"{kind} {common} --seed 5").stdout)["run"] for kind in ("walk-forward", "optimize")]
     tab = visit("runs", workers=1)
     tab.click_row("runs", 0)
