@@ -66,7 +66,8 @@ class Scoring:
         return self.combined_metrics(markets), scores, misses
 
     def combined_metrics(self, markets: Sequence[Floats]) -> Floats:
-        return self._combined([each * _SIGNS for each in markets]) * _SIGNS
+        combined: Floats = self._combined([each * _SIGNS for each in markets]) * _SIGNS
+        return combined
 
     def misses(self, metrics: Floats) -> Floats:
         """By how far each candidate fails the constraints, as shares of them: 0 if not at all, infinite if not run."""
