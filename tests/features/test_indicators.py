@@ -165,6 +165,14 @@ def test_pivots_come_from_the_last_day_that_has_closed():
     assert table["pivot"].iloc[3] == 25
 
 
+def test_pivots_of_a_session_leave_out_the_hours_around_it():
+    bars = random_bars(1, 48)
+    pivot = compute(bars, lambda f, b: f.pivots(b.session("09:00-16:00").bars).pivot)
+    inside = bars[9:16]
+    assert np.isnan(pivot[:15]).all()
+    np.testing.assert_allclose(pivot[15:39], (inside.high.max() + inside.low.min() + inside.close.iloc[-1]) / 3)
+
+
 @pytest.mark.parametrize("value", [0, -0.02, NAN, "0.02"])
 def test_sar_refuses_a_step_that_is_no_positive_number(value):
     with pytest.raises(InputError, match="acceleration"):
