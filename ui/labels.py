@@ -109,11 +109,10 @@ def flag_words(settings: Mapping[str, object]) -> list[str]:
     return [word for name, value in given.items() for word in ([name] if value is True else [name, str(value)])]
 
 
-def time_text(moment: str | datetime) -> str:
-    """A time in its own zone, to the minute; or to the day at midnight."""
-    return f"{datetime.fromisoformat(moment) if isinstance(moment, str) else moment:%Y-%m-%d %H:%M}".removesuffix(
-        " 00:00"
-    )
+def time_text(moment: str | datetime, *, in_full: bool = False) -> str:
+    """A time in its own zone, to the minute. Midnight in UTC, where daily bars are shown, is only its day."""
+    text = f"{datetime.fromisoformat(moment) if isinstance(moment, str) else moment:%Y-%m-%d %H:%M}"
+    return text if in_full or zone_text(moment) != "UTC" else text.removesuffix(" 00:00")
 
 
 def zone_text(moment: str | datetime) -> str:
@@ -121,8 +120,8 @@ def zone_text(moment: str | datetime) -> str:
     return "UTC" if isinstance(moment, str) else str(moment.tzinfo)
 
 
-def zoned_time_text(moment: str | datetime) -> str:
-    return f"{time_text(moment)} {zone_text(moment)}"
+def zoned_time_text(moment: str | datetime, *, in_full: bool = False) -> str:
+    return f"{time_text(moment, in_full=in_full)} {zone_text(moment)}"
 
 
 def zoned_span_text(span: Mapping[str, str]) -> str:

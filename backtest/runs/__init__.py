@@ -14,7 +14,7 @@ from backtest.simulation.combined import buy_and_hold
 from backtest.simulation.dropped_signals import CAUSES, explain_few_trades
 from backtest.simulation.metrics import LOWER_IS_BETTER, same_metrics
 from backtest.simulation.next_order import NextOrder, next_order
-from backtest.simulation.result import Result
+from backtest.simulation.result import Result, lot_note
 from backtest.simulation.warm_up import warm_up
 from backtest.store.database import StoreError
 from backtest.store.reading import Store, StoredRun
@@ -50,6 +50,7 @@ __all__ = [
     "buy_and_hold",
     "explain_few_trades",
     "export",
+    "lot_note",
     "next_order",
     "plain",
     "plotted",

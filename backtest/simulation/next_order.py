@@ -200,7 +200,7 @@ class _Reader:
             "risk": side.risk,
             **self._levels(side, placed),
             "max_hold": side.max_hold,
-            "quantity": quantity if is_sized else None,
+            "quantity": quantity if is_sized or settings.has_quantity else None,
             "session_end": _moment(placed.session_end) if settings.has_session else None,
         }
 

@@ -81,14 +81,21 @@ def _notes(job: Job, record: Record) -> dict[str, str]:
     notes = {}
     if (record.fills["is_at_close"] & (record.fills["reason"] == ENTRY)).any():
         notes["close"] = 'With fill="close", the signal must be known just before the close.'
-    if record.tally[TALLY_FIELDS.index("dropped_too_small")] and (lot := job.instrument.lot):
-        worth = lot * abs(job.columns["close"][-1]) * job.instrument.point_value
-        margin = f" and needs a margin of {lot * job.instrument.margin:,.2f}" if job.instrument.margin else ""
-        notes["too_small"] = (
-            f"One lot ({lot:,g} unit{'s' * (lot != 1)}) is worth {worth:,.2f} at the last close{margin}, "
-            f"and the account starts with {job.cash:,.2f}."
-        )
+    if record.tally[TALLY_FIELDS.index("dropped_too_small")] and job.instrument.lot:
+        notes["too_small"] = lot_note(job)
     return notes
+
+
+def lot_note(job: Job) -> str:
+    """What the least that can be traded is worth; empty without a lot."""
+    if not (lot := job.instrument.lot):
+        return ""
+    worth = lot * abs(job.columns["close"][-1]) * job.instrument.point_value
+    margin = f" and needs a margin of {lot * job.instrument.margin:,.2f}" if job.instrument.margin else ""
+    return (
+        f"One lot ({lot:,g} unit{'s' * (lot != 1)}) is worth {worth:,.2f} at the last close{margin}, "
+        f"and the account starts with {job.cash:,.2f}."
+    )
 
 
 def _fills_frame(fills: Fills, times: pd.DatetimeIndex) -> pd.DataFrame:

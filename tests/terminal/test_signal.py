@@ -73,6 +73,8 @@ def test_the_signal_follows_the_winner_through_a_trade(run, run_json, searched):
         "last_bar",
         "position",
         "order",
+        "orders",
+        "at_close",
         "cooldown",
         "warnings",
     ]

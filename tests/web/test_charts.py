@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 import features as f
+from backtest import Add, Backtest, Level, Rules, Side, Target
 from tests.support.bars import random_bars, times
+from tests.support.strategies import strategy_of
 from ui.charts.equity import drawdown_chart, equity_chart
 from ui.charts.prices import MOST_TRADES, price_chart, price_note
 from ui.charts.search import fitness_chart
@@ -83,6 +85,42 @@ def test_stops_and_targets_are_drawn_where_there_are_any():
     assert trace(figure, "Stop").y == (95.0, 95.0, None)
     assert trace(figure, "Stop").x[0] == "2024-01-01T01:00:00.000"
     assert "Target" not in [each.name for each in figure.data]
+
+
+def test_every_fill_is_marked_and_the_levels_are_drawn_as_they_move():
+    def rules(kit, bars):
+        targets = [Target(Level.distance(2), share=0.5), Level.distance(9)]
+        options = {"quantity": 2, "trail": Level.distance(3), "target": targets, "add": Add(Level.distance(1))}
+        return Rules(long=Side(bars.close > bars.open, **options), short=Side(bars.close < bars.open, **options))
+
+    bars = random_bars(1, 300, price=1000)
+    result = Backtest(strategy_of(rules), bars).run()
+    figure = price_chart(bars, result.trades, fills=result.fills, levels=result.bar_levels)
+
+    def points(*names):
+        drawn = [point for name in names for point in zip(trace(figure, name).x, trace(figure, name).y, strict=True)]
+        return sorted((pd.Timestamp(x, tz="UTC"), y) for x, y in drawn if x)
+
+    fills = result.fills.groupby(result.fills["reason"].where(lambda each: each.isin(["entry", "add"]), "exit"))
+    names = {"entry": ["Long entry", "Short entry"], "add": ["Add"]}
+    names["exit"] = ["Partial exit", "Exit with a gain", "Exit with a loss"]
+    for kind, rows in fills:
+        assert points(*names[kind]) == sorted(zip(rows["time"], rows["price"], strict=True))
+    assert len(points(*names["exit"][1:])) == len(result.trades)
+    for name, role in (("Stop", "stop"), ("Target", "target"), ("Next add", "add")):
+        expected = result.bar_levels[role].dropna()
+        assert pd.Series(dict(points(name))).reindex(expected.index).ffill().tolist() == expected.tolist()
+    assert trace(figure, "Stop").y.count(None) == len(result.trades) < result.bar_levels["stop"].nunique()
+
+
+def test_a_stop_that_moves_on_very_many_bars_is_thinned():
+    bars = random_bars(1, 9_000)
+    trades = trades_at(bars, np.array([0.1])).assign(exit_time=bars.index[-1])
+    fills = pd.DataFrame({"time": bars.index[[0, -1]], "quantity": [1, -1], "price": 1.0, "reason": ["entry", "end"]})
+    levels = pd.DataFrame({"stop": np.arange(9_000.0)}, bars.index)
+    stop = trace(price_chart(bars, trades, fills=fills, levels=levels), "Stop").y
+    assert (stop[0], *stop[-2:]) == (0, 8_999, None)
+    assert len(stop) <= MOST_POINTS + 3
 
 
 def test_of_very_many_trades_the_extremes_are_marked_and_that_is_said():

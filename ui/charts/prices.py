@@ -10,10 +10,10 @@ import pandas as pd
 from ui.charts import style
 from ui.charts.style import BLUE, GREEN, RED, SERIES, Figure, Trace, clock, faint
 from ui.charts.thinning import bars_per_candle, candles, extremes, thin
+from ui.charts.trades import trade_traces
 
 MOST_TRADES = 600
 _LEAST_MARGIN = 40  # bars on each side of a single trade
-_MARKS = ((60, 11, 2.0), (250, 6, 1.2), (np.inf, 4, 0.8))  # up to so many trades: a mark's size and outline, in pixels
 _MOST_BREAKS = 100
 
 
@@ -22,6 +22,8 @@ def price_chart(
     trades: pd.DataFrame | None = None,
     plots: pd.DataFrame | None = None,
     *,
+    fills: pd.DataFrame | None = None,
+    levels: pd.DataFrame | None = None,
     chosen: int | None = None,
     height: int = 440,
 ) -> Figure:
@@ -29,7 +31,9 @@ def price_chart(
     merged = candles(bars)
     low, high = float(merged["low"].min()), float(merged["high"].max())
     series = list(_series(plots.reindex(bars.index), bars["close"])) if plots is not None else []
-    marks = list(_marks(_drawn(_among(trades, bars)))) if trades is not None else []
+    marks = []
+    if trades is not None:
+        marks = list(trade_traces(bars.index, trades, _drawn(_among(trades, bars)), fills, levels))
     has_panel = any(trace["yaxis"] == "y2" for trace in series)
     margin = (merged.index[1:] - merged.index[:-1]).min() if len(merged) > 1 else pd.Timedelta(0)
     layout: dict[str, Any] = {
@@ -116,51 +120,3 @@ def _among(trades: pd.DataFrame, bars: pd.DataFrame) -> pd.DataFrame:
 
 def _drawn(trades: pd.DataFrame) -> pd.DataFrame:
     return trades.take(extremes(trades["return"].to_numpy(), MOST_TRADES))
-
-
-def _marks(trades: pd.DataFrame) -> Iterator[Trace]:
-    size, outline = next((size, outline) for most, size, outline in _MARKS if len(trades) <= most)
-    for level, colour in (("stop", RED), ("target", GREEN)):
-        if level in trades and trades[level].notna().any():
-            yield _level(trades[trades[level].notna()], level, colour, outline * 0.75)
-    won = trades["pnl"] > 0
-    groups = (  # exits are hollow, as an entry may share the spot
-        ("Exit with a gain", "exit", won, "circle-open", GREEN),
-        ("Exit with a loss", "exit", ~won, "square-open", RED),
-        ("Long entry", "entry", trades["side"] == "long", "triangle-up", BLUE),
-        ("Short entry", "entry", trades["side"] == "short", "triangle-down", SERIES[3]),
-    )
-    for name, end, members, symbol, colour in groups:
-        if members.any():
-            rows = trades[members]
-            facts = zip(rows["number"], rows["side"], rows["return"], rows["reason"], strict=True)
-            yield {
-                "type": "scatter",
-                "mode": "markers",
-                "name": name,
-                "x": clock(rows[f"{end}_time"]),
-                "y": rows[f"{end}_price"].to_numpy(),
-                "marker": {
-                    "symbol": symbol,
-                    "color": colour,
-                    "size": size,
-                    "line": {"width": outline * (end == "exit")},
-                },
-                "text": [f"Trade {number}, {side}: {gain:+.2%} ({why})" for number, side, gain, why in facts],
-                "hovertemplate": f"%{{text}}<br>{end} at %{{y:.6~r}}, %{{x}}<extra></extra>",
-            }
-
-
-def _level(trades: pd.DataFrame, level: str, colour: str, width: float) -> Trace:
-    """A stroke for each trade, with a tick at both ends so that one within a single bar shows too."""
-    ends = zip(clock(trades["entry_time"]).tolist(), clock(trades["exit_time"]).tolist(), strict=True)
-    return {
-        "type": "scatter",
-        "mode": "lines+markers",
-        "name": level.capitalize(),
-        "x": [time for start, end in ends for time in (start, end, None)],
-        "y": [each for price in trades[level].tolist() for each in (price, price, None)],
-        "line": {"color": colour, "width": width, "dash": "dot"},
-        "marker": {"symbol": "line-ew", "size": 4, "line": {"color": colour, "width": width}},
-        "hovertemplate": f"{level} at %{{y:.6~r}}<extra></extra>",
-    }

@@ -7,6 +7,7 @@ import pandas as pd
 from backtest.runs import PlottedResult
 from ui.charts.equity import drawdown_chart, equity_chart
 from ui.charts.prices import around_trade, price_chart, price_note
+from ui.charts.style import Figure
 from ui.labels import span_of, zone_text
 from ui.sections.metrics import trades_table
 from ui.sections.model import MonthlyReturns, Section
@@ -32,21 +33,25 @@ def equity_sections(result: PlottedResult, close: pd.Series, where: str = "") ->
     ]
 
 
+def trades_chart(result: PlottedResult, bars: pd.DataFrame, **options: Any) -> Figure:
+    return price_chart(bars, result.trades, result.plots, fills=result.fills, levels=result.bar_levels, **options)
+
+
 def price_section(result: PlottedResult, bars: pd.DataFrame, where: str) -> Section:
     bars, trades = traded_bars(result, bars), result.trades
-    return Section(f"Prices and trades{where}", price_note(bars, trades), [price_chart(bars, trades, result.plots)])
+    return Section(f"Prices and trades{where}", price_note(bars, trades), [trades_chart(result, bars)])
 
 
 def trade_sections(result: PlottedResult, bars: pd.DataFrame, where: str = "") -> list[Section]:
     """All trades on the candles, the best and the worst from close by, and their table."""
-    bars, trades, plots = traded_bars(result, bars), result.trades, result.plots
+    bars, trades = traded_bars(result, bars), result.trades
     sections = [price_section(result, bars, where)]
     if trades.empty:
         return sections
     returns = trades["return"].to_numpy()
     for at, word in {int(returns.argmax()): "best", int(returns.argmin()): "worst"}.items():
         near = around_trade(bars, trades, at)
-        chart = price_chart(near, trades, plots, chosen=at, height=320)
+        chart = trades_chart(result, near, chosen=at, height=320)
         name = f"The {word} trade" if len(trades) > 1 else "The only trade"
         sections.append(Section(name, f"{trade_text(trades, at)} {price_note(near, trades)}", [chart]))
     return [*sections, trades_section(trades, where)]

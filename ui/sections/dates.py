@@ -13,7 +13,7 @@ from features.clock import zone_of
 from features.durations import DAY
 from features.trading_dates import date_index
 
-_TIMES = ("from", "to", "time", "entry_time", "exit_time", "signal_time")  # as keys, and as columns
+_TIMES = ("from", "to", "time", "entry_time", "exit_time", "signal_time", "session_end")  # as keys, and as columns
 
 
 class Dates:

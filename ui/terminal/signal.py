@@ -16,7 +16,6 @@ from ui.terminal.streams import tell
 if TYPE_CHECKING:
     from backtest.data import Reading
     from backtest.runs import Backtester, DataSource, NextOrder, StoredRun
-    from ui.sections.dates import Dates
 
 
 def signal(
@@ -62,13 +61,13 @@ def signal(
     winner["params"], (job,) = tester.complete(winner["params"]), tester.jobs
     found = next_order(job, winner["params"])
     dated, is_late = Dates.of(tester, display_tz), _is_next_bar_under_way(reading, tester.timeframe, end)
-    if is_late and found.order and found.order["type"] == "market":
-        found = found._replace(order=None)
+    if is_late:
+        found = found._replace(orders=[order for order in found.orders if order["type"] != "market"])
     warnings += [
         *_about_run(winner),
         *(_about_lateness(tester, reading) if is_late else _about_last_bar(tester, reading)),
         *_about_history(tester, winner),
-        *_about_trading(found, Dates.of(tester)),
+        *_about_trading(found, tester),
     ]
     summary = plain(
         {
@@ -76,6 +75,8 @@ def signal(
             "last_bar": {"time": tester.markets.times[-1], "close": job.columns["close"][-1]},
             "position": found.position,
             "order": found.order,
+            "orders": found.orders,
+            "at_close": found.at_close,
             "cooldown": found.cooldown,
             "warnings": warnings,
         }
@@ -178,12 +179,17 @@ def _about_history(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str
         )
 
 
-def _about_trading(found: "NextOrder", dated: "Dates") -> Iterator[str]:
+def _about_trading(found: "NextOrder", tester: "Backtester") -> Iterator[str]:
+    from backtest.runs import lot_note
+    from ui.sections.dates import Dates
+
     if found.is_refused:
         yield "The last bar signals an entry, but its levels refuse it: one is missing, or on the wrong side."
+    if found.is_too_small:
+        yield f"An entry is signalled, but its quantity comes to nothing. {lot_note(tester.jobs[0])}".rstrip()
     if found.ruined_at:
         yield (
-            f"The winner lost all its equity on these bars at {time_text(dated(found.ruined_at))} UTC, "
+            f"The winner lost all its equity on these bars at {time_text(Dates.of(tester)(found.ruined_at))} UTC, "
             "and trades no more. To start afresh after that, use --from."
         )
 

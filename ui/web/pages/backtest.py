@@ -7,9 +7,9 @@ import pandas as pd
 import streamlit as st
 
 from backtest.runs import Backtester, PlottedResult, explain_few_trades, plotted, safe_csv
-from ui.charts.prices import around_trade, price_chart, price_note
+from ui.charts.prices import around_trade, price_note
 from ui.report.document import document
-from ui.sections.backtest import equity_sections, trade_text, traded_bars
+from ui.sections.backtest import equity_sections, trade_text, traded_bars, trades_chart
 from ui.sections.dates import Dates
 from ui.sections.metrics import headline, metrics_section, refusals
 from ui.sections.reports import backtest_report, backtest_subtitle
@@ -81,7 +81,7 @@ def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult) -> None:
         about = "Drag across the chart to look closer." if chosen is None else trade_text(trades, chosen)
         show.heading("Prices and trades", f"{about} {price_note(shown, trades)}")
         st.button("Whole span", on_click=state.forget, args=("view",), disabled=shown is bars)
-    figure = price_chart(shown, trades, result.plots, chosen=chosen, height=400)
+    figure = trades_chart(result, shown, chosen=chosen, height=400)
     figure.update_layout(dragmode="select", selectdirection="h")
     show.chart(figure, "prices", selection_mode="box", on_select=lambda: _zoom(bars, of_bars))
     if trades.empty:
