@@ -125,7 +125,8 @@ def _follow_path(
     is_worst_first = not is_against if path == _ADD_FIRST else path == _WORST_FIRST
     first_extreme = candle.worst if is_worst_first else candle.best
     second_extreme = candle.best if is_worst_first else candle.worst
-    add_leg = 0 if path == _ADD_FIRST or is_worst_first == is_against else 1
+    is_add_side_first = is_worst_first if is_against else not is_worst_first
+    add_leg = 0 if path == _ADD_FIRST or is_add_side_first else 1
     price = candle.open
     for leg in range(4):
         start = price
