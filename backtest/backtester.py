@@ -93,22 +93,30 @@ class Backtester:
     jobs: list[Job] = field(init=False)
     """One for each market."""
     parameters: dict[str, Parameter[object]] = field(init=False)
+    scale: int = field(init=False)
+    """How many times its share of the cash each market is simulated with. See `combine`."""
 
     def __post_init__(self) -> None:
+        self.parameters, count = parameters_of(self.strategy), len(self.markets.members)
+        self._defaults = default_params(self.parameters, self.timeframe)
+        is_scalable = count == 1 or (
+            all(market.terms.is_proportional for market in self.markets) and not self._has_quantity(self._defaults)
+        )
+        self.scale, cash = (count, self.cash) if is_scalable else (1, self.cash / count)
+
         def job(at: int) -> Job:
             market = self.markets.members[at]
             settings = (
                 market.first,
                 market.timeframe,
                 market.terms.costs,
-                self.cash,
+                cash,
                 self.surcharge,
                 market.terms.instrument,
             )
             return Job(self.strategy, market.columns, *settings)
 
-        self.jobs, self.parameters = self._on_each(job), parameters_of(self.strategy)
-        self._defaults = default_params(self.parameters, self.timeframe)
+        self.jobs = self._on_each(job)
 
     @property
     def timeframe(self) -> int:
@@ -119,8 +127,8 @@ class Backtester:
         return replace(self, markets=self.markets.between(span))
 
     def alone(self, market: Market) -> Self:
-        """On one of its markets, with all the cash."""
-        return replace(self, markets=Markets.of([market]), combined=False)
+        """On one of its markets, with the cash that it is simulated with."""
+        return replace(self, markets=Markets.of([market]), cash=self.jobs[0].cash, combined=False)
 
     def complete(self, params: Mapping[str, object]) -> Params:
         """Checked, and with defaults for those that are left out."""
@@ -161,6 +169,11 @@ class Backtester:
     def run(self, params: Mapping[str, object], engine: Engine | None = None) -> Result:
         complete = self.complete(params)
         self.warn_of_calendar([params])
+        if self.scale > 1 and self._has_quantity(complete):
+            raise InputError(
+                f"{self.strategy.__name__} has a `quantity` with these parameters, and none with its defaults. "
+                "On several markets, give the instrument a lot as well, as with --lot 1."
+            )
 
         def run(at: int) -> Result:
             job, market = self.jobs[at], self.markets.members[at]
@@ -172,7 +185,7 @@ class Backtester:
     def join(self, results: Sequence[Result | None]) -> Result:
         """One result from each market's. None stands for a market that was ruined earlier; not all may be."""
         present = {market.name: each for market, each in zip(self.markets, results, strict=True) if each}
-        return combine(present, self.markets) if self.combined else next(iter(present.values()))
+        return combine(present, self.markets, self.scale) if self.combined else next(iter(present.values()))
 
     def curves(self, candidates: Iterable[Params]) -> Iterator[Floats]:
         """The equity that `run` would give for each, without the rest."""
@@ -184,7 +197,7 @@ class Backtester:
                 curves.append(simulator.record(params).equity)
                 if len(simulators) > 1:  # or the caches of all markets would be in memory at once
                     simulator.close()
-            yield mean_curve(zip(curves, places, strict=True), len(places))
+            yield mean_curve(zip(curves, places, strict=True), self.scale)
 
     def plots(self, market: Market, params: Params, until: pd.Timestamp) -> pd.DataFrame:
         """The series that the strategy plots on one of the markets, a column each, from its very first bar."""
@@ -193,6 +206,13 @@ class Backtester:
         plot = rules_for(self.strategy, params, Bars(columns, market.timeframe), market.timeframe).plot
         values = Evaluator(CpuBackend(columns)).compute(list(plot.values())) if plot else None
         return pd.DataFrame(values, index=times, columns=list(map(str, plot)))
+
+    def _has_quantity(self, params: Params) -> bool:
+        market = self.markets.members[0]
+        with suppress(InputError):  # left to the simulation, which reports it with its market
+            rules = rules_for(self.strategy, params, Bars(market.columns, market.timeframe), market.timeframe)
+            return any(side and side.quantity is not None for side in (rules.long, rules.short))
+        return False
 
     def _on_each(self, work: Callable[[int], _T]) -> list[_T]:
         done = []

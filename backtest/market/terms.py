@@ -33,6 +33,11 @@ class Terms:
         return cls(replace(usual.costs, **costs) if usual else Costs(**costs), replace(instrument, **sizes), calendar)
 
     @property
+    def is_proportional(self) -> bool:
+        """Whether twice the cash makes the same trades at twice the size."""
+        return not (self.instrument.lot or self.costs.minimum_fee)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """Side by side, each under the name of its flag."""
         return asdict(self.costs) | asdict(self.instrument) | {"calendar": self.calendar}

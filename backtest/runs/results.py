@@ -13,7 +13,7 @@ from backtest.validation.outcome import Fold
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MarketResults:
-    """The winner on one of several markets, as if that alone had all the cash."""
+    """The winner on one of several markets, as a backtest of that alone gives it."""
 
     best: Result
     holdout: Result | None

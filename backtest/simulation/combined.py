@@ -23,7 +23,7 @@ class CombinedResult(Result):
     """That of an equal-weight portfolio. Its `trades` and `fills` begin with the column `market`."""
 
     by_market: dict[str, Result] = field(repr=False)
-    """Each market as if it alone had all the cash. One that was ruined before the span is missing."""
+    """Each market alone, before it is scaled. One that was ruined before the span is missing."""
 
 
 def markets_in(result: Result | None) -> dict[str, Result]:
@@ -31,26 +31,31 @@ def markets_in(result: Result | None) -> dict[str, Result]:
     return result.by_market if isinstance(result, CombinedResult) else {}
 
 
-def combine(results: Mapping[str, Result], markets: Markets) -> CombinedResult:
-    """Quantities are fractional, so a market's result with its share is its result with all the cash, scaled."""
+def combine(results: Mapping[str, Result], markets: Markets, scale: int) -> CombinedResult:
+    """Each result was made with `scale` times its market's share of the cash.
+
+    Where trades grow in proportion to the cash, each market is simulated with all of it, so that its own result is
+    that of a backtest alone. Whole lots, minimum fees and fixed quantities do not, and are simulated with the share.
+    """
     parts, shares = list(results.values()), len(markets.members)
     named = {market.name: market for market in markets}
     clocks = [named[name].clock[named[name].times.searchsorted(each.equity.index)] for name, each in results.items()]
     times = common_clock(clocks)
     curves = [(each.equity.to_numpy(), on_clock(clock, times)) for each, clock in zip(parts, clocks, strict=True)]
-    equity = mean_curve(curves, shares)
+    equity = mean_curve(curves, scale)
     trades = pd.concat([each.trades.assign(market=name) for name, each in results.items()], ignore_index=True)
     order = trades.sort_values("entry_time", kind="stable").index
     trades = trades.loc[order, ["market", *parts[0].trades]].reset_index(drop=True)
-    trades[list(_SCALED_COLUMNS)] /= shares
+    trades[list(_SCALED_COLUMNS)] /= scale
     fills = pd.concat([each.fills.assign(market=name) for name, each in results.items()])
     fills = fills.sort_values("time", kind="stable", ignore_index=True)[["market", *parts[0].fills]]
-    fills["quantity"] /= shares
+    fills["quantity"] /= scale
 
     totals = {name: sum(each.metrics[name] for each in parts) for name in METRICS}
     pnl, losses = trades["pnl"], -float(trades["pnl"].clip(upper=0).sum())
     metrics = {
-        **{name: total / shares for name, total in totals.items()},
+        **{name: total / scale for name, total in totals.items()},
+        "exposure": totals["exposure"] / shares,
         **{name: totals[name] for name in COUNTS},
         **curve_metrics(equity, years_of(times)),
         "buy_and_hold_return": totals["buy_and_hold_return"] / len(parts),

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import features as f
-from backtest import Backtest, Costs, Engine, InputError, Int, Rules, Side, Strategy, optimize, walk_forward
+from backtest import Backtest, Costs, Engine, InputError, Instrument, Int, Rules, Side, Strategy, optimize, walk_forward
 from backtest.backtester import backtester_of
 from backtest.errors import DataWarning
 from backtest.execution import shared_job
@@ -169,3 +169,32 @@ def test_workers_give_the_same_run_and_get_each_markets_bars_once(engine, monkey
         pooled = optimize(pair(), engine=pool, **settings)
     assert len(shared) == 2
     assert pooled.trials.equals(optimize(pair(), engine=engine, **settings).trials)
+
+
+class TwoUnits(Cross):
+    def rules(self, bars):
+        up = f.ema(bars.close, self.fast) > f.ema(bars.close, self.slow)
+        return Rules(long=Side(up, exit=~up, quantity=2 if self.fast < 9 else None))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "terms"),
+    [(Cross, {"instrument": Instrument(lot=1)}), (Cross, {"costs": Costs(minimum_fee=4)}), (TwoUnits, {})],
+)
+def test_what_does_not_scale_with_the_cash_is_traded_with_each_markets_share(strategy, terms):
+    bars = {"A": ALWAYS, "B": random_bars(2, 1200, price=500)}
+    tester = backtester_of({name: Backtest(strategy, each, **terms) for name, each in bars.items()})
+    whole = tester.run({})
+    one, two = (Backtest(strategy, each, cash=5_000, **terms).run() for each in bars.values())
+    assert whole.equity.tolist() == (one.equity + two.equity).tolist() == next(tester.curves([one.params])).tolist()
+    assert whole.trades.quantity[whole.trades.market == "B"].tolist() == two.trades.quantity.tolist()
+    assert whole.metrics["fees"] == one.metrics["fees"] + two.metrics["fees"]
+    assert whole.metrics["exposure"] == (one.metrics["exposure"] + two.metrics["exposure"]) / 2
+
+
+def test_a_quantity_that_the_defaults_do_not_have_is_never_scaled():
+    class Sometimes(TwoUnits):
+        fast = Int(2, 10, default=10)
+
+    with pytest.raises(InputError, match="lot"):
+        backtester_of({name: Backtest(Sometimes, ALWAYS) for name in "AB"}).run({"fast": 3})

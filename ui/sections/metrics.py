@@ -37,7 +37,7 @@ def markets_section(tables: Mapping[str, Mapping[str, Metrics]]) -> Section:
         for heading, markets in tables.items()
         if markets
     ]
-    note = "Each as if it had all the cash. The other results are those of the portfolio, which shares it equally."
+    note = "Each market alone. The other results are those of the portfolio, which shares the cash equally."
     return Section("Portfolio and markets", note, parts)
 
 
