@@ -4,7 +4,7 @@ import numpy as np
 
 from backtest.simulation.levels import aim, follow_add, place_add
 from backtest.simulation.money import finance, settle_leaving
-from backtest.simulation.prices import fee_of, is_tradable, slipped
+from backtest.simulation.prices import ROUNDING, fee_of, is_tradable, slipped
 from backtest.simulation.records import (
     ADD,
     AT_CLOSE,
@@ -113,6 +113,8 @@ def close_position(market: MarketData, position: Position, order: ExitOrder, tal
     costs = fill.fee + position.carry
     pnl = position.quantity * market.point_value * (price - position.entry_price) + position.booked - costs
     value = abs(position.cost) * market.point_value
+    if market.tick > 0.0 and abs(pnl) < ROUNDING * value:  # ticks won and lost often cancel, and that is no win
+        pnl = 0.0
     position.quantity = 0.0
 
     fill.carry = position.carry

@@ -9,12 +9,13 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 import features as f
 from backtest.market.costs import Costs
+from backtest.market.instruments import Instrument
 from backtest.simulation.gpu import GpuSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record, Simulator
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.parameters import Float, Window
-from backtest.strategy.rules import Level, Rules, Side
+from backtest.strategy.rules import Add, Exit, Level, Rules, Side, Target, Trail
 from features.arrays import Floats
 from features.durations import SECOND
 from features.gpu.parity import same_bits, sample_columns
@@ -55,6 +56,33 @@ class EveryOrder(EveryRule):
         )
 
 
+class EveryOption(EveryRule):
+    """Scales in and out: in a bracket within a session, or else from a close, with a trail that is a price."""
+
+    def rules(self, bars: f.Bars) -> Rules:
+        average, room = f.ema(bars.close, self.window), self.room * f.atr(bars, self.window)
+        up, down = f.cross_above(bars.close, average), f.cross_below(bars.close, average)
+        near, far = Level.distance(0.4 * room), Level.distance(2.0 * room)
+        targets = [Target(near, share=0.4), Target(Level.risk(0.5), share=0.3), Target(Level.fraction(0.002), after=6)]
+        if self.window % 4 == 1:
+            leave, trail = Exit(down, min_profit=0.001, min_hold=2), Level.price(average - 2.0 * room)
+            return Rules(
+                long=Side(up, exit=leave, stop=far, target=targets, trail=trail, quantity=bars.volume, fill="close"),
+                short=Side(down, stop=far, target=far, add=Add(near, times=3, against=True, scale=1.5), size=0.3),
+            )
+        shared: dict[str, Any] = {
+            "trigger": near,
+            "expires": 5,
+            "stop": far,
+            "target": targets,
+            "trail": Trail(near, after=Level.risk(0.4)),
+            "add": Add(near, times=2),
+            "session": bars.session("03:00-15:00"),
+            "max_entries": 3,
+        }
+        return Rules(long=Side(up, **shared, risk=0.002), short=Side(up, **shared, quantity=4), bracket=True)
+
+
 def sample_job(bars: int, strategy: type[Strategy] = EveryRule) -> Job:
     return Job(strategy, sample_columns(bars), 0, 900 * SECOND, Costs(), 10_000.0)
 
@@ -66,9 +94,20 @@ def order_job(bars: int) -> Job:
     return Job(EveryOrder, columns, 0, 900 * SECOND, Costs(funding="rate", borrow_rate=0.07), 10_000.0)
 
 
+def contract_job(bars: int) -> Job:
+    """`EveryOption` on the bars of `order_job`, in whole contracts and ticks, with every cost of a fill and swaps."""
+    columns = order_job(bars).columns | {"width": 0.01 * (np.arange(bars) % 3)}
+    costs = Costs(fee_per_unit=0.3, minimum_fee=1.0, slippage_ticks=1, spread="width", swap_long=0.2, swap_short=-0.1)
+    contract = Instrument(point_value=2.5, tick=0.01, lot=1, margin=400)
+    return Job(EveryOption, columns, 0, 900 * SECOND, costs, 10_000.0, instrument=contract)
+
+
+SAMPLE_JOBS = sample_job, order_job, contract_job
+
+
 def trades_agree(gpu: Gpu, bars: int) -> bool:
     """Whether the samples' tallies, and one candidate's trades and equity, have the CPU's bits."""
-    return all(_agree(gpu, job) for job in (sample_job(bars), order_job(bars)))
+    return all(_agree(gpu, job(bars)) for job in SAMPLE_JOBS)
 
 
 def _agree(gpu: Gpu, job: Job) -> bool:

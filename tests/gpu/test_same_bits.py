@@ -12,7 +12,7 @@ from backtest import Backtest, Costs, Engine, InputError, Int, Level, Rules, Sid
 from backtest.data import demo_bars
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.execution.engine import dispatcher_of
-from backtest.simulation.parity import SAMPLE_CANDIDATES, order_job, same_records, sample_job
+from backtest.simulation.parity import SAMPLE_CANDIDATES, contract_job, order_job, same_records, sample_job
 from backtest.simulation.records import REASONS, TALLY_FIELDS
 from backtest.simulation.simulator import Simulator
 from backtest.simulation.trades import trades_of
@@ -114,6 +114,7 @@ def test_one_backtest_in_full_with_every_reason_to_exit(engines):
     records = [assert_same_records(engines, sample_job(1_301), params) for params in SAMPLE_CANDIDATES[::2]]
     records += [assert_same_records(engines, order_job(1_301), params) for params in SAMPLE_CANDIDATES[::4]]
     assert set(trades_of(records[-1].fills).entries["is_inside"]) == {0, 1}
+    records += [assert_same_records(engines, contract_job(1_301), params) for params in SAMPLE_CANDIDATES[:4]]
     levered = strategy_of(lambda kit, bars: Rules(long=Side(True, leverage=5)))
     records.append(assert_same_records(engines, job_of(Backtest(levered, candles([10, (10, 10, 7, 10), 10]))), {}))
     always = strategy_of(lambda kit, bars: Rules(short=Side(True)))

@@ -14,7 +14,7 @@ from tests.support.compare import assert_same_fills, assert_same_outcome
 from tests.support.random_trading import CANDIDATES, drawn_bars, random_setting
 from tests.support.strategies import strategy_of
 
-SEEDS = range(600)
+SEEDS = [*range(600), 1_627]  # in the last, ticks won and lost cancel
 REASONS = {"signal", "time", "stop", "target", "trail", "break_even", "session", "end", "ruin"}
 CAUSES = {"both_sides", "exit_signal", "price", "levels", "too_small"}
 EVENTS = {

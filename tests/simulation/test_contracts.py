@@ -66,7 +66,8 @@ RULE_18 = {
 RULE_19 = {
     "slippage in ticks": Worked(
         FLAT, {}, round_trip(10, 100.5, 99.5), 10 * -1, instrument=TICK, costs={"slippage_ticks": 2}),
-    "half the spread on each fill": Worked(FLAT, {}, round_trip(10, 100.1, 99.9), 10 * -0.2, costs={"spread": 0.2}),
+    "half the spread on each fill": Worked(
+        "100 enter, 100, 101", {}, round_trip(10, 100.1, 100.9), 10 * 0.8, costs={"spread": 0.2}),
     "all three, and then the tick": Worked(  # 0.1 + 0.25 + 0.2 to 0.75
         FLAT, {}, round_trip(10, 100.75, 99.25), 10 * -1.5,
         instrument=TICK, costs={"slippage_bps": 10, "slippage_ticks": 1, "spread": 0.4}),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from tests.support.reference_simulator.inside_a_bar import high_that_counts, through_bar, through_entry_bar, worth
-from tests.support.reference_simulator.market import HOUR, UP, Market, above, same
+from tests.support.reference_simulator.market import HOUR, ROUNDING, UP, Market, above, same
 from tests.support.reference_simulator.metrics import metrics_of, ratio
 from tests.support.reference_simulator.orders import Order
 from tests.support.reference_simulator.position import Position
@@ -56,6 +56,7 @@ class Account:
         self.cash, self.position, self.orders = cash, None, {}
         self.free_from = 0  # the first open at which the cooldown allows an entry
         self.entries = Counter()  # by the end of their session
+        self.opposed = set()  # the bars on which both sides signalled, and one could have entered
 
     def equity_at_close(self, bar):
         return self.position.equity(self.market.candle(bar, self.position.sign)[3]) if self.position else self.cash
@@ -126,26 +127,26 @@ class Account:
         """Acts on that bar's signals for the sides with this `fill`. Returns an order that it placed."""
         if self.position or self.cash <= 0 or signal + 1 < self.free_from:
             return None
-        signs = [sign for sign in self._signals(signal) if self._has_entries_left(sign, signal)]
-        if len(signs) == 2 and not self.bracket:
-            self.out.dropped["both_sides"] += fill == "open"
+        signs = [sign for sign in self._signals(signal) if self._could_enter(sign, signal, fill)]
+        if signs and len(self._signals(signal)) == 2 and not self.bracket:
+            self.opposed.add(signal)
+            self.out.dropped["both_sides"] = len(self.opposed)
             return None
         placed = None
         for sign in signs:
-            side, end = self.sides[sign], self._session_end(sign, signal)
-            if side.fill != fill or (fill == "open" and self._is_past(end, signal + 1)):
-                continue
-            order = Order(self.market, side, sign, signal, end)
+            order = Order(self.market, self.sides[sign], sign, signal, self._session_end(sign, signal))
             if cause := _why_dropped(order):
                 self.out.dropped[cause] += 1
             else:
                 placed = self.orders[sign] = order
         return placed
 
-    def _has_entries_left(self, sign, bar):
-        """Rule 24."""
-        most = self.sides[sign].max_entries
-        if most is not None and self.entries[self._session_end(sign, bar)] >= most:
+    def _could_enter(self, sign, bar, fill):
+        """Rules 23 and 24."""
+        side, end = self.sides[sign], self._session_end(sign, bar)
+        if side.fill != fill or (fill == "open" and self._is_past(end, bar + 1)):
+            return False
+        if side.max_entries is not None and self.entries[end] >= side.max_entries:
             self.out.events.add("max_entries")
             return False
         return True
@@ -260,8 +261,9 @@ def _trade_of(position, times):
     entry, exit_ = (
         position.sign * sum(fill.price * (abs(fill.quantity) / quantity) for fill in fills) for fills in (buys, sales)
     )
+    value = position.market.value(quantity, entry)
+    pnl = 0.0 if position.market.tick and abs(position.pnl) < ROUNDING * value else position.pnl
     return (
         *("long" if position.sign > 0 else "short", times[position.entry_bar], times[last.bar], entry, exit_, quantity),
-        *(position.pnl, ratio(position.pnl, position.market.value(quantity, entry))),
-        *(last.bar - position.entry_bar, last.reason),
+        *(pnl, ratio(pnl, value), last.bar - position.entry_bar, last.reason),
     )
