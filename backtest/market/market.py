@@ -47,6 +47,8 @@ class Market:
     timeframe: int
     """With a calendar it is a `Timeframe`, which carries that."""
     terms: Terms
+    goes_on: bool = False
+    """Whether it was given with bars after the span's last."""
 
     @classmethod
     def of(
@@ -78,6 +80,7 @@ class Market:
             first=first,
             timeframe=on_calendar(terms.calendar, nanoseconds, int(timeframe)),
             terms=terms,
+            goes_on=last + 1 < len(bars),
         )
 
     @cached_property
@@ -107,7 +110,8 @@ class Market:
         """The same market on another span. It holds no later bar."""
         columns = {name: values[: span.last + 1] for name, values in self.columns.items()}
         bars, clock = self.bars.iloc[: span.last + 1], self.clock[: span.last + 1]
-        return replace(self, bars=bars, clock=clock, columns=columns, first=span.first)
+        goes_on = self.goes_on or len(bars) < len(self.bars)
+        return replace(self, bars=bars, clock=clock, columns=columns, first=span.first, goes_on=goes_on)
 
     def digest(self) -> str:
         """Of the bars up to the span's last."""

@@ -1,4 +1,7 @@
-"""One or more markets on their common clock, over the span that they share. docs/markets.md gives the rules."""
+"""One or more markets on their common clock: over the span that they share, or as the basket of a portfolio.
+
+docs/markets.md and docs/trading-rules.md give the rules.
+"""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,15 +12,19 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from backtest.data import Moment, find_span, midnight_as_date
 from backtest.errors import DataWarning, InputError
-from backtest.market.market import Market, Span
+from backtest.market.market import Market, Span, years_of
 from features.arrays import Ints
 from features.durations import Timeframe, format_duration
 from features.trading_dates import date_index
 
 _MOST_ASKEW = 0.1  # the share of a market's bars that may overlap another's without coinciding
 _WORTH_A_WARNING = 0.01  # the share of a market's span that is not traded
+_LONG_HISTORY = 5  # years, in which some market of a fair sample would have ended
+_STALE = pd.Timedelta(days=31)  # files that end less far apart may only have been fetched on different days
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +35,8 @@ class Markets:
     dates: pd.DatetimeIndex
     """The same, with daily bars on their trading dates. Durations count on these."""
     first: int
+    is_basket: bool = False
+    """Then each market joins and leaves in its own time, and may have no bar in the span, or none at all."""
 
     @classmethod
     def of(cls, given: Sequence[Market]) -> Self:
@@ -39,6 +48,23 @@ class Markets:
         times = common_clock(market.clock[: len(market.times)] for market in members)
         first = int(times.searchsorted(min(market.span_clock[0] for market in members)))
         return cls(members, times, date_index(times), first)
+
+    @classmethod
+    def basket(cls, given: Sequence[Market], start: Moment = None, end: Moment = None) -> Self:
+        """Rule 33, for markets whose spans are all their bars. They are checked, and put in order of name."""
+        given = sorted(given, key=lambda market: market.name)
+        _require_one_timeframe(given)
+        indexes = [market.bars.index for market in given]
+        if by_date := meet_by_date(indexes):
+            start, end = midnight_as_date(start, "start"), midnight_as_date(end, "end")
+        members = [replace(market, clock=date_index(market.bars.index)) if by_date else market for market in given]
+        times = common_clock(market.clock for market in members)
+        span = Span(*find_span(times, start, end))
+        cut = cls(members, times, date_index(times), 0, is_basket=True).between(span)
+        _require_basket_aligned(cut.traded)
+        _warn_of_survivors(members, cut.span_times)
+        pairs = zip(cut.members, members, strict=True)
+        return replace(cut, members=[replace(part, bars=whole.bars, clock=whole.clock) for part, whole in pairs])
 
     def __iter__(self) -> Iterator[Market]:
         return iter(self.members)
@@ -61,6 +87,19 @@ class Markets:
     def span_times(self) -> pd.DatetimeIndex:
         return self.times[self.first :]
 
+    @property
+    def traded(self) -> list[Market]:
+        """Those that have a bar in the span."""
+        return [market for market in self if market.first < len(market.times)]
+
+    def places(self, market: Market) -> Ints:
+        """Where on the clock each of a market's bars lies, up to the span's last."""
+        return np.asarray(self.times.searchsorted(market.clock[: len(market.times)]), dtype=np.int64)
+
+    def is_delisted(self, market: Market) -> bool:
+        """Whether it has ended before the clock does, and is not merely closed."""
+        return not market.goes_on and market.times.size > 0 and market.clock[len(market.times) - 1] < self.times[-1]
+
     def span_in(self, market: Market, span: Span) -> Span:
         """That span, as positions among one market's bars."""
         return market.find(self.times[span.first], self.times[span.last])
@@ -73,8 +112,8 @@ class Markets:
         return replace(self, members=members, times=times, dates=dates, first=span.first)
 
     def closed_in(self, span: Span) -> Market | None:
-        """A market that has too few bars there to be traded."""
-        spans = ((market, self.span_in(market, span)) for market in self)
+        """A market that has too few bars there to be traded. A basket does without it."""
+        spans = ((market, self.span_in(market, span)) for market in (() if self.is_basket else self))
         return next((market for market, own in spans if own.last <= own.first), None)
 
     def require_open(self, span: Span) -> None:
@@ -151,18 +190,47 @@ def _on_shared_span(markets: Sequence[Market]) -> list[Market]:
 
 def _require_aligned(markets: Sequence[Market]) -> None:
     """Moves that two markets share must fall on the same time, or they would pass for independent ones."""
-    stamps = {market: market.span_clock.to_numpy("M8[ns]").view(np.int64) for market in markets}
     for one, other in permutations(markets, 2):
-        ours, theirs = stamps[one], stamps[other]
-        at = np.searchsorted(theirs, ours)
-        gaps = np.minimum(*(np.abs(ours - theirs[np.clip(each, 0, len(theirs) - 1)]) for each in (at - 1, at)))
-        askew = (gaps > 0) & (gaps < one.timeframe)
-        if askew.mean() > _MOST_ASKEW:
-            raise InputError(
-                f"The bars of {one.name} and {other.name} do not line up: {askew.mean():.0%} of {one.name}'s, such as "
-                f"the one at {_text(one.span_clock[int(askew.argmax())])} UTC, start in the middle of one of "
-                f"{other.name}'s. Check each file's time zone, or resample them to longer bars with --timeframe."
-            )
+        _require_in_line(one, other)
+
+
+def _require_basket_aligned(markets: Sequence[Market]) -> None:
+    """Or one market's open could spend what another makes later in its bar. Comparing all pairs would take too long."""
+    clock = markets[0].span_clock
+    for at, market in enumerate(markets):
+        if _askew(market, clock).mean() > _MOST_ASKEW:
+            for other in markets[:at]:
+                _require_in_line(market, other)
+        clock = clock.union(market.span_clock)
+
+
+def _require_in_line(one: Market, other: Market) -> None:
+    askew = _askew(one, other.span_clock)
+    if askew.mean() > _MOST_ASKEW:
+        raise InputError(
+            f"The bars of {one.name} and {other.name} do not line up: {askew.mean():.0%} of {one.name}'s, such as "
+            f"the one at {_text(one.span_clock[int(askew.argmax())])} UTC, start in the middle of one of "
+            f"{other.name}'s. Check each file's time zone, or resample them to longer bars with --timeframe."
+        )
+
+
+def _askew(market: Market, clock: pd.Index) -> NDArray[np.bool_]:
+    """For each bar of its span, whether it overlaps one of that clock without coinciding."""
+    ours, theirs = (each.to_numpy("M8[ns]").view(np.int64) for each in (market.span_clock, clock))
+    at = np.searchsorted(theirs, ours)
+    gaps = np.minimum(*(np.abs(ours - theirs[np.clip(each, 0, len(theirs) - 1)]) for each in (at - 1, at)))
+    askew: NDArray[np.bool_] = (gaps > 0) & (gaps < market.timeframe)
+    return askew
+
+
+def _warn_of_survivors(markets: Sequence[Market], span: pd.Index) -> None:
+    ends, years = [market.clock[-1] for market in markets], years_of(span)
+    if len(markets) > 1 and years >= _LONG_HISTORY and max(ends) - min(ends) <= _STALE:
+        message = (
+            f"None of these {len(markets):,} markets ends in {years:.0f} years, so the basket may hold only survivors. "
+            "Results then leave out the markets that failed, and are too good. Add those that were delisted."
+        )
+        warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def _text(time: pd.Timestamp) -> str:

@@ -63,7 +63,23 @@ def add_to_position(
     if quantity == 0.0 or not is_tradable(market, position.side, bar, filled_at):
         position.adds_left = 0
         place_add(market, position, filled_at)
-        return
+    else:
+        grow_position(market, position, bar, moment, filled_at, quantity, cash, tally, log)
+
+
+@step
+def grow_position(
+    market: MarketData,
+    position: Position,
+    bar: int,
+    moment: int,
+    filled_at: float,
+    quantity: float,
+    cash: float,
+    tally: Tally,
+    log: Log,
+) -> None:
+    """Rules 29 and 42."""
     fill = Fill()
     price = _execute(market, position, fill, bar, moment, quantity, filled_at)
 
@@ -89,13 +105,14 @@ def add_to_position(
 def reduce_position(
     market: MarketData, position: Position, order: ExitOrder, quantity: float, cash: float, tally: Tally, log: Log
 ) -> None:
-    """Rule 27: spends the nearest target on a part of the position, which may be nothing."""
+    """Rules 27 and 42: closes a part of the position, which may be nothing. That spends the nearest target."""
     position.targets[position.next_target].is_spent = True
     aim(position, order.bar)
     if quantity > 0.0:
         fill = Fill()
         price = _execute(market, position, fill, order.bar, order.moment, -quantity, order.price)
-        settle_leaving(market, position, order.bar, quantity / position.quantity)
+        if order.moment != AT_OPEN:
+            settle_leaving(market, position, order.bar, quantity / position.quantity)
         position.quantity = in_whole_lots(market, position.quantity - quantity)
         position.booked += quantity * market.point_value * (price - position.entry_price) - fill.fee
         position.fees += fill.fee
@@ -152,6 +169,7 @@ def _execute(
 def _log_fill(fill: Fill, reason: int, position: Position, tally: Tally, log: Log) -> None:
     row = int(tally.fills)
     if row < len(log.fills):
+        fill.market = position.market
         fill.reason = reason
         fill.position = position.side.sign * position.quantity
         copy(log.fills[row], fill)

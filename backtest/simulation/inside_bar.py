@@ -175,6 +175,7 @@ def _equity_left(
 ) -> float:
     """What a trial leaves at the close, before rule 16's sums for this bar. `carry` is those of the earlier bars."""
     trial.carry = carry
+    cash += trial.reserve
     if leave.reason == STAY:
         return max(equity_at(market, trial, cash, close), 0.0)
     price = slipped(market, leave.bar, leave.price, DOWN)

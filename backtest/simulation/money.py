@@ -25,7 +25,7 @@ def finance(market: MarketData, position: Position, cash: float) -> None:
     if position.side.cover < 1.0 or position.side.has_quantity:
         per_point = position.quantity * market.point_value
         position.loan = max(per_point * position.entry_price - (cash + position.booked), 0.0)
-        position.levels.ruin = moved(position.entry_price, -_funds(position, cash) / per_point)
+        position.levels.ruin = moved(position.entry_price, -_funds(position, cash + position.reserve) / per_point)
 
 
 @step

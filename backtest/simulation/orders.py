@@ -143,14 +143,20 @@ def comes_before(market: MarketData, one: Position, other: Position, bar: int) -
 @step
 def wait(market: MarketData, bits: Bits, position: Position) -> None:
     """Rules 9, 23 and 31: at the close of a bar that has not reached it, an order lapses or stands for the next."""
+    order = position.order
+    order.stands = not (lapses(market, bits, position) or is_past_session(market, position, order.bar + 1))
+    order.bar += 1
+
+
+@step
+def lapses(market: MarketData, bits: Bits, position: Position) -> bool:
+    """The part of `wait` that is known at that close."""
     side = position.side
     order = position.order
-    order.stands = not (
+    return (
         order.bar == order.signal_bar + side.expires
         or is_set(bits, entries_of(side.sign), order.bar)
         or _is_opposed(bits, side, order.bar)
         or _has_plain_exit(bits, side, order.bar)
         or is_in_last_bar(market, position, order.bar)
-        or is_past_session(market, position, order.bar + 1)
     )
-    order.bar += 1

@@ -22,6 +22,8 @@ MARKET, LIMIT, TRIGGER = range(3)
 
 REASONS = ("entry", "signal", "time", "stop", "target", "trail", "end", "ruin", "break_even", "add", "session")
 ENTRY, SIGNAL, TIME, STOP, TARGET, TRAIL, END, RUIN, BREAK_EVEN, ADD, SESSION = range(11)
+PORTFOLIO_REASONS = ("delisted", "rebalance")
+DELISTED, REBALANCE = range(11, 13)
 STAY = -1  # no reason to leave
 
 AT_OPEN, INSIDE, AT_CLOSE = range(3)  # when in its bar a fill is made. Levels count as inside it, even at a gap
@@ -90,6 +92,8 @@ class SideSettings(Struct):
     reads_amount: bool  # its quantity or size is one of those values
     exit_has_options: bool
     has_late_target: bool
+    has_rank: bool
+    max_weights: float  # the most that the sizes of target weights may sum to. 0 unless it trades to weights
     max_entries: int  # 0 is none, as for the next three
     max_hold: int
     cooldown: int
@@ -157,6 +161,11 @@ class Position(Struct):
 
     side: SideSettings
     cursor: Cursor
+    # In a portfolio, and otherwise 0:
+    market: int
+    share: float  # of the equity, when it took its place. The steps are given this as the cash
+    reserve: float  # the rest of the account, which backs it too
+    shortfall: float  # the part of its share that other markets tie up
     # From the signal on:
     order: Order
     levels: Levels
@@ -204,6 +213,7 @@ class ExitOrder(NamedTuple):
 
 
 class Fill(Struct):
+    market: int
     bar: int
     is_inside: bool  # made after the orders that were due at the bar's open
     is_at_close: bool
@@ -263,6 +273,7 @@ class Tally(Struct):
     dropped_price: float
     dropped_levels: float
     dropped_too_small: float
+    scaled_weights: float
 
 
 TALLY_FIELDS = tuple(Tally.__annotations__)

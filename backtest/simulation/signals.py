@@ -101,6 +101,8 @@ def _describe(side: SideSpec | None, sign: float, in_bracket: bool) -> tuple[Que
         reads_amount=side.quantity is not None or isinstance(side.size, Series),
         exit_has_options=leave and (leave.min_profit is not None or leave.min_hold is not None),
         has_late_target=has_late_target,
+        has_rank=side.rank is not None,
+        max_weights=0.0,
         max_entries=side.max_entries or 0,
         max_hold=side.max_hold or 0,
         cooldown=side.cooldown or 0,

@@ -8,19 +8,20 @@ from features.jit import step
 
 @step
 def entry_quantity(market: MarketData, position: Position, price: float, equity: float) -> float:
-    """Rules 21 and 22, for an order that fills at this price. A gap and `risk` only ever make it smaller."""
+    """Rules 21, 22 and 37, for an order that fills at this price. A gap and `risk` only ever make it smaller."""
     side = position.side
     order = position.order
     quantity = order.amount
+    free = equity - position.shortfall
     if not side.has_quantity:
         planned = slipped(market, order.bar, order.price, UP)
         dearest = max(side.sign * planned, side.sign * slipped(market, order.bar, price, UP))
-        quantity = _affordable(market, side.cover, dearest, order.amount * equity)
+        quantity = _affordable(market, side.cover, dearest, min(order.amount * equity, free))
         if side.risk > 0.0:
             stop = slipped(market, order.bar, max(position.levels.stop, position.levels.trail), DOWN)
-            quantity = min(quantity, _within_risk(market, planned, stop, side.risk * equity))
+            quantity = min(quantity, _within_risk(market, planned, stop, side.risk * (equity + position.reserve)))
     if market.margin > 0.0:
-        quantity = min(quantity, equity / market.margin)
+        quantity = min(quantity, free / market.margin)
     return round_down(quantity, market.lot)
 
 
@@ -29,7 +30,7 @@ def add_quantity(market: MarketData, position: Position, bar: int, price: float,
     """Rule 29. It is 0 if there is no room."""
     side = position.side
     held = position.quantity
-    equity = equity_at(market, position, cash, price)
+    equity = equity_at(market, position, cash, price) - position.shortfall
     quantity = side.add_scale * position.last_bought
     if not side.has_quantity:
         paid = side.sign * slipped(market, bar, price, UP)

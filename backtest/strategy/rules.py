@@ -125,6 +125,7 @@ class Side(_Face[SideSpec]):
     or it is worth `size` of the equity times `leverage`, or less if it would otherwise lose more than `risk` of the
     equity at its stop. Reaching `break_even` moves the stop to the entry price. After an exit, nothing is entered for
     `cooldown`. With a `session`, it enters only within that, at most `max_entries` times, and is flat by its end.
+    In a portfolio, the signals with the highest `rank` take the free places.
     """
 
     __slots__ = ()
@@ -151,6 +152,7 @@ class Side(_Face[SideSpec]):
         max_entries: int | None = None,
         fill: str = "open",
         add: Add | None = None,
+        rank: float | Series | None = None,
     ) -> None:
         if type(fill) is not str or fill not in ("open", "close"):
             raise InputError(f'fill is "open" or "close", not {fill!r}.')
@@ -177,6 +179,7 @@ class Side(_Face[SideSpec]):
             None if max_entries is None else whole_number(max_entries, "max_entries", least=1, most=10**9),
             fill == "close",
             None if add is None else spec_of(add),
+            None if rank is None else _amount(rank, "rank"),
         )
         if session:  # rule 23
             side.entry = session.active & ~session.last & entry

@@ -65,6 +65,7 @@ class SideSpec:
     max_entries: int | None
     fills_at_close: bool
     add: AddSpec | None
+    rank: "Operand | None"
 
     @property
     def amount(self) -> "Operand | None":
@@ -81,7 +82,9 @@ class SideSpec:
                 values.append(level.value)
         for target in self.targets:
             values.append(target.level.value)
-        return values if (amount := self.amount) is None else [*values, amount]
+        if (amount := self.amount) is not None:
+            values.append(amount)
+        return values if self.rank is None else [*values, self.rank]
 
 
 @dataclass(slots=True)
