@@ -27,7 +27,7 @@ def evolution_step_multicore(
     max_drawdown: float | None = None,
     verbose: bool = True,
 ) -> Population:
-    """Scores the initial individuals on the first call, and breeds and scores on each later one. Holds nothing out.
+    """Scores the initial individuals on the first call, and breeds and scores on each later one. It has no holdout.
 
     The first call binds the population to its data and settings. Without `engine`, one pool of `n_workers` (by
     default one for each core) is kept between calls, and closed at exit.

@@ -78,7 +78,7 @@ def same_searches(trees: Sequence[Tree], file: str) -> bool:
     small = {"population": 25, "generations": 8, "min_trades": 5}
     kinds: dict[str, tuple[str, dict[str, Any], int]] = {
         "a holdout": ("optimize", {}, 0),
-        "none held out, with patience": ("optimize", {"holdout": 0, "patience": 2}, 0),
+        "no holdout, with patience": ("optimize", {"holdout": 0, "patience": 2}, 0),
         "a front": ("optimize", {"objective": "sharpe,max_drawdown", "max_drawdown": 0.5}, 0),
         "none qualifies": ("optimize", {"min_trades": 10**6}, 0),
         "one market by name": ("optimize", {}, 1),

@@ -79,7 +79,7 @@ class FollowTrend(Strategy):
 
 
 class FadeTrend(Strategy):
-    """Long below a slow average and short above it, which tends to lead random timing even in noise."""
+    """Long below a slow average and short above it, which tends to beat random entries even in noise."""
 
     window = Window(2_000, 8_000)
     hold = Window(10, 100)

@@ -39,7 +39,7 @@ def time_steps(tab: Tab) -> list[float]:
     """Until the script has ended, and every chart shows the new generation."""
     tab.choose("Bars", "year.parquet")
     tab.go("Optimize")
-    tab.fill("Held out", "0")
+    tab.fill("Holdout", "0")
     tab.press("Initialize Population")
     tab.sees("population 100 ")
     seconds = []

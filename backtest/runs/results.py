@@ -20,8 +20,8 @@ class MarketResults:
 
 
 def by_market(best: Result, holdout: Result | None) -> dict[str, MarketResults]:
-    unseen = markets_in(holdout)
-    return {name: MarketResults(best=each, holdout=unseen.get(name)) for name, each in markets_in(best).items()}
+    out_of_sample = markets_in(holdout)
+    return {name: MarketResults(best=each, holdout=out_of_sample.get(name)) for name, each in markets_in(best).items()}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

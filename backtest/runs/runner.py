@@ -88,14 +88,14 @@ class Runner:
             self._step(search, engine)
 
     def conclude(self, engine: Engine) -> Outcome:
-        """Judges the searches as they stand. This alone counts as a look at the bars that were held out."""
+        """Judges the searches as they stand. This alone counts as a use of the holdout."""
         with self._in_step_with_the_store():
             evolutions, spans = [search.evolution for search in self.searches], self._test_spans
             outcome = judge_searches(self.tester, self.request.method, self.splits, evolutions, engine)
             if self.recorder:
                 summary = run_summary(self.recorder.id, self.request, self.searches[0], outcome, engine.device)
-                held_out = self.tester.markets.between(Span(spans[0].first, spans[-1].last)) if spans else None
-                self.recorder.save_outcome(self.tester, outcome, summary, held_out, self.generations)
+                holdout = self.tester.markets.between(Span(spans[0].first, spans[-1].last)) if spans else None
+                self.recorder.save_outcome(self.tester, outcome, summary, holdout, self.generations)
             return outcome
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Counts the verdicts that were drawn from the same held-out bars. Each one is another chance for luck."""
+"""Counts the verdicts that were drawn from the same holdout. The store and the JSON call each use a look."""
 
 import sqlite3
 from typing import Any
@@ -13,18 +13,18 @@ _FEWEST_TO_CORRELATE, _SAME_CORRELATION = 20, 0.99
 _MANY_LOOKS = 5
 
 
-def record_look(db: sqlite3.Connection, run: str, steps: int, held_out: Market) -> None:
+def record_look(db: sqlite3.Connection, run: str, steps: int, holdout: Market) -> None:
     """Judging a run again counts again only if it has taken more `steps` since."""
     # A bar's end, unlike its start, has the same close in every timeframe.
-    ends = held_out.span_times.to_numpy("M8[ns]").view(np.int64) + held_out.timeframe
-    packet = pack({}, {"ends": ends, "closes": held_out.columns["close"][held_out.first :]})
+    ends = holdout.span_times.to_numpy("M8[ns]").view(np.int64) + holdout.timeframe
+    packet = pack({}, {"ends": ends, "closes": holdout.columns["close"][holdout.first :]})
     span = packet.digest
     put(db, "spans", packet, on_conflict="IGNORE", digest=span, first=int(ends[0]), last=int(ends[-1]))
     db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?)", (run, steps, span))
 
 
 def count_looks(db: sqlite3.Connection, run: str) -> dict[str, Any] | None:
-    """The looks so far at any of this run's held-out bars, its own included. None if it has taken none."""
+    """The uses so far of any bars of this run's holdout, its own included. None if it has made none."""
     overlaps = """
         SELECT DISTINCT ours.digest, theirs.digest FROM looks
         JOIN spans ours ON ours.digest = looks.span
@@ -55,9 +55,9 @@ def _same_market(one: Arrays, other: Arrays) -> bool:
 def _warning(looks: int, runs: int) -> str | None:
     if looks < 2:
         return None
-    state = "are worn out" if looks >= _MANY_LOOKS else "are wearing out"
+    often = " too often" if looks >= _MANY_LOOKS else ""
     return (
-        f"The held-out bars {state}: they have been looked at {looks:,} times, by {runs:,} run{'s' * (runs > 1)}. "
+        f"The holdout has been reused{often}: {looks:,} verdicts came from it, by {runs:,} run{'s' * (runs > 1)}. "
         f"Over that many independent tries, the chance of an edge by luck alone grows from {_FALSE_EDGE_RATE:.0%} "
         f"to {min(1 - (1 - _FALSE_EDGE_RATE) ** looks, 0.99):.0%}. Confirm the winner on newer bars."
     )

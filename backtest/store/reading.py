@@ -62,7 +62,7 @@ class Store:
         return StoredRun(self, found[0])
 
     def delete(self, id: str) -> None:
-        """Its looks at held-out bars stay counted: what was seen cannot be unseen."""
+        """Its uses of a holdout stay counted: its results have been seen."""
         id = self.run(id).id
         with closing(Writer(self.path)) as writer, closing(lock(self.path, id)), writer.transaction() as db:
             db.execute("DELETE FROM runs WHERE id = ?", (id,))

@@ -77,15 +77,15 @@ class Recorder:
             db.execute("DELETE FROM results WHERE run = ?", (self.id,))
 
     def save_outcome(
-        self, tester: Backtester, outcome: Outcome, summary: Meta, held_out: Markets | None, steps: int
+        self, tester: Backtester, outcome: Outcome, summary: Meta, holdout: Markets | None, steps: int
     ) -> None:
-        """It counts as a look at the bars that were `held_out`, unless one was taken after as many `steps`."""
+        """It counts as a use of the `holdout`, unless there was one after as many `steps`."""
         rows = result_packets(tester, outcome)
         rows["summary"] = pack(summary | {"checks": split_evidence(outcome.evidence)[1]})
         with self._writer.transaction() as db:
             for name, packet in rows.items():
                 put(db, "results", packet, on_conflict="REPLACE", run=self.id, name=name)
-            for market in held_out or ():
+            for market in holdout or ():
                 record_look(db, self.id, steps, market)
 
     def close(self) -> None:

@@ -83,7 +83,7 @@ def test_the_store_gives_back_each_market_and_the_portfolio(engine, run, run_jso
     assert run_json("optimize --resume last --generations 2")["evaluations"] > outcome.evaluations
 
 
-def test_a_look_at_several_markets_wears_out_each(run_json):
+def test_a_verdict_on_several_markets_uses_the_holdout_of_each(run_json):
     run_json(f"optimize {BOTH} --generations 1")
     assert run_json(f"optimize {SEARCH.replace('bars.csv', 'weekdays.csv')} --generations 1")["looks"]["count"] == 2
 

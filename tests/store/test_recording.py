@@ -203,5 +203,5 @@ def test_looks_count_where_the_same_market_overlaps(engine, bars, count):
 def test_a_deleted_run_has_still_looked_and_python_warns(engine):
     looks_after(engine, BARS)
     Store(STORE).delete("last")
-    with pytest.warns(UserWarning, match="looked at 2 times, by 2 runs"):
+    with pytest.warns(UserWarning, match="reused: 2 verdicts .* by 2 runs"):
         optimize(Backtest("mine.py", BARS), **SMALL, engine=engine, store=STORE)

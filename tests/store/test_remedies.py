@@ -57,7 +57,7 @@ def test_an_exported_winner_carries_its_warnings(run, run_json, command, qualifi
     assert [exported[key] for key in ("timeframe", "qualified", "verdict")] == ["1h", qualified, summary["verdict"]]
     line = "backtest --data bars.csv --strategy mine.py --params w.json"
     messages = run(line).stderr
-    assert ("nearest miss" in messages, "windows count" in messages) == (not qualified, False)
+    assert ("constraints" in messages, "windows count" in messages) == (not qualified, False)
     assert "windows count 1h bars, and these are 4h bars" in run(f"{line} --timeframe 4h").stderr
 
 

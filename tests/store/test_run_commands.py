@@ -30,7 +30,7 @@ def test_an_extended_run_equals_a_longer_one_with_its_files_gone(run, run_json, 
     assert (extended["run"], extended["looks"]["count"], extended["looks"]["runs"]) == (first["run"], 2, 1)
     assert "stored copy of the strategy" in run(resume).stderr
     assert run_json("runs show last").items() >= extended.items()
-    assert "Warning: The held-out bars are wearing out" in run("runs show last").stdout
+    assert "Warning: The holdout has been reused" in run("runs show last").stdout
 
 
 @pytest.mark.parametrize("rate", ["0.001", "rate"])

@@ -96,7 +96,9 @@ def test_the_winner_replays_exactly_from_the_json_and_from_the_text(run, run_jso
     text = run(f"optimize {SMALL} --seed 4").stdout
     for name, value in found["best"]["params"].items():
         assert re.search(rf"{name} +{value} ", text)
-    assert all(words in text for words in ("Held out", "Buy-and-hold", "Deflated", "diagnostic", "doubled", "Verdict"))
+    assert all(
+        words in text for words in ("Out-of-sample", "Buy-and-hold", "Deflated", "diagnostic", "doubled", "Verdict")
+    )
 
 
 def test_a_drawn_seed_is_printed_beside_the_progress(run):
@@ -110,7 +112,7 @@ def test_no_holdout_and_no_qualifier_are_inconclusive_but_no_failure(run, run_js
     assert (found["holdout"], found["verdict"]) == (None, "inconclusive")
     found = run_json(f"optimize {SMALL} --min-trades 9999")
     assert (found["best"]["qualified"], found["verdict"]) == (False, "inconclusive")
-    assert "Nearest miss" in run(f"optimize {SMALL} --min-trades 9999 --holdout 0").stdout
+    assert "fails the constraints" in run(f"optimize {SMALL} --min-trades 9999 --holdout 0").stdout
 
 
 def test_pins_ranges_and_the_pareto_front(run, run_json):
@@ -126,7 +128,7 @@ def test_walk_forward(run, run_json):
     found = run_json(line)
     assert [fold["best"]["span"]["from"][:10] for fold in found["folds"]] == ["2024-01-01"] * 3
     assert found["holdout"]["metrics"]["final_equity"] == found["folds"][-1]["holdout"]["metrics"]["final_equity"]
-    assert re.search("Fold 3: rsi_window=(?s:.*)Out of sample(?s:.*)Verdict", run(line).stdout)
+    assert re.search("Fold 3: rsi_window=(?s:.*)Out-of-sample(?s:.*)Verdict", run(line).stdout)
 
 
 def test_flags_beat_the_environment_which_beats_dot_env(run, run_json, monkeypatch):

@@ -120,7 +120,7 @@ def test_results_without_trades_or_winners_have_a_report(command, folder):
     command("backtest --data bars.csv --param vol_z=99 --report none.html")
     assert len(figures(folder / "none.html")) == 3
     command(f"optimize --data bars.csv {SEARCH} --min-trades 9999 --report miss.html")
-    assert "The nearest miss" in (folder / "miss.html").read_text()
+    assert "the best that fails them" in (folder / "miss.html").read_text()
 
 
 @pytest.mark.parametrize(

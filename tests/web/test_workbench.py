@@ -112,10 +112,10 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
     expect(tab.page.locator(".evo-verdict")).to_have_count(0)
 
     tab.press("Validate")
-    tab.sees("Chance of luck")
+    tab.sees("p-value")
     summary = run.summary()
     verdict = tab.sees(f"Verdict: {VERDICTS[summary['verdict']]}").inner_text()
-    assert pd.Timestamp(tab.traces("Equity-on-unseen-bars")["Strategy"]["x"][0], tz="UTC") == first_unseen
+    assert pd.Timestamp(tab.traces("Equity-out-of-sample")["Strategy"]["x"][0], tz="UTC") == first_unseen
     tab.page.reload()
     tab.sees(verdict)
     tab.settle()
@@ -243,7 +243,7 @@ def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, 
     tab.sees("2024-01-01 05:30 to 2024-03-26 05:00 Asia/Kolkata")
     tab.choose("Open one run, or compare several", ids[0])
     tab.sees("Side by side")
-    assert set(tab.traces("Return-on-unseen-bars")) == set(ids)
+    assert set(tab.traces("Out-of-sample-return")) == set(ids)
 
     tab.click_row("runs", 0)
     tab.press("Resume")
@@ -268,7 +268,7 @@ def test_a_run_on_several_markets_that_the_controls_cannot_describe_is_resumed(v
     tab = visit("runs", opened=[summary["run"]])
     tab.press("Resume")
     tab.sees("Changed since this run began: the bars.")
-    tab.sees("No candidate is within the limits yet: at least 999 trades")
+    tab.sees("No candidate meets the constraints yet: at least 999 trades")
     best = summary["best"]["metrics"]
     ends = {name: curve["y"][-1] for name, curve in tab.traces("leader").items()}
     held = 10_000 * (1 + best["buy_and_hold_return"])
@@ -288,7 +288,7 @@ def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit,
     tab.sees("Verdict: ")
 
     tab.sees("Walk-forward").click()
-    tab.sees("Changed since this run began: the unseen bars.")
+    tab.sees("Changed since this run began: the holdout.")
     tab.press("Initialize Population")
     tab.sees("Fold 1 of 2")
     step_to(tab, 1)

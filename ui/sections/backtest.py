@@ -20,7 +20,7 @@ def traded_bars(result: PlottedResult, bars: pd.DataFrame) -> pd.DataFrame:
 
 
 def equity_section(result: PlottedResult, close: pd.Series, where: str) -> Section:
-    """`close` is what buy-and-hold holds. `where` ends the title, as in " on unseen bars"."""
+    """`close` is what buy-and-hold holds. `where` ends the title, as in " out of sample"."""
     return Section(f"Equity{where}", "After costs. Buy-and-hold pays none.", [equity_chart(result.equity, close)])
 
 

@@ -22,7 +22,7 @@ def run_subtitle(run: StoredRun, tz: str | None = None) -> str:
     search, method = run.request.search, run.request.method
     parts = (
         f"Run {run.id}",
-        f"{100 * method.holdout:g}% held out" if isinstance(method, Holdout) else f"{run.folds} folds",
+        f"{100 * method.holdout:g}% holdout" if isinstance(method, Holdout) else f"{run.folds} folds",
         f"{format_duration(run.timeframe)} bars, {zoned_span_text(Dates.of(run, tz)(run.span))}",
         f"for {objective_text(run)}",
         f"population {search.population:,}",
@@ -48,11 +48,11 @@ def detail_sections(summary: Summary, evidence: Evidence) -> list[Section]:
 
 
 def run_report(run: StoredRun, tz: str | None = None) -> Report:
-    """It runs no stored code. Until the run is judged, it shows nothing of the held-out bars."""
-    judged, unseen, training = run.judged(), run.result("holdout"), run.result("training")
-    shown, dated = unseen or training, Dates.of(run, tz)
+    """It runs no stored code. Until the run is judged, it shows nothing of the holdout."""
+    judged, holdout, training = run.judged(), run.result("holdout"), run.result("training")
+    shown, dated = holdout or training, Dates.of(run, tz)
     if judged and shown:
-        part, where = ("holdout", " on unseen bars") if unseen else ("training", " in training")
+        part, where = ("holdout", " out of sample") if holdout else ("training", " in sample")
         summary, evidence = dated(judged[0]), judged[1]
         sections = [
             *verdict_sections(summary),
@@ -60,12 +60,12 @@ def run_report(run: StoredRun, tz: str | None = None) -> Report:
             *detail_sections(summary, evidence),
             *_trade_sections(run, dated, dated(shown), part, where),
         ]
-        if unseen and training and run.kind == Holdout.kind:
+        if holdout and training and run.kind == Holdout.kind:
             note = "The search picked the winner for this curve, so it flatters."
             chart = equity_chart(dated(training.equity), dated(run.benchmark(training)))
-            sections.append(Section("Equity in training", note, [chart]))
+            sections.append(Section("Equity in sample", note, [chart]))
     else:
-        line = "The held-out bars have not been looked at since its last generation. Finish the run for a verdict."
+        line = "The holdout has not been traded since its last generation. Finish the run for a verdict."
         sections = [Section("", "", [Banner("unjudged", "No verdict yet", [line])])]
     if run.kind == Holdout.kind and (progress := Progress.read(run, 1)).history:
         sections += [*progress.curves(), *progress.landscape(run.trials())]
@@ -87,7 +87,7 @@ def backtest_report(tester: Backtester, result: PlottedResult, tz: str | None = 
     """On a single market."""
     (market,) = tester.markets
     result, bars = Dates.of(tester, tz)([result, market.bars])
-    why = "One backtest cannot tell an edge from luck. A search that holds bars out can."
+    why = "One backtest cannot tell an edge from luck. A search with a holdout can."
     sections = [
         Section("", "", [Banner("unjudged", "No verdict", [why]), headline(result.metrics)]),
         *backtest.equity_sections(result, bars["close"]),

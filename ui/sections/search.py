@@ -51,12 +51,12 @@ class Progress:
         ]
 
     def landscape(self, candidates: pd.DataFrame) -> Iterator[Section]:
-        """Nothing until a candidate keeps the limits."""
+        """Nothing until a candidate meets the constraints."""
         if not np.isfinite(candidates["fitness"]).any():
             return
         if len(metrics := [goal for goal in self.goals if goal in METRICS]) > 1:
             note = "No candidate beats these on every objective at once."
             yield Section("Pareto front", note, [front_chart(self.front, candidates, metrics)])
         if searched := [self.names[column["name"]] for column in self.columns if column["kind"] != "fixed"]:
-            note = "Candidates within the limits, with the best in amber. Windows are in bars."
+            note = "Candidates that meet the constraints, with the best in amber. Windows are in bars."
             yield Section("Parameters against fitness", note, [parameter_chart(candidates, searched, self.goals[0])])

@@ -31,14 +31,14 @@ def headline_section(holdout: Summary) -> Section:
 
 
 def evidence_section(evidence: Evidence) -> Section:
-    note = "Only the unseen trades and their timing decide the verdict. The rest helps to weigh it."
+    note = "Only the out-of-sample trades and their timing decide the verdict. The rest helps to weigh it."
     return Section("Evidence", note, [Table(("Check", "Result", ""), list(_checks(evidence)), layout="remarks")])
 
 
 def result_sections(summary: Summary, *, explained: bool = True) -> list[Section]:
     """The winner or the folds, the metrics, and each market's."""
     is_walk = "folds" in summary
-    parts = {"Out of sample": "holdout"} if is_walk else {"Training": "best", "Held out": "holdout"}
+    parts = {"Out-of-sample": "holdout"} if is_walk else {"In-sample": "best", "Out-of-sample": "holdout"}
     parts = {heading: part for heading, part in parts.items() if summary[part]}
     spans = [
         f"{'All test spans' if is_walk else heading}: {zoned_span_text(summary[part]['span'])}."
@@ -75,31 +75,31 @@ def front_section(summary: Summary) -> Section:
 def _checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
     """Each one's name, its result, and what it means."""
     if timing := evidence["timing"]:
-        meaning = "What an unseen trade made beyond a randomly timed one, before costs."
-        yield "Lead over random timing", _percent(timing.gain_per_trade, "+.3%"), meaning
-        meaning = f"How often luck gives such a lead. An edge needs {timing.edge_level:.1%} or less."
-        yield "Chance of luck", _percent(timing.p_value, ".2%"), meaning
+        meaning = "What an out-of-sample trade made beyond a random one, before costs."
+        yield "Excess return over random entries", _number(timing.gain_per_trade, "+.3%"), meaning
+        meaning = f"How often chance alone gives such an excess. An edge needs {timing.edge_level:g} or less."
+        yield "p-value", _number(timing.p_value, ".2g"), meaning
     if intervals := evidence["intervals"]:
         for name in ("total_return", "sharpe", "max_drawdown"):
             ends = " to ".join(metric_text(name, end) for end in getattr(intervals, name))
-            meaning = f"Its {intervals.confidence:.0%} interval on the unseen bars."
+            meaning = f"Its {intervals.confidence:.0%} interval out of sample."
             yield f"{metric_label(name)}, likely range", ends, meaning
-    for part in ("unseen", "training"):
+    for part, where in (("unseen", "out-of-sample"), ("training", "in-sample")):
         if metrics := evidence["doubled_costs"].get(part):
             total, sharpe = (metric_text(name, metrics[name]) for name in ("total_return", "sharpe"))
-            yield f"Doubled costs, {part}", f"{total}, Sharpe {sharpe}", "The return with every cost paid doubled."
+            yield f"Doubled costs, {where}", f"{total}, Sharpe {sharpe}", "The return with every cost paid doubled."
     if deflated := evidence.get("deflated_sharpe"):
         luck = metric_text("sharpe", deflated.sharpe_by_luck)
         meaning = f"Confidence that training beats {luck}, the best Sharpe of {deflated.trials:,} worthless trials."
-        yield "Deflated Sharpe", _percent(deflated.probability, ".1%"), meaning
+        yield "Deflated Sharpe", _number(deflated.probability, ".1%"), meaning
     if overfitting := evidence.get("overfitting"):
         meaning = "Its probability. A diagnostic only, and often too low: the trials were bred on the same bars."
-        yield "Backtest overfitting", _percent(overfitting.probability, ".0%"), meaning
+        yield "Backtest overfitting", _number(overfitting.probability, ".0%"), meaning
 
 
-def _percent(share: float | None, form: str) -> str:
+def _number(figure: float | None, form: str) -> str:
     """The store keeps None for a figure that is not finite."""
-    return "n/a" if share is None else format(share, form)
+    return "n/a" if figure is None else format(figure, form)
 
 
 def _winner(summary: Summary) -> Section:
@@ -114,23 +114,27 @@ def _winner(summary: Summary) -> Section:
     if summary["front"]:
         note += f" From the Pareto front, this is {FRONT_RULE}."
     if not best["qualified"]:
-        note = f"The nearest miss is shown, since no candidate kept the limits. {note}"
+        note = f"No candidate met the constraints, so the best that fails them is shown. {note}"
     table = Table(("Parameter", "Value", f"{metric_label(goal)} when moved"), rows, left=2)
-    return Section("The winner" if best["qualified"] else "Nearest miss", note, [table] if rows else [])
+    return Section(
+        "The winner" if best["qualified"] else "Best candidate that fails the constraints",
+        note,
+        [table] if rows else [],
+    )
 
 
 def _folds(summary: Summary) -> Section:
     rows, winners = [], list[tuple[str, object]]()
     for number, fold in enumerate(summary["folds"], 1):
-        best, unseen = fold["best"], fold["holdout"]
+        best, holdout = fold["best"], fold["holdout"]
         tested = [
-            metric_text(name, unseen and unseen["metrics"][name]) for name in ("sharpe", "total_return", "trades")
+            metric_text(name, holdout and holdout["metrics"][name]) for name in ("sharpe", "total_return", "trades")
         ]
-        spans = span_text(best["span"]), span_text(unseen["span"]) if unseen else "after ruin"
+        spans = span_text(best["span"]), span_text(holdout["span"]) if holdout else "after ruin"
         name = f"{number}{'' if best['qualified'] else '*'}"
         rows.append([name, *spans, metric_text("sharpe", best["metrics"]["sharpe"]), *tested])
         winners.append((f"Fold {name}", params_text(best["params"])))
-    has_miss = not all(fold["best"]["qualified"] for fold in summary["folds"])
-    note = "* No candidate kept the limits in training, so the nearest miss was traded." if has_miss else ""
+    has_failed = not all(fold["best"]["qualified"] for fold in summary["folds"])
+    note = "* No candidate met the constraints, so the best that fails them was traded." if has_failed else ""
     headers = ("Fold", "Training", "Test", "Training Sharpe", "Test Sharpe", "Return", "Trades")
     return Section("Folds", note, [Table(headers, rows, left=3), Facts(winners)])

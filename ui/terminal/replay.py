@@ -62,7 +62,7 @@ def warn_about_winner(record: dict[str, Any], tester: Backtester) -> None:
     if old not in (None, new):
         tell(f"Warning: the winner's windows count {old} bars, and these are {new} bars.")
     if record.get("qualified") is False:
-        tell("Warning: these parameters are only their search's nearest miss: no candidate kept its limits.")
+        tell("Warning: these parameters fail their search's constraints, as every candidate did.")
 
 
 def compare_with_stored(run: StoredRun, metrics: Mapping[str, float]) -> None:

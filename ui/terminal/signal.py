@@ -135,7 +135,7 @@ def _about_run(winner: dict[str, Any]) -> Iterator[str]:
     if winner["verdict"] != "edge":
         yield f"The run's verdict was {winner['verdict']}: it has not shown that these orders make money."
     if not winner["qualified"]:
-        yield "These parameters are only their search's nearest miss: no candidate kept its limits."
+        yield "These parameters fail their search's constraints, as every candidate did."
 
 
 def _about_lateness(tester: "Backtester", reading: "Reading") -> Iterator[str]:

@@ -100,7 +100,7 @@ def export(
 
 
 def delete(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
-    """Delete a run for good. Its look at the held-out bars stays counted."""
+    """Delete a run for good. Its use of the holdout stays counted."""
     from backtest.runs import Store
     from ui.terminal import printing
 

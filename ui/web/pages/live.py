@@ -72,8 +72,8 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
             dated = Dates.of(run)
             summary, evidence = dated(judged[0]), judged[1]
             show.sections(verdict_sections(summary))
-            if unseen := run.result("holdout"):
-                show.sections([equity_section(dated(unseen), dated(run.benchmark(unseen)), " on unseen bars")])
+            if holdout := run.result("holdout"):
+                show.sections([equity_section(dated(holdout), dated(run.benchmark(holdout)), " out of sample")])
             with st.container(horizontal=True):
                 winner_button(run)
                 export_buttons(run, is_judged=True)
@@ -135,7 +135,7 @@ def _numbers(progress: Progress) -> Cards:
         [
             (f"Best {metric_label(goal)}", metric_text(goal, best)),
             (f"Median {metric_label(goal)}", metric_text(goal, median)),
-            ("Within the limits", f"{last['qualified']:,.0f} of {len(progress.population):,}"),
+            ("Meet the constraints", f"{last['qualified']:,.0f} of {len(progress.population):,}"),
             ("Diversity", f"{last['diversity']:.2f}"),
             ("Candidates tried", f"{last['evaluations']:,.0f}"),
         ]
@@ -147,9 +147,9 @@ def _no_candidate(run: StoredRun, fold: int, progress: Progress) -> str:
     fall = "" if deepest is None else f", with a drawdown of at most {metric_text('max_drawdown', deepest)}"
     each, most = " on each market" * (len(run.markets) > 1), metric_text("trades", progress.population["trades"].max())
     leader = loading.training(run, fold).run(run.leader(fold) or {})
-    otherwise = "If more generations find none, loosen the limits, widen the ranges or use more bars."
+    otherwise = "If more generations find none, loosen the constraints, widen the ranges or use more bars."
     return (
-        f"No candidate is within the limits yet: at least {least:,} trades in training{each}{fall}, and no ruin. "
+        f"No candidate meets the constraints yet: at least {least:,} trades in training{each}{fall}, and no ruin. "
         f"The busiest has {most}. {' '.join(advise_on_trades([leader], least, otherwise))}"
     )
 
@@ -179,7 +179,7 @@ def _members(run: StoredRun, fold: int, progress: Progress, members: pd.DataFram
     if progress.history:
         for name in dict.fromkeys(each for each in (*progress.goals, *_SHOWN_METRICS) if each in METRICS):
             table[name], columns[name] = show.number_column(shown[name], *METRICS[name])
-        table["qualified"], columns["qualified"] = shown["qualified"], column.CheckboxColumn("In limits")
+        table["qualified"], columns["qualified"] = shown["qualified"], column.CheckboxColumn("Qualified")
     for spec in progress.columns:
         name, values = spec["name"], shown[progress.names[spec["name"]]]
         if spec["kind"] in ("int", "float"):

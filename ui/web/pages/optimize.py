@@ -13,7 +13,7 @@ from ui.web.pages import live, resume, search_form
 _QUICK_SECONDS = 1.5  # an order that is done by then is shown at once, and a slower one by polling
 _HOW = (
     "Initialize Population draws random candidates. Step scores one generation, and Run all that remain. "
-    "The held-out bars stay hidden until Validate, which gives the verdict."
+    "The holdout stays hidden until Validate, which gives the verdict."
 )
 
 

@@ -99,14 +99,14 @@ def _compare(runs: Sequence[StoredRun]) -> None:
     rows = [[name, *(each[name] for each in facts)] for name in facts[0]]
     even = Table(["", *summaries], rows, left=len(runs) + 1, layout="even")
     show.sections([Section("Side by side", "", [even])])
-    unseen = {run.id: Dates.of(run)(result) for run in runs if (result := run.result("holdout"))}
-    if not unseen:
-        show.notice("info", "None of these has been judged on unseen bars, so there are no results to compare.")
+    holdouts = {run.id: Dates.of(run)(result) for run in runs if (result := run.result("holdout"))}
+    if not holdouts:
+        show.notice("info", "None of these has been judged out of sample, so there are no results to compare.")
         return
     note = "Picking the best of several verdicts is itself a search, so confirm the pick on newer bars."
-    chart = comparison_chart({id: result.equity for id, result in unseen.items()})
-    metrics = metrics_section({id: result.metrics for id, result in unseen.items()}, "On each run's unseen bars.")
-    show.sections([Section("Return on unseen bars", note, [chart]), metrics])
+    chart = comparison_chart({id: result.equity for id, result in holdouts.items()})
+    metrics = metrics_section({id: result.metrics for id, result in holdouts.items()}, "On each run's holdout.")
+    show.sections([Section("Out-of-sample return", note, [chart]), metrics])
 
 
 def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
@@ -116,7 +116,7 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
         "Strategy": run.strategy.name,
         "Bars": run.label,
         "Span": span_text(Dates.of(run)(run.span)),
-        "Unseen": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
+        "Holdout": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
         "Costs": costs_text(run.request.backtest.terms),
         "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",
         "Objective": objective_text(run),

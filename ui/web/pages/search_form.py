@@ -54,7 +54,7 @@ def search_settings(defaults: Defaults) -> tuple[dict[str, Any], Holdout | WalkF
         if method == HOLDOUT:
             tie = state.field("holdout", 0.2)
             split: dict[str, Any] = {
-                "holdout": st.number_input("Held out", 0.0, step=0.05, format="%g", help=_HINTS["holdout"], **tie)
+                "holdout": st.number_input("Holdout", 0.0, step=0.05, format="%g", help=_HINTS["holdout"], **tie)
             }
         else:
             split = {"train": _optional("Train", "train", "half"), "test": _optional("Test", "test", "a tenth")}
@@ -122,8 +122,8 @@ def fingerprint(request: Request, strategy: type[Strategy]) -> dict[str, int]:
         "the costs": market.terms.settings,
         "the cash": asked.cash,
         "the strategy": (strategy.__name__, code_of(strategy).files),
-        "the limits": (search.min_trades, search.max_drawdown),
-        "the unseen bars": asdict(request.method),
+        "the constraints": (search.min_trades, search.max_drawdown),
+        "the holdout": asdict(request.method),
         **{f"the {name}": getattr(search, name) for name in ("objective", "population", "seed", "pins", "ranges")},
     }
     return {name: zlib.crc32(json.dumps(value).encode()) for name, value in groups.items()}
