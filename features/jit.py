@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.ccallback import CFunc
-from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
+from numba.extending import intrinsic, lower_builtin, overload, register_jitable, type_callable
 
 from features.kernel_cache import cache_for
 
@@ -65,13 +65,29 @@ def _checksum(folder: Path) -> int:
 
 
 def helper(function: _Function) -> _Function:
-    """Compiles a function that only kernels call."""
-    return cast(_Function, register_jitable(**_OPTIONS)(function))
+    """Compiles a function that only kernels call. Unless told otherwise, it would inherit a `step`'s `forceinline`."""
+    return cast(_Function, register_jitable(forceinline=False, **_OPTIONS)(function))
 
 
 def step(function: _Function) -> _Function:
     """A `helper` that is always merged into its caller, so that the caller's own `Struct`s can stay in registers."""
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def hot_helper(function: _Function) -> _Function:
+    """A `helper` with a hot loop. It is never merged into its caller, whose variables would crowd out its registers."""
+
+    def keep_apart(context: Any) -> Any:
+        return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")
+
+    mark, body = intrinsic(keep_apart), numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+    def call(*args: Any) -> Any:
+        mark()
+        return body(*args)
+
+    overload(function, jit_options=_OPTIONS | {"forceinline": False}, strict=False)(lambda *args: call)
+    return function
 
 
 _CODES = {float: "d", int: "q", bool: "?"}

@@ -125,8 +125,7 @@ def protect(market: MarketData, position: Position, values: Floats, bar: int, be
         levels.trail_after = -np.inf
         value = float(values[position.cursor.trail_index + bar]) if side.trail_kind == PRICE else position.trail_value
         trail = level_price(market, side, side.trail_kind, value, best, DOWN, 0.0)
-        if trail > levels.trail:  # false if it is missing
-            levels.trail = trail
+        levels.trail = trail if trail > levels.trail else levels.trail  # a missing one leaves it
     if at_or_above(best, levels.break_even) and not position.has_broken_even:
         position.has_broken_even = True
         levels.stop = max(levels.stop, to_tick(market, position.entry_price, DOWN))

@@ -6,16 +6,15 @@ the Python that `features.gpu.translate` takes.
 
 import numpy as np
 
-from backtest.simulation.account import add_return, book_trade, close_account, is_lost, mark, open_account
+from backtest.simulation.account import book_trade, close_account, is_lost, mark, open_account
 from backtest.simulation.exits import exit_at_close, exit_at_open, first_signal_after
 from backtest.simulation.fills import close_position, open_position
 from backtest.simulation.inside_bar import held_part, trade_bar, worse_side
-from backtest.simulation.levels import aim, protect, tightest_stop
-from backtest.simulation.money import equity_at, has_carry, settle
+from backtest.simulation.levels import aim, protect
+from backtest.simulation.money import equity_at, settle
 from backtest.simulation.orders import can_fill, comes_before, read_signals, wait
-from backtest.simulation.prices import highest_equal
+from backtest.simulation.quiet_bars import skip_quiet_bars
 from backtest.simulation.records import (
-    ABSENT,
     HELD,
     LONG,
     NEITHER,
@@ -32,11 +31,9 @@ from backtest.simulation.records import (
     Tally,
 )
 from backtest.simulation.sessions import count_entry
-from backtest.simulation.signal_bits import TRAILS, Bits, exits_of, next_set, next_signal
+from backtest.simulation.signal_bits import TRAILS, Bits, next_signal
 from features.arrays import Floats, Ints
 from features.jit import copy, kernel, step
-
-_COAST_BARS = 1024  # how far ahead an exit signal is looked for, when a level may well come first
 
 
 @kernel
@@ -143,8 +140,6 @@ def _hold(
 ) -> ExitOrder:
     """Follows a position from its entry bar until something ends it."""
     side = position.side
-    stands_still = side.trail_kind == ABSENT and side.break_even_kind == ABSENT and not side.has_late_target
-    can_coast = stands_still and not side.has_session and not has_carry(market) and len(log.equity) == 0
     bar = position.entry_bar
     while True:
         candle = held_part(market, position, bar)
@@ -160,7 +155,7 @@ def _hold(
             return leave
         if bar > market.first:  # the span's first point stays the cash
             mark(account, bar, equity, log)
-        if is_held and not stands_still:
+        if is_held:
             protect(market, position, values, bar, candle.best)
         if side.has_late_target:
             aim(position, bar + 1)
@@ -170,8 +165,8 @@ def _hold(
         leave = exit_at_open(market, bits, position, bar + 1)
         if leave.reason != STAY:
             return leave
-        if can_coast and position.adds_left == 0:
-            _coast(market, bits, position, account)
+        if len(log.equity) == 0:
+            skip_quiet_bars(market, bits, values, position, account)
         bar = account.bar + 1
 
 
@@ -183,25 +178,3 @@ def _log_levels(position: Position, bar: int, log: Log) -> None:
         shown.stop = position.side.sign * max(levels.stop, levels.trail)
         shown.target = position.side.sign * levels.target
         shown.add = position.side.sign * levels.add if bar > position.entry_bar and position.adds_left > 0 else np.nan
-
-
-@step
-def _coast(market: MarketData, bits: Bits, position: Position, account: Account) -> None:
-    """A short cut through `_hold` while levels and costs stand still: marks the next bars on which nothing happens."""
-    start = account.bar + 1
-    end = min(start + _COAST_BARS, market.last)
-    if position.side.max_hold > 0:
-        end = min(end, position.entry_bar + position.side.max_hold - 1)
-    # Drawn in by rounding here, so that each bar needs only plain comparisons. Stopping too soon does no harm.
-    stop = highest_equal(tightest_stop(position.levels))
-    target = -highest_equal(highest_equal(-position.levels.target))
-    floor = stop if position.side.sign > 0.0 else -target
-    ceiling = target if position.side.sign > 0.0 else -stop
-    has_levels = floor > -np.inf or ceiling < np.inf
-    for bar in range(start, next_set(bits, exits_of(position.side.sign), start, end)):
-        equity = equity_at(market, position, account.cash, position.side.sign * market.close[bar])
-        if is_lost(equity, account.cash):
-            break
-        if has_levels and (market.low[bar] <= floor or market.high[bar] >= ceiling):
-            break
-        add_return(account, bar, equity)

@@ -1,0 +1,72 @@
+"""A short cut through the bars of a position in which nothing fills, where a search spends most of its time.
+
+It repeats the plain loop's arithmetic. Stopping too soon does no harm: the plain loop takes the next bar.
+"""
+
+import numpy as np
+
+from backtest.simulation.account import add_return, is_lost
+from backtest.simulation.levels import protect, tightest_stop
+from backtest.simulation.money import equity_at, has_carry, settle
+from backtest.simulation.prices import at_or_above, candle_at, highest_equal
+from backtest.simulation.records import ABSENT, Account, MarketData, Position
+from backtest.simulation.signal_bits import Bits, exits_of, next_set
+from features.arrays import Floats
+from features.jit import copy, hot_helper, step
+
+_MOST_BARS = 1024  # how far ahead an exit signal is looked for, when a level may well come first
+
+
+@step
+def skip_quiet_bars(market: MarketData, bits: Bits, values: Floats, position: Position, account: Account) -> None:
+    """Marks the bars after the account's, up to the first that may bring a fill or an exit at the next open."""
+    side = position.side
+    if side.has_session or side.has_late_target or position.adds_left > 0:
+        return
+    start = account.bar + 1
+    end = min(start + _MOST_BARS, market.last)
+    if side.max_hold > 0:
+        end = min(end, position.entry_bar + side.max_hold - 1)
+    end = next_set(bits, exits_of(side.sign), start, end)
+    if side.trail_kind == ABSENT and side.break_even_kind == ABSENT and not has_carry(market):
+        _with_fixed_levels(market, position, account, end)
+    else:
+        _with_moving_levels(market, values, position, account, end)
+
+
+@hot_helper
+def _with_fixed_levels(market: MarketData, position: Position, account: Account, end: int) -> None:
+    # Drawn in by rounding here, so that each bar needs only plain comparisons.
+    stop = highest_equal(tightest_stop(position.levels))
+    target = -highest_equal(highest_equal(-position.levels.target))
+    floor = stop if position.side.sign > 0.0 else -target
+    ceiling = target if position.side.sign > 0.0 else -stop
+    has_levels = floor > -np.inf or ceiling < np.inf
+    running = Account()  # a copy of its own can stay in registers
+    copy(running, account)
+    for bar in range(account.bar + 1, end):
+        equity = equity_at(market, position, running.cash, position.side.sign * market.close[bar])
+        if is_lost(equity, running.cash):
+            break
+        if has_levels and (market.low[bar] <= floor or market.high[bar] >= ceiling):
+            break
+        add_return(running, bar, equity)
+    copy(account, running)
+
+
+@hot_helper
+def _with_moving_levels(market: MarketData, values: Floats, position: Position, account: Account, end: int) -> None:
+    levels = position.levels
+    running = Account()
+    copy(running, account)
+    for bar in range(account.bar + 1, end):
+        candle = candle_at(market, bar, position.side.sign)
+        equity = equity_at(market, position, running.cash, candle.close)
+        if is_lost(equity, running.cash):
+            break
+        if at_or_above(tightest_stop(levels), candle.worst) or at_or_above(candle.best, levels.target):
+            break
+        add_return(running, bar, equity)
+        protect(market, position, values, bar, candle.best)
+        settle(market, position, bar, running.cash)
+    copy(account, running)
