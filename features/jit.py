@@ -86,6 +86,7 @@ def hot_helper(function: _Function) -> _Function:
         mark()
         return body(*args)
 
+    call.__qualname__ = f"{function.__qualname__}_apart"  # the name of its machine code
     overload(function, jit_options=_OPTIONS | {"forceinline": False}, strict=False)(lambda *args: call)
     return function
 
@@ -180,6 +181,17 @@ def _count_bits(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
+def _unlikely(context: Any, condition: Any) -> Any:
+    """The condition itself. The compiler then jumps over what it guards, where it might work that out every time."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        expect = builder.module.declare_intrinsic("llvm.expect", [kind], ir.FunctionType(kind, [kind, kind]))
+        return builder.call(expect, [args[0], kind(0)])
+
+    return types.boolean(types.boolean), generate
+
+
 def _reinterpret(source: Any, target: Any) -> Any:
     """The same 64 bits as another type."""
 
@@ -201,3 +213,4 @@ words_at: Callable[[Any], Any] = _pointer_to(types.uint64)
 call_at: Callable[[int, tuple[int, ...]], int] = intrinsic(_call)
 lowest_bit: Callable[[Any], int] = intrinsic(_lowest_bit)
 count_bits: Callable[[Any], int] = intrinsic(_count_bits)
+unlikely: Callable[[bool], bool] = intrinsic(_unlikely)

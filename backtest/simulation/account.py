@@ -2,7 +2,7 @@
 
 from backtest.simulation.prices import ROUNDING
 from backtest.simulation.records import RUIN, Account, Log, Tally
-from features.jit import step
+from features.jit import step, unlikely
 
 _DUST = 1e-200  # equity below this is none: sums of money would lose their digits, and returns with them
 
@@ -50,7 +50,7 @@ def add_return(account: Account, bar: int, equity: float) -> None:
     account.bar = bar
     account.equity = equity
     account.low = min(account.low, equity)
-    if equity > account.peak:
+    if unlikely(equity > account.peak):
         account.trough = min(account.trough, account.low / account.peak)
         account.peak = equity
         account.low = equity

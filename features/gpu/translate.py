@@ -20,7 +20,7 @@ from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hi
 import numpy as np
 
 from features.arrays import Floats
-from features.jit import Struct, bits_of, copy, count_bits, float_of, lowest_bit
+from features.jit import Struct, bits_of, copy, count_bits, float_of, lowest_bit, unlikely
 
 INT, WORD, FLOAT, BOOL, VOID = "Int", "Word", "double", "bool", "void"
 _ANNOTATIONS = {int: INT, float: FLOAT, bool: BOOL, type(None): VOID, Floats: f"Vector<{FLOAT}>"}
@@ -33,6 +33,7 @@ _BUILT_IN: dict[object, tuple[str, list[str], str]] = {
     float_of: ("__longlong_as_double", [INT], FLOAT),
     count_bits: ("count_bits", [WORD], INT),
     lowest_bit: ("lowest_bit", [WORD], INT),
+    unlikely: ("bool", [BOOL], BOOL),
 }
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _BITWISE = {ast.BitAnd: "&", ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>"}
