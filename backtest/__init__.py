@@ -1,7 +1,7 @@
 """Write a strategy, backtest it, and evolve its parameters."""
 
 from backtest.backtester import Backtest
-from backtest.data import load_bars
+from backtest.data import demo_basket, load_bars, load_universe
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
 from backtest.market.costs import Costs
@@ -32,8 +32,10 @@ __all__ = [
     "Trail",
     "Window",
     "WorkerError",
+    "demo_basket",
     "load_bars",
     "load_strategy",
+    "load_universe",
     "optimize",
     "walk_forward",
 ]

@@ -1,14 +1,17 @@
-"""A synthetic market, so that everything can be tried without a file."""
+"""A synthetic market and a synthetic basket, so that everything can be tried without a file."""
 
 import numpy as np
 import pandas as pd
 
 from features.arrays import Floats
 
+DEMO_BASKET = "demo"  # as --universe takes it
+
 _SEED = 2024
 _VOLATILITY = 0.003  # of a typical bar
 _CALM_BARS = (150, 420)  # between sell-offs
 _SELL_OFF_BARS, _REBOUND_BARS = 40, 32
+_STOCKS = ("ARGO", "BOLT", "COLA", "DYNA", "ECHO", "FIZZ", "GALE", "HALO", "IRIS", "JADE", "KILN", "LATE")
 
 
 def demo_bars() -> pd.DataFrame:
@@ -44,8 +47,43 @@ def demo_bars() -> pd.DataFrame:
     return pd.DataFrame({**prices, "volume": volume.round()}, index=index).round(3)
 
 
-def _wandering(random: np.random.RandomState, count: int) -> Floats:
-    """Noise around 0 with a deviation of 0.35 and a memory of about two days."""
-    memory = 0.995 ** np.arange(2_000)
+def _wandering(random: np.random.RandomState, count: int, kept: float = 0.995, deviation: float = 0.35) -> Floats:
+    """Noise around 0, of which each bar keeps that share: by default, it has a memory of about 200 bars."""
+    memory = kept ** np.arange(2_000)
     noise = np.convolve(random.standard_normal(count + len(memory) - 1), memory, mode="valid")
-    return np.asarray(0.35 * noise / np.sqrt(np.sum(memory**2)))
+    return np.asarray(deviation * noise / np.sqrt(np.sum(memory**2)))
+
+
+def demo_basket() -> tuple[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]:
+    """The markets and the references of a synthetic portfolio: twelve stocks' weekdays from 2010 to 2025, and "INDEX".
+
+    LATE is listed in 2016, and KILN fails in 2020. The planted edges: each stock has trends that last for months, part
+    of a day's move is taken back in the next few, and FIZZ keeps returning to COLA.
+    """
+    index = pd.bdate_range("2010-01-01", "2025-12-31", tz="UTC", name="timestamp", unit="ns")
+    count, random = len(index), np.random.RandomState(_SEED)
+    scale = np.exp(_wandering(random, count))
+
+    def noise(memory: float, deviation: float) -> Floats:
+        return _wandering(random, count, memory, deviation)
+
+    common = np.cumsum(0.0003 + noise(0.99, 0.0005) + 0.008 * scale * random.standard_normal(count))
+    paths = {}
+    for name in _STOCKS:
+        own = np.cumsum(noise(0.995, 0.0009) + 0.01 * random.standard_normal(count))
+        paths[name] = random.uniform(0.7, 1.3) * common + own + noise(0.6, 0.007)
+    paths["FIZZ"] = paths["COLA"] + noise(0.93, 0.02)
+    paths["KILN"] -= 0.006 * np.cumsum(index >= "2019-09-01") * (index < "2020-07-01")
+    markets = {name: _days(random, index, random.uniform(20, 120) * np.exp(path)) for name, path in paths.items()}
+    markets["LATE"], markets["KILN"] = markets["LATE"].loc["2016-05-02":], markets["KILN"].loc[:"2020-06-30"]
+    return markets, {"INDEX": _days(random, index, 1_000 * np.exp(common))}
+
+
+def _days(random: np.random.RandomState, index: pd.DatetimeIndex, close: Floats) -> pd.DataFrame:
+    """Bars that open after a random part of their move."""
+    before = np.concatenate((close[:1], close[:-1]))
+    open_ = before * (close / before) ** random.uniform(0.0, 0.4, len(close))
+    upper, lower = 0.005 * np.abs(random.standard_normal((2, len(close))))
+    high, low = np.maximum(open_, close) * (1 + upper), np.minimum(open_, close) * (1 - lower)
+    volume = (1e6 * random.lognormal(0.0, 0.35, len(close))).round()
+    return pd.DataFrame({"open": open_, "high": high, "low": low, "close": close, "volume": volume}, index).round(3)

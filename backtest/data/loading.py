@@ -95,17 +95,29 @@ def read_bars(
     calendar: str | None = None,
 ) -> Reading:
     """As `load_bars`, but its warnings are only in the description. `name` stands for the path in messages."""
-    findings, is_file = Findings(), not isinstance(path, pd.DataFrame)
+    findings = Findings()
     if isinstance(path, pd.DataFrame):
         source, parts = name or FRAME, [read_rows(read_frame(path), options, Dialect())]
-    elif isinstance(path, str | os.PathLike) and os.fspath(path):
-        source = name or str(path)
-        parts = read_files(find_sources(Path(path), findings, name), source, options)
     else:
-        raise InputError(f"The bars must be given as the path of a file or folder, or a DataFrame, not {path!r:.60}.")
+        source = name or str(path)
+        parts = read_files(find_sources(as_path(path), findings, name), source, options)
+    return reading_of(parts, source, options, calendar, findings)
+
+
+def as_path(path: object) -> Path:
+    if isinstance(path, str | os.PathLike) and os.fspath(path):
+        return Path(path)
+    raise InputError(f"The bars must be given as the path of a file or folder, or a DataFrame, not {path!r:.60}.")
+
+
+def reading_of(
+    parts: list[Rows], source: str, options: ReadOptions, calendar: str | None, findings: Findings
+) -> Reading:
+    """One market from its rows. It empties `parts`, to free their memory."""
     files = [part.description for part in parts]
+    is_file = files[0]["format"] != "DataFrame"
     bars = checked_bars(parts, source, findings, strict=is_file)
-    del parts
+    parts.clear()
     if options.stamps == "end":
         states_zone = all(file["zone"] == STATED for file in files)
         bars = stamped_at_start(bars, options.zone, source, findings, states_zone=states_zone)

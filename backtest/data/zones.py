@@ -44,10 +44,13 @@ def start_of(wall: Ints, zone: tzinfo) -> Ints:
     return instants(wall // 1000, zone) * 1000
 
 
-def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> tuple[Ints, list[int]]:
+def to_utc(
+    wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError], owners: Ints | None = None
+) -> tuple[Ints, list[int]]:
     """The times, and the rows that had to be assumed to be the earlier of two.
 
-    When the clocks go back an hour comes twice, and the order of the rows tells which is which.
+    When the clocks go back an hour comes twice, and the order of the rows tells which is which: among those of
+    each symbol, if `owners` numbers several.
     """
     if not (wall % DAY).any():  # dates: some places skip or repeat midnight
         return start_of(wall, zone), []
@@ -61,6 +64,8 @@ def to_utc(wall: Ints, zone: tzinfo, fail: Callable[[int, str], InputError]) -> 
         doubled = doubled[::-1]
     assumed: list[int] = []
     nights = (wall[doubled] + DAY // 2) // DAY
+    if owners is not None:
+        nights = nights * (owners.max() + 1) + owners[doubled]
     for night in np.unique(nights):
         rows = doubled[nights == night]
         steps = np.diff(wall[rows])

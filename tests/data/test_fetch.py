@@ -12,7 +12,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from backtest import load_bars
+from backtest import load_bars, load_universe
 from backtest.data.download import exchange
 from tests.data.exchange_server import ExchangeServer, redirect, require_local
 from tests.data.samples import assert_same, market, text_of
@@ -272,3 +272,12 @@ def test_bad_input_writes_nothing(out, arguments, message):
 def test_without_ccxt_it_says_what_to_install(out, monkeypatch):
     monkeypatch.setitem(sys.modules, "ccxt", None)
     assert "evoback[exchanges]" in run(out, status=2).stderr
+
+
+def test_several_symbols_go_into_a_folder(server, tmp_path):
+    app = typer.Typer()
+    app.command()(command(fetch))
+    line = f"NOPE/USDT ada/usdt --exchange binance --timeframe 15m --from 2024-01 --to 2024-01-26 --out {tmp_path}/c"
+    result = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert (result.exit_code, "were not downloaded: NOPE/USDT" in result.stderr) == (2, True)
+    assert_same(load_universe(tmp_path / "c")["ADA_USDT"], BARS)

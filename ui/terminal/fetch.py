@@ -1,10 +1,12 @@
 """The `fetch` command."""
 
+import functools
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,12 +16,23 @@ from ui.terminal.streams import printable, tell
 
 _SECONDS_BETWEEN_LINES = 5.0
 
+_Fetcher = Callable[[str, Path], dict[str, Any]]
+"""Downloads a symbol into a file, and gives the summary."""
+
 
 def fetch(
-    symbol: Annotated[str, Argument(metavar="SYMBOL", help="Such as ADA/USDT, or ADA/USDT:USDT for the perpetual.")],
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv or .parquet file. One that exists is extended.")],
-    exchange: Annotated[str, Option(metavar="NAME", help="Any exchange that ccxt knows, such as binance.")],
-    timeframe: Annotated[str, Option(metavar="LENGTH", help="One that the exchange offers, such as 15m, 1h or 1d.")],
+    symbols: Annotated[
+        list[str], Argument(metavar="SYMBOL...", help="Such as ADA/USDT, ADA/USDT:USDT for the perpetual, or AAPL.")
+    ],
+    out: Annotated[
+        Path, Option(metavar="PATH", help="A .csv or .parquet file, or a folder. A file that exists is extended.")
+    ],
+    exchange: Annotated[
+        str, Option(metavar="NAME", help="Any that ccxt knows, such as binance; or yahoo, for stocks and funds.")
+    ],
+    timeframe: Annotated[
+        str | None, Option(metavar="LENGTH", help="One that the exchange offers, such as 15m or 1h. Yahoo's is 1d.")
+    ] = None,
     start: Annotated[
         str | None, Option("--from", metavar="TIME", help="In UTC.", show_default="the file's first bar")
     ] = None,
@@ -28,23 +41,76 @@ def fetch(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Download bars from a crypto exchange. No key is needed."""
-    from backtest.data import Download, Feed
+    """Download bars from a crypto exchange or from Yahoo. No key is needed."""
+    from backtest import InputError
+    from backtest.data import ServiceError
     from ui.labels import span_text
     from ui.terminal import files, printing
 
-    files.check_output(out.expanduser(), [])
-    download = Download(out, start, end)
-    feed = Feed(exchange, symbol, timeframe, tell)
+    fetcher, is_folder = _fetcher(exchange, timeframe, start, end), len(symbols) > 1 or out.expanduser().is_dir()
+    targets = _files_in(out, symbols) if is_folder else {symbols[0]: out}
+    for file in targets.values():
+        files.check_output(file.expanduser(), [])
     advise(f"The same command goes on from the bars that are saved in {out}.")
-    with _progress(printable(f"{feed.symbol} {timeframe}")) as show:
-        summary = download.run(feed, show)
-    for message in summary["warnings"]:
-        tell(f"Warning: {message}")
+    summaries, failed = [], []
+    for symbol, file in targets.items():
+        try:
+            summaries.append(summary := fetcher(symbol, file))
+        except InputError as error:
+            if len(targets) == 1 or isinstance(error, ServiceError):
+                raise
+            tell(f"Error: {error}")
+            failed.append(symbol)
+            continue
+        for message in summary["warnings"]:
+            tell(f"Warning: {message}")
+        if not as_json:
+            span = span_text(summary["span"])
+            printing.say(f"{file}: {summary['bars']:,} bars ({summary['added']:,} new), {span} UTC")
+    if failed:
+        raise InputError(f"{len(failed):,} of {len(targets):,} symbols were not downloaded: {', '.join(failed)}.")
     if as_json:
-        printing.print_json(summary)
-    else:
-        printing.say(f"{out}: {summary['bars']:,} bars ({summary['added']:,} new), {span_text(summary['span'])} UTC")
+        printing.print_json({"out": str(out), "files": summaries} if is_folder else summaries[0])
+
+
+def _files_in(folder: Path, symbols: list[str]) -> dict[str, Path]:
+    """Each is named so that --universe knows its symbol. The folder is made."""
+    from backtest import InputError
+
+    if folder.suffix.lower() in (".csv", ".parquet") and not folder.expanduser().is_dir():
+        raise InputError(f"Several symbols need a folder for --out, not the file {folder}.")
+    owners: dict[str, str] = {}
+    for symbol in symbols:
+        name = re.sub(r"[^\w.^=&-]|^\.", "_", symbol.upper())
+        if name in owners:
+            raise InputError(f"{owners[name]} and {symbol} would both be saved as {name}.csv. Give each symbol once.")
+        owners[name] = symbol
+    try:
+        folder.expanduser().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    return {symbol: folder / f"{name}.csv" for name, symbol in owners.items()}
+
+
+def _fetcher(exchange: str, timeframe: str | None, start: str | None, end: str | None) -> _Fetcher:
+    from backtest import InputError
+    from backtest.data import YAHOO, Download, Feed, download_from_yahoo
+
+    if exchange.lower() == YAHOO:
+        if timeframe not in (None, "1d"):
+            raise InputError(f"Only 1d bars come from Yahoo, not {timeframe!r}. For longer ones, resample those.")
+        return lambda symbol, file: download_from_yahoo(symbol, file, start, end, tell)
+    if timeframe is None:
+        raise InputError("Say which bars to download, such as --timeframe 1h.")
+    connected = functools.cache(lambda: Feed(exchange, timeframe, tell))
+
+    def from_exchange(symbol: str, file: Path) -> dict[str, Any]:
+        download, feed = Download(file, start, end), connected()
+        feed.select(symbol)
+        with _progress(printable(f"{feed.symbol} {timeframe}")) as show:
+            return download.run(feed, show)
+
+    return from_exchange
 
 
 @contextmanager

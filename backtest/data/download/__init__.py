@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from backtest.data.bars import PRICES, STANDARD, frame_of, times_of
-from backtest.data.checks import describe_gaps
-from backtest.data.download.bar_file import read_bar_file, write_bar_file
+from backtest.data.download.bar_file import file_summary, read_bar_file, write_bar_file
 from backtest.data.download.exchange import Feed
-from backtest.data.findings import Findings, counted, iso_time, moment
+from backtest.data.findings import Findings, counted, moment
 from backtest.data.span import Moment, bounds
 from backtest.errors import InputError
 from features.durations import commonest_gap, format_duration
@@ -156,16 +155,7 @@ class Download:
             told.append(f"The new bars have no {' or '.join(map(repr, self._extras))}: those cells are blank.")
         if self._priceless:
             told.append(f"Left out {counted(len(self._priceless), 'bar')} that {feed.exchange} sent without prices.")
-        return {
-            "out": str(self._out),
-            "exchange": feed.exchange,
-            "symbol": feed.symbol,
-            "bars": len(every),
-            "added": len(every) - len(self._had),
-            "span": {"from": iso_time(every[0]), "to": iso_time(every[-1])},
-            "gaps": describe_gaps(every, str(self._out), self._findings),
-            "warnings": told,
-        }
+        return file_summary(self._out, feed.exchange, feed.symbol, every, len(self._had), self._findings)
 
 
 def _milliseconds(when: pd.Timestamp) -> int:

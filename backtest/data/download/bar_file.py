@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from backtest.data.bars import STANDARD, frame_of, times_of
-from backtest.data.findings import Findings
+from backtest.data.checks import describe_gaps
+from backtest.data.findings import Findings, iso_time
 from backtest.data.options import ReadOptions
 from backtest.data.read.files import Source
 from backtest.data.read.folders import read_files
 from backtest.errors import InputError
+from features.arrays import Ints
 
 _LARGEST_EXACT = 2**53  # a whole number past it would be rewritten as another
 
@@ -65,6 +68,20 @@ def write_bar_file(path: Path, bars: pd.DataFrame) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def file_summary(path: Path, exchange: str, symbol: str, times: Ints, had: int, findings: Findings) -> dict[str, Any]:
+    """As `fetch --json` prints it. The file `had` so many bars before."""
+    return {
+        "out": str(path),
+        "exchange": exchange,
+        "symbol": symbol,
+        "bars": len(times),
+        "added": len(times) - had,
+        "span": {"from": iso_time(times[0]), "to": iso_time(times[-1])},
+        "gaps": describe_gaps(times, str(path), findings),
+        "warnings": findings.warnings,
+    }
 
 
 def _as_text(bars: pd.DataFrame) -> object:

@@ -10,18 +10,22 @@ from backtest.errors import InputError, unknown
 
 Answer = TypeVar("Answer")
 
-_WAITS = (1, 2, 4, 8, 16, 32, 60)  # seconds before each further try
+WAITS = (1, 2, 4, 8, 16, 32, 60)  # seconds before each further try
 _LONGEST_WAIT = 300
 _HOW_TO_WRITE = "Write it like ADA/USDT, or ADA/USDT:USDT for a perpetual."
 _PAGE_BARS, _MOST_PAGE_BARS = 100, 1_000  # where ccxt does not know the exchange's limit, and at most
 _GATE_BARS = 9_998  # it refuses a request that starts over 10,000 bars ago, and its clock goes on meanwhile
 
 
+class ServiceError(InputError):
+    """Nothing can be downloaded from there, whatever the symbol."""
+
+
 def _ccxt() -> ModuleType:
     try:
         import ccxt
     except ImportError as error:
-        raise InputError(
+        raise ServiceError(
             "Downloading needs ccxt. Install it with: pip install 'evoback[exchanges]' "
             "(in a checkout: poetry install --extras exchanges)."
         ) from error
@@ -33,7 +37,7 @@ def connect(name: str) -> Any:
     """The ccxt client of that exchange. It has sent nothing yet."""
     ccxt = _ccxt()
     if name.lower() not in ccxt.exchanges:
-        raise unknown("exchange", name.lower(), ccxt.exchanges)
+        raise ServiceError(*unknown("exchange", name.lower(), [*ccxt.exchanges, "yahoo"]).args)
     client = getattr(ccxt, name.lower())({"enableRateLimit": True, "requests_trust_env": True})  # for HTTPS_PROXY
     client.session.auth = lambda request: request  # or trusting the environment would add a login from ~/.netrc
     if client.id in ("kucoin", "kucoinfutures"):
@@ -44,16 +48,20 @@ def connect(name: str) -> Any:
 
 
 class Feed:
-    """One symbol at one timeframe. Times are milliseconds since 1970, as in ccxt."""
+    """The symbol that was selected last, at one timeframe. Times are milliseconds since 1970, as in ccxt."""
 
-    def __init__(self, exchange: str, symbol: str, timeframe: str, tell: Callable[[str], None]) -> None:
+    def __init__(self, exchange: str, timeframe: str, tell: Callable[[str], None]) -> None:
         client = connect(exchange)
         self._client, self._timeframe, self._tell = client, timeframe, tell
         self.exchange: str = client.id
         self._response: Any = None
         client.session.hooks["response"].append(self._receive)
         if not client.has.get("fetchOHLCV"):
-            raise InputError(f"{self.exchange} serves no bars through ccxt. Choose another --exchange.")
+            raise ServiceError(f"{self.exchange} serves no bars through ccxt. Choose another --exchange.")
+
+    def select(self, symbol: str) -> None:
+        """All symbols share the client, and so its list of markets and its rate limit."""
+        client, timeframe = self._client, self._timeframe
         market = self._find(symbol, self._patiently(client.load_markets))
         self.symbol: str = market["symbol"]
         if timeframe not in (offered := self._timeframes(market)):
@@ -107,7 +115,7 @@ class Feed:
                 raise _ccxt().BadResponse(f"the answer is not JSON: {response.text[:80]!r}") from None
 
     def _patiently(self, request: Callable[[], Answer]) -> Answer:
-        waits = iter(_WAITS)
+        waits = iter(WAITS)
         while True:
             self._response = None
             try:
@@ -119,7 +127,7 @@ class Feed:
                 asked_wait = int(asked) if asked.isdecimal() else 0
                 if wait is None or asked_wait > _LONGEST_WAIT:
                     when = f"in {asked_wait:,} seconds, as it asks" if asked_wait > _LONGEST_WAIT else "later"
-                    raise InputError(
+                    raise ServiceError(
                         f"{self.exchange} is not answering ({problem}). Check the network, and HTTPS_PROXY if it is "
                         f"set, and run the same command again {when}: it keeps what it has."
                     ) from error
@@ -133,7 +141,7 @@ class Feed:
         # Bybit answers 403 both to too many requests and to a country that it does not serve.
         is_limit = status == 429 or (isinstance(error, ccxt.RateLimitExceeded) and "country" not in text.lower())
         if status in (403, 451) and not is_limit:
-            raise InputError(
+            raise ServiceError(
                 f"{self.exchange} blocks requests from here (HTTP {status}: {' '.join(text.split()):.200}). It "
                 "probably does not serve your country or network. Choose another --exchange."
             ) from error

@@ -9,7 +9,7 @@ from backtest.data.bars import is_traded
 from backtest.data.options import ReadOptions
 from backtest.data.read import limits
 from backtest.data.read.files import Source
-from backtest.data.read.formats import open_table
+from backtest.data.read.formats import open_tables
 from backtest.data.read.rows import Dialect, Rows, read_rows
 from backtest.data.read.symbols import (
     NoSuchSymbolError,
@@ -54,11 +54,9 @@ def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_a
     if options.symbol and len(lacking) == len(sources):
         inside = {symbol for each in lacking.values() for symbol in each}
         raise no_such_symbol(name, options.symbol, inside or (of_files if len(of_files) > 1 else ()))
-    dialect = Dialect(_sole({part.description["dates"] for part in parts.values()} & {DAY_FIRST, MONTH_FIRST}))
-    if dialect.date_order:
-        read_those_that_show(dialect)
-    marks = {part.description["decimal"] for part in parts.values() if not part.point_assumed}
-    dialect = replace(dialect, decimal=_sole(marks - {None}))
+    if date_order := dialect_of(parts.values()).date_order:
+        read_those_that_show(Dialect(date_order))
+    dialect = dialect_of(parts.values())
     found = {at: parts.get(at) or read(at, dialect) for at in range(len(sources)) if at not in lacking}
     with_commas = [part for part in found.values() if part.description["decimal"] == ","]
     for at, part in found.items():
@@ -67,15 +65,22 @@ def read_files(sources: list[Source], name: str, options: ReadOptions, *, keep_a
             found[at].findings.notes.append(
                 f"{sources[at].name}: the '.' in its prices marks thousands, to judge by the other files."
             )
-    _require_one_volume(found.values())
+    require_one_volume(found.values())
     return list(found.values())
+
+
+def dialect_of(parts: Collection[Rows]) -> Dialect:
+    """What they show, and agree on."""
+    orders = {part.description["dates"] for part in parts} & {DAY_FIRST, MONTH_FIRST}
+    marks = {part.description["decimal"] for part in parts if not part.point_assumed}
+    return Dialect(_sole(orders), _sole(marks - {None}))
 
 
 def _read_file(source: Source, options: ReadOptions, dialect: Dialect, *, is_named: bool, keep_all: bool) -> Rows:
     """A file that is named for the symbol may write it otherwise inside, or not at all."""
     try:
-        with open_table(source, options.encoding, options.symbol) as table:
-            return read_rows(table, options, dialect, keep_all=keep_all)
+        with open_tables(source, options.encoding, options.symbol) as tables:
+            return read_rows(tables[""], options, dialect, keep_all=keep_all)
     except NoSuchSymbolError as error:
         if not is_named or len(error.present) > 1:
             raise
@@ -104,7 +109,7 @@ def _is_in_thousands(part: Rows, others: Collection[Rows]) -> bool:
     return bool(known > own * 1000**0.5)
 
 
-def _require_one_volume(parts: Collection[Rows]) -> None:
+def require_one_volume(parts: Collection[Rows]) -> None:
     swaps = {(part.turnover, part.description["columns"]["volume"]): part for part in parts if part.turnover}
     for (turnover, units), swapped in swaps.items():
         for part in parts:

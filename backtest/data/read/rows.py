@@ -1,7 +1,7 @@
 """Turns a table's rows into times and numbers. A row is read, or counted as left out, or it is an error."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -24,7 +24,14 @@ from backtest.data.read.numbers import (
     parse_numbers,
     shown_decimal_mark,
 )
-from backtest.data.read.symbols import columns_of_symbol, rows_of_symbol, symbols_of_columns, symbols_of_rows
+from backtest.data.read.symbols import (
+    columns_of_symbol,
+    owners_of_rows,
+    require_symbols,
+    rows_of_symbol,
+    symbols_of_columns,
+    symbols_of_rows,
+)
 from backtest.data.read.table import (
     FRAME,
     PADDING,
@@ -33,7 +40,6 @@ from backtest.data.read.table import (
     Mask,
     Roles,
     Table,
-    as_text,
     blanks,
     is_text,
     mask_of,
@@ -72,8 +78,29 @@ class Rows:
     turnover: str | None = None  # the label that names a volume, if another column was found to be it
     unused_adjusted: Floats | None = None  # the adjusted close, without --adjust
 
+    def by_symbol(self) -> dict[str, "Rows"]:
+        """For rows that were read with `every_symbol`. The findings stay with the whole."""
+        owners = self.places.owners
+        assert owners is not None
+        groups = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
+        return {symbol: self._of(symbol, rows) for symbol, rows in zip(self.symbols, groups, strict=True)}
 
-def read_rows(table: Table, options: ReadOptions, dialect: Dialect, *, keep_all: bool = False) -> Rows:
+    def _of(self, symbol: str, rows: Ints) -> "Rows":
+        return replace(
+            self,
+            times=self.times[rows],
+            values={name: each[rows] for name, each in self.values.items()},
+            places=Cells(f"{self.places.source} ({symbol:.40})", {}, self.places.numbers[rows], self.places.unit),
+            findings=Findings(),
+            symbols=(symbol,),
+            extras={name: each[rows] for name, each in self.extras.items()},
+            unused_adjusted=None if self.unused_adjusted is None else self.unused_adjusted[rows],
+        )
+
+
+def read_rows(
+    table: Table, options: ReadOptions, dialect: Dialect, *, keep_all: bool = False, every_symbol: bool = False
+) -> Rows:
     """With `keep_all`, every named column of numbers is kept, bookkeeping too, and `volume` is the volume."""
     table, roles = _market_columns(table, options)
     findings = Findings()
@@ -88,6 +115,8 @@ def read_rows(table: Table, options: ReadOptions, dialect: Dialect, *, keep_all:
     further, refused = find_extras(table, roles, findings, keep_all=keep_all)
     positions = {*roles.positions, *roles.other_dates, *rivals, *further.values()}
     cells = _market_rows(table, table.read(sorted(positions)), roles, options.symbol, findings)
+    if every_symbol and roles.symbol is not None:
+        cells = replace(cells, owners=owners_of_rows(cells, roles.symbol))
     time, times = read_times(table, cells, roles, options, dialect.date_order, findings)
 
     numeric = {at: name for name, at in named.items()} | dict.fromkeys(roles.volumes[:1], "volume")
@@ -120,7 +149,7 @@ def read_rows(table: Table, options: ReadOptions, dialect: Dialect, *, keep_all:
     return Rows(
         times.values,
         values,
-        Cells(cells.source, {}, cells.numbers, cells.unit),
+        Cells(cells.source, {}, cells.numbers, cells.unit, owners=cells.owners),
         findings,
         description,
         guessed=roles.guessed,
@@ -147,8 +176,7 @@ def _market_rows(table: Table, cells: Cells, roles: Roles, symbol: str | None, f
     if symbol is None or table.is_picked or roles.symbol is None:
         return _only_bars(table, cells, roles, findings)
     cells = _only_bars(table, rows_of_symbol(cells, roles.symbol, table.label(roles.symbol), symbol), roles, findings)
-    if (nameless := ~mask_of(pc.not_equal(as_text(cells.columns[roles.symbol]), ""))).any():
-        raise cells.error(int(np.argmax(nameless)), "the symbol is missing. Correct or remove that bar.")
+    require_symbols(cells, roles.symbol)
     return cells
 
 

@@ -7,25 +7,34 @@ from itertools import permutations
 from pathlib import PurePath
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from backtest.data.bars import PRICES
 from backtest.data.findings import counted
 from backtest.data.read.names import is_bookkeeping, meaning, prices_named
-from backtest.data.read.table import Cells, Column, Table, as_text, mask_of
+from backtest.data.read.table import Cells, Column, Table, as_text, blanks, mask_of
 from backtest.errors import InputError
+from features.arrays import Ints
 
 _LISTED = 12
 _FIELD = r"(?P<field>(?:adj[ ._]?)?close|open|high|low|volume)"
 _JOINED_NAMES = (rf"(?i)(?P<symbol>.+?)[ ._-]{_FIELD}", rf"(?i){_FIELD}[ ._-](?P<symbol>.+)")  # AAA.Open, Open_AAA
 _SUFFIXES = re.compile(r"(?i)(?:\.(?:us|txt|[ct]sv|jsonl?|ndjson|parquet|pq|feather|arrow|xls[xm]|gz|bz2|xz|zip))+$")
-_PERIOD = re.compile(r"(?i)(?:^|[-_ ,.]+)(?:\d{1,3}(?:min|[smhdw])|(?:19|20)\d\d(?:[-_]?\d\d){0,2})(?![a-z\d])")
+_PERIOD = re.compile(  # but 1925.T is a stock
+    r"(?i)(?:^(?!\d+\.[a-z]{1,3}(?![a-z]))|[-_ ,.]+)"
+    r"(?:\d{1,3}(?:min|[smhdw])|(?:19|20)\d\d(?:[-_]?\d\d){0,2})(?![a-z\d])"
+)
 
 
 class NoSuchSymbolError(InputError):
     """The source lacks the symbol, though another file of the same set may have it."""
 
     present: Collection[str] = ()
+
+
+class SeveralSymbolsError(InputError):
+    """The source holds several markets, where one is wanted."""
 
 
 def no_such_symbol(source: str, symbol: str, present: Collection[str]) -> NoSuchSymbolError:
@@ -35,14 +44,16 @@ def no_such_symbol(source: str, symbol: str, present: Collection[str]) -> NoSuch
     return error
 
 
-def several_symbols(source: str, present: Collection[str]) -> InputError:
-    return InputError(f"{source} holds {listed(present)}. Choose one with --symbol.")
+def several_symbols(source: str, present: Collection[str]) -> SeveralSymbolsError:
+    return SeveralSymbolsError(
+        f"{source} holds {listed(present)}. Choose one with --symbol, or trade them all with --universe."
+    )
 
 
-def listed(symbols: Collection[str]) -> str:
+def listed(symbols: Collection[str], noun: str = "symbol") -> str:
     shown = ", ".join(f"{symbol:.40}" for symbol in sorted(symbols)[:_LISTED])
     rest = f" and {len(symbols) - _LISTED:,} more" * (len(symbols) > _LISTED)
-    return f"{counted(len(symbols), 'symbol')} ({shown}{rest})"
+    return f"{counted(len(symbols), noun)} ({shown}{rest})"
 
 
 def _find(source: str, symbol: str, present: Collection[str]) -> str:
@@ -62,7 +73,37 @@ def columns_of_symbol(table: Table, symbol: str) -> Table:
     """The table without the other symbols' columns, and with plain names over this one's."""
     pairs = _fields_and_symbols(table)
     present = _with_prices(pairs)
-    symbol = _find(table.source, symbol, present)
+    return _columns_of(table, _find(table.source, symbol, present), pairs, set(present))
+
+
+def split_columns(table: Table) -> dict[str, Table]:
+    """`columns_of_symbol` for each, if there are several. The source is parsed once."""
+    pairs = _fields_and_symbols(table)
+    if len(present := set(_with_prices(pairs))) < 2:
+        return {}
+    cells = table.read(range(table.width))
+    parsed = replace(table, read=lambda _: cells)
+    return {symbol: _while_listed(_columns_of(parsed, symbol, pairs, present), symbol) for symbol in sorted(present)}
+
+
+def _while_listed(table: Table, symbol: str) -> Table:
+    """Without the rows before its first price and after its last, which are there for the other symbols."""
+    source = f"{table.source} ({symbol:.40})"
+    prices = [at for at in range(table.width) if meaning(table.label(at)).role in PRICES]
+    own = list(table.read(prices).columns.values())
+    headings = np.all([mask_of(pc.equal(as_text(each[:2]), symbol)) for each in own], axis=0)  # the row of symbols
+
+    def read(positions: Collection[int]) -> Cells:
+        priced = ~np.all([blanks(each) for each in own], axis=0)
+        priced[: len(headings)] &= ~headings
+        between = np.logical_or.accumulate(priced) & np.logical_or.accumulate(priced[::-1])[::-1]
+        cells = replace(table.read(positions), source=source)
+        return cells.keep(between | np.isin(cells.numbers, list(cells.misshapen)) | ~priced.any())
+
+    return replace(table, source=source, read=read)
+
+
+def _columns_of(table: Table, symbol: str, pairs: list[tuple[str, str]], present: set[str]) -> Table:
     kept = [at for at, (_, own) in enumerate(pairs) if own == symbol or own not in present]
 
     def read(positions: Collection[int]) -> Cells:
@@ -106,6 +147,20 @@ def symbols_of_rows(column: Column) -> list[str]:
     return list(filter(None, pc.unique(as_text(column)).to_pylist()))
 
 
+def require_symbols(cells: Cells, position: int) -> None:
+    if (nameless := ~mask_of(pc.not_equal(as_text(cells.columns[position]), ""))).any():
+        raise cells.error(int(np.argmax(nameless)), "the symbol is missing. Correct or remove that bar.")
+
+
+def owners_of_rows(cells: Cells, position: int) -> Ints | None:
+    """For each row, the position of its symbol among `symbols_of_rows`. None if that column is blank."""
+    if not (symbols := symbols_of_rows(cells.columns[position])):
+        return None
+    require_symbols(cells, position)
+    column = as_text(cells.columns[position])
+    return np.array(pc.index_in(column, pa.array(symbols, column.type)), dtype=np.int64)
+
+
 def rows_of_symbol(cells: Cells, position: int, label: str, symbol: str) -> Cells:
     """Rows that have no symbol, or may have it out of place, stay too: they must prove to be no bars."""
     column = pc.fill_null(as_text(cells.columns[position]), "")
@@ -116,8 +171,21 @@ def rows_of_symbol(cells: Cells, position: int, label: str, symbol: str) -> Cell
 
 def symbol_of_file(name: str) -> str:
     """Its name without suffixes, timeframe and dates; or its folder's, if nothing else is left."""
-    path = PurePath(name)
-    return _PERIOD.sub("", _SUFFIXES.sub("", path.name)).strip("-_ ") or path.parent.name
+    return _own_name(name) or PurePath(name).parent.name
+
+
+def symbols_of_files(names: Sequence[str]) -> list[str]:
+    """`symbol_of_file` for each, except that 1925.csv beside 7203.csv is a symbol too, and no year."""
+    paths = list(map(PurePath, names))
+    of_symbols = {path.parent for path in paths if _own_name(path.name)}
+    return [
+        _own_name(path.name) or (_SUFFIXES.sub("", path.name) if path.parent in of_symbols else path.parent.name)
+        for path in paths
+    ]
+
+
+def _own_name(name: str) -> str:
+    return _PERIOD.sub("", _SUFFIXES.sub("", PurePath(name).name)).strip("-_ ")
 
 
 def files_of_symbol(names: Sequence[str], symbol: str) -> list[int]:

@@ -40,6 +40,7 @@ class Cells:
     numbers: Ints
     unit: str = "line"
     misshapen: dict[int, str] = field(default_factory=dict)  # by number: why that row's cells may be out of place
+    owners: Ints | None = None  # where several symbols are read at once, the number of each row's
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.numbers[row]}"
@@ -56,7 +57,8 @@ class Cells:
             return self
         mask = pa.array(rows)
         columns = {position: column.filter(mask) for position, column in self.columns.items()}
-        return replace(self, columns=columns, numbers=self.numbers[rows])
+        owners = None if self.owners is None else self.owners[rows]
+        return replace(self, columns=columns, numbers=self.numbers[rows], owners=owners)
 
 
 @dataclass(frozen=True)

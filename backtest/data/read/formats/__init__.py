@@ -22,34 +22,41 @@ _WORDS = re.compile(rb"[a-z\x80-\xff][@-\xff]*")  # the second byte of an East A
 
 
 @contextmanager
-def open_table(source: Source, encoding: str | None, symbol: str | None) -> Iterator[Table]:
-    """While the table is in use, an error that may come from a wrong guess of its encoding says so."""
+def open_tables(
+    source: Source, encoding: str | None, symbol: str | None, *, every_symbol: bool = False
+) -> Iterator[dict[str, Table]]:
+    """One under the key "", unless `every_symbol` asks for those that JSON has under theirs.
+
+    While they are in use, an error that may come from a wrong guess of the encoding says so.
+    """
     guess = None
     try:
         with reading(source.name):
             head = source.content(_HEAD_BYTES)
             if head.startswith(ZIP_MAGIC):
-                table = read_workbook(source)
+                tables = {"": read_workbook(source)}
             elif head.startswith((b"PAR1", b"ARROW1")):
-                table = read_arrow(source, "parquet" if head.startswith(b"PAR1") else "feather")
+                tables = {"": read_arrow(source, "parquet" if head.startswith(b"PAR1") else "feather")}
             else:
-                table = _read_text(source, head, encoding or (guess := _detect_encoding(source.name, head)), symbol)
-        yield table
+                encoding = encoding or (guess := _detect_encoding(source.name, head))
+                if _JSON_START.match(text := _decoded(source, head, encoding)):
+                    tables = read_json(source, encoding, symbol, every_symbol=every_symbol)
+                else:
+                    tables = {"": read_delimited(source, text, encoding)}
+        yield tables
     except InputError as error:
         if guess in _CODE_PAGES or (guess and "\ufffd" in str(error)):
             error.args = (f"{error} It was read as {guess}; if that is wrong, give --encoding.",)
         raise
 
 
-def _read_text(source: Source, head: bytes, encoding: str, symbol: str | None) -> Table:
+def _decoded(source: Source, head: bytes, encoding: str) -> str:
     text = head.decode(encoding, errors="replace").removeprefix("\ufeff")
     if not text.strip():
         raise InputError(f"{source.name} is empty. Export or download it again.")
     if re.match(r"\s*<(?:!doctype|html|\?xml)", text, re.IGNORECASE):
         raise InputError(f"{source.name} is a web page or XML, as a failed download leaves. Export the bars as CSV.")
-    if _JSON_START.match(text):
-        return read_json(source, encoding, symbol)
-    return read_delimited(source, text, encoding)
+    return text
 
 
 def _detect_encoding(name: str, head: bytes) -> str:

@@ -19,7 +19,8 @@ _SYMBOL_IN_KEY = re.compile(r"/([^a-z/]*[A-Z][^a-z]*)(?:/|$)")  # /bars/BTC/USD
 _PREAMBLE = 2_000  # characters
 
 
-def read_json(source: Source, encoding: str, symbol: str | None) -> Table:
+def read_json(source: Source, encoding: str, symbol: str | None, *, every_symbol: bool) -> dict[str, Table]:
+    """With `every_symbol`, tables that are keyed by symbols come under those. A lone table has no key."""
     limits.check_limit(source.name, source.size, limits.MAX_DOCUMENT_BYTES, "bytes")
     text = source.content().decode(encoding, errors="replace").removeprefix("\ufeff")
     found = dict(_tables(_parse_json(source.name, text), "", 0))
@@ -27,16 +28,22 @@ def read_json(source: Source, encoding: str, symbol: str | None) -> Table:
     picked = {key: rows for key, rows in tables.items() if symbol and f"/{symbol}/".casefold() in f"{key}/".casefold()}
     if not tables:
         raise InputError(f"{source.name} holds no bars. It needs a list of them.")
-    symbols = {named[1] for key in tables if (named := _SYMBOL_IN_KEY.search(key))}
+    symbols = dict.fromkeys(named[1] for key in tables if (named := _SYMBOL_IN_KEY.search(key)))
     if symbol and symbols and not picked:
         raise no_such_symbol(source.name, symbol, symbols)
+
+    def table(name: str, rows: Grid, *, is_picked: bool) -> Table:
+        first = 0 if rows and prices_named(row_texts(rows[0])) else 1  # names are not an item
+        grid = grid_table(name, rows, first, "item", {"format": "json", "encoding": encoding})
+        return replace(grid, preamble=text[:_PREAMBLE], is_picked=is_picked)
+
+    if every_symbol and len(symbols) == len(tables) > 1:
+        pairs = zip(symbols, tables.values(), strict=True)
+        return {each: table(f"{source.name} ({each:.40})", rows, is_picked=True) for each, rows in pairs}
     if len(picked or tables) > 1:
         keys = ", ".join(picked or tables)
         raise InputError(f"{source.name} holds several tables ({keys:.200}). Keep one, or give its key as --symbol.")
-    rows = next(iter((picked or tables).values()))
-    first = 0 if rows and prices_named(row_texts(rows[0])) else 1  # names are not an item
-    table = grid_table(source.name, rows, first, "item", {"format": "json", "encoding": encoding})
-    return replace(table, preamble=text[:_PREAMBLE], is_picked=bool(picked))
+    return {"": table(source.name, next(iter((picked or tables).values())), is_picked=bool(picked))}
 
 
 def _parse_json(name: str, text: str) -> object:

@@ -255,7 +255,8 @@ class _TimeReader:
         return Times(values, stamps.written, ", ".join(dict.fromkeys(names)))
 
     def _localize(self, wall: Ints, rows: Ints, zone: tzinfo) -> Ints:
-        times, assumed = to_utc(wall, zone, lambda at, problem: self.cells.error(int(rows[at]), problem))
+        owners = None if self.cells.owners is None else self.cells.owners[rows]
+        times, assumed = to_utc(wall, zone, lambda at, problem: self.cells.error(int(rows[at]), problem), owners)
         if assumed:
             self.findings.warnings.append(
                 f"{self.cells.source}: {counted(len(assumed), 'bar')} in an hour that came twice in {zone} but is "
