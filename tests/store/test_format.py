@@ -158,7 +158,7 @@ def test_a_report_gives_the_threshold_that_its_verdict_was_held_to(run, run_json
     rewrite("results", lambda meta, _: meta["checks"]["timing"].update(edge_level=0.07), name="summary")
     run("report last --out r.html")
     for text in (Path("r.html").read_text(encoding="utf-8"), run("runs show last").stdout):
-        assert "such a lead. An edge needs 7.0% or less" in text
+        assert "such an excess. An edge needs 0.07 or less" in text
     assert "checks" not in run_json("runs show last")
 
 
