@@ -19,7 +19,8 @@ COMBINATIONS = ("mean", "worst")
 _LARGEST = 1e300  # scores stay finite, so that they can be subtracted
 RUIN_MISS = 1e6
 """By so much a candidate that loses all its equity fails the constraints: more than any that does not."""
-_TRADES, _DRAWDOWN, _EQUITY = map(METRICS.index, ("trades", "max_drawdown", "final_equity"))
+_RUINOUS_RETURN = 1e-6 - 1  # a share of the equity can be lost again and again without ever reaching 0
+_TRADES, _DRAWDOWN, _RETURN = map(METRICS.index, ("trades", "max_drawdown", "total_return"))
 _SIGNS = np.array([-1.0 if name in LOWER_IS_BETTER else 1.0 for name in METRICS])
 
 
@@ -74,7 +75,7 @@ class Scoring:
         miss = np.maximum(self.min_trades - metrics[:, _TRADES], 0.0) / max(self.min_trades, 1)
         if self.max_drawdown is not None:
             miss += np.maximum(metrics[:, _DRAWDOWN] - self.max_drawdown, 0.0) / self.max_drawdown
-        return np.where(np.isnan(miss), np.inf, miss + RUIN_MISS * (metrics[:, _EQUITY] <= 0))
+        return np.where(np.isnan(miss), np.inf, miss + RUIN_MISS * (metrics[:, _RETURN] <= _RUINOUS_RETURN))
 
     def scores(self, metrics: Floats, misses: Floats) -> Floats:
         """[candidate, goal], higher being better; NaN where undefined or minus infinity.

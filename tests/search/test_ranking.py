@@ -13,9 +13,7 @@ from backtest.simulation.metrics import METRICS
 
 def scored(rows, objective="sharpe", min_trades=0, max_drawdown=None):
     scoring = Scoring.checked(objective, min_trades, max_drawdown)
-    metrics = np.array(
-        [[row.get(name, 50.0 if name in ("trades", "final_equity") else 0.0) for name in METRICS] for row in rows]
-    )
+    metrics = np.array([[row.get(name, 50.0 if name == "trades" else 0.0) for name in METRICS] for row in rows])
     block = scoring.assess([metrics])
     numbers = np.arange(len(rows))
     return Trials(numbers, np.empty((len(rows), 0)), *block)
@@ -45,7 +43,7 @@ def test_those_that_miss_a_limit_rank_last_by_how_far_they_miss():
 @pytest.mark.parametrize("objective", ["sharpe", "sharpe,trades", lambda m: m["sharpe"]])
 def test_ruin_fails_the_constraints_by_more_than_anything_else(objective):
     trials = scored(
-        [{"sharpe": 9, "final_equity": 0}, {"trades": 0, "max_drawdown": 0.99}, {"sharpe": -1}], objective, 30, 0.01
+        [{"sharpe": 9, "total_return": -1}, {"trades": 0, "max_drawdown": 0.99}, {"sharpe": -1}], objective, 30, 0.01
     )
     assert (rank(trials).tolist(), pareto_front(trials).tolist()) == ([2, 1, 0], [2])
     assert (trials.qualified.tolist(), trials.simulated.all()) == ([False, False, True], True)
@@ -53,8 +51,13 @@ def test_ruin_fails_the_constraints_by_more_than_anything_else(objective):
 
 @pytest.mark.parametrize("combine", ["mean", "worst"])
 def test_ruin_on_any_market_fails_them(combine):
-    solvent, mixed = scored([{}, {}]).metrics, scored([{}, {"final_equity": 0}]).metrics
+    solvent, mixed = scored([{}, {}]).metrics, scored([{}, {"total_return": -1}]).metrics
     assert (Scoring.checked("sharpe", 0, None, combine).assess([solvent, mixed])[2] == 0).tolist() == [True, False]
+
+
+def test_a_cent_left_of_ten_thousand_is_ruin_too():
+    trials = scored([{"total_return": left / 10_000 - 1} for left in (1e-11, 0.009, 0.02)], "win_rate")
+    assert trials.ruined.tolist() == [True, True, False]
 
 
 def test_scores_that_differ_by_rounding_are_equal_on_the_front():
@@ -69,7 +72,7 @@ def test_each_metric_is_searched_in_its_natural_direction(name):
     assert rank(scored([{name: 1}, {name: 2}], name)).tolist()[0] == (0 if name in costs_and_risks else 1)
 
 
-def test_a_function_sees_only_candidates_within_the_limits():
+def test_a_function_sees_only_candidates_that_meet_the_constraints():
     rows = [{"trades": 0}, {"fees": 100}, {"fees": 200}]
     assert rank(scored(rows, lambda m: m["fees"] / m["trades"], min_trades=1)).tolist() == [2, 1, 0]
 
