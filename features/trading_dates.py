@@ -10,7 +10,7 @@ from features.arrays import Ints
 from features.durations import DAY, HOUR, commonest_gap
 
 _FIRST_MIDNIGHT = 11 * HOUR  # in UTC: Auckland's, in summer
-_INDIAN_MIDNIGHT = 37 * HOUR // 2
+_SOUTH_ASIAN_MIDNIGHTS = (73 * HOUR // 4, 37 * HOUR // 2)  # Nepal's and India's
 _NEW_YORK_CLOSES = (20 * HOUR, 21 * HOUR)
 _DECIDING_BARS = 21  # whole weeks of a market that never closes. Later bars change no earlier date.
 _FRIDAY, _SUNDAY = 1, 3  # 1970 began on a Thursday
@@ -41,5 +41,12 @@ def _start_the_next_day(times: Ints, timeframe: int) -> bool:
     # The weekend tells, since Monday then starts on Sunday, and nothing on Friday. A month starts on any weekday.
     if timeframe < 28 * DAY and max(fridays, sundays) > 2 * min(fridays, sundays):
         return sundays > fridays
+    if timeframe >= 28 * DAY:
+        for days_ahead in (0, 1):
+            if pd.to_datetime(times + days_ahead * DAY).is_month_start.all():
+                return days_ahead == 1
     time_of_day = int(times[0]) % DAY
-    return time_of_day == _INDIAN_MIDNIGHT or (time_of_day % HOUR == 0 and time_of_day not in _NEW_YORK_CLOSES)
+    never_closes = timeframe == DAY and fridays > 0 and sundays > 0
+    if time_of_day in _NEW_YORK_CLOSES:  # also midnight in Dubai, Moscow, and eastern Europe's summer
+        return never_closes
+    return time_of_day % HOUR == 0 or time_of_day in _SOUTH_ASIAN_MIDNIGHTS

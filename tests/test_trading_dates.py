@@ -63,11 +63,20 @@ def test_gaps_resampling_and_months(bars):
     pd.testing.assert_frame_equal(monthly_returns(load_bars(bars).close), monthly_returns(daily().close))
 
 
-@pytest.mark.parametrize("frequency", ["D", "W-MON", "W-FRI", "MS"])
+@pytest.mark.parametrize("frequency", ["W-MON", "W-FRI", "MS"])
 @pytest.mark.parametrize("stamp", ["Europe/Berlin", "Europe/London", "Asia/Tokyo", "at the open", "at the close"])
-def test_markets_that_never_close_and_longer_bars(frequency, stamp):
+def test_longer_bars(frequency, stamp):
     dates = pd.date_range("2024-01-01", periods=200, freq=frequency, unit="ns")
     assert date_index(daily(*STAMPS[stamp], dates=dates).index).tz_localize(None).equals(dates)
+
+
+@pytest.mark.parametrize("frequency", ["D", "MS"])
+@pytest.mark.parametrize("first", ["2024-01-01", "2024-07-01"])
+def test_months_and_markets_that_never_close(frequency, first):
+    dates = pd.date_range(first, periods=200, freq=frequency, unit="ns")
+    zones = "Europe/London Europe/Berlin Europe/Athens Europe/Moscow Asia/Dubai Asia/Kathmandu Asia/Tokyo"
+    for stamp in [STAMPS["at the open"], STAMPS["forex"], *((zone, 0) for zone in zones.split())]:
+        assert date_index(daily(*stamp, dates=dates).index).tz_localize(None).equals(dates), stamp
 
 
 def test_a_week_from_sunday_to_thursday():
