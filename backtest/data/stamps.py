@@ -11,6 +11,7 @@ from backtest.data.zones import start_of, to_wall
 from backtest.errors import InputError
 from features.arrays import Ints
 from features.durations import commonest_gap
+from features.trading_dates import trading_dates
 
 _SECOND = 10**9
 _MINUTE = 60 * _SECOND
@@ -28,7 +29,8 @@ def stamped_at_start(
         starts = _starts(_rounded_up(ends, _MINUTE if step >= _MINUTE else _SECOND))
     else:
         zone = zone or UTC
-        last_days = _last_days(to_wall(ends, zone), source, findings, states_zone=states_zone)
+        is_east = bool((trading_dates(ends, step) > ends).any())  # midnights of a zone that --tz need not name
+        last_days = _last_days(to_wall(ends, zone), source, findings, states_zone=states_zone, is_east=is_east)
         starts = start_of(_starts((last_days + 1) * DAY), zone)
     findings.notes.append(f"{source}: its times are read as ends, so the first bar starts at {moment(starts[0])}.")
     return frame_of(starts, {str(name): column.to_numpy() for name, column in bars.items()})
@@ -47,13 +49,13 @@ def _rounded_up(ends: Ints, unit: int) -> Ints:
     return ends + short if ((short > 0) & (short <= unit // 60)).all() else ends
 
 
-def _last_days(wall: Ints, source: str, findings: Findings, *, states_zone: bool) -> Ints:
+def _last_days(wall: Ints, source: str, findings: Findings, *, states_zone: bool, is_east: bool) -> Ints:
     """The day on which each bar of a day or more ends, counted from 1970."""
     is_midnight = not (wall % DAY).any()
     if is_midnight and not states_zone:  # a date includes its day: moved to the day before, a bar would show the future
         findings.warnings.append(f"{source} has dates and no times, so --stamps end takes each as its bar's last day.")
         return wall // DAY
-    if is_midnight:
+    if is_midnight or is_east:
         findings.warnings.append(
             f"{source}: --stamps end makes each bar end at its midnight, on the day before its date. If those dates "
             "are the days of trading, leave it out."

@@ -78,7 +78,7 @@ def test_the_start_of_each_bar(tmp_path, zone, ends, starts):
 
 
 def test_midnights_could_be_dates_or_ends(tmp_path):
-    for clock, message in (("", "last day"), ("T00:00Z", "leave it out")):
+    for clock, message in (("", "last day"), ("T00:00Z", "leave it out"), ("T00:00+08:00", "leave it out")):
         assert message in warnings_of(
             read(tmp_path, at_times(f"2024-01-02{clock}", f"2024-01-03{clock}"), stamps="end")
         )
