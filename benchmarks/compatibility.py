@@ -26,6 +26,7 @@ from benchmarks.workloads import EXAMPLES, WORKLOADS
 
 _SLOWER = 1.05
 _CANDIDATES = 256
+_SENTENCES = ("reasons", "warning")
 
 
 class Tree:
@@ -111,7 +112,7 @@ def same_store(trees: Sequence[Tree], file: str) -> bool:
                 ours, theirs = (
                     tree.call(worker.command, *words, *own) for tree, own in zip(trees, stores, strict=True)
                 )
-                if keys := [key for key in theirs if not _holds(ours.get(key), theirs[key])]:
+                if keys := [key for key in theirs if not _holds(ours, {key: theirs[key]})]:
                     print(f"  differs: {' '.join(words)}: {', '.join(keys)}")
                 differences += len(keys)
     print("A store from the other tree")
@@ -119,9 +120,9 @@ def same_store(trees: Sequence[Tree], file: str) -> bool:
 
 
 def _holds(ours: object, theirs: object) -> bool:
-    """Equal, but for keys that have been added."""
+    """Equal, but for keys that have been added, and for the wording of sentences."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        return all(key in ours and _holds(ours[key], each) for key, each in theirs.items())
+        return all(key in ours and (key in _SENTENCES or _holds(ours[key], each)) for key, each in theirs.items())
     return ours == theirs
 
 

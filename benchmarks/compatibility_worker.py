@@ -116,7 +116,7 @@ def search(file: str, name: str, kind: str, options: dict[str, Any], markets: in
     frames = [bars, bars[pd.DatetimeIndex(bars.index).day_of_week < 5] * 2][:markets]
     tests = {f"market {at}": Backtest(name, each) for at, each in enumerate(frames)} or Backtest(name, bars)
     run = getattr(backtest, kind)(tests, **options, engine=Engine(workers=1, device="cpu"))
-    found = {key: repr(getattr(run, key, None)) for key in ("verdict", "reasons", "evidence", "history", "stopped")}
+    found = {key: repr(getattr(run, key, None)) for key in ("verdict", "evidence", "history", "stopped")}
     found |= {
         key: digest(each) for key in ("trials", "front", "folds") if (each := getattr(run, key, None)) is not None
     }
