@@ -38,6 +38,8 @@ class Reading:
     description: dict[str, Any]
     end: pd.Timestamp
     """When the last row's bar closes, before any resampling."""
+    source_index: pd.Index
+    """The times before any resampling, among which the gaps were found."""
 
 
 def load_bars(
@@ -121,7 +123,7 @@ def reading_of(
     if options.stamps == "end":
         states_zone = all(file["zone"] == STATED for file in files)
         bars = stamped_at_start(bars, options.zone, source, findings, states_zone=states_zone)
-    original = times_of(bars)
+    source_index, original = bars.index, times_of(bars)
     of_files = findings if is_file else Findings()  # a DataFrame's gaps and jumps are no warning
     gaps = describe_gaps(original, source, of_files)
     warn_of_odd_prices(bars, source, of_files)
@@ -146,6 +148,7 @@ def reading_of(
             "files": files,
         },
         pd.Timestamp(int(original[-1]) + (steps[1] or 0), tz="UTC"),
+        source_index,
     )
 
 

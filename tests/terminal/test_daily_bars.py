@@ -23,7 +23,8 @@ def test_people_see_dates_and_json_keeps_instants(run, run_json):
     assert run_json(line)["span"] == {"from": "2024-02-11T15:00:00+00:00", "to": "2024-12-12T15:00:00+00:00"}
     shown = run(f"{line} --report report.html").stdout
     assert "2024-02-12 to 2024-12-13" in shown
-    assert "2024-01-01 to 2025-02-21" in run("data east.csv").stdout
+    shown += run("data east.csv").stdout + run("data east.csv --timeframe 1w").stdout
+    assert "2024-01-01 to 2025-02-21" in shown
     shown += (
         run(f"optimize --data east.csv {SEARCH} --report run.html").stdout
         + run("runs show last").stdout.split("Span")[1]

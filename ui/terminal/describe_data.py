@@ -26,10 +26,10 @@ def data(
     if as_json:
         printing.print_json(found)
     else:
-        dated = Dates([reading.bars.index])
+        dated = Dates([reading.source_index, reading.bars.index])
         printing.say(found["source"], "bold")
         printing.print_table(Table(("", ""), list(data_facts(dated(found))), left=2))
-        ends = reading.bars.iloc[sorted({0, len(reading.bars) - 1})]
+        ends = dated(reading.bars.iloc[sorted({0, len(reading.bars) - 1})])
         rows = [
             [str(time).removesuffix("+00:00"), *(f"{value:.12g}" for value in bar)] for time, *bar in ends.itertuples()
         ]

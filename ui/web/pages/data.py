@@ -37,7 +37,7 @@ def page(bench: Workbench) -> None:
         st.button("Backtest it once", on_click=_backtest_own)
     with show.plain_errors():
         show.aside(controls.strategy_description(bench.paths))
-    dated = Dates([bars.index])
+    dated = Dates([reading.source_index, bars.index])
     span = dated(bars.iloc[first : last + 1])
     name = source.label if source.file else "The demo market"
     show.heading(name, f"{len(span):,} bars, {span_of(span.index)}. {price_note(span)}")
