@@ -27,7 +27,7 @@ from backtest.simulation.records import (
 )
 from backtest.simulation.signals import find_signals
 from backtest.simulation.simulator import Simulator, count_fills
-from backtest.simulation.sizing import add_quantity, entry_quantity, target_quantity
+from backtest.simulation.sizing import add_quantity, entry_quantity, in_whole_lots, target_quantity
 from backtest.simulation.trades import made_at_close
 from backtest.strategy.base import Params, rules_for
 from backtest.strategy.specs import LevelSpec, SideSpec
@@ -97,7 +97,7 @@ class _Reader:
             if position is None or position["exit"]:
                 settings = self._signals.sides[0, LONG if exit_["quantity"] < 0 else SHORT]
                 cooldown = max(int(exit_["bar"] + exit_["is_inside"] + settings["cooldown"]) - self._next, 0)
-        asked = [self._order(trial.last[side], side) for side in (LONG, SHORT) if self._is_next(trial.last[side])]
+        asked = [self._order(trial, side) for side in (LONG, SHORT) if self._is_next(trial.last[side])]
         orders = [each for each in asked if isinstance(each, dict)]
         at_close = [
             {"quantity": float(each["quantity"]), "price": float(each["price"]), "reason": REASONS[each["reason"]]}
@@ -149,17 +149,17 @@ class _Reader:
         }
 
     def _standing_targets(self, market: MarketData, held: Position) -> list[Facts]:
-        """Each quantity is what the target would close if it were the next to fill."""
+        """Each quantity is what the nearer live ones leave for it, so that all the live ones can be placed at once."""
         unspent = [each for each in range(held.side.target_count) if not held.targets[each]["is_spent"]]
-        return [
-            {
-                "price": _finite(held.side.sign * held.targets[each]["price"]),
-                "share": float(held.side.targets[each]["share"]),
-                "quantity": float(target_quantity(market, held, each)),
-                "bars_until_live": max(int(held.first_bar + held.side.targets[each]["after"]) - self._next, 0),
-            }
-            for each in sorted(unspent, key=lambda each: held.targets[each]["price"])
-        ]
+        found, left = [], float(held.quantity)
+        for each in sorted(unspent, key=lambda each: held.targets[each]["price"]):
+            wait = max(int(held.first_bar + held.side.targets[each]["after"]) - self._next, 0)
+            quantity = float(target_quantity(market, held, each))
+            quantity = quantity if above(left, quantity) else left
+            price, share = _finite(held.side.sign * held.targets[each]["price"]), held.side.targets[each]["share"]
+            found.append({"price": price, "share": float(share), "quantity": quantity, "bars_until_live": wait})
+            left = left if wait else float(in_whole_lots(market, left - quantity))
+        return found
 
     def _standing_add(self, trial: _Trial, held: Position) -> Facts:
         cash = self._cash_after(trial.fills[:-1])
@@ -170,19 +170,21 @@ class _Reader:
             "times_left": int(held.adds_left),
         }
 
-    def _order(self, placed: Position, number: int) -> Facts | str:
+    def _order(self, trial: _Trial, number: int) -> Facts | str:
         """Or why there is none: "refused" if no open would let it through its levels, or "too small"."""
+        placed = again = trial.last[number]
         settings, signal = placed.side, int(placed.order.signal_bar)
         waits, side = settings.order_type != MARKET, getattr(self._rules, _name(placed))
         low, high = _bounds(side, placed)
-        # The loop is asked again, at a price that its levels would accept if any would.
         price = float(settings.sign * placed.order.price)
         if not (waits or (above(price, low) and above(high, price))):
-            price = _between(low, high)
-        trial = self._try(price) if math.isfinite(price) else None
-        if trial is None or not self._is_next(again := trial.last[number]) or again.order.is_refused:
+            # The loop is asked again, at an open that its levels would accept if any would.
+            if not math.isfinite(price := _between(low, high)):
+                return "refused"
+            again = self._try(price).last[number]
+        if not self._is_next(again) or again.order.is_refused:
             return "refused"
-        cash = self._cash_after(trial.fills)
+        cash = self._cash_after(trial.fills)  # a due exit is taken to fill at the last close
         quantity = float(entry_quantity(trial.market, again, again.order.price, cash))
         if not (again.order.stands and quantity > 0):
             return "too small"
@@ -193,7 +195,7 @@ class _Reader:
             "price": price if waits else None,
             "signal_time": self._time(signal),
             "bars_left": signal + int(settings.expires) + 1 - self._next,
-            "open_above": None if waits or not (low or settings.has_quantity) else _finite(low),
+            "open_above": None if waits or not (low or settings.has_quantity or self._close <= 0) else _finite(low),
             "open_below": None if waits else _finite(high),
             "size": quantity * abs(price) * trial.market.point_value / cash if is_sized else None,
             "max_size": None if settings.has_quantity else float(placed.order.amount / settings.cover),
