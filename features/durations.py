@@ -27,6 +27,8 @@ WEEK = 7 * DAY
 YEAR = 36_525 * DAY // 100
 MONTH = YEAR // 12
 _UNITS = {"y": YEAR, "mo": MONTH, "w": WEEK, "d": DAY, "h": HOUR, "m": 60 * SECOND, "s": SECOND}
+# Bars of calendar months differ in length, and their timeframe is the commonest.
+_CALENDAR_BARS = {days * DAY: months * MONTH for days, months in ((31, 1), (61, 2), (92, 3), (184, 6), (365, 12))}
 # A capital M is left out: it means months as often as minutes.
 _PART = r"(\d+(?:\.\d+)?)\s*(years?|months?|mo|weeks?|days?|hours?|min(?:ute)?s?|sec(?:ond)?s?|[ywdhmsYWDHS])\s*"
 
@@ -156,7 +158,8 @@ def to_bars(window: object, timeframe: int | None) -> int:
         length = timeframe.trading_time(window) if isinstance(timeframe, Timeframe) else parse_duration(window)
         if timeframe is None:
             raise InputError(f"The window {window!r} is a duration, so the bars need two or more timestamps.")
-        bars = max(1, (2 * length + timeframe) // (2 * timeframe))
+        each = _CALENDAR_BARS.get(timeframe, timeframe) if duration_parts(window).months else timeframe
+        bars = max(1, (2 * length + each) // (2 * each))
         if (found := _conversions.get()) is not None:
             found.append(Conversion(window, timeframe, bars))
         window = bars
