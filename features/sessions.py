@@ -133,6 +133,25 @@ class Session:
         """One bar for each session, which appears once that has ended. Windows on them count sessions."""
         return self._timeline.joined(self._hours, DAY * 1000).bars
 
+    @cached_property
+    def _entry_bars(self) -> Series:
+        return self.active & ~self.last
+
+
+def entry_bars(session: Session) -> Series:
+    """Those on which a side with this session can signal."""
+    return session._entry_bars  # noqa: SLF001 - the one way in
+
+
+def without_last_bar(session: Session) -> str | None:
+    """What a missing last bar does to the parts that have been used, if anything."""
+    effects = {
+        "_entry_bars": "a position in it is closed only at the next open",
+        "last": "its `last` is never true",
+        "bars": "its `bars` show it a bar late",
+    }
+    return next((effect for part, effect in effects.items() if part in vars(session)), None)
+
 
 def end_of(session: Session) -> Series:
     """For each of its bars, the time at which the session ends; missing on other bars."""

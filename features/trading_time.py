@@ -11,6 +11,7 @@ from features.clock import Periods
 from features.durations import DAY, HOUR, WEEK, Conversion, Timeframe, duration_parts, format_duration
 from features.errors import InputError
 from features.series import Timeline
+from features.sessions import without_last_bar
 from features.trading_dates import trading_dates
 
 _WORTH_A_WARNING = 1.1  # times the bars that were meant
@@ -81,13 +82,13 @@ def calendar_warning(timeline: Timeline, conversions: Iterable[Conversion], time
 
 def _unended_sessions(timeline: Timeline, times: Ints) -> Iterator[str]:
     starts = (times // 1000).astype(np.float64)
-    for hours in timeline.sessions:
+    for hours, session in timeline.sessions.items():
         ends = hours.around(starts)[1][:-1]
-        if len(cut := np.flatnonzero((starts[:-1] + hours.step < ends) & (starts[1:] > ends))):
+        cut = np.flatnonzero((starts[:-1] + hours.step < ends) & (starts[1:] > ends))
+        if len(cut) and (effect := without_last_bar(session)):
             yield (
                 f"On {len(cut):,} day{'s' * (len(cut) > 1)} the bars stop before a session ends, first after "
-                f"{pd.Timestamp(int(times[cut[0]])):%Y-%m-%d %H:%M} UTC. Such a session has no last bar, so what it "
-                "holds is closed only at the next open."
+                f"{pd.Timestamp(int(times[cut[0]])):%Y-%m-%d %H:%M} UTC. Such a session has no last bar, so {effect}."
             )
             return
 

@@ -12,6 +12,7 @@ import pytest
 
 import features as f
 from backtest import Backtest, Engine, InputError, Rules, Side, Window, optimize
+from backtest.backtester import backtester_of
 from backtest.errors import DataWarning
 from backtest.simulation.simulator import Simulator
 from backtest.simulation.warm_up import warm_up
@@ -47,6 +48,21 @@ def test_a_session_ends_when_the_exchange_closes():
     assert last["2024-07-03 16:30"] == 1
     with pytest.warns(DataWarning, match="On 3 days the bars stop before a session ends.*2024-07-03.*--calendar"):
         assert series(bars, lambda b: cash_session(b).last, None).sum() == last.sum() - 3
+
+
+@pytest.mark.parametrize(
+    ("side", "effect"),
+    [
+        (lambda day: Side(day.first, session=day), "closed only at the next open"),
+        (lambda day: Side(day.last), "`last` is never true"),
+        (lambda day: Side(day.bars.high > 0), "a bar late"),
+        (lambda day: Side(day.high > 0), None),
+    ],
+)
+def test_a_session_that_is_cut_short_warns_of_what_that_does_to_this_strategy(side, effect):
+    test = Backtest(strategy_of(lambda kit, b: Rules(long=side(cash_session(b)))), traded("XNYS"))
+    warning = backtester_of(test).calendar_warning([{}])
+    assert effect in warning if effect else warning is None
 
 
 def test_a_lunch_break_ends_only_a_session_that_ends_in_it():

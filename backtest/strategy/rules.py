@@ -12,7 +12,7 @@ from backtest.errors import InputError, finite_number, whole_number
 from backtest.strategy.specs import AddSpec, ExitSpec, LevelSpec, RulesSpec, SideSpec, TargetSpec, TrailSpec
 from features.durations import WindowLike
 from features.series import Operand, Series, as_condition, as_operand
-from features.sessions import Session, as_session
+from features.sessions import Session, as_session, entry_bars
 
 MAX_LEVERAGE = 100
 MAX_TARGETS = 8
@@ -182,7 +182,7 @@ class Side(_Face[SideSpec]):
             None if rank is None else _amount(rank, "rank"),
         )
         if session:  # rule 23
-            side.entry = session.active & ~session.last & entry
+            side.entry = entry_bars(session) & entry
         _check_entry(side)
         _check_amount(side, has_leverage=leverage is not None)
         if not stop:
