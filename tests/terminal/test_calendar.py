@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.support.bars import random_bars
+from ui.terminal import signal
 
 WEEKLY = """
 from backtest import Rules, Side, Strategy, Window
@@ -46,3 +47,10 @@ def test_it_completes_the_last_bar_of_a_longer_timeframe(run, run_json):
     assert run_json(f"{line} --calendar XNYS")["span"]["to"].startswith("2024-03-25")
     run(f"optimize --strategy ema_cross --timeframe 1mo {SEARCH}")
     assert run_json("signal --run last --data daily.csv")["last_bar"]["time"].startswith("2024-03-01")
+
+
+def test_a_bar_is_not_old_while_the_exchange_is_shut(run, monkeypatch):
+    run(f"optimize --strategy weekly.py {SEARCH}")
+    for now, is_old in (("2024-04-01 13:00Z", False), ("2024-04-02 13:00Z", True)):
+        monkeypatch.setattr(signal, "_now", pd.Timestamp(now).to_pydatetime)
+        assert ("is old" in run("signal --run last --data daily.csv").stderr) == is_old

@@ -157,8 +157,20 @@ def _about_last_bar(tester: "Backtester", reading: "Reading") -> Iterator[str]:
             f"The last bar may be unfinished: it lasts until {when}, and its signal can change until then. "
             f"Wait for its close, or leave it out with --to {before}."
         )
-    elif now >= closes + length:
+    elif now >= _next_bar(tester, closes) + length:
         yield f"The last bar is old: it closed at {when}. Unless the market has been shut since, get the latest bars."
+
+
+def _next_bar(tester: "Backtester", closes: datetime) -> datetime:
+    """When the bar after the last can start. Only a calendar knows of nights, weekends and holidays."""
+    import numpy as np
+
+    from features.durations import Timeframe
+
+    if not isinstance(timeframe := tester.jobs[0].timeframe, Timeframe) or timeframe.misfit:
+        return closes
+    resumes = timeframe.calendar.resumes(np.array([int(closes.timestamp() * 10**6)]))
+    return datetime.fromtimestamp(resumes[0] / 10**6, UTC)
 
 
 def _about_history(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str]:
