@@ -17,9 +17,10 @@ from backtest.market.data_source import FRAME_LABEL, DataSource
 from backtest.market.instruments import InstrumentLike, as_instrument
 from backtest.market.market import Market, Span, years_of
 from backtest.market.markets import Markets, on_clock
+from backtest.market.references import reference_markets, shared_references
 from backtest.market.terms import Terms
 from backtest.simulation.combined import combine, mean_curve
-from backtest.simulation.job import Job
+from backtest.simulation.job import Job, JobMarket
 from backtest.simulation.metrics import METRICS, compute_metrics
 from backtest.simulation.result import Result, result_of
 from backtest.simulation.simulator import Simulator
@@ -30,7 +31,7 @@ from features.arrays import Floats
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.durations import listing_conversions
-from features.series import Bars, timeline_of
+from features.series import bars_of, timeline_of
 from features.trading_time import calendar_warning
 
 DEFAULT_CASH = 10_000
@@ -49,6 +50,7 @@ class Backtest:
         instrument: InstrumentLike = None,
         calendar: str | None = None,
         costs: Costs | None = None,
+        references: Mapping[str, pd.DataFrame] | None = None,
         cash: float = DEFAULT_CASH,
         start: Moment = None,
         end: Moment = None,
@@ -59,7 +61,8 @@ class Backtest:
         cash = checked_cash(cash)
         terms = Terms(costs or Costs(), as_instrument(instrument), calendar)
         market = Market.of(FRAME_LABEL, DataSource(), check_bars(bars), terms, start=start, end=end)
-        self._tester = Backtester(strategy_class, Markets.of([market]), cash)
+        markets = Markets.of([market]).with_references(reference_markets(references))
+        self._tester = Backtester(strategy_class, markets, cash)
 
     def run(self, params: Mapping[str, object] | None = None) -> Result:
         """One backtest in full. Parameters that are left out take their defaults."""
@@ -90,6 +93,8 @@ class Backtester:
     """As in a Job."""
     warned: list[str] = field(default_factory=list)
     """Shared with those that are made from it, so that a whole run warns once."""
+    apart: Sequence[str] = ()
+    """The names of the markets that `alone` has left out."""
     jobs: list[Job] = field(init=False)
     """One for each market."""
     parameters: dict[str, Parameter[object]] = field(init=False)
@@ -104,19 +109,7 @@ class Backtester:
         )
         self.scale, cash = (count, self.cash) if is_scalable else (1, self.cash / count)
 
-        def job(at: int) -> Job:
-            market = self.markets.members[at]
-            settings = (
-                market.first,
-                market.timeframe,
-                market.terms.costs,
-                cash,
-                self.surcharge,
-                market.terms.instrument,
-            )
-            return Job(self.strategy, market.columns, *settings)
-
-        self.jobs = self._on_each(job)
+        self.jobs = self._on_each(lambda at: self._job(self.markets.members[at], cash))
 
     @property
     def timeframe(self) -> int:
@@ -128,7 +121,8 @@ class Backtester:
 
     def alone(self, market: Market) -> Self:
         """On one of its markets, with the cash that it is simulated with."""
-        return replace(self, markets=Markets.of([market]), cash=self.jobs[0].cash, combined=False)
+        markets, (job, _) = Markets.of([market]).with_references(self.markets.references), self._job_of(market)
+        return replace(self, markets=markets, cash=job.cash, combined=False, apart=job.apart)
 
     def complete(self, params: Mapping[str, object]) -> Params:
         """Checked, and with defaults for those that are left out."""
@@ -140,7 +134,7 @@ class Backtester:
         for market in self.markets if candidates else ():
             if not (market.terms.calendar or market.closes):
                 continue
-            bars = Bars(market.columns, market.timeframe)
+            bars = bars_of(self._job_of(market)[0].panel)
             # Faults are left to the simulation, which reports them with their market, if it meets them at all.
             with listing_conversions() as conversions, suppress(InputError):
                 first, *_ = (check_params(self.parameters, {**defaults, **each}, self.timeframe) for each in candidates)
@@ -201,16 +195,24 @@ class Backtester:
 
     def plots(self, market: Market, params: Params, until: pd.Timestamp) -> pd.DataFrame:
         """The series that the strategy plots on one of the markets, a column each, from its very first bar."""
-        times = market.times[market.times <= until]
-        columns = {name: values[: len(times)] for name, values in market.columns.items()}
-        plot = rules_for(self.strategy, params, Bars(columns, market.timeframe), market.timeframe).plot
-        values = Evaluator(CpuBackend(columns)).compute(list(plot.values())) if plot else None
+        times, (job, at) = market.times[market.times <= until], self._job_of(market)
+        plot = rules_for(self.strategy, params, bars_of(job.panel), job.timeframe).plot
+        values = Evaluator(CpuBackend(job.panel)).compute_each(list(plot.values()))[at][: len(times)] if plot else None
         return pd.DataFrame(values, index=times, columns=list(map(str, plot)))
 
+    def _job(self, market: Market, cash: float) -> Job:
+        apart = [*self.apart, *(each.name for each in self.markets if each is not market)]
+        return Job(self.strategy, [job_market(market)], cash, self.surcharge, self.markets.reference_bars, apart=apart)
+
+    def _job_of(self, market: Market) -> tuple[Job, int]:
+        """The job that trades it, and its position among that job's markets."""
+        at = self.markets.members.index(market)
+        return (self.jobs[at], 0) if len(self.jobs) > 1 else (self.jobs[0], at)
+
     def _has_quantity(self, params: Params) -> bool:
-        market = self.markets.members[0]
         with suppress(InputError):  # left to the simulation, which reports it with its market
-            rules = rules_for(self.strategy, params, Bars(market.columns, market.timeframe), market.timeframe)
+            job = self._job(self.markets.members[0], self.cash)
+            rules = rules_for(self.strategy, params, bars_of(job.panel), job.timeframe)
             return any(side and side.quantity is not None for side in (rules.long, rules.short))
         return False
 
@@ -224,6 +226,17 @@ class Backtester:
                     error.add_note(f"This was on the market {market.name}.")
                 raise
         return done
+
+
+def job_market(market: Market) -> JobMarket:
+    return JobMarket(
+        name="" if market.name == FRAME_LABEL else market.name,
+        columns=market.columns,
+        timeframe=market.timeframe,
+        first=market.first,
+        costs=market.terms.costs,
+        instrument=market.terms.instrument,
+    )
 
 
 def checked_cash(cash: float) -> float:
@@ -263,4 +276,5 @@ def backtester_of(given: Backtest | Mapping[str, Backtest]) -> Backtester:
                 "The portfolio shares one sum equally, so give every market the same cash."
             )
     markets = [replace(market, name=name) for name, tester in testers.items() for market in tester.markets]
-    return Backtester(ours.strategy, Markets.of(markets), ours.cash, combined=True)
+    references = shared_references({name: tester.markets.references for name, tester in testers.items()})
+    return Backtester(ours.strategy, Markets.of(markets).with_references(references), ours.cash, combined=True)

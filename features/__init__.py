@@ -1,6 +1,7 @@
 """Series in, series out: lazy expressions over bars, and the means to compute them."""
 
 from features.build import build_features
+from features.indicators.across import market_mean, market_sum, rank
 from features.indicators.basic import (
     abs,
     atr,
@@ -83,6 +84,8 @@ __all__ = [
     "log",
     "lowest",
     "macd",
+    "market_mean",
+    "market_sum",
     "maximum",
     "median",
     "mfi",
@@ -92,6 +95,7 @@ __all__ = [
     "obv",
     "percent_rank",
     "pivots",
+    "rank",
     "roc",
     "rsi",
     "sar",

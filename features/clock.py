@@ -13,6 +13,7 @@ from features.arrays import Floats, Ints
 from features.calendars import Calendar
 from features.durations import duration_parts, format_duration, parse_duration, whole_months
 from features.errors import InputError, near_matches
+from features.panel import MarketBars
 from features.python_ops import PythonOp
 from features.trading_dates import trading_dates
 
@@ -118,6 +119,9 @@ class Grouping(Protocol):
 
     def groups(self, times: Floats) -> Groups: ...
 
+    def on(self, market: MarketBars) -> "Grouping":
+        """The same with that market's calendar."""
+
     def __hash__(self) -> int: ...
 
 
@@ -171,6 +175,9 @@ class Periods(NamedTuple):
     tz: str
     calendar: Calendar | None
 
+    def on(self, market: MarketBars) -> "Periods":
+        return self._replace(calendar=market.calendar)
+
     def groups(self, times: Floats) -> Groups:
         starts, members = times.astype(np.int64), np.arange(len(times))
         closes = starts + self.step
@@ -201,7 +208,7 @@ def latest_op(periods: Grouping) -> PythonOp:
         closed = periods.groups(times).closed
         return np.where(closed > 0, closed - 1.0, np.nan)
 
-    return PythonOp(f"latest of {periods}", latest)
+    return PythonOp(f"latest of {periods}", latest, on=lambda market: latest_op(periods.on(market)))
 
 
 @lru_cache(maxsize=256)
@@ -220,4 +227,6 @@ def joining_op(periods: Grouping, how: str) -> PythonOp:
             return joined
         return last_known(values, firsts)
 
-    return PythonOp(f"{how} of {periods}", join, scale=str(periods))
+    return PythonOp(
+        f"{how} of {periods}", join, scale=str(periods), on=lambda market: joining_op(periods.on(market), how)
+    )

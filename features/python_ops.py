@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from features.arrays import Floats
+from features.panel import MarketBars
 
 _Function = Callable[..., Floats]
 
@@ -18,12 +19,20 @@ class PythonOp(str):
     """Names the longer bars that it returns a value for; None if it has one for each bar of its inputs."""
     check: Callable[..., None] | None
     """Is given the function's result and arguments, and whether a candidate is run alone. It raises to refuse them."""
+    on: "Callable[[MarketBars], PythonOp] | None"
+    """Gives the operator that takes its place on a market, if that depends on the market's name or calendar."""
 
     def __new__(
-        cls, name: str, function: _Function, *, scale: str | None = None, check: Callable[..., None] | None = None
+        cls,
+        name: str,
+        function: _Function,
+        *,
+        scale: str | None = None,
+        check: Callable[..., None] | None = None,
+        on: "Callable[[MarketBars], PythonOp] | None" = None,
     ) -> Self:
         op = super().__new__(cls, name)
-        op.function, op.scale, op.check = function, scale, check
+        op.function, op.scale, op.check, op.on = function, scale, check, on
         return op
 
 

@@ -14,6 +14,8 @@ from features.clock import DAY, Grouping, Period, Periods, dates_op, joining_op,
 from features.durations import Timeframe, WindowLike, to_bars, whole_bars
 from features.errors import InputError, MissingColumnError, near_matches
 from features.misuse import ARRAY_FUNCTIONS, OWN_INDICATOR, instead_of_array_function, instead_of_attribute, refusing
+from features.other_markets import is_market_op, latest_of_market_op
+from features.panel import Panel, column_key
 from features.python_ops import POSITION, PythonOp
 from features.sessions import Hours, Session, session_on
 
@@ -22,6 +24,7 @@ COLUMN = "column:"
 TIME = "@time"
 """The column with each bar's start, in microseconds since 1970, which a float holds exactly."""
 MAX_OPERATIONS = 5_000
+_MOST_LISTED = 10  # names in an error
 _MOST_BUILT = 20 * MAX_OPERATIONS  # series, whether they are used or not
 
 
@@ -74,19 +77,25 @@ def as_condition(value: object) -> Operand:
     )
 
 
-def on_base(x: Operand) -> Operand:
-    """A series of longer bars, as the bars of the data see it: each value once its bar has closed."""
-    if type(x) is Series and (latest := x.timeline.latest) is not None:
-        return Series("take", (x, latest), latest.timeline, x.is_condition)
+def on_base(x: Operand, base: Timeline | None = None) -> Operand:
+    """A series of longer bars or of another market, as the bars of the data see it: each value once its bar has closed.
+
+    With `base`, it goes only as far as those bars.
+    """
+    while type(x) is Series and (latest := x.timeline.latest) is not None and x.timeline is not base:
+        x = Series("take", (x, latest), latest.timeline, x.is_condition)
     return x
 
 
 def together(*operands: Operand) -> tuple[Timeline, tuple[Operand, ...]]:
     """The bars on which operands, one or more of them series, can be combined; and the operands on those."""
     timelines = [x.timeline for x in operands if type(x) is Series]
-    if timelines.count(timelines[0]) < len(timelines):
-        return timelines[0].base, tuple(map(on_base, operands))
-    return timelines[0], operands
+    if timelines.count(timelines[0]) == len(timelines):
+        return timelines[0], operands
+    base = timelines[0].base
+    if any(each.base is not base for each in timelines):
+        base = base.root
+    return base, tuple(on_base(x, base) for x in operands)
 
 
 def explain_misuse(error: BaseException) -> str | None:
@@ -228,19 +237,29 @@ class Series:
 
 
 class Timeline:
-    """The inside of `Bars`: the bars that a series has a value for, which are the data's own or longer ones."""
+    """The inside of `Bars`: those that a series has a value for. They are the data's, another market's, or longer."""
 
-    def __init__(self, bars: Bars, columns: Collection[str], timeframe: int | None) -> None:
+    def __init__(self, bars: Bars, columns: Collection[str], timeframe: int | None, market: str | None) -> None:
         self.bars = bars
         self.timeframe = timeframe
         self.calendar = timeframe.calendar if isinstance(timeframe, Timeframe) else None
         self.room = _MOST_BUILT
         """How many more series the current candidate may build."""
-        self.columns = {name: Series(COLUMN + name, (), self) for name in columns}
+        self.market = market
+        """The name of another market or a reference, if these are its bars."""
+        self.columns = {name: Series(COLUMN + column_key(name, market), (), self) for name in columns}
         self.base = self
+        """That of the bars which these are joined from, if they are longer ones."""
+        self.root = self
         """That of the data's own bars."""
         self.latest: Series | None = None
-        """For longer bars: at each of the base's, the index of the last one that has closed."""
+        """At each of the base's bars, or for another market the root's: the index of the last one that has closed."""
+        self.panel: Panel | None = None
+        self.derived: list[Timeline] = []
+        """For the root: all the others."""
+        self.has_other_timeframe = False
+        """For the root: whether one of those has."""
+        self.markets: dict[str, Timeline] = {}
         self.longer: dict[Grouping, Timeline] = {}
         """What has been joined from it."""
         self.sessions: dict[Hours, Session] = {}
@@ -253,8 +272,8 @@ class Timeline:
     def start_again(self) -> None:
         """Before these bars serve another candidate."""
         self.room = _MOST_BUILT
-        for longer in self.longer.values():
-            longer.room = _MOST_BUILT
+        for each in self.derived:
+            each.room = _MOST_BUILT
 
     def times(self) -> Series:
         if TIME not in self.columns:
@@ -274,7 +293,7 @@ class Timeline:
             times = self.times() if times is None else times
             if isinstance(own := self.timeframe, Timeframe):
                 timeframe = Timeframe.of(timeframe, own.calendar, own.misfit if timeframe // 1000 < DAY else None)
-            longer = self.longer[periods] = timeline_of(Bars((), timeframe))
+            longer = self.longer[periods] = self.root.derive((), timeframe, self.market)
             longer.base, longer.latest = self, Series(latest_op(periods), (times,), self)
             for name, column in self.columns.items():
                 how = "first" if name in ("open", TIME) else name if name in ("high", "low", "volume") else "last"
@@ -282,6 +301,57 @@ class Timeline:
             if self.dates is not None:
                 longer.dates = Series(joining_op(periods, "first"), (times, self.dates), longer)
         return self.longer[periods]
+
+    def derive(self, columns: Collection[str], timeframe: int, market: str | None) -> Timeline:
+        derived = timeline_of(Bars(columns, timeframe, _market=market))
+        derived.root = self
+        self.derived.append(derived)
+        self.has_other_timeframe |= timeframe != self.timeframe
+        return derived
+
+    def of_market(self, name: str) -> Timeline:
+        """The bars of another market, or of a reference."""
+        self.check_market(name, "market")
+        if name not in self.markets:
+            assert self.panel is not None
+            if name not in self.panel.named:
+                raise InputError(
+                    f"{name} is traded apart, so bars.market() cannot see it. Give it as a reference too, or give all "
+                    "the markets with --universe, or as a Portfolio in Python."
+                )
+            times, market = self.times(), self.panel.named[name]
+            if not (self.timeframe and market.timeframe):
+                raise InputError("bars.market() needs two or more timestamps, on these bars and on the other market's.")
+            other = self.derive(market.columns, market.timeframe, name)
+            op = latest_of_market_op(int(self.timeframe), int(market.timeframe))
+            other.latest, self.markets[name] = Series(op, (times, other.times()), self), other
+        return self.markets[name]
+
+    def check_market(self, name: str, method: str) -> None:
+        if self is not self.root:
+            raise InputError(f"{method}() belongs to the bars that `rules` is given. Call it before resample().")
+        if isinstance(name, str) and name and self.panel and (name in self.panel.named or name in self.panel.apart):
+            return
+        known = [each for each in (*self.panel.named, *self.panel.apart) if each] if self.panel else []
+        listed = f" There {'is' if len(known) == 1 else 'are'}: {', '.join(known[:_MOST_LISTED])}" * bool(known)
+        more = f" and {len(known) - _MOST_LISTED:,} more." if len(known) > _MOST_LISTED else "." * bool(known)
+        raise InputError(
+            f"No market or reference is named {name!r:.60}.{near_matches(str(name), known) or listed + more} "
+            "Add one with --reference NAME=FILE, or references= in Python."
+        )
+
+    def missing_column(self, name: str, key: str) -> MissingColumnError:
+        markets = self.root.panel.behind(self.market) if self.root.panel else []
+        if 0 < len(lacking := [each.name for each in markets if key not in each.columns]) < len(markets):
+            count = f", nor do those of {len(lacking) - 1:,} more" * (len(lacking) > 1)
+            return MissingColumnError(
+                f"The bars of {lacking[0]} have no {name!r} column{count}. A strategy can use only the columns that "
+                "all its markets have: add it, or leave those markets out.",
+                key,
+            )
+        known, whose = [each for each in self.columns if each != TIME], f" of {self.market}" if self.market else ""
+        hint = near_matches(key, known) or " `evoback data FILE` shows which of a file's columns are kept."
+        return MissingColumnError(f"The bars{whose} have no {name!r} column, only: {', '.join(known)}.{hint}", key)
 
     def position(self) -> Series:
         """0, 1, 2 and so on."""
@@ -291,15 +361,13 @@ class Timeline:
 class Bars:
     """The `bars` of a strategy's `rules`: open, high, low, close, volume and `bars["any other column"]` as series."""
 
-    def __init__(self, columns: Collection[str], timeframe: int | None) -> None:
-        self._timeline = Timeline(self, columns, timeframe)
+    def __init__(self, columns: Collection[str], timeframe: int | None, *, _market: str | None = None) -> None:
+        self._timeline = Timeline(self, columns, timeframe, _market)
 
     def __getitem__(self, name: str) -> Series:
         key, columns = str(name).strip().lower(), self._timeline.columns
         if key == TIME or key not in columns:
-            known = [each for each in columns if each != TIME]
-            hint = near_matches(key, known) or " `evoback data FILE` shows which of a file's columns are kept."
-            raise MissingColumnError(f"The bars have no {name!r} column, only: {', '.join(known)}.{hint}", key)
+            raise self._timeline.missing_column(name, key)
         return columns[key]
 
     def __contains__(self, name: str) -> bool:
@@ -322,6 +390,15 @@ class Bars:
         """The same hours of every day in that time zone, such as "09:30-16:00". They may cross midnight."""
         return session_on(self._timeline, hours, tz)
 
+    def market(self, name: str) -> Bars:
+        """Another market or a reference. Windows count its own bars, and a value appears once its bar has closed."""
+        return self._timeline.of_market(name).bars
+
+    def is_market(self, name: str) -> Series:
+        """True on every bar of the market with that name, and false on the others."""
+        self._timeline.check_market(name, "is_market")
+        return self._timeline.from_times(is_market_op(name), condition=True)
+
     @cached_property
     def open(self) -> Series:
         return self["open"]
@@ -341,6 +418,13 @@ class Bars:
     @cached_property
     def volume(self) -> Series:
         return self["volume"]
+
+
+def bars_of(panel: Panel) -> Bars:
+    """They stand for each of the markets at once."""
+    bars = Bars(panel.shared_columns, panel.timeframe or None)
+    timeline_of(bars).panel = panel
+    return bars
 
 
 def timeline_of(bars: object) -> Timeline:

@@ -13,6 +13,7 @@ from features.calendars import Calendar
 from features.clock import DAY, MINUTE, Groups, instants, time_of_day, zone_of
 from features.durations import format_duration
 from features.errors import InputError
+from features.panel import MarketBars
 from features.python_ops import PythonOp
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ class Hours(NamedTuple):
     tz: str
     step: int
     calendar: Calendar | None
+
+    def on(self, market: MarketBars) -> Hours:
+        return self._replace(calendar=market.calendar)
 
     def around(self, times: Floats) -> tuple[Floats, Floats]:
         """For each bar, when the session that it starts in starts and ends; NaN outside a session."""
@@ -83,7 +87,9 @@ def _meets_trading(hours: Hours) -> bool:
 @lru_cache(maxsize=256)
 def _op(hours: Hours, what: str) -> PythonOp:
     method = hours.so_far if what in ("open", "high", "low") else hours.measure
-    return PythonOp(f"{what} in {hours}", lambda *columns: method(what, *columns))
+    return PythonOp(
+        f"{what} in {hours}", lambda *columns: method(what, *columns), on=lambda market: _op(hours.on(market), what)
+    )
 
 
 class Session:

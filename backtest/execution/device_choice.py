@@ -40,7 +40,7 @@ class DeviceChoice:
     """
 
     def __init__(self, job: Job, workers: int) -> None:
-        self._strategy, self._bars = job.strategy, job.bars
+        self._strategy, self._bars = job.strategy, job.panel.size
         sample = Assignment(on_gpu=False, most=_SAMPLE_PER_WORKER * workers)
         gpu = Assignment(on_gpu=True, most=_LARGEST_TIMED_BATCH)
         cpu = Assignment(on_gpu=False, most=_LARGEST_TIMED_BATCH)
@@ -52,7 +52,7 @@ class DeviceChoice:
 
     def holds_for(self, job: Job) -> bool:
         """Other spans and markets of the same search need no choice of their own."""
-        return job.strategy is self._strategy and 1 / _SIMILAR <= job.bars / self._bars <= _SIMILAR
+        return job.strategy is self._strategy and 1 / _SIMILAR <= job.panel.size / self._bars <= _SIMILAR
 
     def next_assignment(self) -> Assignment:
         return self._plan[len(self._times)] if self._plan else self.untimed_assignment()

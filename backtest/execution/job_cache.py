@@ -107,4 +107,4 @@ class GpuSimulatorCache(SimulatorCache[HybridSimulator]):
 
 
 def _largest_cache(simulator: Simulator) -> int:
-    return cache_bytes(simulator.job.bars)
+    return cache_bytes(simulator.job.panel.size)

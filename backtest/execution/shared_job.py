@@ -4,12 +4,15 @@ import os
 import sys
 import tempfile
 from dataclasses import dataclass, replace
+from pickle import PickleBuffer
 
 import cloudpickle
 import numpy as np
 
 from backtest.errors import InputError, WorkerError
 from backtest.simulation.job import Job
+
+_ALIGNMENT = 64  # bytes
 
 
 @dataclass(frozen=True)
@@ -20,26 +23,31 @@ class JobHandle:
     pickled_job: bytes
     import_path: list[str]
     file: str
-    columns: list[str]
-    bars: int
+    arrays: list[tuple[int, int]]
+    """Where each of the job's arrays starts and stops in the file."""
 
     def open(self) -> Job:
         sys.path += [folder for folder in self.import_path if folder not in sys.path]
         # Copy-on-write, though nothing writes: read-only arrays would make Numba compile every kernel again.
-        table = np.asarray(np.memmap(self.file, dtype=np.float64, mode="c", shape=(len(self.columns), self.bars)))
-        job: Job = cloudpickle.loads(self.pickled_job)
-        return replace(job, columns=dict(zip(self.columns, table, strict=True)))
+        memory = np.memmap(self.file, dtype=np.uint8, mode="c")
+        job: Job = cloudpickle.loads(self.pickled_job, buffers=[memory[start:stop] for start, stop in self.arrays])
+        return job
 
 
-def pickle_job(job: Job, *, whole: bool) -> bytes:
-    """`whole` is for another machine: with the bars, and with the strategy's code even if it could be imported here."""
+def pickle_job(job: Job, arrays: list[PickleBuffer] | None = None) -> bytes:
+    """The job's arrays are left out, and added to that list.
+
+    Without a list it is for another machine: whole, and with the strategy's code even if it could be imported here.
+    """
+    whole = arrays is None
     module = sys.modules.get(job.strategy.__module__)
     is_theirs = module is not None and not module.__name__.startswith("backtest.")
     is_added = whole and is_theirs and job.strategy.__module__ not in cloudpickle.list_registry_pickle_by_value()
     if is_added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(job if whole else replace(job, columns={})))
+        bare = replace(job)  # without what it has worked out and cached
+        return bytes(cloudpickle.dumps(bare, protocol=5, buffer_callback=None if arrays is None else arrays.append))
     except Exception as error:
         raise InputError(
             f"The strategy {job.strategy.__name__} cannot be sent to workers: {error}. "
@@ -54,18 +62,22 @@ class SharedJob:
     """Owns the file. On Linux it lives in memory and has no name, so not even a killed process leaves it behind."""
 
     def __init__(self, job: Job, number: int) -> None:
-        pickled = pickle_job(job, whole=False)
+        arrays: list[PickleBuffer] = []
+        pickled = pickle_job(job, arrays)
         self._on_disk = not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"))
         if self._on_disk:
             self._descriptor, file = tempfile.mkstemp(prefix="evoback-", suffix=".bars")
         else:
             self._descriptor = os.memfd_create("evoback-bars")
             file = f"/proc/{os.getpid()}/fd/{self._descriptor}"
-        self.handle = JobHandle(number, pickled, list(sys.path), file, list(job.columns), job.bars)
+        self.handle = JobHandle(number, pickled, list(sys.path), file, [])
         try:
             with open(self._descriptor, "wb", closefd=False) as stream:
-                for values in job.columns.values():
-                    stream.write(values.data)
+                for array in arrays:
+                    start = stream.tell()
+                    stop = start + stream.write(array.raw())
+                    stream.write(bytes(-stop % _ALIGNMENT))
+                    self.handle.arrays.append((start, stop))
         except OSError as error:
             self.close()
             raise WorkerError(f"Cannot share the bars with workers: {error}. Free some space, or use one.") from error

@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 from backtest.data import Moment, find_span, midnight_as_date
 from backtest.errors import DataWarning, InputError
 from backtest.market.market import Market, Span, years_of
+from backtest.market.references import attach, seen_by
 from features.arrays import Ints
-from features.durations import Timeframe, format_duration
+from features.durations import format_duration
+from features.panel import MarketBars, shared_timeframe
 from features.trading_dates import date_index
 
 _MOST_ASKEW = 0.1  # the share of a market's bars that may overlap another's without coinciding
@@ -37,6 +39,8 @@ class Markets:
     first: int
     is_basket: bool = False
     """Then each market joins and leaves in its own time, and may have no bar in the span, or none at all."""
+    references: Sequence[Market] = ()
+    """Each has only the bars that close by the markets' last."""
 
     @classmethod
     def of(cls, given: Sequence[Market]) -> Self:
@@ -66,18 +70,21 @@ class Markets:
         pairs = zip(cut.members, members, strict=True)
         return replace(cut, members=[replace(part, bars=whole.bars, clock=whole.clock) for part, whole in pairs])
 
+    def with_references(self, references: Sequence[Market]) -> Self:
+        return replace(self, references=attach(references, self.members))
+
+    @property
+    def reference_bars(self) -> list[MarketBars]:
+        """The references as a job takes them."""
+        return [MarketBars(name=each.name, columns=each.columns, timeframe=each.timeframe) for each in self.references]
+
     def __iter__(self) -> Iterator[Market]:
         return iter(self.members)
 
     @cached_property
     def timeframe(self) -> int:
         """For parameters, which are the same number of bars on every market."""
-        own = [market.timeframe for market in self]
-        dated = [each for each in own if isinstance(each, Timeframe)]
-        if len({market.terms.calendar for market in self}) > 1:
-            reason = "a parameter is the same number of bars on all markets, and their calendars differ"
-            return Timeframe.of(dated[0], dated[0].calendar, reason)
-        return next((each for each in dated if each.misfit), own[0])
+        return shared_timeframe([market.timeframe for market in self])
 
     @property
     def span(self) -> Span:
@@ -109,7 +116,8 @@ class Markets:
         self.require_open(span)
         members = [market.between(self.span_in(market, span)) for market in self]
         times, dates = self.times[: span.last + 1], self.dates[: span.last + 1]
-        return replace(self, members=members, times=times, dates=dates, first=span.first)
+        references = [seen_by(each, members) for each in self.references]
+        return replace(self, members=members, times=times, dates=dates, first=span.first, references=references)
 
     def closed_in(self, span: Span) -> Market | None:
         """A market that has too few bars there to be traded. A basket does without it."""

@@ -38,7 +38,7 @@ class HybridSimulator(Simulator):
 
     def __init__(self, job: Job, gpu: Gpu, allowance: int | None = None) -> None:
         super().__init__(job)
-        self.features = GpuEvaluator(gpu, job.columns, allowance)
+        self.features = GpuEvaluator(gpu, job.panel, allowance)
 
     def chunks(self, candidates: Sequence[Params], most: int = MAX_CANDIDATES) -> Iterator[Signals[PackedSelection]]:
         """Stage 1 alone: the signals in host memory, for at most that many candidates at a time."""
@@ -57,7 +57,9 @@ class HybridSimulator(Simulator):
 
     def _on_card(self, candidates: Sequence[Params], use: Callable[[Signals[DeviceSelection]], _T]) -> Iterator[_T]:
         questions = Questions(self.job, candidates)
-        return self.features.select(questions.queries(), self.job.first, lambda *each: use(questions.signals(*each)))
+        return self.features.select(
+            questions.queries(), self.job.panel.firsts, lambda *each: use(questions.signals(*each))
+        )
 
 
 class GpuSimulator(HybridSimulator):

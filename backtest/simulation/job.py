@@ -1,6 +1,9 @@
 """Everything that a simulation needs besides the parameters."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,51 +14,102 @@ from backtest.simulation.records import MarketData
 from backtest.strategy.base import Strategy
 from features.arrays import Floats
 from features.durations import parse_duration
+from features.panel import MarketBars, Panel
 from features.series import TIME
 
 _YEAR = 365.25 * 86_400 * 10**6  # in microseconds, like the bars' times
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
-    strategy: type[Strategy]
-    columns: dict[str, Floats]
-    """The bars up to the span's last, and none after it."""
-    first: int
-    """The span's first bar. Earlier ones only warm up the features."""
-    timeframe: int
-    costs: Costs
-    cash: float
-    surcharge: float = 1.0
-    """Multiplies a spread, and the funding and swaps that are paid. Higher rates would raise those received too."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JobMarket(MarketBars):
+    """A market that is traded. Its columns hold the bars up to the span's last, and none after it."""
+
+    costs: Costs = field(default_factory=Costs)
     instrument: Instrument = field(default_factory=Instrument)
 
     def __post_init__(self) -> None:
         for cost, name in (("funding", self.costs.funding), ("spread", self.costs.spread)):
-            if isinstance(name, str) and self.columns:  # on its way to a worker, a job has no columns
+            if isinstance(name, str) and self.first < self.bars:
                 _check_column(cost, name, self.columns, self.first)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    strategy: type[Strategy]
+    markets: Sequence[JobMarket]
+    """In order of name, which settles ties."""
+    cash: float
+    surcharge: float = 1.0
+    """Multiplies a spread, and the funding and swaps that are paid. Higher rates would raise those received too."""
+    references: Sequence[MarketBars] = ()
+    max_positions: int | None = None
+    """None unless it is a portfolio."""
+    apart: Sequence[str] = ()
+    """The names of the markets that are other jobs, with cash of their own."""
+
+    def __post_init__(self) -> None:
+        names = [market.name for market in self.markets]
+        assert names == sorted(set(names))
+
+    @cached_property
+    def panel(self) -> Panel:
+        return Panel(self.markets, self.references, self.apart)
 
     @property
     def bars(self) -> int:
-        return len(self.columns["close"])
+        """Those of the longest market."""
+        return self.panel.bars
+
+    @property
+    def timeframe(self) -> int:
+        return self.panel.timeframe
+
+    @property
+    def market(self) -> JobMarket:
+        """The only one. The four properties below are its own."""
+        (market,) = self.markets
+        return market
+
+    @property
+    def columns(self) -> Mapping[str, Floats]:
+        return self.market.columns
+
+    @property
+    def first(self) -> int:
+        return self.market.first
+
+    @property
+    def costs(self) -> Costs:
+        return self.market.costs
+
+    @property
+    def instrument(self) -> Instrument:
+        return self.market.instrument
+
+    def with_market(self, **changes: Any) -> Self:
+        """`replace` for the only market."""
+        return replace(self, markets=[replace(self.market, **changes)])
 
 
-def market_data(job: Job) -> MarketData:
-    """The bars and costs as the trade loop takes them."""
-    costs, instrument, nothing = job.costs, job.instrument, np.empty(0)
+def market_data(job: Job, at: int = 0) -> MarketData:
+    """One market's bars and costs as the trade loops take them."""
+    market = job.markets[at]
+    costs, instrument, nothing = market.costs, market.instrument, np.empty(0)
     has_carry = costs.funding or costs.borrow_rate or costs.swap_long or costs.swap_short
     tick, spread = instrument.tick or 0.0, 0.0 if isinstance(costs.spread, str) else costs.spread
     return MarketData(
-        open=job.columns["open"],
-        high=job.columns["high"],
-        low=job.columns["low"],
-        close=job.columns["close"],
-        time=job.columns.get(TIME, nothing),
-        funding=_each_bar(job, costs.funding) / (parse_duration(costs.funding_period) / 1000) if has_carry else nothing,
-        half_spread=_each_bar(job, costs.spread) * job.surcharge / 2 if isinstance(costs.spread, str) else nothing,
-        first=job.first,
-        last=job.bars - 1,
-        timeframe=job.timeframe / 1000,
+        open=market.columns["open"],
+        high=market.columns["high"],
+        low=market.columns["low"],
+        close=market.columns["close"],
+        time=market.columns.get(TIME, nothing),
+        funding=_each_bar(market, costs.funding) / (parse_duration(costs.funding_period) / 1000)
+        if has_carry
+        else nothing,
+        half_spread=_each_bar(market, costs.spread) * job.surcharge / 2 if isinstance(costs.spread, str) else nothing,
+        first=market.first,
+        last=market.bars - 1,
+        timeframe=market.timeframe / 1000,
         point_value=instrument.point_value,
         tick=tick,
         lot=instrument.lot or 0.0,
@@ -72,15 +126,15 @@ def market_data(job: Job) -> MarketData:
     )
 
 
-def _each_bar(job: Job, cost: float | str) -> Floats:
+def _each_bar(market: JobMarket, cost: float | str) -> Floats:
     """A number, or a column: where that has no value, the last that it had."""
     if not isinstance(cost, str):
-        return np.full(job.bars, cost)
-    values = job.columns[cost]
-    return values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(job.bars)))]
+        return np.full(market.bars, cost)
+    values = market.columns[cost]
+    return values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(market.bars)))]
 
 
-def _check_column(cost: str, name: str, columns: dict[str, Floats], first: int) -> None:
+def _check_column(cost: str, name: str, columns: Mapping[str, Floats], first: int) -> None:
     def time(bar: np.integer) -> str:
         return str(np.datetime_as_string(np.datetime64(int(columns[TIME][bar]), "us"), "m"))
 

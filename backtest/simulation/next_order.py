@@ -5,7 +5,6 @@ docs/signal.md describes the fields.
 """
 
 import math
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -33,7 +32,7 @@ from backtest.strategy.base import Params, rules_for
 from backtest.strategy.specs import LevelSpec, SideSpec
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
-from features.series import TIME, Bars
+from features.series import TIME, bars_of
 
 Facts = dict[str, Any]
 
@@ -77,8 +76,8 @@ def next_order(job: Job, params: Params) -> NextOrder:
 class _Reader:
     def __init__(self, job: Job, params: Params) -> None:
         self._job, self._next, self._close = job, job.bars, float(job.columns["close"][-1])
-        self._rules = rules_for(job.strategy, params, Bars(job.columns, job.timeframe), job.timeframe)
-        self._evaluator = Evaluator(CpuBackend(job.columns))
+        self._rules = rules_for(job.strategy, params, bars_of(job.panel), job.timeframe)
+        self._evaluator = Evaluator(CpuBackend(job.panel))
         if not self._rules.require:
             Simulator(job).record(params)  # raises, with the parameters
         (signals,) = find_signals(job, self._evaluator, [params])
@@ -110,7 +109,7 @@ class _Reader:
         added = dict.fromkeys(("open", "high", "low", "close"), price)
         added[TIME] = job.columns[TIME][-1] + job.timeframe / 1000
         columns = {name: np.append(values, added.get(name, np.nan)) for name, values in job.columns.items()}
-        longer = replace(job, columns=columns)
+        longer = job.with_market(columns=columns)
         tally, log = Simulator(longer).trade_in_full(self._signals)
         fills = log.fills[: count_fills(tally)]
         entered_late = np.flatnonzero((fills["reason"] == ENTRY) & (fills["bar"] == self._next))

@@ -11,7 +11,7 @@ import features as f
 from backtest.market.costs import Costs
 from backtest.market.instruments import Instrument
 from backtest.simulation.gpu import GpuSimulator
-from backtest.simulation.job import Job
+from backtest.simulation.job import Job, JobMarket
 from backtest.simulation.simulator import Record, Simulator
 from backtest.strategy.base import Params, Strategy
 from backtest.strategy.parameters import Float, Window
@@ -84,22 +84,22 @@ class EveryOption(EveryRule):
 
 
 def sample_job(bars: int, strategy: type[Strategy] = EveryRule) -> Job:
-    return Job(strategy, sample_columns(bars), 0, 900 * SECOND, Costs(), 10_000.0)
+    return Job(strategy, [JobMarket(columns=sample_columns(bars), timeframe=900 * SECOND)], 10_000.0)
 
 
 def order_job(bars: int) -> Job:
     """`EveryOrder`, paying for funding at both signs and for borrowing, on bars with a pause after every seventh."""
     columns, steps = sample_columns(bars), np.arange(bars)
     columns |= {TIME: 9e8 * (steps + steps // 7), "rate": np.where(steps % 5, np.nan, 1e-4 * (steps % 11 - 4))}
-    return Job(EveryOrder, columns, 0, 900 * SECOND, Costs(funding="rate", borrow_rate=0.07), 10_000.0)
+    return sample_job(bars, EveryOrder).with_market(columns=columns, costs=Costs(funding="rate", borrow_rate=0.07))
 
 
 def contract_job(bars: int) -> Job:
     """`EveryOption` on the bars of `order_job`, in whole contracts and ticks, with every cost of a fill and swaps."""
-    columns = order_job(bars).columns | {"width": 0.01 * (np.arange(bars) % 3)}
+    columns = {**order_job(bars).columns, "width": 0.01 * (np.arange(bars) % 3)}
     costs = Costs(fee_per_unit=0.3, minimum_fee=1.0, slippage_ticks=1, spread="width", swap_long=0.2, swap_short=-0.1)
     contract = Instrument(point_value=2.5, tick=0.01, lot=1, margin=400)
-    return Job(EveryOption, columns, 0, 900 * SECOND, costs, 10_000.0, instrument=contract)
+    return sample_job(bars, EveryOption).with_market(columns=columns, costs=costs, instrument=contract)
 
 
 SAMPLE_JOBS = sample_job, order_job, contract_job

@@ -25,7 +25,7 @@ from backtest.strategy.specs import SideSpec
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
-from features.series import Bars, Series
+from features.series import Series, bars_of
 
 _Selection = TypeVar("_Selection")
 _KIND = {kind: number for number, kind in enumerate(LEVEL_KINDS)}
@@ -38,6 +38,7 @@ class Signals(NamedTuple, Generic[_Selection]):
     members: NDArray[np.intp]
     """Their positions in the list of candidates."""
     selection: _Selection
+    """It has an entry for each candidate and market."""
     sides: Structs
     """[candidate, long or short]: their `SideSettings`."""
 
@@ -53,7 +54,7 @@ class Questions:
     def queries(self) -> Iterator[tuple[Query, ...]]:
         # One at a time: thousands of live expressions would keep the garbage collector busy.
         job = self._job
-        bars = Bars(job.columns, job.timeframe)
+        bars = bars_of(job.panel)
         for position, params in enumerate(self._candidates):
             rules = rules_for(job.strategy, params, bars, job.timeframe)
             if rules.require:
@@ -76,7 +77,7 @@ def find_signals(
 ) -> Iterator[Signals[Selection]]:
     """Yields the signals in chunks of bounded size."""
     questions = Questions(job, candidates)
-    return starmap(questions.signals, evaluator.select(questions.queries(), job.first))
+    return starmap(questions.signals, evaluator.select(questions.queries(), job.panel.firsts))
 
 
 def _describe(side: SideSpec | None, sign: float, in_bracket: bool) -> tuple[Query, Query, bytes]:

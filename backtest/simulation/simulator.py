@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 import features as f
 from backtest.errors import InputError
-from backtest.market.costs import Costs
-from backtest.simulation.job import Job, market_data
+from backtest.simulation.job import Job, JobMarket, market_data
 from backtest.simulation.one_market import trade_all
 from backtest.simulation.records import TALLY_FIELDS, TALLY_SIZE, Fills, Log, Structs, Tally, empty_log
 from backtest.simulation.signal_bits import LONG_ENTRY, SHORT_ENTRY
@@ -21,6 +20,7 @@ from features.arrays import Floats
 from features.compiler.backend import Selection
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
+from features.series import bars_of
 
 NO_LOG = empty_log()
 
@@ -58,7 +58,7 @@ class Simulator:
             fills, span = slice(count_fills(tally)), slice(self.job.first, None)
             return Record(tally, log.fills[fills], log.levels[fills], log.equity[span], log.bar_levels[span])
         values = ", ".join(f"{name}={value!r}" for name, value in params.items())
-        place = locate_require(self.job.strategy, params, self.job.columns, self.job.timeframe)
+        place = locate_require(self.job.strategy, params, bars_of(self.job.panel), self.job.timeframe)
         raise InputError(f"The `require` of {self.job.strategy.__name__} is false for {values}. Change them.{place}")
 
     def trade(self, signals: Signals[Selection], log: Log = NO_LOG) -> Floats:
@@ -81,7 +81,7 @@ class Simulator:
         self.evaluator = None
 
     def _signals(self, candidates: Sequence[Params]) -> Iterator[Signals[Selection]]:
-        self.evaluator = self.evaluator or Evaluator(CpuBackend(self.job.columns))
+        self.evaluator = self.evaluator or Evaluator(CpuBackend(self.job.panel))
         return find_signals(self.job, self.evaluator, candidates)
 
     def _tallies(self, candidates: Sequence[Params]) -> Iterator[tuple[NDArray[np.intp], Floats]]:
@@ -100,7 +100,7 @@ class _EveryKernel(Strategy):
     window: int
 
     def rules(self, bars: f.Bars) -> Rules:
-        entry = (f.cci(bars, 2) > f.obv(bars)) & (f.ema(bars.close, 2) > 0.0)
+        entry = (f.cci(bars, 2) > f.obv(bars)) & (f.ema(bars.close, 2) > f.rank(bars.close))
         return Rules(long=Side(entry, stop=Level.distance(f.atr(bars, self.window))))
 
 
@@ -108,4 +108,5 @@ class _EveryKernel(Strategy):
 def load_kernels() -> None:
     """Compiles the kernels, or reads them from disk, so that workers started later need not each do it."""
     columns = {name: np.ones(4) for name in ("open", "high", "low", "close", "volume")}
-    Simulator(Job(_EveryKernel, columns, 0, 1, Costs(), 1.0)).tally([{"window": bars} for bars in range(2, 6)])
+    job = Job(_EveryKernel, [JobMarket(columns=columns, timeframe=1)], 1.0)
+    Simulator(job).tally([{"window": bars} for bars in range(2, 6)])

@@ -10,7 +10,7 @@ from backtest.strategy.base import Params, rules_for
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.look_back import condition_parts, look_back
-from features.series import Bars, Series
+from features.series import Series, bars_of
 
 
 class WarmUp(NamedTuple):
@@ -21,12 +21,12 @@ class WarmUp(NamedTuple):
 
 
 def warm_up(job: Job, params: Params) -> WarmUp:
-    rules = rules_for(job.strategy, params, Bars(job.columns, job.timeframe), job.timeframe)
+    rules = rules_for(job.strategy, params, bars_of(job.panel), job.timeframe)
     sides = [side for side in (rules.long, rules.short) if side]
     conditions = [each for side in sides for each in (side.entry, side.exit and side.exit.condition)]
     values = [value for side in sides for value in side.signal_values]
     roots = [each for each in (*conditions, *values) if isinstance(each, Series)]
     # `false & missing` is false, so each part is looked at alone.
     parts = condition_parts([each for each in conditions if isinstance(each, Series)])
-    has_missing = bool(parts) and np.isnan(Evaluator(CpuBackend(job.columns)).compute(parts)[-1]).any()
+    has_missing = bool(parts) and np.isnan(Evaluator(CpuBackend(job.panel)).compute(parts)[-1]).any()
     return WarmUp(1 + math.ceil(look_back(roots) / job.timeframe), bool(has_missing))

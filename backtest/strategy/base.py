@@ -7,7 +7,7 @@ import re
 import sys
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -78,7 +78,7 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
     timeline.start_again()
     try:
         # Only a strategy that is known to use longer bars pays for marking its durations.
-        instance, resamples = strategy(), bool(timeline.longer)
+        instance, resamples = strategy(), timeline.has_other_timeframe
         instance.__dict__.update(_with_durations_marked(strategy, params, timeframe) if resamples else params)
         rules = instance.rules(bars)
         if type(rules) is not Rules:
@@ -95,7 +95,7 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
         fault = describe_fault(error, file)
         values = ", ".join(f"{name}={value!r}" for name, value in params.items()) or "none"
         raise InputError(f"The strategy {strategy.__name__} failed{fault}\nParameters: {values}") from error
-    if timeline.longer and not resamples:
+    if timeline.has_other_timeframe and not resamples:
         return rules_for(strategy, params, bars, timeframe)
     return (
         spec
@@ -143,7 +143,7 @@ def _bars(window: object, name: str, timeframe: int) -> int:
         raise InputError(f"Bad {name}. {error}") from None
 
 
-def locate_require(strategy: type[Strategy], params: Params, columns: Collection[str], timeframe: int) -> str:
+def locate_require(strategy: type[Strategy], params: Params, bars: Bars, timeframe: int) -> str:
     """Quotes the line of a `require` that is false. It runs `rules` again to find it, so that a search pays nothing."""
     places = []
 
@@ -157,7 +157,7 @@ def locate_require(strategy: type[Strategy], params: Params, columns: Collection
     previous = sys.gettrace()
     sys.settrace(watch)
     try:
-        rules_for(strategy, params, Bars(columns, timeframe), timeframe)
+        rules_for(strategy, params, bars, timeframe)
     finally:
         sys.settrace(previous)
     return _quote("\nIt is in", *places[-1]).rstrip() if places else ""  # none if the rules were built beforehand

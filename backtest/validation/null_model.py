@@ -1,7 +1,6 @@
 """Copies of the markets in which there is nothing to predict: the same bars, in shuffled order."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -61,4 +60,4 @@ def shuffled(job: Job, order: Ints) -> Job:
     new_bases = apply.accumulate(np.concatenate(([closes[job.first]], relate(closes[order], old_bases)[:-1])))
     for name in _PRICES:
         columns[name][start:] = apply(new_bases, relate(columns[name][start:], old_bases))
-    return replace(job, columns=columns)
+    return job.with_market(columns=columns)

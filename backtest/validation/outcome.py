@@ -27,6 +27,7 @@ from backtest.validation.stitching import trade_in_turn
 from backtest.validation.timing import compare_with_random_timing
 from backtest.validation.verdict import Verdict, judge, nothing_held_out, without_winner
 from features.arrays import Floats
+from features.series import bars_of
 
 _TRIALS_COMPARED = 64  # where each one's curve must be simulated again
 
@@ -113,7 +114,7 @@ def _winner_in_training(search: Evolution[Any]) -> Result:
         raise InputError("The search has no result yet. Take a step first.")
     tester, params = search.tester, search.params_of(search.leader)[0]
     if not search.evaluations:
-        place = locate_require(tester.strategy, params, tester.jobs[0].columns, tester.jobs[0].timeframe)
+        place = locate_require(tester.strategy, params, bars_of(tester.jobs[0].panel), tester.jobs[0].timeframe)
         raise InputError(
             f"The `require` of {tester.strategy.__name__} was false for every candidate, "
             f"so none was simulated. Change the pins or the ranges.{place}"

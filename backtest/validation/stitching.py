@@ -25,7 +25,7 @@ def trade_in_turn(tester: Backtester, legs: Legs) -> tuple[list[Result], Result]
 
 def job_between(job: Job, span: Span) -> Job:
     columns = {name: values[: span.last + 1] for name, values in job.columns.items()}
-    return replace(job, columns=columns, first=span.first)
+    return job.with_market(columns=columns, first=span.first)
 
 
 def _trade_one(job: Job, market: Market, legs: Legs) -> tuple[list[Result], Result]:

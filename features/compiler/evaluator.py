@@ -19,7 +19,8 @@ from features.arrays import Floats, Ints
 from features.compiler.backend import Answers, Backend, Selection
 from features.compiler.batches import Batch, Query, group_by_shape
 from features.compiler.cache import Key, RowCache
-from features.compiler.programs import CHECKPOINTS, Program, Stored, compile_program
+from features.compiler.programs import ACROSS, CHECKPOINTS, Program, Stored, compile_program
+from features.compiler.python_rows import PythonRows
 from features.python_ops import PythonOp
 from features.series import COLUMN, Operand
 
@@ -31,18 +32,23 @@ class Evaluator(Generic[Answers]):
         self._backend = backend
         self._caches = RowCache(backend, thin=False), RowCache(backend, thin=True)
         self._seen: dict[bytes, Counter[Key]] = {}  # for each average, until it has had many windows
-        self._lengths: dict[str | None, int] = {None: backend.bars}  # of each scale
+        self._panel, self._python = backend.panel, PythonRows(backend)
 
     def select(
-        self, candidates: Iterable[Sequence[Query]], start: int = 0
+        self, candidates: Iterable[Sequence[Query]], start: int | Ints = 0
     ) -> Iterator[tuple[NDArray[np.intp], Answers]]:
-        """Yields the positions of some candidates with their answers from bar `start` on, until all have one."""
+        """Yields the positions of some candidates with their answers from bar `start` on, until all have one.
+
+        `start` may be a bar for each market.
+        """
         for batch in group_by_shape(candidates):
             yield from self.answer(batch, start)
 
-    def answer(self, batch: Batch, start: int) -> Iterator[tuple[NDArray[np.intp], Answers]]:
+    def answer(self, batch: Batch, start: int | Ints) -> Iterator[tuple[NDArray[np.intp], Answers]]:
         """`select` for candidates of one shape."""
         backend = self._backend
+        spans = np.empty((len(self._panel.markets), 2), dtype=np.int64)
+        spans[:, 0], spans[:, 1] = start, self._panel.lengths
         program = self._compile(batch)
         order = _neighbours_first(program, batch.constants)
         members, constants = batch.members[order], batch.constants[order]
@@ -53,12 +59,17 @@ class Evaluator(Generic[Answers]):
             addresses = self._prepare(program, [each[piece] for each in keys], constants[piece], len(members) == 1)
             for at in range(0, len(addresses), step):
                 part = slice(piece.start + at, min(piece.start + at + step, piece.stop))
-                yield members[part], backend.select(program, addresses[at : at + step], constants[part], start)
+                inputs = self._on_each_market(program, addresses[at : at + step], constants[part])
+                yield members[part], backend.select(program, *inputs, spans)
 
     def compute(self: "Evaluator[Selection]", series: Sequence[Operand]) -> Floats:
-        """Every value of each series, as [bar, series]."""
+        """Every value of each series, as [bar, series]. The bars of several markets follow each other."""
         ((_, selection),) = self.select([[(1.0, *series)]])
-        return selection.values.reshape(self._backend.bars, len(series))
+        return selection.values.reshape(self._panel.lengths.sum(), len(series))
+
+    def compute_each(self: "Evaluator[Selection]", series: Sequence[Operand]) -> list[Floats]:
+        """The same, with a table for each market."""
+        return np.split(self.compute(series), self._panel.lengths.cumsum()[:-1])
 
     def _compile(self, batch: Batch) -> Program:
         """An average that keeps coming back with the same few windows is worth its whole rows."""
@@ -106,23 +117,27 @@ class Evaluator(Generic[Answers]):
             rows = np.array([fresh.get(key) or cache.rows.get(key, unused) for key in places])
             addresses[:, slots] = rows[list(map(places.__getitem__, each))] if len(rows) > 1 else rows
             if todo:
-                self._fill(stored, addresses[todo], constants[todo], alone)
+                self._fill(program, stored, addresses[todo], constants[todo], alone)
                 cache.rows.update(fresh)  # only now, so that an interrupt cannot leave an unfilled row behind
         return addresses
 
-    def _fill(self, stored: Stored, addresses: Ints, constants: Floats, alone: bool) -> None:
-        op, backend = stored.op, self._backend
-        if not isinstance(op, PythonOp):
-            backend.fill(stored, addresses, constants, self._lengths[stored.scale])
+    def _fill(self, program: Program, stored: Stored, addresses: Ints, constants: Floats, alone: bool) -> None:
+        if isinstance(stored.op, PythonOp):
+            for rows, numbers in zip(addresses.tolist(), constants[:, stored.columns].tolist(), strict=True):
+                self._python.fill(stored.op, stored, rows, numbers, alone)
             return
-        bars = self._lengths[None if op.scale else stored.scale]
-        for rows, numbers in zip(addresses.tolist(), constants[:, stored.columns].tolist(), strict=True):
-            inputs = [*(backend.read(rows[slot], bars) for slot in stored.sources), *numbers]
-            values = op.function(*inputs)
-            if op.check:
-                op.check(values, *inputs, alone=alone)
-            backend.write(rows[stored.slot], values)
-            self._lengths[stored.scale] = len(values)
+        if stored.scale.market is None and stored.op not in ACROSS:
+            addresses, constants = self._on_each_market(program, addresses, constants)
+        self._backend.fill(stored, addresses, constants, max(1, *self._python.lengths(stored.scale)))
+
+    def _on_each_market(self, program: Program, addresses: Ints, constants: Floats) -> tuple[Ints, Floats]:
+        """Each candidate once for each market, with the addresses of that market's part of its rows."""
+        count = len(self._panel.markets)
+        if count == 1:
+            return addresses, constants
+        offsets = np.outer(8 * self._panel.stride * np.arange(count), np.array(program.is_of_each_market, dtype=int))
+        each = (addresses[:, None] + offsets).reshape(len(addresses) * count, program.slots)
+        return each, np.repeat(constants, count, axis=0)
 
     def _find_missing(self, program: Program, keys: list[list[Key]]) -> tuple[list[dict[Key, int]], set[Key]]:
         """For each stored entry, the keys to compute and a candidate that has each; and all the keys in use."""

@@ -7,11 +7,12 @@ and work that all candidates share. Everything else is computed only at the bars
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
 from features.compiler.batches import TABLES, Shape, Step
+from features.panel import market_of
 from features.python_ops import PythonOp
 from features.series import COLUMN
 
@@ -20,7 +21,17 @@ TABLE_ROWS = 3
 RECURRENCES = ("hold", "accumulate", "ratchet", "latch")
 CHECKPOINTS = "checkpoints"
 LOOKBACKS = ("take", "deviation")
-_OF_ROWS = frozenset(("smooth", *TABLE_KINDS, *RECURRENCES, *LOOKBACKS))
+ACROSS = ("rank", "market_mean", "market_sum")
+_OF_ROWS = frozenset(("smooth", *TABLE_KINDS, *RECURRENCES, *LOOKBACKS, *ACROSS))
+
+
+class Scale(NamedTuple):
+    """The bars that a series has values for."""
+
+    market: str | None = None
+    """The one market or reference that they are of. None for every market's own."""
+    longer: str | None = None
+    """Names the longer bars that those are joined into, which fill only the start of a market's part of a row."""
 
 
 class Instruction(NamedTuple):
@@ -54,8 +65,8 @@ class Stored:
     """The slots of the rows that it reads, unless it is a formula."""
     columns: tuple[int, ...]
     """Those of its constants. smooth: (length, weight); a table: (block); deviation: (length)."""
-    scale: str | None
-    """Names the longer bars that it has values for, which fill only the start of its rows. None for the data's own."""
+    scale: Scale
+    source_scales: tuple[Scale, ...]
     formula: Formula
     signature: bytes
     key_columns: tuple[int, ...]
@@ -80,6 +91,11 @@ class Program:
     queries: tuple[CompiledQuery, ...]
     reads: tuple[int, ...]
     """The entries of `stored` that the queries read."""
+
+    @cached_property
+    def is_of_each_market(self) -> list[bool]:
+        """For each slot, whether its row has a part for each market."""
+        return [stored.scale.market is None for stored in self.stored for _ in range(stored.rows)]
 
 
 @lru_cache(maxsize=256)
@@ -116,11 +132,14 @@ def _reads_rows(op: str) -> bool:
     return op in _OF_ROWS or isinstance(op, PythonOp)
 
 
-def _scales(steps: tuple[Step, ...]) -> list[str | None]:
-    scales: list[str | None] = []
+def _scales(steps: tuple[Step, ...]) -> list[Scale]:
+    """That of the first series that a step reads; but "take" has that of its indexes."""
+    scales: list[Scale] = []
     for step in steps:
-        inherited = None if step.op == "take" else next((scales[arg] for arg in _inputs(step) if scales[arg]), None)
-        scales.append(getattr(step.op, "scale", None) or inherited)
+        series = [arg for arg in _inputs(step) if steps[arg].op != "constant"]
+        scale = scales[series[step.op == "take"]] if series else Scale(market_of(step.op))
+        longer = getattr(step.op, "scale", None)
+        scales.append(Scale(scale.market, longer) if longer else scale)
     return scales
 
 
@@ -185,11 +204,12 @@ class _Compiler:
         formula: Formula = ()
         if not (_reads_rows(op) or op.startswith(COLUMN)):
             op, args, formula = "formula", (), self.formula(index, reads)
-        sources = tuple(self._slot(arg, reads) for arg in args if self.steps[arg].op != "constant")
+        series = [arg for arg in args if self.steps[arg].op != "constant"]
+        sources, scales = tuple(self._slot(arg, reads) for arg in series), tuple(self._scales[arg] for arg in series)
         columns = tuple(self._column(arg) for arg in args if self.steps[arg].op == "constant")
         rows = TABLE_ROWS if op in TABLE_KINDS else 1
         self._entry_of[index] = len(self.stored)
-        inputs = tuple(sorted(reads)), sources, columns, self._scales[index], formula
+        inputs = tuple(sorted(reads)), sources, columns, self._scales[index], scales, formula
         op = CHECKPOINTS if index in self.thin else op
         self.stored.append(Stored(op, self.slots, rows, *inputs, *self.identity(index)))
         self.slots += rows

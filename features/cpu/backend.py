@@ -10,14 +10,25 @@ import numpy as np
 
 from features.arrays import Floats, Ints
 from features.compiler.backend import Selection, starts_of
-from features.compiler.programs import CHECKPOINTS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
-from features.cpu import conditions, scans, smoothing
+from features.compiler.programs import (
+    ACROSS,
+    CHECKPOINTS,
+    LOOKBACKS,
+    RECURRENCES,
+    TABLE_KINDS,
+    Formula,
+    Program,
+    Stored,
+)
+from features.cpu import across, conditions, scans, smoothing
 from features.cpu.bytecode import assemble
 from features.cpu.interpreter import TILE, Machine, run_steps
 from features.cpu.vectors import WIDTH
+from features.panel import Panel, as_panel
 
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
+_MOST_CANDIDATES, _MOST_STRIPS = 128, 8192  # in one call; a strip is one candidate on one market
 _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
 _spare_slabs: deque[Floats] = deque(maxlen=6)
 _ONES_AND_ZEROS = np.repeat([1.0, 0.0], TILE)
@@ -39,20 +50,23 @@ def _pools(bars: int) -> list[tuple[int, int]]:
 
 
 class CpuBackend:
-    max_candidates = 128
-
-    def __init__(self, columns: Mapping[str, Floats]) -> None:
-        self._columns = {name: np.ascontiguousarray(values, dtype=np.float64) for name, values in columns.items()}
-        self._addresses = {name: int(values.ctypes.data) for name, values in self._columns.items()}
-        (self.bars,) = {len(values) for values in self._columns.values()}
-        self._pools = _pools(self.bars)
-        self.max_rows, self.max_thin_rows = (rows for _, rows in self._pools)
+    def __init__(self, bars: Panel | Mapping[str, Floats]) -> None:
+        self.panel = as_panel(bars)
+        self._bars, markets = self.panel.bars, len(self.panel.markets)
+        self._columns: dict[str, tuple[int, Floats]] = {}  # with their addresses
+        self._pools = _pools(self.panel.size)
+        self.max_rows = self._pools[0][1]
+        self.max_thin_rows = self._pools[1][1] if markets == 1 else 0  # checkpoints pay where many share one source
+        self.max_candidates = max(1, min(_MOST_CANDIDATES, _MOST_STRIPS // markets))
         self._slabs: list[Floats] = []
         self._registers = np.empty(0)
         self._tables: tuple[Ints, ...] = ()  # kept alive for the machine in use
 
-    def column(self, name: str) -> int:
-        return self._addresses[name]
+    def column(self, key: str) -> int:
+        if key not in self._columns:
+            values = self.panel.column(key)
+            self._columns[key] = int(values.ctypes.data), values
+        return self._columns[key][0]
 
     def allocate(self, rows: int, thin: bool) -> list[int]:
         length, most = self._pools[thin]
@@ -72,6 +86,10 @@ class CpuBackend:
             jobs = np.minimum(np.arange(len(addresses) + -len(addresses) % lanes), len(addresses) - 1)
             rows, numbers = addresses[jobs][:, stored.slots[1:]], constants[jobs][:, stored.columns]
             kernel(np.ascontiguousarray(rows.T), np.ascontiguousarray(numbers.T), bars, np.empty((2, len(jobs))))
+        elif stored.op in ACROSS:
+            rows, markets = np.ascontiguousarray(addresses[:, stored.slots]), len(self.panel.markets)
+            scratch = np.empty((2, markets)), np.empty((4, across.BUCKETS * markets + 2), dtype=np.int64)
+            across.fill_across(ACROSS.index(stored.op), rows, self.panel.latest, self.panel.stride, *scratch)
         else:
             kinds, scan = next((kinds, scan) for kinds, scan in _SCANS if stored.op in kinds)
             rows = np.ascontiguousarray(addresses[:, stored.slots])
@@ -83,12 +101,12 @@ class CpuBackend:
     def write(self, address: int, values: Floats) -> None:
         self.read(address, len(values))[:] = values
 
-    def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> Selection:
+    def select(self, program: Program, addresses: Ints, constants: Floats, spans: Ints) -> Selection:
         terms, queries, repeats = _conditions(program)
-        bits = np.zeros((len(addresses), len(program.queries), (self.bars + 63) // 64), dtype=np.uint64)
+        bits = np.zeros((len(addresses), len(program.queries), (self._bars + 63) // 64), dtype=np.uint64)
         if terms:
             plans = np.empty((len(addresses), len(terms), 3), dtype=np.int64)
-            conditions.mark_bars(self._machine(terms), addresses, constants, queries, start, self.bars, bits, plans)
+            conditions.mark_bars(self._machine(terms), addresses, constants, queries, spans, bits, plans)
         for query, earlier in repeats:
             bits[:, query] = bits[:, earlier]
         sizes = np.zeros(bits.shape[:2], dtype=np.int64)
@@ -100,7 +118,7 @@ class CpuBackend:
         for index, formulas in valued:
             strips = bits[0, index].ctypes.data + bits.strides[0] * np.arange(len(bits))
             places = np.column_stack([strips, values.ctypes.data + 8 * starts[:, index]])
-            conditions.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self.bars)
+            conditions.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self._bars)
         return Selection(bits, starts, values)
 
     def _memory(self, floats: int) -> Floats:

@@ -112,41 +112,47 @@ def _test_picked(machine: Machine, candidate: Candidate, term: int, bits: Any, w
 
 @kernel
 def mark_bars(
-    machine: Machine, rows: Ints, constants: Floats, queries: Ints, start: int, bars: int, bits: Bits, plans: Ints
+    machine: Machine, rows: Ints, constants: Floats, queries: Ints, spans: Ints, bits: Bits, plans: Ints
 ) -> None:
     """Sets the zeroed bits[candidate, query] where its terms hold. `queries` has rows of (query, first term, last + 1).
 
-    `plans` is scratch, [candidate, term, 3]. All candidates finish one segment of bars before any starts the next, so
-    the rows that they share are fetched from memory once.
+    `plans` is scratch, [candidate, term, 3]. All candidates finish one segment of a market's bars before any starts the
+    next, so the rows that they share are fetched from memory once.
     """
-    words, every = bits.shape[2], ~np.uint64(0)
-    for each in range(len(rows)):
-        candidate = begin(machine, rows, constants, each)
-        for i in range(SAMPLE):
-            ints_at(machine.picked)[i] = start + (bars - start) * (2 * i + 1) // (2 * SAMPLE)
-        for query in range(len(queries)):
-            if each % PLAN_SHARERS == 0:
-                _plan(machine, candidate, queries[query, 1], queries[query, 2], plans[each])
-            strip = words_at(bits[each, queries[query, 0]].ctypes.data)
-            for word in range(start >> 6, words):
-                strip[word] = every
-            strip[start >> 6] &= every << np.uint64(start & 63)
-            strip[words - 1] &= every >> np.uint64(-bars & 63)
-    for segment in range(start & -64, bars, SEGMENT):
-        stop = min(segment + SEGMENT, bars)
-        for each in range(len(rows)):
-            candidate, plan = begin(machine, rows, constants, each), plans[each - each % PLAN_SHARERS]
-            for first in range(segment, stop, TILE):
+    markets, every = len(spans), ~np.uint64(0)
+    for market in range(markets):
+        start, bars = spans[market, 0], spans[market, 1]
+        if start >= bars:
+            continue
+        for each in range(market, len(rows), markets):
+            if each // markets % PLAN_SHARERS == 0:
+                candidate = begin(machine, rows, constants, each)
+                for i in range(SAMPLE):
+                    ints_at(machine.picked)[i] = start + (bars - start) * (2 * i + 1) // (2 * SAMPLE)
+                for query in range(len(queries)):
+                    _plan(machine, candidate, queries[query, 1], queries[query, 2], plans[each])
+            for query in range(len(queries)):
+                strip = words_at(bits[each, queries[query, 0]].ctypes.data)
+                for word in range(start >> 6, (bars + 63) >> 6):
+                    strip[word] = every
+                strip[start >> 6] &= every << np.uint64(start & 63)
+                strip[(bars - 1) >> 6] &= every >> np.uint64(-bars & 63)
+        for segment in range(start & -64, bars, SEGMENT):
+            stop = min(segment + SEGMENT, bars)
+            for each in range(market, len(rows), markets):
+                candidate = begin(machine, rows, constants, each)
+                plan = plans[each - each // markets % PLAN_SHARERS * markets]
+                for first in range(segment, stop, TILE):
+                    for query in range(len(queries)):
+                        strip = words_at(bits[each, queries[query, 0]].ctypes.data)
+                        for place in range(queries[query, 1], queries[query, 2]):
+                            if plan[place, IS_DENSE]:
+                                _test_tile(machine, candidate, plan[place, TERM], strip, first, min(TILE, stop - first))
                 for query in range(len(queries)):
                     strip = words_at(bits[each, queries[query, 0]].ctypes.data)
                     for place in range(queries[query, 1], queries[query, 2]):
-                        if plan[place, IS_DENSE]:
-                            _test_tile(machine, candidate, plan[place, TERM], strip, first, min(TILE, stop - first))
-            for query in range(len(queries)):
-                strip = words_at(bits[each, queries[query, 0]].ctypes.data)
-                for place in range(queries[query, 1], queries[query, 2]):
-                    if not plan[place, IS_DENSE]:
-                        _test_picked(machine, candidate, plan[place, TERM], strip, segment >> 6, (stop + 63) >> 6)
+                        if not plan[place, IS_DENSE]:
+                            _test_picked(machine, candidate, plan[place, TERM], strip, segment >> 6, (stop + 63) >> 6)
 
 
 @kernel

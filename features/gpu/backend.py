@@ -1,17 +1,19 @@
 """The GPU's backend: owns memory on the card, and launches each kernel once for all the candidates of a call."""
 
-from collections.abc import Mapping
+import math
 
 import numpy as np
 
 from features.arrays import Floats, Ints
 from features.compiler.backend import starts_of
-from features.compiler.programs import LOOKBACKS, RECURRENCES, TABLE_KINDS, Program, Stored
-from features.gpu.codegen import LINE, Generated, fill_source, scan_source, select_source
+from features.compiler.programs import ACROSS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Program, Stored
+from features.gpu.codegen import Generated, fill_source, scan_source, select_source
 from features.gpu.runtime import BLOCK, DeviceArray, Gpu
 from features.gpu.selection import DeviceSelection
+from features.panel import LINE, Panel
 
 MAX_CANDIDATES = 4096
+_MOST_STRIPS = 2**17  # candidates times markets: the host lists the addresses of each
 _MAX_ROWS = 2**15  # on short series, the bookkeeping of more would cost more than it saves
 _ROWS_SHARE = 0.4  # of the budget. A batch's values can take as much again, and its bits a quarter of that
 _SLAB_BYTES = 2**30
@@ -23,20 +25,23 @@ class GpuBackend:
 
     max_thin_rows = 0
 
-    def __init__(self, gpu: Gpu, columns: Mapping[str, Floats], budget: int) -> None:
-        self._gpu = gpu
-        (self.bars,) = {len(values) for values in columns.values()}
-        self._row_length = _whole(self.bars, LINE) * LINE
-        padding = (0, self._row_length - self.bars)
-        self.columns = {
-            name: gpu.upload(np.pad(np.asarray(values, dtype=np.float64), padding)) for name, values in columns.items()
-        }
+    def __init__(self, gpu: Gpu, panel: Panel, budget: int) -> None:
+        self._gpu, self.panel, self._bars = gpu, panel, panel.bars
+        self._row_length = _whole(panel.size, LINE) * LINE
+        self.columns: dict[str, DeviceArray] = {}
+        for name in panel.shared_columns:
+            self.column(name)
         self.max_rows = min(_MAX_ROWS, int(_ROWS_SHARE * budget) // (8 * self._row_length))
-        self.max_candidates = max(1, min(MAX_CANDIDATES, 4 * self.max_rows))  # four queries' bits are 1/16 of a row
+        most = min(MAX_CANDIDATES, _MOST_STRIPS // len(panel.markets))
+        self.max_candidates = max(1, min(most, 4 * self.max_rows))  # four queries' bits are 1/16 of a row
         self._slabs: list[DeviceArray] = []
+        self._latest: DeviceArray | None = None
 
-    def column(self, name: str) -> int:
-        return int(self.columns[name].data.ptr)
+    def column(self, key: str) -> int:
+        if key not in self.columns:
+            values = self.panel.column(key)
+            self.columns[key] = self._gpu.upload(np.pad(values, (0, -len(values) % LINE)))
+        return int(self.columns[key].data.ptr)
 
     def allocate(self, rows: int, thin: bool) -> list[int]:
         held = sum(slab.shape[0] for slab in self._slabs)
@@ -49,13 +54,17 @@ class GpuBackend:
         self._slabs.clear()
 
     def bytes_held(self) -> int:
-        return 8 * self._row_length * (len(self.columns) + sum(slab.shape[0] for slab in self._slabs))
+        arrays = [*self.columns.values(), *self._slabs, *([] if self._latest is None else [self._latest])]
+        return 8 * sum(math.prod(each.shape) for each in arrays)
 
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
         gpu, jobs, op = self._gpu, len(addresses), stored.op
         if stored.formula:
             code = fill_source(stored.formula, stored.slot)
             gpu.launch(code.source, "fill", _threads(jobs, bars), *self._inputs(code, addresses, constants), bars)
+            return
+        if op in ACROSS:
+            self._fill_across(ACROSS.index(op), addresses[:, stored.slots])
             return
         code = Generated(scan_source(), stored.slots, list(stored.columns))
         inputs = *self._inputs(code, addresses, constants), bars
@@ -70,6 +79,15 @@ class GpuBackend:
             kind = TABLE_KINDS.index(op)
             gpu.launch(code.source, "tables", 2 * jobs * anchors, *inputs, kind, anchors, block=2 * _WARP)
 
+    def _fill_across(self, kind: int, rows: Ints) -> None:
+        gpu, panel = self._gpu, self.panel
+        if self._latest is None:
+            self._latest = gpu.upload(panel.latest)
+        sizes = len(rows), panel.times, len(panel.markets)
+        gpu.launch(
+            scan_source(), "across", math.prod(sizes), gpu.upload(rows), self._latest, *sizes, panel.stride, kind
+        )
+
     def read(self, address: int, bars: int) -> Floats:
         return self._gpu.download(self._row(address)[:bars])
 
@@ -82,12 +100,13 @@ class GpuBackend:
                 return slab[row]
         return next(column for column in self.columns.values() if column.data.ptr == address)
 
-    def select(self, program: Program, addresses: Ints, constants: Floats, start: int) -> DeviceSelection:
-        gpu, count, words = self._gpu, len(addresses), _whole(self.bars, 64)
+    def select(self, program: Program, addresses: Ints, constants: Floats, spans: Ints) -> DeviceSelection:
+        gpu, count, words = self._gpu, len(addresses), _whole(self._bars, 64)
         code, widths = select_source(program.queries), [len(query.values) for query in program.queries]
-        inputs, threads = (*self._inputs(code, addresses, constants), self.bars), _threads(count, self.bars)
+        addresses = np.hstack([addresses, np.tile(spans, (count // len(spans), 1))])
+        inputs, threads = (*self._inputs(code, addresses, constants), self._bars), _threads(count, self._bars)
         bits = gpu.empty((len(widths), count, words), np.uint64)
-        gpu.launch(code.source, "mark", threads, *inputs, words, bits, int(start))
+        gpu.launch(code.source, "mark", threads, *inputs, words, bits)
         ranks, sizes = None, np.zeros((count, len(widths)), dtype=np.int64)
         if any(widths):
             ranks, totals = self._rank(bits)
@@ -97,7 +116,7 @@ class GpuBackend:
             gpu.launch(code.source, "gather", threads, *inputs, words, bits, ranks, starts, values)
         conditions = [query.terms for query in program.queries]
         same_as = [conditions.index(terms) if terms else None for terms in conditions]
-        return DeviceSelection(gpu, bits, starts, values, sizes, same_as)
+        return DeviceSelection(gpu, bits, starts, values, sizes, same_as, len(spans))
 
     def _rank(self, bits: DeviceArray) -> tuple[DeviceArray, Ints]:
         """How many bits are set before each line of them; and on the host, in all, as [query, candidate]."""

@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 from features.compiler.batches import TABLES
 from features.compiler.programs import TABLE_ROWS, CompiledQuery, Formula, Instruction
-from features.cpu import scans, windows
+from features.cpu import across, scans, windows
 from features.cpu.operators import OPERATORS, POINTWISE
 from features.gpu.translate import Translator
-
-LINE = 16
-"""The floats, or words of bits, in one of the card's cache lines."""
+from features.panel import LINE
 
 # In the units of the pointwise operators' costs.
 _COSTS = {
@@ -46,8 +44,9 @@ def with_prelude(*parts: str) -> str:
 
 @cache
 def scan_source() -> str:
-    """The kernels `smooth`, `tables`, `recurrences`, `lookbacks`, `count_lines` and `rank_lines`."""
+    """The kernels `smooth`, `tables`, `recurrences`, `lookbacks`, `across`, `count_lines` and `rank_lines`."""
     kinds = f"#define PRODUCTS {scans.PRODUCTS}\n#define TAKE {scans.TAKE}\n"
+    kinds += f"#define RANK {across.RANK}\n#define MEAN {across.MEAN}\n"
     return _with_helpers(kinds + read_source("scans.cu"), scans.fold, scans.next_state)
 
 
@@ -62,9 +61,13 @@ def fill_source(formula: Formula, slot: int) -> Generated:
 
 @lru_cache(maxsize=256)
 def select_source(queries: tuple[CompiledQuery, ...]) -> Generated:
-    """The kernel `mark`, which sets bits[query, candidate, word], and `gather`, which reads the values at them."""
+    """The kernel `mark`, which sets bits[query, candidate, word], and `gather`, which reads the values at them.
+
+    A candidate's addresses end with the first bar to mark, and the one to stop at.
+    """
     writer = _Writer()
-    mark = ["if (bar >= 64 * words) return;", "bool inside = bar >= start && bar < bars;"]
+    span = writer.rows(-2, 2)
+    mark = ["if (bar >= 64 * words) return;", f"bool inside = bar >= rows[{span}] && bar < rows[{span + 1}];"]
     gather = ["if (bar >= bars) return;", "Int rank;"]
     conditions = [query.terms for query in queries]
     for index, (terms, values) in enumerate(queries):
@@ -81,7 +84,7 @@ def select_source(queries: tuple[CompiledQuery, ...]) -> Generated:
                 *(f"    out[{i}] = {writer.call(value)};" for i, value in enumerate(values)),
                 "}",
             ]
-    kernels = {"mark": (", Int words, Word* bits, Int start", mark)}
+    kernels = {"mark": (", Int words, Word* bits", mark)}
     if any(query.values for query in queries):
         kernels["gather"] = (
             ", Int words, const Word* bits, const Int* ranks, const Int* starts, double* values",

@@ -8,12 +8,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from features.arrays import Floats
+from features.arrays import Floats, Ints
 from features.compiler.batches import Batch, Query, group_by_shape
 from features.compiler.evaluator import Evaluator
 from features.gpu.backend import GpuBackend
 from features.gpu.runtime import DeviceArray, Gpu, OutOfMemory
 from features.gpu.selection import DeviceSelection
+from features.panel import Panel, as_panel
 from features.series import Operand
 
 _T = TypeVar("_T")
@@ -23,18 +24,19 @@ _SHARE = 0.8  # of the free memory; the rest is for compiled code, and for other
 class GpuEvaluator:
     """`allowance` bounds its bytes on a card that several workers share."""
 
-    def __init__(self, gpu: Gpu, columns: Mapping[str, Floats], allowance: int | None = None) -> None:
-        self.gpu, self._columns, self._allowance = gpu, columns, allowance
+    def __init__(self, gpu: Gpu, bars: Panel | Mapping[str, Floats], allowance: int | None = None) -> None:
+        self.gpu, self._panel, self._allowance = gpu, as_panel(bars), allowance
         self._budget: int | None = None
         self._parts: tuple[GpuBackend, Evaluator[DeviceSelection]] | None = None
 
     def column(self, name: str) -> DeviceArray:
+        """One that all the markets have, laid out as the panel says."""
         return self._open()[0].columns[name]
 
     def select(
         self,
         candidates: Iterable[Sequence[Query]],
-        start: int,
+        start: int | Ints,
         use: Callable[[NDArray[np.intp], DeviceSelection], _T],
     ) -> Iterator[_T]:
         """Yields what `use` makes of some candidates' positions and answers. It too may run out of memory."""
@@ -54,7 +56,7 @@ class GpuEvaluator:
         """Every value of each series, as [bar, series]. If they do not fit together, half are computed at a time."""
         try:
             (packed,) = self.select([[(1.0, *series)]], 0, lambda _, selection: selection.fetch())
-            return packed.values.reshape(len(next(iter(self._columns.values()))), len(series))
+            return packed.values.reshape(self._panel.lengths.sum(), len(series))
         except OutOfMemory:
             if len(series) < 2:
                 raise
@@ -78,7 +80,7 @@ class GpuEvaluator:
         self.gpu.release()
 
     def _attempt(
-        self, batch: Batch, start: int, use: Callable[[NDArray[np.intp], DeviceSelection], _T], done: list[int]
+        self, batch: Batch, start: int | Ints, use: Callable[[NDArray[np.intp], DeviceSelection], _T], done: list[int]
     ) -> Iterator[_T]:
         """A frame of its own, so that a failure leaves no reference to the card's memory behind."""
         for members, selection in self._open()[1].answer(batch, start):
@@ -89,9 +91,9 @@ class GpuEvaluator:
     def _open(self) -> tuple[GpuBackend, Evaluator[DeviceSelection]]:
         if self._parts is None:
             free = self.gpu.free_bytes() if self._allowance is None else min(self.gpu.free_bytes(), self._allowance)
-            room = max(0, int(_SHARE * free) - sum(8 * len(values) for values in self._columns.values()))
+            room = max(0, int(_SHARE * free) - 8 * self._panel.size * len(self._panel.shared_columns))
             self._budget = room if self._budget is None else min(self._budget, room)
-            backend = GpuBackend(self.gpu, self._columns, self._budget)
+            backend = GpuBackend(self.gpu, self._panel, self._budget)
             self._parts = backend, Evaluator(backend)
         return self._parts
 

@@ -1,4 +1,4 @@
-// Kernels that must walk in order. The first four do what features/cpu/ does, in the same order of arithmetic.
+// Kernels that must walk in order. The first five do what features/cpu/ does, in the same order of arithmetic.
 // A thread uses every byte of each cache line that it walks through.
 
 // One cache line. Rows are aligned and padded to whole lines.
@@ -98,6 +98,27 @@ KERNEL lookbacks(const Int* rows, const double* lengths, Int jobs, Int bars, Int
         value /= lengths[job];
     }
     row_at(rows[3 * job + 2])[bar] = value;
+}
+
+// A thread for each job, time and market, which goes through all the markets. latest: `Panel.latest`.
+KERNEL across(const Int* rows, const Int* latest, Int jobs, Int times, Int markets, Int stride, Int kind) {
+    Int own = thread_number() % markets, time = thread_number() / markets % times, job = thread_number() / markets / times;
+    if (job >= jobs) return;
+    latest += time * markets;
+    if (latest[own] < 0 || (time > 0 && latest[own - markets] == latest[own])) return;  // it has no bar at this time
+    const double* x = row_at(rows[3 * job]);
+    double value = x[own * stride + latest[own]], total = 0.0, count = 0.0, rank = 1.0;
+    for (Int market = 0; market < markets; ++market) {
+        double other = latest[market] < 0 ? MISSING : x[market * stride + latest[market]];
+        if (fabs(other) < UNBOUNDED) {
+            total += other;
+            count += 1.0;
+            if (other > value || (other == value && market < own)) rank += 1.0;
+        }
+    }
+    bool present = kind == RANK ? fabs(value) < UNBOUNDED : count > 0.0;
+    value = kind == RANK ? rank : kind == MEAN ? total / count : total;
+    row_at(rows[3 * job + 2])[own * stride + latest[own]] = present ? value : MISSING;
 }
 
 // A thread for each line of bits counts those that are set. bits: [strip, word]; ranks: [line, strip].

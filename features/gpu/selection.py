@@ -23,10 +23,12 @@ class PackedSelection:
     sizes: Ints
     """[candidate, query]: how many of the values are that query's. They follow each other in this order."""
     values: Floats
+    markets: int
 
     def part(self, candidates: slice) -> Self:
-        planes, values = [plane[candidates] for plane in self.planes], self.values[_values_of(self.sizes, candidates)]
-        return type(self)(planes, self.plane_of, self.words, self.sizes[candidates], values)
+        entries = _entries(self.sizes, candidates, self.markets)
+        planes, values = [plane[entries] for plane in self.planes], self.values[_values_of(self.sizes, entries)]
+        return type(self)(planes, self.plane_of, self.words, self.sizes[entries], values, self.markets)
 
     def unpack(self) -> Selection:
         bits = np.zeros((*self.sizes.shape, self.words), dtype=np.uint64)
@@ -46,23 +48,25 @@ class DeviceSelection:
     sizes: Ints
     same_as: list[int | None]
     """For each query, the first that has its condition; None if it has none."""
+    markets: int
 
     def fetch(self, candidates: slice = slice(None)) -> PackedSelection:
-        distinct = self._distinct
+        distinct, entries = self._distinct, _entries(self.sizes, candidates, self.markets)
         return PackedSelection(
-            [self.gpu.download(self.bits[query, candidates]) for query in distinct],
+            [self.gpu.download(self.bits[query, entries]) for query in distinct],
             [None if query is None else distinct.index(query) for query in self.same_as],
             self.bits.shape[2],
-            self.sizes[candidates],
-            self.gpu.download(self.values[_values_of(self.sizes, candidates)]),
+            self.sizes[entries],
+            self.gpu.download(self.values[_values_of(self.sizes, entries)]),
+            self.markets,
         )
 
     def runs(self, most_candidates: int, most_bytes: int) -> Iterator[slice]:
         """Cuts the candidates into runs that are within both bounds once unpacked, unless one alone is larger."""
-        queries, count, words = self.bits.shape
-        ends = np.cumsum(8 * (self.sizes.sum(axis=1) + queries * words))
+        queries, _, words = self.bits.shape
+        ends = np.cumsum(8 * (self.sizes.sum(axis=1) + queries * words))[self.markets - 1 :: self.markets]
         first = 0
-        while first < count:
+        while first < len(ends):
             fitting = int(np.searchsorted(ends, (ends[first - 1] if first else 0) + most_bytes, side="right"))
             stop = min(max(fitting, first + 1), first + most_candidates)
             yield slice(first, stop)
@@ -73,6 +77,10 @@ class DeviceSelection:
         return [query for query, first in enumerate(self.same_as) if first == query]
 
 
-def _values_of(sizes: Ints, candidates: slice) -> slice:
-    first, stop, _ = candidates.indices(len(sizes))
-    return slice(int(sizes[:first].sum()), int(sizes[:stop].sum()))
+def _entries(sizes: Ints, candidates: slice, markets: int) -> slice:
+    first, stop, _ = candidates.indices(len(sizes) // markets)
+    return slice(first * markets, stop * markets)
+
+
+def _values_of(sizes: Ints, entries: slice) -> slice:
+    return slice(int(sizes[: entries.start].sum()), int(sizes[: entries.stop].sum()))

@@ -36,7 +36,7 @@ def test_later_bars_never_change_a_value(seed):
 
 def test_a_window_longer_than_the_data_is_missing():
     table = f.build_features(random_bars(0, 40), lambda b: on_two_timeframes(b, 10**9 - 3))
-    assert table.filter(regex="sum|wma|hma|roc|adx|cci|mfi|corr|supertrend|macd|upper").isna().all().all()
+    assert table.filter(regex=r"\bsum|wma|hma|roc|adx|cci|mfi|corr|supertrend|macd|upper").isna().all().all()
     assert table.filter(regex="linreg|median|percent_rank|williams_r|span").isna().all().all()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from backtest import Backtest, Costs, Level, Rules, Side
-from backtest.simulation.job import Job
+from backtest.simulation.job import Job, JobMarket
 from backtest.simulation.metrics import curve_metrics
 from backtest.simulation.records import REASONS, TALLY_FIELDS
 from backtest.simulation.simulator import Simulator
@@ -23,7 +23,7 @@ both_sides = pytest.mark.parametrize(("side", "sign"), [("long", 1), ("short", -
 
 def record_of(strategy, bars, costs=FREE, **params):
     columns = {name: values.to_numpy().copy() for name, values in bars.items()} | {TIME: time_column(bars.index)}
-    return Simulator(Job(strategy, columns, 0, HOUR, costs, 1_000.0)).record(params)
+    return Simulator(Job(strategy, [JobMarket(columns=columns, timeframe=HOUR, costs=costs)], 1_000.0)).record(params)
 
 
 def scenario(bars, options, side):

@@ -14,7 +14,7 @@ def every_use(bars, n):
     """Series by the name of the function that makes them; one of several parts has a dot in its name."""
     x, heavy = bars.close, bars.volume > 70
     uses = {
-        **{name: getattr(f, name)(x) for name in ("abs", "log", "sqrt")},
+        **{name: getattr(f, name)(x) for name in ("abs", "log", "sqrt", "rank", "market_mean", "market_sum")},
         **{name: getattr(f, name)(x, bars.open) for name in ("minimum", "maximum", "cross_above", "cross_below")},
         **{name: getattr(f, name)(bars) for name in ("true_range", "obv", "heikin_ashi", "pivots")},
         **{name: getattr(f, name)(bars, tz="Asia/Kolkata") for name in ("minute", "hour", "weekday", "vwap")},

@@ -75,7 +75,7 @@ class Cluster:
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         if job not in self._jobs:
-            self._jobs[job] = secrets.token_hex(8), pickle_job(job, whole=True)
+            self._jobs[job] = secrets.token_hex(8), pickle_job(job)
         tallies, waiting = np.empty((len(candidates), TALLY_SIZE)), deque(range(len(candidates)))
         losses, unanswered, had_workers_at = Counter[int](), len(candidates), time.monotonic()
         with self._connected() as scheduler:
