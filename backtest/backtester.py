@@ -156,7 +156,7 @@ class Backtester:
 
         def measure(at: int) -> Floats:
             job, years = self.jobs[at], years_of(self.markets.members[at].span_times)
-            return compute_metrics(dispatcher_of(engine).tally(job, candidates), job, years)
+            return compute_metrics(dispatcher_of(engine).tally(job, candidates, len(self.jobs)), job, years)
 
         return self._on_each(measure)
 

@@ -70,9 +70,9 @@ class _TimedEngine(Engine):
         super().__init__(workers=workers, device=device)
         tally = dispatcher_of(self).tally
 
-        def timed(job: Job, candidates: Sequence[Params]) -> Floats:
+        def timed(job: Job, candidates: Sequence[Params], in_turn: int = 1) -> Floats:
             started, used = time.perf_counter(), time.process_time()
-            tallies = tally(job, candidates)
+            tallies = tally(job, candidates, in_turn)
             self.waited += time.perf_counter() - started
             self.busy += time.process_time() - used
             return tallies

@@ -59,7 +59,7 @@ class Panel:
     def __init__(
         self, markets: Sequence[MarketBars], references: Sequence[MarketBars] = (), apart: Sequence[str] = ()
     ) -> None:
-        self.markets, self.apart = markets, apart
+        self.markets, self._references, self.apart = markets, references, apart
         self.named = {each.name: each for each in (*markets, *references)}
         self.lengths = np.array([market.bars for market in markets])
         self.firsts = np.array([market.first for market in markets])
@@ -73,6 +73,15 @@ class Panel:
     @cached_property
     def timeframe(self) -> int:
         return shared_timeframe([market.timeframe for market in self.markets])
+
+    @cached_property
+    def outline(self) -> "Panel":
+        """The same without any bar. Expressions keep this, since they outlive a job until the garbage is collected."""
+        empty = [
+            MarketBars(name=each.name, columns=dict.fromkeys(each.columns, np.empty(0)), timeframe=each.timeframe)
+            for each in (*self.markets, *self._references)
+        ]
+        return Panel(empty[: len(self.markets)], empty[len(self.markets) :], self.apart)
 
     def behind(self, market: str | None) -> Sequence[MarketBars]:
         """Those that a row has values for: the one that is named, or else all the markets."""

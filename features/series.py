@@ -423,7 +423,7 @@ class Bars:
 def bars_of(panel: Panel) -> Bars:
     """They stand for each of the markets at once."""
     bars = Bars(panel.shared_columns, panel.timeframe or None)
-    timeline_of(bars).panel = panel
+    timeline_of(bars).panel = panel.outline
     return bars
 
 

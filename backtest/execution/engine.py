@@ -118,9 +118,9 @@ class Dispatcher:
         self._jobs = JobCache()
         weakref.finalize(self, mode.close)
 
-    def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        """Jobs may take turns. To be known again, a job must be the very same object."""
-        with self._using(job):
+    def tally(self, job: Job, candidates: Sequence[Params], in_turn: int = 1) -> Floats:
+        """Jobs may take turns: `in_turn` says how many do. To be known again, a job must be the very same object."""
+        with self._using(job, in_turn):
             return self.mode.tally(job, candidates)
 
     def record(self, job: Job, params: Params) -> Record:
@@ -133,9 +133,9 @@ class Dispatcher:
             self._jobs = JobCache()
 
     @contextmanager
-    def _using(self, job: Job) -> Iterator[None]:
+    def _using(self, job: Job, in_turn: int = 1) -> Iterator[None]:
         with self._lock, rules_timeout(self._timeout):
-            for evicted in self._jobs.use(job):
+            for evicted in self._jobs.use(job, in_turn):
                 self.mode.forget(evicted)
             yield
 

@@ -1,5 +1,6 @@
 """Which jobs stay open, and how the simulators of those share one bound on a process's memory."""
 
+import os
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 from weakref import WeakSet
@@ -11,6 +12,8 @@ from features.cpu.backend import CACHE_BYTES, cache_bytes
 from features.gpu.runtime import Gpu
 
 MOST_JOBS = 16
+"""How many stay open, unless more are known to take turns."""
+_FILES_ON_WINDOWS = 4096
 _S = TypeVar("_S", bound=Simulator)
 _WAITING_SHARE = 0.15  # of a card's memory; the job in use plans with 0.8
 
@@ -22,8 +25,8 @@ class JobCache:
         self._open: list[Job] = []  # the least recently used first
         self._closed = WeakSet[Job]()
 
-    def use(self, job: Job) -> list[Job]:
-        """Notes that this job is used now, and returns the jobs to close.
+    def use(self, job: Job, in_turn: int = 1) -> list[Job]:
+        """Notes that this job is used now, as one of that many in turn, and returns the jobs to close.
 
         When a job comes round again, those that were not used meanwhile are over. One that has proved this wrong before
         stays until its place is needed.
@@ -31,8 +34,9 @@ class JobCache:
         over = []
         if job in self._open:
             over = [each for each in self._open[: self._open.index(job)] if each not in self._closed]
-        elif len(self._open) == MOST_JOBS:
-            over = self._open[:1]
+        elif (excess := len(self._open) + 1 - max(MOST_JOBS, min(in_turn, _most_files()))) > 0:
+            # If not all that take turns fit, the last has the longest to wait.
+            over = self._open[-excess:] if in_turn > max(MOST_JOBS, _most_files()) else self._open[:excess]
         self._open = [*(each for each in self._open if each is not job and each not in over), job]
         self._closed.update(over)
         return over
@@ -102,8 +106,14 @@ class GpuSimulatorCache(SimulatorCache[HybridSimulator]):
         usable = self._gpu.free_bytes() + sum(each.bytes_on_card() for each in [active.features, *evaluators])
         room = _WAITING_SHARE * min(usable, self._allowance or usable)
         for give_way in [*(each.drop_cache for each in evaluators), *(simulator.close for simulator in waiting)]:
-            if sum(each.bytes_on_card() for each in evaluators) > room:
-                give_way()
+            if sum(each.bytes_on_card() for each in evaluators) <= room:
+                break
+            give_way()
+
+
+def _most_files() -> int:
+    """Each open job takes a file descriptor in every process, and may have half of them."""
+    return os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else _FILES_ON_WINDOWS
 
 
 def _largest_cache(simulator: Simulator) -> int:

@@ -71,6 +71,18 @@ def test_markets_in_turn_are_shared_and_set_up_once(workers, monkeypatch, tmp_pa
 
 
 @needs_proc
+@pytest.mark.parametrize(("files", "sent_again"), [(100, 0), (18, 3)])
+def test_the_many_markets_of_one_search_stay_open(files, sent_again, monkeypatch, tmp_path):
+    tester = backtester_of({f"M{at}": test for at, test in enumerate(markets(20, 100))})
+    monkeypatch.setattr(job_cache, "_most_files", lambda: files)
+    with Engine(workers=2, device="cpu") as engine:
+        shared = count_calls(monkeypatch, shared_job.SharedJob, "__init__", tmp_path / "shared")
+        for _ in range(3):
+            tester.measure([tester.complete({})], engine)
+    assert 20 <= shared()[0] <= 20 + 2 * sent_again
+
+
+@needs_proc
 def test_a_replaced_worker_is_given_each_market_again(new_children):
     tests = markets(3)
     with Engine(workers=2, device="cpu") as engine:
