@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ from features.devices import choose_gpu, give_up_gpu, rule_out_gpu
 from features.durations import commonest_gap, listing_conversions
 from features.errors import DataWarning, DeviceError, InputError
 from features.gpu.evaluator import GpuEvaluator
-from features.series import TIME, Bars, Operand, as_operand, explain_misuse, timeline_of
-from features.trading_time import calendar_warning, on_calendar
+from features.other_markets import read_references
+from features.panel import MarketBars, Panel
+from features.series import TIME, Bars, Operand, as_operand, bars_of, explain_misuse, timeline_of
+from features.trading_time import calendar_warning, on_calendar, on_calendar_if_inside
 
 COLUMNS = ("open", "high", "low", "close", "volume")
 
@@ -26,20 +29,21 @@ def build_features(
     define: Callable[[Bars], Mapping[str, Operand]],
     *,
     calendar: str | None = None,
+    references: Mapping[str, pd.DataFrame] | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """Computes the series that `define` names, a column each. Conditions come out as 1.0, 0.0 or NaN.
 
     `calendar` names the bars' exchange, such as "XNYS": see docs/sessions.md.
+    `references` has the bars that `bars.market` can name.
     `device` is "cpu", "cuda", or "auto" for the GPU where one works. The numbers are the same on each.
 
     >>> build_features(bars, lambda b: {"ema": ema(b.close, 20)})
     """
     rule_out_gpu(device)  # a wrong or impossible device is reported before any work
-    columns, timeframe = _columns(bars), _timeframe(bars, calendar)
-    if isinstance(bars.index, pd.DatetimeIndex):
-        columns[TIME] = time_column(bars.index)
-    lazy = Bars(columns, timeframe)
+    own = _market("", bars, calendar)
+    panel, timeframe = Panel([own], _references(references, own)), own.timeframe
+    lazy = bars_of(panel)
     try:
         with listing_conversions() as conversions:
             wanted = define(lazy)
@@ -52,19 +56,37 @@ def build_features(
     if not isinstance(wanted, Mapping):
         raise InputError('The function must return a dict of names and series, such as {"ema": f.ema(b.close, 20)}.')
     series = [as_operand(each) for each in wanted.values()]
-    values = _compute(columns, series, device) if len(bars) else np.empty((0, len(series)))
+    values = _compute(panel, series, device) if len(bars) else np.empty((0, len(series)))
     return pd.DataFrame(values, index=bars.index, columns=list(wanted))
 
 
-def _compute(columns: dict[str, Floats], series: list[Operand], device: str) -> Floats:
+def _compute(panel: Panel, series: list[Operand], device: str) -> Floats:
     gpu = choose_gpu(device)
     if not isinstance(gpu, str):
         try:
-            with closing(GpuEvaluator(gpu, columns)) as evaluator:
+            with closing(GpuEvaluator(gpu, panel)) as evaluator:
                 return evaluator.compute(series)
         except DeviceError as error:
             give_up_gpu(device, error)
-    return Evaluator(CpuBackend(columns)).compute(series)
+    return Evaluator(CpuBackend(panel)).compute(series)
+
+
+def _market(name: str, bars: pd.DataFrame, calendar: str | None) -> MarketBars:
+    columns, timeframe = _columns(bars), _timeframe(bars, calendar)
+    if isinstance(bars.index, pd.DatetimeIndex):
+        columns[TIME] = time_column(bars.index)
+    return MarketBars(name=name, columns=columns, timeframe=timeframe or 0)
+
+
+def _references(given: Mapping[str, pd.DataFrame] | None, own: MarketBars) -> list[MarketBars]:
+    def reference(name: str, bars: pd.DataFrame) -> MarketBars:
+        market = _market(name, bars, None)
+        if not market.timeframe:
+            raise InputError("It needs two or more bars, and a DatetimeIndex.")
+        calendar = own.calendar and own.calendar.name
+        return replace(market, timeframe=on_calendar_if_inside(calendar, _times(bars), market.timeframe))
+
+    return read_references(given, reference)
 
 
 def _columns(bars: pd.DataFrame) -> dict[str, Floats]:

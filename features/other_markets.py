@@ -4,19 +4,40 @@ Times are microseconds since 1970, and timeframes nanoseconds. Where a bar's clo
 for one's own bars and the later one for the other's.
 """
 
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from features.arrays import Floats, Ints
 from features.clock import DAY, HOUR, Period
 from features.durations import MONTH
+from features.errors import InputError
 from features.python_ops import PythonOp
 from features.trading_dates import trading_dates
 
+_T = TypeVar("_T")
 _WEEKS = Period(7 * DAY, 0)
 _MONTHS = Period(MONTH // 1000, 1)
 _LATEST_FIRST_DAY = 4 * DAY  # a month's first trading day starts before this, even after a long weekend
+
+
+def read_references(given: Mapping[str, pd.DataFrame] | None, read: Callable[[str, pd.DataFrame], _T]) -> list[_T]:
+    """Checks the argument `references`, and reads each with its name."""
+    wanted = 'references must be bars by name, as in {"SPY": spy}'
+    if not (given is None or isinstance(given, Mapping)):
+        raise InputError(f"{wanted}, not {type(given).__name__}.")
+    references = []
+    for name, bars in (given or {}).items():
+        if not (isinstance(name, str) and name):
+            raise InputError(f"{wanted}, but one is named {name!r:.60}.")
+        try:
+            references.append(read(name, bars))
+        except InputError as error:
+            raise InputError(f"The reference {name} cannot be used. {error}") from error
+    return references
 
 
 def closed_bars(times: Floats, timeframe: int, others: Floats, their_timeframe: int) -> Ints:

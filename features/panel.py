@@ -26,7 +26,7 @@ class MarketBars:
     columns: Mapping[str, Floats]
     """They are empty if it lists only after the span."""
     timeframe: int = 0
-    """With a calendar it is a `Timeframe`, which carries that."""
+    """With a calendar it is a `Timeframe`, which carries that. 0 if it is not known."""
     first: int = 0
     """The span's first bar. Earlier ones only warm up the features."""
     places: Ints | None = None

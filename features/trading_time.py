@@ -1,6 +1,7 @@
 """Puts bars on an exchange's calendar, and finds what the lack of one costs. Times are nanoseconds since 1970."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,16 @@ def on_calendar(name: str | None, times: Ints, timeframe: int) -> int:
     elif timeframe < DAY and covered < 1 - _MANY and dates[-1] - dates[0] > DAY // 1000:
         misfit = f"the bars cover only {covered:.0%} of the hours of {calendar.name}"
     return Timeframe.of(timeframe, calendar, misfit)
+
+
+def on_calendar_if_inside(name: str | None, times: Ints, timeframe: int) -> int:
+    """For a reference, which shares the markets' calendar only if all its bars lie in that exchange's hours."""
+    with suppress(InputError):  # it is plainly another exchange's
+        dated = on_calendar(name, times, timeframe)
+        dates = trading_dates(times, timeframe) // 1000
+        if isinstance(dated, Timeframe) and dated.calendar.trades_in(dates, timeframe // 1000).all():
+            return dated
+    return timeframe
 
 
 def _hours_covered(calendar: Calendar, times: Ints, step: int) -> float:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,28 +13,18 @@ from backtest.market.data_source import DataSource
 from backtest.market.market import Market, Span
 from backtest.market.terms import Terms
 from features.durations import Timeframe
-from features.other_markets import closed_bars
+from features.other_markets import closed_bars, read_references
 from features.series import TIME
-from features.trading_dates import trading_dates
-from features.trading_time import on_calendar
+from features.trading_time import on_calendar_if_inside
 
 _LONG_PAUSE = pd.Timedelta(days=7)  # longer than a weekend with holidays
 
 
 def reference_markets(given: Mapping[str, pd.DataFrame] | None) -> list[Market]:
     """From the argument `references`."""
-    wanted = 'references must be bars by name, as in {"SPY": spy}'
-    if not (given is None or isinstance(given, Mapping)):
-        raise InputError(f"{wanted}, not {type(given).__name__}.")
-    markets = []
-    for name, bars in (given or {}).items():
-        if not (isinstance(name, str) and name):
-            raise InputError(f"{wanted}, but one is named {name!r:.60}.")
-        try:
-            markets.append(Market.of(name, DataSource(), check_bars(bars), Terms(), start=None, end=None))
-        except InputError as error:
-            raise InputError(f"The reference {name} cannot be used. {error}") from error
-    return markets
+    return read_references(
+        given, lambda name, bars: Market.of(name, DataSource(), check_bars(bars), Terms(), start=None, end=None)
+    )
 
 
 def shared_references(by_market: Mapping[str, Sequence[Market]]) -> list[Market]:
@@ -92,17 +81,11 @@ def _agree(reference: Market, market: Market) -> bool:
 
 
 def _on_their_calendar(reference: Market, markets: Sequence[Market]) -> Market:
-    """It counts durations by the markets' calendar, if they have one and all its bars lie in that exchange's hours."""
     name, *others = {market.terms.calendar for market in markets}
-    if name is None or others or reference.terms.calendar:
+    if others or isinstance(reference.timeframe, Timeframe):
         return reference
-    times, step = reference.times.to_numpy("M8[ns]").view(np.int64), int(reference.timeframe)
-    with suppress(InputError):  # it is another exchange's
-        timeframe = on_calendar(name, times, step)
-        assert isinstance(timeframe, Timeframe)
-        if timeframe.calendar.trades_in(trading_dates(times, step) // 1000, step // 1000).all():
-            return replace(reference, timeframe=timeframe)
-    return reference
+    times = reference.times.to_numpy("M8[ns]").view(np.int64)
+    return replace(reference, timeframe=on_calendar_if_inside(name, times, reference.timeframe))
 
 
 def _warn_if_it_ends(reference: Market, markets: Sequence[Market]) -> None:

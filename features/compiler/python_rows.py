@@ -54,7 +54,7 @@ class PythonRows:
 
 
 def _call(op: PythonOp, market: MarketBars, inputs: list[Any], alone: bool) -> Floats:
-    values = (op.on(market) if op.on else op).function(*inputs)
+    values = (op.on(market) if op.on and market.timeframe else op).function(*inputs)
     if op.check:
         op.check(values, *inputs, alone=alone)
     return values
