@@ -6,6 +6,7 @@ from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
 from backtest.market.costs import Costs
 from backtest.market.instruments import Instrument
+from backtest.portfolio import Portfolio
 from backtest.runs.optimizing import optimize, walk_forward
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
@@ -25,6 +26,7 @@ __all__ = [
     "Instrument",
     "Int",
     "Level",
+    "Portfolio",
     "Rules",
     "Side",
     "Strategy",

@@ -95,21 +95,30 @@ class Backtester:
     """Shared with those that are made from it, so that a whole run warns once."""
     apart: Sequence[str] = ()
     """The names of the markets that `alone` has left out."""
+    max_positions: int | None = None
+    """None unless it is a portfolio."""
     jobs: list[Job] = field(init=False)
-    """One for each market."""
+    """One for each market, or a portfolio's only one."""
     parameters: dict[str, Parameter[object]] = field(init=False)
     scale: int = field(init=False)
     """How many times its share of the cash each market is simulated with. See `combine`."""
 
     def __post_init__(self) -> None:
-        self.parameters, count = parameters_of(self.strategy), len(self.markets.members)
+        self.parameters = parameters_of(self.strategy)
         self._defaults = default_params(self.parameters, self.timeframe)
+        self._make_jobs()
+
+    def _make_jobs(self) -> None:
+        count = len(self.markets.members)
         is_scalable = count == 1 or (
             all(market.terms.is_proportional for market in self.markets) and not self._has_quantity(self._defaults)
         )
         self.scale, cash = (count, self.cash) if is_scalable else (1, self.cash / count)
-
         self.jobs = self._on_each(lambda at: self._job(self.markets.members[at], cash))
+
+    @property
+    def is_portfolio(self) -> bool:
+        return self.max_positions is not None
 
     @property
     def timeframe(self) -> int:
@@ -131,7 +140,10 @@ class Backtester:
     def calendar_warning(self, candidates: Sequence[Mapping[str, object]]) -> str | None:
         """If the lack of a calendar costs these candidates something on a market, or its bars stray from its own."""
         defaults = {name: each.default for name, each in self.parameters.items()}
-        for market in self.markets if candidates else ():
+        markets = self.markets.traded
+        if self.is_portfolio:  # the longest stands for all that have its calendar
+            markets = [*{each.terms.calendar: each for each in sorted(markets, key=lambda m: len(m.times))}.values()]
+        for market in markets if candidates else ():
             if not (market.terms.calendar or market.closes):
                 continue
             bars = bars_of(self._job_of(market)[0].panel)
@@ -155,10 +167,11 @@ class Backtester:
             raise InputError(f"engine must be an Engine, as in Engine(workers=2), not {engine!r}.")
 
         def measure(at: int) -> Floats:
-            job, years = self.jobs[at], years_of(self.markets.members[at].span_times)
-            return compute_metrics(dispatcher_of(engine).tally(job, candidates, len(self.jobs)), job, years)
+            job, traded = self.jobs[at], self.markets if self.is_portfolio else self.markets.members[at]
+            tallies = dispatcher_of(engine).tally(job, candidates, len(self.jobs))
+            return compute_metrics(tallies, job, years_of(traded.span_times))
 
-        return self._on_each(measure)
+        return [measure(0)] if self.is_portfolio else self._on_each(measure)
 
     def run(self, params: Mapping[str, object], engine: Engine | None = None) -> Result:
         complete = self.complete(params)
@@ -222,7 +235,7 @@ class Backtester:
             try:
                 done.append(work(at))
             except InputError as error:
-                if self.combined:  # it may lack a column that the others have
+                if self.combined or self.is_portfolio:  # it may lack a column that the others have
                     error.add_note(f"This was on the market {market.name}.")
                 raise
         return done
@@ -263,6 +276,8 @@ def backtester_of(given: Backtest | Mapping[str, Backtest]) -> Backtester:
         if not (isinstance(name, str) and name and isinstance(test, Backtest)):
             raise InputError(f"{wanted}, but it has a {type(test).__name__} under {name!r}.")
     testers = {name: backtester_of(test) for name, test in given.items()}
+    if portfolio := next((name for name, tester in testers.items() if tester.is_portfolio), None):
+        raise InputError(f"{portfolio} is a Portfolio, which has one account for its markets. Give it alone.")
     (first, ours), *others = testers.items()
     for name, theirs in others:
         if not same_strategy(ours.strategy, theirs.strategy):

@@ -90,7 +90,9 @@ class _Worker:
         for number in self._jobs.keys() - message.keep:
             self._simulators.forget(self._jobs.pop(number))
         if message.new:
-            self._jobs[message.new.number] = message.new.open()
+            self._jobs[message.new.number] = job = message.new.open()
+            if job.max_positions and isinstance(self._simulators, CpuSimulatorCache):
+                load_kernels(portfolio=True)
         return None
 
     def _failing_members(self, request: RunTask) -> list[int]:

@@ -35,6 +35,8 @@ class WorkerGroup:
         """The number by which every worker now knows the job."""
         if job not in self._shared:
             self._shared[job] = SharedJob(job, next(self._numbers))
+        if job.max_positions and not any(self.allocations):
+            load_kernels(portfolio=True)
         self._current = self._shared[job]
         self.prepare()
         self._close_forgotten()  # only now: Windows cannot delete a file that is mapped

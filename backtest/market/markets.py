@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from backtest.data import Moment, find_span, midnight_as_date
+from backtest.data import Moment, check_basket_size, find_span, midnight_as_date
 from backtest.errors import DataWarning, InputError
 from backtest.market.market import Market, Span, years_of
 from backtest.market.references import attach, seen_by
@@ -58,11 +58,13 @@ class Markets:
         """Rule 33, for markets whose spans are all their bars. They are checked, and put in order of name."""
         given = sorted(given, key=lambda market: market.name)
         _require_one_timeframe(given)
+        check_basket_size(len(given), max(len(market.bars) for market in given))
         indexes = [market.bars.index for market in given]
         if by_date := meet_by_date(indexes):
             start, end = midnight_as_date(start, "start"), midnight_as_date(end, "end")
         members = [replace(market, clock=date_index(market.bars.index)) if by_date else market for market in given]
         times = common_clock(market.clock for market in members)
+        check_basket_size(len(members), len(times))
         span = Span(*find_span(times, start, end))
         cut = cls(members, times, date_index(times), 0, is_basket=True).between(span)
         _require_basket_aligned(cut.traded)

@@ -107,16 +107,23 @@ class PopulationState:
         return list(map(self._shown.setdefault, trials.numbers.tolist(), fresh))
 
 
+def _names(tester: Backtester) -> list[list[str]]:
+    return [[market.name for market in each] for each in (tester.markets, tester.markets.references)]
+
+
 def _require_unchanged(evolution: Evolution[Any], new: Backtester, scoring: Scoring) -> None:
     old = evolution.tester
-    (was,), (now,) = old.markets, new.markets
+    pairs = list(zip(old.markets, new.markets, strict=False))
+    references = list(zip(old.markets.references, new.markets.references, strict=False))
     same = {
-        "bars": was is now or was.digest() == now.digest(),
-        "span": (was.first, was.timeframe) == (now.first, now.timeframe),
+        "markets": _names(old) == _names(new),
+        "bars": all(was is now or was.digest() == now.digest() for was, now in pairs + references),
+        "span": all((was.first, was.timeframe) == (now.first, now.timeframe) for was, now in pairs),
         "strategy": same_strategy(old.strategy, new.strategy),
-        "costs": was.terms.costs == now.terms.costs,
-        "instrument": was.terms.instrument == now.terms.instrument,
-        "calendar": was.terms.calendar == now.terms.calendar,
+        "costs": all(was.terms.costs == now.terms.costs for was, now in pairs),
+        "instrument": all(was.terms.instrument == now.terms.instrument for was, now in pairs),
+        "calendar": all(was.terms.calendar == now.terms.calendar for was, now in pairs),
+        "max_positions": old.max_positions == new.max_positions,
         "cash": old.cash == new.cash,
         "objective": _code(scoring) == _code(evolution.scoring),
         "min_trades": scoring.min_trades == evolution.scoring.min_trades,

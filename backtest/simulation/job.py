@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from backtest.errors import InputError, unknown
 from backtest.market.costs import NOT_RATES, Costs
 from backtest.market.instruments import Instrument
+from backtest.market.market import Span
+from backtest.market.markets import on_clock
 from backtest.simulation.records import MarketData
 from backtest.strategy.base import Strategy
-from features.arrays import Floats
+from features.arrays import Floats, Ints
 from features.durations import parse_duration
 from features.panel import MarketBars, Panel
 from features.series import TIME
@@ -31,6 +34,11 @@ class JobMarket(MarketBars):
         for cost, name in (("funding", self.costs.funding), ("spread", self.costs.spread)):
             if isinstance(name, str) and self.first < self.bars:
                 _check_column(cost, name, self.columns, self.first)
+
+    @property
+    def times(self) -> Ints:
+        """Where each of its bars lies on the common clock."""
+        return np.arange(self.bars) if self.places is None else self.places
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +71,25 @@ class Job:
     @property
     def timeframe(self) -> int:
         return self.panel.timeframe
+
+    @cached_property
+    def span(self) -> Span:
+        """On the common clock."""
+        firsts = (market.times[market.first] for market in self.markets if market.first < market.bars)
+        return Span(int(min(firsts)), self.panel.times - 1)
+
+    @cached_property
+    def buy_and_hold(self) -> Floats:
+        """At each time of the span, the worth of 1 that is put equally into each market at its first close there.
+
+        It is NaN if one of those closes is zero or less.
+        """
+        clock, total, count = np.arange(self.span.first, self.span.last + 1), np.zeros(1), 0
+        for market in self.markets:
+            if len(closes := market.columns["close"][market.first :]):
+                held = closes[on_clock(pd.Index(market.times[market.first :]), pd.Index(clock))]
+                total, count = total + held / (closes[0] if closes[0] > 0 else np.nan), count + 1
+        return total / count
 
     @property
     def market(self) -> JobMarket:

@@ -64,7 +64,8 @@ COUNTS = tuple(name for name, metric in _ALL.items() if metric.is_count)
 
 def compute_metrics(tallies: Floats, job: Job, years: float) -> Floats:
     """[candidate, metric], in the order of METRICS. A tally of NaN gives metrics of NaN."""
-    span = _Span(dict(zip(TALLY_FIELDS, tallies.T, strict=True)), job.cash, job.columns["close"][job.first :], years)
+    closes = job.buy_and_hold if len(job.markets) > 1 else job.columns["close"][job.first :]
+    span = _Span(dict(zip(TALLY_FIELDS, tallies.T, strict=True)), job.cash, closes, years)
     return np.column_stack([metric.compute(span) for metric in _ALL.values()])
 
 

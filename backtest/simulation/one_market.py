@@ -110,14 +110,14 @@ def _await_entry(
         if bar == market.last and len(log.last) > 0:
             copy(log.last[LONG], buy)
             copy(log.last[SHORT], sell)
-        chosen = _first_to_fill(market, sides, bar, cash, tally, log)
+        chosen = first_to_fill(market, sides, bar, cash, tally, log)
         if chosen != NEITHER:
             sides.positions[1 - chosen].order.stands = False
             return chosen
 
 
 @step
-def _first_to_fill(market: MarketData, sides: Sides, bar: int, cash: float, tally: Tally, log: Log) -> int:
+def first_to_fill(market: MarketData, sides: Sides, bar: int, cash: float, tally: Tally, log: Log) -> int:
     """Rule 31. Outside a bracket, at most one order stands."""
     buy = sides.positions[LONG]
     sell = sides.positions[SHORT]

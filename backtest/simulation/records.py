@@ -20,9 +20,21 @@ ABSENT, PRICE, DISTANCE, FRACTION, RISK = range(5)
 ORDER_TYPES = ("market", "limit", "trigger")
 MARKET, LIMIT, TRIGGER = range(3)
 
-REASONS = ("entry", "signal", "time", "stop", "target", "trail", "end", "ruin", "break_even", "add", "session")
+REASONS: tuple[str, ...] = (
+    "entry",
+    "signal",
+    "time",
+    "stop",
+    "target",
+    "trail",
+    "end",
+    "ruin",
+    "break_even",
+    "add",
+    "session",
+)
 ENTRY, SIGNAL, TIME, STOP, TARGET, TRAIL, END, RUIN, BREAK_EVEN, ADD, SESSION = range(11)
-PORTFOLIO_REASONS = ("delisted", "rebalance")
+REASONS += ("delisted", "rebalance")
 DELISTED, REBALANCE = range(11, 13)
 STAY = -1  # no reason to leave
 

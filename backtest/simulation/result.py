@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from backtest.market.costs import Costs
 from backtest.simulation.dropped_signals import CAUSES
 from backtest.simulation.job import Job
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
-from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS, BarLevels, Fills, empty_log
+from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS, BarLevels, Fills, Structs, empty_log
 from backtest.simulation.simulator import Record
 from backtest.simulation.trades import Trades, trades_of
 from backtest.strategy.base import Params
@@ -45,19 +46,27 @@ class Result:
 
 def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex, years: float) -> Result:
     """`times` are those of all the job's bars, and `years` is the length of its span."""
-    trades, placed = trades_of(record.fills), record.levels[record.fills["reason"] == ENTRY]
+    trades = trades_of(record.fills)
     return Result(
-        params=params,
-        metrics=metrics_dict(compute_metrics(record.tally[None], job, years)[0]),
-        trades=_trades_frame(trades, times),
-        fills=_fills_frame(record.fills, times),
+        **summary_of(job, params, record, years),
+        trades=trades_frame(trades, times),
+        fills=fills_frame(record.fills, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
-        dropped_signals={cause: int(record.tally[TALLY_FIELDS.index(f"dropped_{cause}")]) for cause in CAUSES},
-        costs=job.costs,
-        levels=_finite({role: trades.sign * placed[role] for role in ("stop", "target")}),
+        levels=levels_frame(trades, record.levels[record.fills["reason"] == ENTRY]),
         bar_levels=_finite({role: record.bar_levels[role] for role in BarLevels.__annotations__}, times[job.first :]),
-        notes=_notes(job, record),
     )
+
+
+def summary_of(job: Job, params: Params, record: Record, years: float) -> dict[str, Any]:
+    """The fields of a Result that are not tables."""
+    costs, *others = {market.costs for market in job.markets}
+    return {
+        "params": params,
+        "metrics": metrics_dict(compute_metrics(record.tally[None], job, years)[0]),
+        "dropped_signals": {cause: int(record.tally[TALLY_FIELDS.index(f"dropped_{cause}")]) for cause in CAUSES},
+        "costs": None if others else costs,
+        "notes": _notes(job, record),
+    }
 
 
 def join_records(records: Sequence[Record], bars: int) -> Record:
@@ -73,6 +82,10 @@ def join_records(records: Sequence[Record], bars: int) -> Record:
     return Record(tally, fills, np.concatenate([record.levels for record in records]), equity, bar_levels)
 
 
+def levels_frame(trades: Trades, at_entries: Structs) -> pd.DataFrame:
+    return _finite({role: trades.sign * at_entries[role] for role in ("stop", "target")})
+
+
 def _finite(prices: dict[str, Floats], index: pd.Index | None = None) -> pd.DataFrame:
     return pd.DataFrame({role: np.where(np.isfinite(each), each, np.nan) for role, each in prices.items()}, index)
 
@@ -81,8 +94,11 @@ def _notes(job: Job, record: Record) -> dict[str, str]:
     notes = {}
     if (record.fills["is_at_close"] & (record.fills["reason"] == ENTRY)).any():
         notes["close"] = 'With fill="close", the signal must be known just before the close.'
-    if record.tally[TALLY_FIELDS.index("dropped_too_small")] and job.instrument.lot:
+    if record.tally[TALLY_FIELDS.index("dropped_too_small")] and len(job.markets) == 1 and job.instrument.lot:
         notes["too_small"] = lot_note(job)
+    if scaled := int(record.tally[TALLY_FIELDS.index("scaled_weights")]):
+        times = "once" if scaled == 1 else f"{scaled:,} times"
+        notes["scaled_weights"] = f"The weights summed to more than the leverage {times}, and were scaled down."
     return notes
 
 
@@ -98,14 +114,14 @@ def lot_note(job: Job) -> str:
     )
 
 
-def _fills_frame(fills: Fills, times: pd.DatetimeIndex) -> pd.DataFrame:
+def fills_frame(fills: Fills, times: pd.DatetimeIndex) -> pd.DataFrame:
     reasons = np.array(REASONS)[fills["reason"]]
     return pd.DataFrame(
         {"time": times[fills["bar"]], "quantity": fills["quantity"], "price": fills["price"], "reason": reasons}
     )
 
 
-def _trades_frame(trades: Trades, times: pd.DatetimeIndex) -> pd.DataFrame:
+def trades_frame(trades: Trades, times: pd.DatetimeIndex) -> pd.DataFrame:
     entries, exits = trades.entries, trades.exits
     return pd.DataFrame(
         {

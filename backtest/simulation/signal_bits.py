@@ -11,6 +11,7 @@ Bits = NDArray[np.uint64]
 
 LONG_ENTRY, LONG_EXIT, SHORT_ENTRY, SHORT_EXIT = range(4)
 TRAILS = 4  # if a trail is a series, two more queries follow, which read the sides' trails at every bar
+WEIGHTS = 4  # target weights have that place, and the bars that ask to rebalance have LONG_ENTRY
 
 
 @step

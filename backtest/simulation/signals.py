@@ -3,12 +3,14 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import starmap
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from backtest.errors import InputError
 from backtest.simulation.job import Job
 from backtest.simulation.records import (
     ABSENT,
@@ -57,9 +59,15 @@ class Questions:
         bars = bars_of(job.panel)
         for position, params in enumerate(self._candidates):
             rules = rules_for(job.strategy, params, bars, job.timeframe)
-            if rules.require:
+            if not rules.require:
+                continue
+            self._positions.append(position)
+            if rules.weights:
+                _require_all_places(job)
+                self._settings.append(_weights_settings(rules.weights.leverage))
+                yield (rules.weights.rebalance,), (), (), (), (1.0, rules.weights.weights), ()
+            else:
                 long, short = _describe(rules.long, 1.0, rules.bracket), _describe(rules.short, -1.0, rules.bracket)
-                self._positions.append(position)
                 self._settings.append(long[2] + short[2])
                 trails = _trail_query(rules.long), _trail_query(rules.short)
                 yield long[:2] + short[:2] + (trails if any(trails) else ())
@@ -124,6 +132,22 @@ def _describe(side: SideSpec | None, sign: float, in_bracket: bool) -> tuple[Que
         targets=targets,
     )
     return (side.entry, *values), (leave.condition,) if leave else (), SideSettings.layout.pack(*settings)
+
+
+def _require_all_places(job: Job) -> None:
+    if (job.max_positions or 1) < len(job.markets):
+        raise InputError(
+            f"max_positions limits the positions that sides open, and {job.strategy.__name__} trades to weights. "
+            f"Leave it out, and choose in the weights, as in f.where(f.rank(x) <= {job.max_positions}, weight, 0)."
+        )
+
+
+@lru_cache(maxsize=64)
+def _weights_settings(leverage: float) -> bytes:
+    """Those of two sides that have no rules of their own."""
+    sides = np.zeros(2, SideSettings.dtype)
+    sides["sign"], sides["cover"], sides["max_weights"] = (1.0, -1.0), 1.0, leverage
+    return sides.tobytes()
 
 
 def _trail_query(side: SideSpec | None) -> Query:

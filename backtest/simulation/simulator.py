@@ -1,7 +1,7 @@
 """Runs both stages of a job in this process."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 import features as f
 from backtest.errors import InputError
+from backtest.simulation.basket import BasketTables
 from backtest.simulation.job import Job, JobMarket, market_data
 from backtest.simulation.one_market import trade_all
-from backtest.simulation.records import TALLY_FIELDS, TALLY_SIZE, Fills, Log, Structs, Tally, empty_log
+from backtest.simulation.portfolio import trade_all_portfolios
+from backtest.simulation.portfolio_records import Holding
+from backtest.simulation.records import TALLY_FIELDS, TALLY_SIZE, Fills, Log, MarketData, Structs, Tally, empty_log
 from backtest.simulation.signal_bits import LONG_ENTRY, SHORT_ENTRY
 from backtest.simulation.signals import Signals, find_signals
 from backtest.strategy.base import Params, Strategy, locate_require
@@ -23,6 +26,7 @@ from features.cpu.backend import CpuBackend
 from features.series import bars_of
 
 NO_LOG = empty_log()
+_MOST_FILLS_EXPECTED = 2**16
 
 
 class Record(NamedTuple):
@@ -43,7 +47,6 @@ class Simulator:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._market = market_data(job)
         self.evaluator: Evaluator[Selection] | None = None
 
     def tally(self, candidates: Sequence[Params]) -> Floats:
@@ -55,7 +58,7 @@ class Simulator:
 
     def record(self, params: Params) -> Record:
         for tally, log in self._logs(params):
-            fills, span = slice(count_fills(tally)), slice(self.job.first, None)
+            fills, span = slice(count_fills(tally)), slice(self.job.span.first, None)
             return Record(tally, log.fills[fills], log.levels[fills], log.equity[span], log.bar_levels[span])
         values = ", ".join(f"{name}={value!r}" for name, value in params.items())
         place = locate_require(self.job.strategy, params, bars_of(self.job.panel), self.job.timeframe)
@@ -64,14 +67,28 @@ class Simulator:
     def trade(self, signals: Signals[Selection], log: Log = NO_LOG) -> Floats:
         """Stage 2 alone: a tally for each of the signals' candidates."""
         tallies = np.zeros((len(signals.members), TALLY_SIZE))
-        trade_all(self._market, self.job.cash, *signals.selection, signals.sides, tallies.view(Tally.dtype)[:, 0], log)
+        rows, markets = tallies.view(Tally.dtype)[:, 0], len(self.job.markets)
+        if self.is_portfolio(signals.sides):
+            memory = np.empty(markets, Holding.dtype), np.empty((3, markets), np.int64)
+            trade_all_portfolios(self._tables.basket, *signals.selection, signals.sides, *memory, rows, log)
+        else:
+            trade_all(self._market, self.job.cash, *signals.selection, signals.sides, rows, log)
         return tallies
+
+    def is_portfolio(self, sides: Structs) -> bool:
+        """Whether these candidates need the portfolio loop. Weights on one market are a portfolio of one."""
+        return self.job.max_positions is not None or bool(sides["max_weights"].any())
+
+    def new_log(self, fills: int) -> Log:
+        log = empty_log(fills, self.job.span.last + 1)
+        return log if self.job.max_positions is None else log._replace(last=log.last[:0])
 
     def trade_in_full(self, signals: Signals[Selection]) -> tuple[Floats, Log]:
         """The same for one candidate, with its log."""
         fills = 2 * int(np.bitwise_count(signals.selection.bits[:, [LONG_ENTRY, SHORT_ENTRY]]).sum())
+        fills = min(fills, _MOST_FILLS_EXPECTED) if self.job.max_positions else fills  # most signals find no place
         while True:  # once more if partial exits and adds leave two fills for each signal too few
-            log = empty_log(fills, self.job.bars)
+            log = self.new_log(fills)
             tally = self.trade(signals, log)[0]
             if (fills := count_fills(tally)) <= len(log.fills):
                 return tally, log
@@ -79,6 +96,14 @@ class Simulator:
     def close(self) -> None:
         """Frees the cache."""
         self.evaluator = None
+
+    @cached_property
+    def _market(self) -> MarketData:
+        return market_data(self.job)
+
+    @cached_property
+    def _tables(self) -> BasketTables:
+        return BasketTables(self.job)
 
     def _signals(self, candidates: Sequence[Params]) -> Iterator[Signals[Selection]]:
         self.evaluator = self.evaluator or Evaluator(CpuBackend(self.job.panel))
@@ -105,8 +130,8 @@ class _EveryKernel(Strategy):
 
 
 @cache
-def load_kernels() -> None:
+def load_kernels(*, portfolio: bool = False) -> None:
     """Compiles the kernels, or reads them from disk, so that workers started later need not each do it."""
     columns = {name: np.ones(4) for name in ("open", "high", "low", "close", "volume")}
-    job = Job(_EveryKernel, [JobMarket(columns=columns, timeframe=1)], 1.0)
+    job = Job(_EveryKernel, [JobMarket(columns=columns, timeframe=1)], 1.0, max_positions=1 if portfolio else None)
     Simulator(job).tally([{"window": bars} for bars in range(2, 6)])

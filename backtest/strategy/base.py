@@ -100,7 +100,7 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
     return (
         spec
         if long is spec.long and short is spec.short
-        else RulesSpec(long, short, spec.require, spec.plot, spec.bracket)
+        else RulesSpec(long, short, spec.require, spec.plot, spec.bracket, spec.weights)
     )
 
 

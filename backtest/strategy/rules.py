@@ -9,7 +9,16 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from backtest.errors import InputError, finite_number, whole_number
-from backtest.strategy.specs import AddSpec, ExitSpec, LevelSpec, RulesSpec, SideSpec, TargetSpec, TrailSpec
+from backtest.strategy.specs import (
+    AddSpec,
+    ExitSpec,
+    LevelSpec,
+    RulesSpec,
+    SideSpec,
+    TargetSpec,
+    TrailSpec,
+    WeightsSpec,
+)
 from features.durations import WindowLike
 from features.series import Operand, Series, as_condition, as_operand
 from features.sessions import Session, as_session, entry_bars
@@ -262,6 +271,9 @@ class Rules(_Face[RulesSpec]):
     """A strategy's sides. A candidate whose `require` is false is not simulated; `plot` names series to draw.
 
     In a `bracket`, the orders of both sides may stand at once, and the first fill cancels the other.
+
+    `weights` replaces the sides: after each close at which `rebalance` is true (by default all), each market is traded
+    to that share of the equity, and a negative one is short. Their sizes sum to at most `leverage`, by default 1.
     """
 
     __slots__ = ()
@@ -274,12 +286,18 @@ class Rules(_Face[RulesSpec]):
         require: bool = True,
         plot: Mapping[str, Operand] | None = None,
         bracket: bool = False,
+        weights: float | Series | None = None,
+        rebalance: Series | bool | None = None,
+        leverage: float | None = None,
     ) -> None:
         for name, side in (("long", long), ("short", short)):
             if side is not None and type(side) is not Side:
                 raise InputError(f"Rules({name}=...) takes a Side, as in {name}=Side(entry), not {side!r}.")
-        if _flag(require, "require") and long is None and short is None:
-            raise InputError("Rules needs a long side, a short side or both.")
+        if _flag(require, "require") and long is None and short is None and weights is None:
+            raise InputError("Rules needs a long side, a short side or both, or else weights.")
+        targets = None
+        if weights is not None or rebalance is not None or leverage is not None:
+            targets = _weights(weights, rebalance, leverage, has_sides=bool(long or short or bracket))
         buy, sell = spec_of(long) if long else None, spec_of(short) if short else None
         for level in (buy.stop, buy.trail and buy.trail.level) if buy else ():
             if level and level.kind == "fraction" and type(level.value) is float and level.value > 1.0:
@@ -291,7 +309,20 @@ class Rules(_Face[RulesSpec]):
         if plot is not None and not isinstance(plot, Mapping):
             raise InputError('plot takes a dict of names and series, such as {"fast": f.ema(bars.close, 20)}.')
         plotted = {name: as_operand(series) for name, series in plot.items()} if plot else {}
-        self._spec = RulesSpec(buy, sell, require, plotted, bool(bracket))
+        self._spec = RulesSpec(buy, sell, require, plotted, bool(bracket), targets)
+
+
+def _weights(weights: object, rebalance: Series | bool | None, leverage: object, *, has_sides: bool) -> WeightsSpec:
+    if weights is None and rebalance is not None:
+        raise InputError("rebalance is when to trade to the weights, so these rules need weights=..., and no sides.")
+    if weights is None:
+        raise InputError("Rules(leverage=...) limits the sum of weights. For a side, write Side(entry, leverage=...).")
+    if has_sides:
+        raise InputError("weights replace the sides, so leave out long, short and bracket. A negative weight is short.")
+    most = 1.0 if leverage is None else finite_number(leverage, "leverage")
+    if not 1.0 <= most <= MAX_LEVERAGE:
+        raise InputError(f"leverage must be from 1 to {MAX_LEVERAGE}, not {most:g}. For less, give smaller weights.")
+    return WeightsSpec(_amount(weights, "weights"), as_condition(True if rebalance is None else rebalance), most)
 
 
 def _check_bracket(long: SideSpec | None, short: SideSpec | None) -> None:

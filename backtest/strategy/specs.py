@@ -88,9 +88,18 @@ class SideSpec:
 
 
 @dataclass(slots=True)
+class WeightsSpec:
+    weights: Operand
+    rebalance: Operand
+    leverage: float
+
+
+@dataclass(slots=True)
 class RulesSpec:
     long: SideSpec | None
     short: SideSpec | None
     require: bool
     plot: dict[str, Operand]
     bracket: bool
+    weights: WeightsSpec | None = None
+    """It replaces the sides."""

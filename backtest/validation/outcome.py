@@ -87,6 +87,9 @@ def judge_searches(
 
 def judge_out_of_sample(tester: Backtester, result: Result, legs: Legs, seed: int) -> tuple[Verdict, Evidence]:
     """`result` is that of trading the legs in turn."""
+    if tester.is_portfolio:
+        reason = "A portfolio's trades are not compared with random entries."
+        return Verdict("inconclusive", [reason]), Evidence(timing=None, intervals=None)
     tester = tester.between(Span(legs[0][0].first, legs[-1][0].last))
     timing = compare_with_random_timing(tester, legs, np.random.default_rng([seed, 1]))
     returns, years = bar_returns(result.equity.to_numpy()), years_of(tester.markets.span_times)

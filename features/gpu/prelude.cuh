@@ -18,6 +18,14 @@ template <class T> struct Matrix {
     T* data;
     Int length, stride;
     __device__ T& operator()(Int i, Int j) const { return data[i * stride + j]; }
+    __device__ Vector<T> operator()(Int i) const { return {data + i * stride, stride}; }
+};
+
+// Matrices that begin `step` apart.
+template <class T> struct Cube {
+    Matrix<T> first;
+    Int step;
+    __device__ Matrix<T> operator()(Int i) const { return {first.data + i * step, first.length, first.stride}; }
 };
 
 template <class T> DEVICE T* zeroed(T* record) { *record = T{}; return record; }

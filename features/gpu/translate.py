@@ -12,18 +12,22 @@ import inspect
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
 from types import FunctionType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
-from features.arrays import Floats
+from features.arrays import Floats, Ints
 from features.jit import Struct, bits_of, copy, count_bits, float_of, lowest_bit, unlikely
 
 INT, WORD, FLOAT, BOOL, VOID = "Int", "Word", "double", "bool", "void"
-_ANNOTATIONS = {int: INT, float: FLOAT, bool: BOOL, type(None): VOID, Floats: f"Vector<{FLOAT}>"}
+_ANNOTATIONS: dict[object, str] = {int: INT, float: FLOAT, bool: BOOL, type(None): VOID, Floats: f"Vector<{FLOAT}>"}
+_ANNOTATIONS |= {Ints: f"Vector<{INT}>", Annotated[Ints, 2]: f"Matrix<{INT}>"}
+_ANNOTATIONS |= {Annotated[NDArray[np.uint64], 3]: f"Cube<{WORD}>"}
+_ARRAYS = ("Vector", "Matrix", "Cube")  # by their dimensions
 _CASTS = {int: INT, float: FLOAT, bool: BOOL, np.uint64: WORD}
 _BUILT_IN: dict[object, tuple[str, list[str], str]] = {
     abs: ("fabs", [FLOAT], FLOAT),
@@ -50,9 +54,13 @@ class _Value(NamedTuple):
 
 
 class Translator:
-    """Collects functions, each after everything that it uses."""
+    """Collects functions, each after everything that it uses.
 
-    def __init__(self) -> None:
+    `readers` are functions of an array of words and a number, which give that one of the NamedTuples laid out there.
+    """
+
+    def __init__(self, readers: Mapping[object, type] | None = None) -> None:
+        self.readers = readers or {}
         self._parts: list[str] = []
         self._results: dict[tuple[object, tuple[str, ...]], str] = {}
         self.structs: dict[str, dict[str, str]] = {}
@@ -108,7 +116,7 @@ class Translator:
                 parameters.append(f"{kind} {variable}")
                 fields.append(variable)
             else:
-                parameters += f"{FLOAT if item == FLOAT else WORD}* {variable}", f"{INT} {variable}_length"
+                parameters += f"{item if item in (FLOAT, INT) else WORD}* {variable}", f"{INT} {variable}_length"
                 fields.append(f"{{({item}*){variable}, {variable}_length}}")
         return {f"{name}_parameters": ", ".join(parameters), name: f"{{{', '.join(fields)}}}"}
 
@@ -230,6 +238,8 @@ class _Function:
                 return _Value(f"v_{name}", self._types[name])
             case ast.Attribute(value=record, attr=field) if re.split(r"\W", ast.unparse(record))[0] in self._types:
                 return self._field(node, self._value(record), field)
+            case ast.Attribute(value=ast.Call() as record, attr=field):
+                return self._field(node, self._value(record), field)
             case ast.Name() | ast.Attribute():
                 return self._literal(node, self._global(node))
             case ast.Subscript(value=array, slice=index):
@@ -287,6 +297,8 @@ class _Function:
     def _element(self, node: ast.expr, array: _Value, indices: list[ast.expr]) -> _Value:
         kind, _, item = array.type.removesuffix(">").partition("<")
         codes = [self._typed(index, INT) for index in indices]
+        if kind in _ARRAYS[1:] and len(indices) == 1 and not codes[0].startswith("(-"):
+            return _Value(f"{array.code}({codes[0]})", f"{_ARRAYS[_ARRAYS.index(kind) - 1]}<{item}>")
         if {"Vector": 1, "Matrix": 2}.get(kind) != len(indices) or any(code.startswith("(-") for code in codes):
             raise self._refuse(node, "an array takes one index for each dimension, counted from 0")
         code = f"{array.code}({', '.join(codes)})"
@@ -321,6 +333,9 @@ class _Function:
             return _Value(f"{codes}.length", INT)
         if callee is copy and len(args) == 2 and types[0] == types[1] and types[0].endswith("*"):
             return _Value(f"*{args[0].code} = *{args[1].code}", VOID)
+        if callee in self._owner.readers and types == [f"Vector<{INT}>", INT]:
+            row = self._owner.type_of(self._owner.readers[callee])
+            return _Value(f"(({row}*){args[0].code}.data)[{args[1].code}]", row)
         if _is_struct(callee) and not args:
             name = f"s{len(self._storage)}"
             self._storage.append(f"{callee.__name__} {name}")

@@ -13,7 +13,7 @@ from backtest.data import demo_bars
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.execution.engine import dispatcher_of
 from backtest.simulation.parity import SAMPLE_CANDIDATES, contract_job, order_job, same_records, sample_job
-from backtest.simulation.records import REASONS, TALLY_FIELDS
+from backtest.simulation.records import DELISTED, REASONS, TALLY_FIELDS
 from backtest.simulation.simulator import Simulator
 from backtest.simulation.trades import trades_of
 from backtest.strategy.loading import builtin_names
@@ -121,7 +121,7 @@ def test_one_backtest_in_full_with_every_reason_to_exit(engines):
     never = strategy_of(lambda kit, bars: Rules(long=Side(False, stop=Level.distance(1.0))))
     for strategy, prices in [(always, [10, 10, 25, 9]), (always, [10, 9]), (never, [10, 9])]:
         records.append(assert_same_records(engines, job_of(Backtest(strategy, candles(prices))), {}))
-    assert {REASONS[int(each)] for record in records for each in record.fills["reason"]} == set(REASONS)
+    assert {REASONS[int(each)] for record in records for each in record.fills["reason"]} == set(REASONS[:DELISTED])
     assert all(
         sum(record.tally[TALLY_FIELDS.index(count)] for record in records) > 0
         for count in ("ambiguous", "dropped_levels")
