@@ -122,13 +122,14 @@ class IndicatorCall:
         if self._checks > _ALWAYS_CHECKED and not alone:
             return
         arrays, numbers = inputs[: self._arrays], inputs[self._arrays :]
-        lengths = _lengths(values, numbers)
+        lengths = _lengths(values, arrays, numbers)
         for length in lengths:
             shortened = self.run(times[:length], *(each[:length] for each in arrays), *numbers)
             self._compare(values[:length], shortened, times, f"the bars end at bar {length - 1:,}")
         # The warm-up is too short to be run alone, so the newest bars, reversed, replace what follows a bar in it.
         length = min(lengths, default=len(values))
-        for kept in _doubling(length - 1):
+        in_gaps = {cut for each in arrays for cut in _gap_cuts(each[:length]) if cut < length - 1}
+        for kept in sorted({*_doubling(length - 1), *in_gaps}):
             order = np.r_[:kept, len(values) - 1 - np.arange(length - kept)]
             changed = self.run(times[:length], *(each[order] for each in arrays), *numbers)
             self._compare(values[:kept], changed[:kept], times, f"those after bar {kept - 1:,} are changed")
@@ -143,7 +144,8 @@ class IndicatorCall:
             raise InputError(
                 f"{self._name} looks into the future: its value at bar {bar:,}{moment} is {whole[bar]:.12g} on all "
                 f"the bars, but {part[bar]:.12g} when {when}. A value may depend only on its own bar and earlier "
-                "ones: no centred window, negative shift, backward fill, random number or statistic of the whole array."
+                "ones: no centred window, negative shift, backward fill, interpolation, random number or statistic "
+                "of the whole array."
             )
 
     def describe(self, bars: int, inputs: Sequence[Any]) -> str:
@@ -151,7 +153,7 @@ class IndicatorCall:
         return f"{self._name}, given {bars:,} bars{numbers},"
 
 
-def _lengths(values: Floats, numbers: Sequence[float]) -> list[int]:
+def _lengths(values: Floats, arrays: Sequence[Floats], numbers: Sequence[float]) -> list[int]:
     """Where to cut. A rare mark, such as a peak that later bars confirm, shows only if the data ends right at it."""
     count = len(values)
     with np.errstate(all="ignore"):
@@ -163,7 +165,27 @@ def _lengths(values: Floats, numbers: Sequence[float]) -> list[int]:
     largest = np.argsort(steps)[-2:] + 2
     spread = least + np.arange(_CUTS) ** 2
     lengths = {*changes[changes >= least][:_CUTS].tolist(), *largest.tolist(), *spread.tolist(), count // 2, count - 1}
+    for each in arrays:
+        lengths.update(least - 1 + cut for find in (_gap_cuts, _outlier_cuts) for cut in find(each[least - 1 : -1]))
     return sorted(length for length in lengths if least <= length < count)
+
+
+def _gap_cuts(values: Floats) -> list[int]:
+    """Lengths that end in a gap, whose filling may take the value after it: the first gaps, the longest and the last."""
+    starts, stops = np.flatnonzero(np.diff(~np.isfinite(values), prepend=False, append=False)).reshape(-1, 2).T
+    chosen = [*range(len(starts))[:2], int(np.argmax(stops - starts)), -1] if len(starts) else []
+    return [*(starts[chosen] + 1).tolist(), *stops[chosen].tolist()]
+
+
+def _outlier_cuts(values: Floats) -> list[int]:
+    """Lengths that end at a value which cleaning may replace: the highest, the lowest, a jump, a zero and a repeat."""
+    known = np.flatnonzero(np.isfinite(values))
+    if len(known) < 2:
+        return []
+    values = values[known]
+    jumps = np.abs(np.diff(values, prepend=np.nan))
+    rows = [values.argmax(), values.argmin(), np.nanargmax(jumps), (values == 0).argmax(), (jumps == 0).argmax()]
+    return [int(known[row]) + 1 for row in rows]
 
 
 def _doubling(stop: int) -> Iterator[int]:

@@ -77,6 +77,32 @@ def test_a_function_that_peeks_is_refused(name):
         of_closes(PEEKS[name])
 
 
+def spoilt(value, *gaps):
+    bars = BARS.copy()
+    for start, length in gaps:
+        bars.loc[bars.index[start : start + length], "close"] = value
+    return bars
+
+
+@pytest.mark.parametrize(
+    ("clean", "bars"),
+    [
+        (lambda x: x.interpolate(), spoilt(np.nan, (2_111, 6))),
+        (lambda x: x.bfill(), spoilt(np.nan, (2_700, 1))),
+        (lambda x: x.bfill(limit=1), spoilt(np.nan, (2_111, 9))),
+        (lambda x: x.interpolate(), spoilt(np.nan, (100, 3))),
+        (lambda x: x.ffill(limit=3).bfill(), spoilt(np.nan, (900, 1), (950, 2), (1_700, 5), (2_700, 1))),
+        (lambda x: x.mask(x == 0).interpolate(), spoilt(0.0, (2_222, 2))),
+        (lambda x: x.mask(x > 5_000).interpolate(), spoilt(9_999.0, (2_222, 1))),
+        (lambda x: x.mask(x.diff() == 0).interpolate(), spoilt(BARS.close.iloc[2_221], (2_222, 2))),
+    ],
+)
+def test_filling_a_rare_gap_from_the_value_after_it_is_refused(clean, bars):
+    with pytest.raises(InputError, match="looks into the future"):
+        of_closes(lambda x: clean(pd.Series(x)), bars=bars)
+    np.testing.assert_array_equal(of_closes(lambda x: pd.Series(x).ffill(), bars=bars), bars.close.ffill())
+
+
 def test_the_bar_is_named():
     def warns_of_a_crash(x):
         return np.r_[np.diff(x) < -500, False]
