@@ -14,6 +14,7 @@ from backtest.errors import DataWarning, InputError, finite_number
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.market.costs import Costs
 from backtest.market.data_source import FRAME_LABEL, DataSource
+from backtest.market.flaws import flaws_in
 from backtest.market.instruments import InstrumentLike, as_instrument
 from backtest.market.market import Market, Span, years_of
 from backtest.market.markets import Markets, on_clock
@@ -75,7 +76,7 @@ class Backtest:
         """
         given = list(candidates)
         complete = list(map(self._tester.complete, given))
-        self._tester.warn_of_calendar(given)
+        self._tester.warn(given)
         (metrics,) = self._tester.measure(complete, engine or Engine(workers=1))
         return pd.DataFrame(metrics, columns=list(METRICS))
 
@@ -91,8 +92,8 @@ class Backtester:
     """Whether its results are those of an equal-weight portfolio, which name each market. Several markets' must be."""
     surcharge: float = 1.0
     """As in a Job."""
-    warned: list[str] = field(default_factory=list)
-    """Shared with those that are made from it, so that a whole run warns once."""
+    warned: set[str] = field(default_factory=set)
+    """The topics that it has warned of. Shared with those that are made from it, so that a whole run warns once."""
     apart: Sequence[str] = ()
     """The names of the markets that `alone` has left out."""
     max_positions: int | None = None
@@ -156,9 +157,20 @@ class Backtester:
                 return f"{market.name}: {warning}" if self.combined else warning
         return None
 
-    def warn_of_calendar(self, candidates: Sequence[Mapping[str, object]]) -> None:
-        if not self.warned and (warning := self.calendar_warning(candidates)):
-            self.warned.append(warning)
+    def flaw_warnings(self) -> list[str]:
+        """One for each kind of flaw that the data checks find, however many markets have it."""
+        return [flaw.warning for flaw in flaws_in(self.markets)]
+
+    def all_warnings(self, candidates: Sequence[Mapping[str, object]]) -> list[str]:
+        return [*self.flaw_warnings(), *filter(None, [self.calendar_warning(candidates)])]
+
+    def warn(self, candidates: Sequence[Mapping[str, object]]) -> None:
+        found = [] if "flaws" in self.warned else self.flaw_warnings()
+        self.warned.add("flaws")
+        if "calendar" not in self.warned and (warning := self.calendar_warning(candidates)):
+            self.warned.add("calendar")
+            found.append(warning)
+        for warning in found:
             warnings.warn(warning, DataWarning, stacklevel=4)
 
     def measure(self, candidates: Sequence[Params], engine: Engine) -> list[Floats]:
@@ -175,7 +187,7 @@ class Backtester:
 
     def run(self, params: Mapping[str, object], engine: Engine | None = None) -> Result:
         complete = self.complete(params)
-        self.warn_of_calendar([params])
+        self.warn([params])
         if self.scale > 1 and self._has_quantity(complete):
             raise InputError(
                 f"{self.strategy.__name__} has a `quantity` with these parameters, and none with its defaults. "

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.data import Moment, find_span
+from backtest.data.quality import Flaw, find_flaws
 from backtest.market.data_source import DataSource
 from backtest.market.terms import Terms
 from features.arrays import Floats
@@ -92,6 +93,11 @@ class Market:
     def closes(self) -> bool:
         """At night, or for the weekend."""
         return closes(trading_dates(self.times.to_numpy("M8[ns]").view(np.int64), self.timeframe), self.timeframe)
+
+    @cached_property
+    def flaws(self) -> list[Flaw]:
+        """What the data checks find in the bars up to the span's last."""
+        return find_flaws(self.columns, self.timeframe)
 
     @property
     def span_times(self) -> pd.DatetimeIndex:

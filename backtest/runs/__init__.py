@@ -2,6 +2,7 @@
 
 from backtest.backtester import Backtester
 from backtest.market.data_source import DataSource
+from backtest.market.flaws import describe_with_flaws
 from backtest.market.terms import Terms
 from backtest.request import BacktestRequest, Request
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
@@ -48,6 +49,7 @@ __all__ = [
     "advise_on_trades",
     "backtest_summary",
     "buy_and_hold",
+    "describe_with_flaws",
     "explain_few_trades",
     "export",
     "lot_note",

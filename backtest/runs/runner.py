@@ -36,7 +36,7 @@ class Runner:
             Search(tester.between(split.train), replace(settings, seed=seed + number, time_limit=seconds))
             for number, split in enumerate(self.splits)
         ]
-        tester.warn_of_calendar(window_bounds(tester.strategy, settings.pins, settings.ranges))
+        tester.warn(window_bounds(tester.strategy, settings.pins, settings.ranges))
         self.request = Request(
             BacktestRequest.of(tester), replace(settings, objective=settings.scoring.names), method.plain()
         )

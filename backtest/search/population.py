@@ -83,7 +83,7 @@ class PopulationState:
         if self._strategy_was_given and not same_strategy(ours, theirs):
             raise InputError(f"The population is for {ours.__name__}, but the backtest for {theirs.__name__}.")
         self.strategy, space = theirs, NumericSpace(theirs, tester.timeframe)
-        tester.warn_of_calendar(window_bounds(theirs))
+        tester.warn(window_bounds(theirs))
         evolution = Evolution(tester, space, scoring, self.size, self.seed)
         keys = [] if self._start is None else [space.nearest(self._start)]
         evolution.step(engine, {key: space.genes_of(key) for key in keys})

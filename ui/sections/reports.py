@@ -8,7 +8,7 @@ from ui.labels import costs_text, metric_label, span_of, zoned_span_text
 from ui.sections import backtest
 from ui.sections.dates import Dates
 from ui.sections.metrics import headline, metrics_section, refusals
-from ui.sections.model import Banner, Facts, Report, Section
+from ui.sections.model import Banner, Facts, Notice, Report, Section
 from ui.sections.reproduce import reproduce_backtest, reproduce_run
 from ui.sections.search import Progress
 from ui.sections.verdict import evidence_section, headline_section, result_sections, verdict_section
@@ -88,8 +88,9 @@ def backtest_report(tester: Backtester, result: PlottedResult, tz: str | None = 
     (market,) = tester.markets
     result, bars = Dates.of(tester, tz)([result, market.bars])
     why = "One backtest cannot tell an edge from luck. A search with a holdout can."
+    warnings = [Notice("warning", each) for each in tester.flaw_warnings()]
     sections = [
-        Section("", "", [Banner("unjudged", "No verdict", [why]), headline(result.metrics)]),
+        Section("", "", [Banner("unjudged", "No verdict", [why]), *warnings, headline(result.metrics)]),
         *backtest.equity_sections(result, bars["close"]),
         metrics_section({"Value": result.metrics}, refusals(result)),
         *[Section("Parameters", "Windows are in bars.", [Facts(list(result.params.items()))])] * bool(result.params),

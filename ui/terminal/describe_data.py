@@ -18,11 +18,12 @@ def data(
     as_json: Json = False,
 ) -> None:
     """Show how a data file is understood: its columns, zone, timeframe, span, gaps and repairs."""
+    from backtest.runs import describe_with_flaws
     from ui.sections.dates import Dates
     from ui.terminal import printing
 
     reading = flags.source(file).read()
-    found = reading.description
+    found = describe_with_flaws(reading)
     if as_json:
         printing.print_json(found)
     else:

@@ -177,7 +177,7 @@ def _about_history(tester: "Backtester", winner: dict[str, Any]) -> Iterator[str
     from backtest.runs import warm_up
 
     (job,) = tester.jobs
-    yield from filter(None, [tester.calendar_warning([winner["params"]])])
+    yield from tester.all_warnings([winner["params"]])
     needs = warm_up(job, winner["params"])
     if job.bars < needs.bars:
         yield (

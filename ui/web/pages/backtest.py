@@ -33,7 +33,7 @@ def page(bench: Workbench) -> None:
     if picked:
         show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
     result = plotted(tester, tester.run(params))
-    if warning := tester.calendar_warning([params]):
+    for warning in tester.all_warnings([params]):
         show.notice("warning", warning)
     shown, bars = Dates.of(tester, tz)([result, market.bars])
     show.part(headline(result.metrics))

@@ -7,6 +7,7 @@ import streamlit as st
 
 from backtest import Costs, InputError
 from backtest.data import find_span
+from backtest.runs import describe_with_flaws
 from ui.charts.prices import price_chart, price_note
 from ui.labels import data_facts, flag, span_of
 from ui.sections.dates import Dates
@@ -29,7 +30,7 @@ def page(bench: Workbench) -> None:
         show.notice("error", problem)
     source = controls.data_source()
     reading = loading.reading(source.on_calendar(state.text("calendar")))
-    bars, description = reading.bars, reading.description
+    bars, description = reading.bars, describe_with_flaws(reading)
     first, last = find_span(pd.DatetimeIndex(bars.index), state.text("from"), state.text("to"))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         controls.strategy_picker(bench.paths, width=280)

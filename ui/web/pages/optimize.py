@@ -44,7 +44,7 @@ def page(bench: Workbench) -> None:
         if run and fingerprint:
             with show.plain_errors():
                 _warn_of_changes(bench, run, fingerprint)
-                _warn_of_calendar(run)
+                _warn_of_bars(run)
     status = live.RunStatus.of(bench, run) if run else None
     with top:
         if run:
@@ -99,9 +99,9 @@ def _warn_of_changes(bench: Workbench, run: StoredRun, fingerprint: dict[str, in
         )
 
 
-def _warn_of_calendar(run: StoredRun) -> None:
+def _warn_of_bars(run: StoredRun) -> None:
     tester, search = loading.training(run, run.folds), run.request.search
-    if warning := tester.calendar_warning(window_bounds(tester.strategy, search.pins, search.ranges)):
+    for warning in tester.all_warnings(window_bounds(tester.strategy, search.pins, search.ranges)):
         show.notice("warning", warning)
 
 
