@@ -22,7 +22,7 @@ from backtest.diagnosis.benchmark import random_candidates
 from backtest.strategy.loading import builtin_names
 from benchmarks import compatibility_worker as worker
 from benchmarks.figures import judge, positive
-from benchmarks.workloads import EXAMPLES, WORKLOADS
+from benchmarks.workloads import WORKLOADS
 
 _SLOWER = 1.05
 _CANDIDATES = 256
@@ -61,7 +61,8 @@ def same(trees: Sequence[Tree], title: str, function: Callable[..., Any], cases:
 
 def same_backtests(trees: Sequence[Tree], file: str, strategies: int) -> bool:
     bars = load_bars(file)
-    named = [*builtin_names(), *map(str, sorted(EXAMPLES.glob("*.py")))]
+    examples = trees[1].call(worker.root) / "docs" / "examples"  # ours may use what the other tree lacks
+    named = [*builtin_names(), *map(str, sorted(examples.glob("*.py")))]
     written = {
         name: (file, name, random_candidates(backtester_of(Backtest(name, bars)).jobs[0], 24, seed=0)) for name in named
     }
