@@ -20,7 +20,7 @@ _TIMED_BATCHES = 2
 
 
 @dataclass(frozen=True)
-class Timing:
+class ModeSpeed:
     engine: str
     first_batch_seconds: float
     """With compiling and empty caches. It is not part of the rate."""
@@ -34,7 +34,7 @@ def random_candidates(job: Job, count: int, seed: int) -> list[Params]:
     return [space.params(space.key(space.sample(draw))) for _ in range(count)]
 
 
-def time_modes(job: Job, candidates: int) -> list[Timing]:
+def time_modes(job: Job, candidates: int) -> list[ModeSpeed]:
     """Every batch is new and random, like a search's first. Candidates that fail `require` are not counted."""
     batches = [random_candidates(job, candidates, seed) for seed in range(1 + _TIMED_BATCHES)]
     runs = [_run(options, job, batches) for options in _MODES]
@@ -44,7 +44,7 @@ def time_modes(job: Job, candidates: int) -> list[Timing]:
     for engine, (first, *later), tallies in runs:
         if not same_bits(tallies, expected):
             raise DeviceError(f"The results differ from the CPU's in this mode: {engine}. Use --device cpu.")
-        timings.append(Timing(engine, first, work / sum(later), sum(cpu_seconds[1:]) / sum(later)))
+        timings.append(ModeSpeed(engine, first, work / sum(later), sum(cpu_seconds[1:]) / sum(later)))
     return timings
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import features as f
-from backtest.diagnosis.benchmark import Timing, time_modes
+from backtest.diagnosis.benchmark import ModeSpeed, time_modes
 from backtest.errors import DeviceError, WorkerError
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job, trades_agree
@@ -43,7 +43,7 @@ class Diagnosis:
     """The command that installs CuPy, where it is missing and could run."""
     cards: list[runtime.Card] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
-    timings: list[Timing] = field(default_factory=list)
+    timings: list[ModeSpeed] = field(default_factory=list)
     problem: str | None = None
     """Why no GPU can be used, and the remedy. None if all is well."""
 
@@ -128,7 +128,7 @@ def _mode(**options: Any) -> str:
         return f"the CPU's bits ({engine})"
 
 
-def _benchmark(timings: list[Timing]) -> str:
+def _benchmark(timings: list[ModeSpeed]) -> str:
     timings += time_modes(sample_job(BENCHMARK_BARS, load_strategy(DEFAULT_STRATEGY)), BENCHMARK_CANDIDATES)
     return f"{DEFAULT_STRATEGY} on {BENCHMARK_BARS:,} synthetic bars, {BENCHMARK_CANDIDATES:,} candidates at a time"
 

@@ -125,7 +125,7 @@ def find_decimal_mark(
         return mark, False
     if is_east_asian(table.label(roles.prices["open"])):  # their commas mark thousands
         return ".", False
-    mark = assumed_decimal_mark(cells, names, doubt_points=names_suggest_commas(table, names))
+    mark = assumed_decimal_mark(cells, names, may_use_commas=names_suggest_commas(table, names))
     return mark, _may_be_thousands(cells, roles.prices.values()) and _check_points(table, cells, roles, time, findings)
 
 
@@ -143,10 +143,10 @@ def shown_decimal_mark(cells: Cells, positions: Iterable[int]) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points: bool) -> str | None:
+def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, may_use_commas: bool) -> str | None:
     """The mark of columns that show none, or None if they hold no text.
 
-    1,234 alone settles nothing. 1.234 alone is a fraction, unless `doubt_points`, or it stands beside a bare 987.
+    1,234 alone settles nothing. 1.234 alone is a fraction, unless `may_use_commas`, or it stands beside a bare 987.
     """
     texts = {position: cells.columns[position] for position in names if is_text(cells.columns[position])}
     if not texts:
@@ -154,7 +154,7 @@ def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, doubt_points
     bare = {at for at, column in texts.items() if _has_bare(column)}
     for position, column in texts.items():
         beside_bare = any((names[at] == "volume") == (names[position] == "volume") for at in bare)
-        for mark in ",." if doubt_points or beside_bare else ",":
+        for mark in ",." if may_use_commas or beside_bare else ",":
             if not _may_hold(column, mark):
                 continue
             marked = matches(column, _PATTERNS["."]) & ~matches(column, _EXACT) & matches(column, f"[{mark}]")

@@ -130,7 +130,7 @@ def read_rows(
     def mark_of(own: Cells, position: int, name: str) -> str | None:
         """An extra column may have been pasted in from elsewhere, so what it shows itself comes first."""
         known = options.decimal or shown_decimal_mark(own, [position]) or dialect.decimal or mark_of_prices()
-        return known or assumed_decimal_mark(own, {position: name}, doubt_points=names_suggest_commas(table, numeric))
+        return known or assumed_decimal_mark(own, {position: name}, may_use_commas=names_suggest_commas(table, numeric))
 
     mark_of_prices = cache(lambda: shown_decimal_mark(cells, named.values()))
     further = {name: at for name, at in further.items() if at not in (*time, *named.values())}
