@@ -93,7 +93,7 @@ class PortfolioTester(Backtester):
 
     def run(self, params: Mapping[str, object], engine: Engine | None = None) -> PortfolioResult:
         complete = self.complete(params)
-        self.warn_of_calendar([params])
+        self.warn([params])
         record = dispatcher_of(engine).record(self.job, complete) if engine else Simulator(self.job).record(complete)
         return self.result(complete, record)
 
