@@ -62,7 +62,7 @@ def attach(references: Sequence[Market], markets: Sequence[Market]) -> list[Mark
                 "so leave the reference out, or rename it."
             )
         _warn_if_it_ends(reference, markets)
-        attached.append(seen)
+        attached.append(replace(seen, bars=reference.bars, clock=reference.clock))  # as a market's, they may go on
     return attached
 
 
