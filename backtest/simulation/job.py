@@ -168,7 +168,10 @@ def _check_column(cost: str, name: str, columns: Mapping[str, Floats], first: in
     if name not in columns:
         extras = [each for each in columns if each not in NOT_RATES]
         if not extras:
-            raise InputError(f"{cost} names the column {name!r}, but the bars have no extra column. Give a number.")
+            raise InputError(
+                f"{cost} names the column {name!r}, but the bars have no extra column. "
+                f"Give a number, or keep a file's column with --columns {name}=HEADER."
+            )
         raise unknown(f"column for {cost}", name, extras)
     values = columns[name]
     known = np.flatnonzero(~np.isnan(values))

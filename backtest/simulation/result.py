@@ -9,13 +9,15 @@ import pandas as pd
 
 from backtest.market.costs import Costs
 from backtest.simulation.dropped_signals import CAUSES
-from backtest.simulation.job import Job
+from backtest.simulation.job import Job, JobMarket
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
-from backtest.simulation.records import ENTRY, REASONS, TALLY_FIELDS, BarLevels, Fills, Structs, empty_log
+from backtest.simulation.records import ADD, ENTRY, REASONS, TALLY_FIELDS, BarLevels, Fills, Structs, empty_log
 from backtest.simulation.simulator import Record
 from backtest.simulation.trades import Trades, trades_of
 from backtest.strategy.base import Params
-from features.arrays import Floats
+from features.arrays import Floats, Ints
+
+_WIDE = 3  # times a bar's mean range
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,10 @@ class Result:
     levels: pd.DataFrame = field(repr=False)
     """For charts: each trade's `stop` and `target`, NaN where it had none."""
     bar_levels: pd.DataFrame = field(repr=False)
-    """For charts: the `stop`, nearest `target` and `add` at each bar's open. A portfolio has none of these columns."""
+    """For charts: the `stop`, nearest `target` and `add` at each bar's open, and the number of their `trade`.
+
+    A portfolio has none of these columns.
+    """
     notes: dict[str, str] = field(repr=False)
     """Sentences that belong with it, by topic."""
 
@@ -47,13 +52,14 @@ class Result:
 def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex, years: float) -> Result:
     """`times` are those of all the job's bars, and `years` is the length of its span."""
     trades = trades_of(record.fills)
+    bar_levels = _finite({role: record.bar_levels[role] for role in BarLevels.__annotations__}, times[job.first :])
     return Result(
         **summary_of(job, params, record, years),
         trades=trades_frame(trades, times),
         fills=fills_frame(record.fills, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
         levels=levels_frame(trades, record.levels[record.fills["reason"] == ENTRY]),
-        bar_levels=_finite({role: record.bar_levels[role] for role in BarLevels.__annotations__}, times[job.first :]),
+        bar_levels=bar_levels.assign(trade=_trade_numbers(job, record)),
     )
 
 
@@ -90,6 +96,12 @@ def _finite(prices: dict[str, Floats], index: pd.Index | None = None) -> pd.Data
     return pd.DataFrame({role: np.where(np.isfinite(each), each, np.nan) for role, each in prices.items()}, index)
 
 
+def _trade_numbers(job: Job, record: Record) -> Ints:
+    """For each bar of the span, the latest trade to have been entered before its close. The first is 1."""
+    entries = record.fills[record.fills["reason"] == ENTRY]
+    return np.searchsorted(entries["bar"] + entries["is_at_close"], np.arange(job.first, job.bars), side="right")
+
+
 def _notes(job: Job, record: Record) -> dict[str, str]:
     notes = {}
     if (record.fills["is_at_close"] & (record.fills["reason"] == ENTRY)).any():
@@ -99,7 +111,35 @@ def _notes(job: Job, record: Record) -> dict[str, str]:
     if scaled := int(record.tally[TALLY_FIELDS.index("scaled_weights")]):
         times = "once" if scaled == 1 else f"{scaled:,} times"
         notes["scaled_weights"] = f"The weights summed to more than the leverage {times}, and were scaled down."
+    if job.max_positions is None and _never_had_room_to_add(job, record):
+        notes["add"] = "No add was made, as none had room for a lot. Leave some with a smaller `size`, or use leverage."
+    for market in job.markets:
+        if note := _scale_note(market):
+            notes["scale"] = f"{market.name}: {note}" if len(job.markets) > 1 else note
     return notes
+
+
+def _never_had_room_to_add(job: Job, record: Record) -> bool:
+    """No add filled, and yet one stopped standing while its position was still held."""
+    stands, is_held = np.isfinite(record.bar_levels["add"]), ~np.isnan(record.bar_levels["stop"])
+    if not stands.any() or (record.fills["reason"] == ADD).any():
+        return False
+    return bool((stands[:-1] & ~stands[1:] & is_held[1:] & (np.diff(_trade_numbers(job, record)) == 0)).any())
+
+
+def _scale_note(market: JobMarket) -> str:
+    """Of a spread in pips or points, or the tick of another instrument. Either makes every fill absurd."""
+    spread, tick = market.costs.spread, market.instrument.tick or 0.0
+    if not (spread or tick) or market.first >= market.bars:
+        return ""
+    typical = float(np.nanmedian(market.columns[spread])) if isinstance(spread, str) else spread
+    usual = float(np.mean(market.columns["high"] - market.columns["low"]))
+    if not 0 < _WIDE * usual < max(typical, tick):
+        return ""
+    what, check = f"tick, {tick:g},", "the instrument is that of these bars"
+    if typical > tick:
+        what, check = f"spread, {typical:g},", "it is in units of price, and not in pips or points"
+    return f"The {what} is far wider than a bar's mean range of {usual:.3g}. Check that {check}."
 
 
 def lot_note(job: Job) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backtest import Backtest, Float, Level, Rules, Side, optimize, walk_forward
+from backtest import Add, Backtest, Costs, Float, Instrument, Level, Rules, Side, optimize, walk_forward
 from backtest.runs import CAUSES
 from tests.support.bars import candles, random_bars
 from tests.support.strategies import strategy_of
@@ -47,3 +47,21 @@ def test_markets_and_folds_add_up():
     run = walk_forward({"one": test, "two": test}, train=80, test=60, population=4, generations=1)
     assert run.markets["one"].holdout.dropped_signals == NONE | {"both_sides": 2 * 59}
     assert run.holdout.dropped_signals == NONE | {"both_sides": 4 * 59}
+
+
+@pytest.mark.parametrize(
+    ("options", "is_noted"), [({}, True), ({"size": 0.3}, False), ({"stop": Level.distance(0.5)}, False)]
+)
+def test_a_side_that_never_has_room_to_add_is_told_so(options, is_noted):
+    side = Side(True, add=Add(Level.distance(1), against=True), max_hold=9, **options)
+    result = Backtest(strategy_of(lambda kit, bars: Rules(long=side)), random_bars(1, 200, gaps=0)).run()
+    assert ("No add was made" in refusals(result)) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("spread", "tick", "advice"), [(15, 0.01, "pips"), ("points", None, "pips"), (0, 25, "instrument"), (0.5, 0.25, "")]
+)
+def test_a_spread_or_a_tick_that_dwarfs_the_bars_is_pointed_out(spread, tick, advice):
+    bars = random_bars(1, 200).assign(points=15.0)
+    notes = Backtest("ema_cross", bars, costs=Costs(spread=spread), instrument=Instrument(tick=tick)).run().notes
+    assert advice in notes["scale"] if advice else not notes

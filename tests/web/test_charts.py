@@ -113,6 +113,18 @@ def test_every_fill_is_marked_and_the_levels_are_drawn_as_they_move():
     assert trace(figure, "Stop").y.count(None) == len(result.trades) < result.bar_levels["stop"].nunique()
 
 
+def test_a_reversal_at_the_close_does_not_join_the_stops_of_two_trades():
+    def rules(kit, bars):
+        up, down, options = bars.close > bars.open, bars.close < bars.open, {"fill": "close", "stop": Level.distance(9)}
+        return Rules(long=Side(up, exit=down, **options), short=Side(down, exit=up, **options))
+
+    bars = random_bars(1, 60, price=1000)
+    result = Backtest(strategy_of(rules), bars).run()
+    stops = pd.Series(trace(price_chart(bars, result.trades, fills=result.fills, levels=result.bar_levels), "Stop").y)
+    strokes = stops.dropna().groupby(stops.isna().cumsum()).unique()
+    assert [list(each) for each in strokes] == [[stop] for stop in result.levels["stop"]]
+
+
 def test_a_stop_that_moves_on_very_many_bars_is_thinned():
     bars = random_bars(1, 9_000)
     trades = trades_at(bars, np.array([0.1])).assign(exit_time=bars.index[-1])

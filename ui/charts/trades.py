@@ -23,12 +23,14 @@ def trade_traces(
         return
     size, outline = next((size, outline) for most, size, outline in _MARKS if len(drawn) <= most)
     numbers = pd.Series(pd.DatetimeIndex(trades["entry_time"]).searchsorted(times, "right"), times)
+    if levels is not None and "trade" in levels:  # in the bar of an entry at the close, they are the earlier trade's
+        numbers = levels["trade"].reindex(times)
     numbers = numbers[numbers.isin(drawn["number"])]  # at each bar, that of the latest trade to have been entered
     if fills is None or levels is None or fills.empty:
         fills, levels = _entries_and_exits(drawn), _first_levels(drawn, numbers)
     else:
         fills = fills.assign(number=(fills["reason"] == "entry").cumsum())
-    for role, prices in levels.reindex(numbers.index).items():
+    for role, prices in levels.reindex(numbers.index).filter(list(_LEVELS)).items():
         if prices.notna().any():
             yield _level(prices, numbers, *_LEVELS[str(role)], outline * 0.75)
     yield from _marks(fills.merge(drawn[["number", "side", "pnl", "return"]], on="number"), size, outline)
@@ -71,12 +73,12 @@ def _marks(fills: pd.DataFrame, size: int, outline: float) -> Iterator[Trace]:
                 "y": rows["price"].to_numpy(),
                 "marker": {"symbol": symbol, "color": colour, "size": size, "line": line},
                 "text": [_fill_text(*each) for each in facts],
-                "hovertemplate": "%{text} at %{y:.6~r}, %{x}<extra></extra>",
+                "hovertemplate": "%{text} at %{y:.8~r}, %{x}<extra></extra>",
             }
 
 
 def _fill_text(number: int, side: str, gain: float, reason: str, quantity: float) -> str:
-    amount = "" if np.isnan(quantity) else f": {'bought' if quantity > 0 else 'sold'} {abs(quantity):,.6g}"
+    amount = "" if np.isnan(quantity) else f": {'bought' if quantity > 0 else 'sold'} {abs(quantity):,.8g}"
     return f"Trade {number}, {side}: {gain:+.2%}<br>{reason}{amount}"
 
 
@@ -98,5 +100,5 @@ def _level(prices: pd.Series, numbers: pd.Series, name: str, colour: str, width:
         "y": np.where(is_gap, np.array(None), prices.to_numpy()[points]).tolist(),
         "line": {"color": colour, "width": width, "dash": "dot", "shape": "hvh"},
         "marker": {"symbol": "line-ew", "size": 4, "line": {"color": colour, "width": width}},
-        "hovertemplate": f"{name.lower()} at %{{y:.6~r}}<extra></extra>",
+        "hovertemplate": f"{name.lower()} at %{{y:.8~r}}<extra></extra>",
     }
