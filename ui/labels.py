@@ -68,6 +68,12 @@ def params_text(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in params.items()) or "none"
 
 
+def price_text(price: float, digits: int = 6) -> str:
+    """Rounded to so many digits, unless it is exact in ten, as one on a tick is: 110.515625 must stay so."""
+    exact = f"{price:.10g}"
+    return exact if float(exact) == price else f"{price:.{digits}g}"
+
+
 def costs_text(terms: "Terms | None", *, mark_defaults: bool = False) -> str:
     """With the instrument. None stands for terms that differ between markets."""
     if terms is None:

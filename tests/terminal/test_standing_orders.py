@@ -87,3 +87,8 @@ def test_an_account_too_small_for_a_lot_is_told_what_one_is_worth(signal):
     result = signal("Rules(long=Side(go))", [100], terms="--lot 1 --point-value 500")
     assert "Entry: none" in result.stdout
     assert "is worth 50,000.00" in result.stderr
+
+
+def test_a_price_on_a_tick_is_given_in_full(signal):
+    result = signal("Rules(long=Side(go, quantity=1, trigger=Level.distance(0.01)))", [100], terms="--instrument ZN")
+    assert "stop order at 100.015625," in result.stdout

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from backtest.runs import CAUSES, PlottedResult, Result, explain_few_trades
-from ui.labels import METRICS, metric_label, metric_text, time_text
+from ui.labels import METRICS, metric_label, metric_text, price_text, time_text
 from ui.sections.model import Cards, Section, Table
 
 Metrics = Mapping[str, Any]
@@ -49,8 +49,8 @@ def trades_table(trades: Sequence[Metrics], total: int, *, brief: bool = False) 
         "Ended by": lambda trade: trade["reason"],
         "Entry": lambda trade: time_text(trade["entry_time"]),
         "Exit": lambda trade: time_text(trade["exit_time"]),
-        "Entry price": lambda trade: f"{trade['entry_price']:.6g}",
-        "Exit price": lambda trade: f"{trade['exit_price']:.6g}",
+        "Entry price": lambda trade: price_text(trade["entry_price"]),
+        "Exit price": lambda trade: price_text(trade["exit_price"]),
         "Bars": lambda trade: f"{trade['bars']:,}",
         "Profit": lambda trade: f"{trade['pnl']:+,.2f}",
         "Return": lambda trade: f"{trade['return']:+.2%}",

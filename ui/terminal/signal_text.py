@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ui.labels import params_text, zoned_time_text
+from ui.labels import params_text, price_text, zoned_time_text
 
 Facts = Mapping[str, Any]
 _Rows = Iterator[tuple[str, str]]
@@ -151,7 +151,7 @@ def _level(level: Facts, where: str) -> str:
 
 
 def _price(price: float) -> str:
-    return f"{price:.8g}"
+    return price_text(price, 8)
 
 
 def _units(quantity: float) -> str:

@@ -121,11 +121,11 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         "reason": "Ended by",
         "bars": column.NumberColumn("Bars"),
         **{
-            name: column.NumberColumn(label, format="%.6g")
+            name: column.NumberColumn(label, format="%.8g")
             for name, label in prices.items()
             if name in trades and trades[name].notna().any()
         },
-        "quantity": column.NumberColumn("Quantity", format="%.6g"),
+        "quantity": column.NumberColumn("Quantity", format="%.8g"),
     }
     rows = trades.assign(show="Show", number=range(1, len(trades) + 1), percent=returns)
     show.grid(rows, columns, "trades", rows=6)
