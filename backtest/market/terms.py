@@ -30,7 +30,7 @@ class Terms:
         )
         instrument = as_instrument(settings.get("instrument", usual and usual.instrument))
         calendar = settings.get("calendar", usual and usual.calendar)
-        return cls(replace(usual.costs, **costs) if usual else Costs(**costs), replace(instrument, **sizes), calendar)
+        return cls(_changed(usual.costs, costs) if usual else Costs(**costs), replace(instrument, **sizes), calendar)
 
     @property
     def is_proportional(self) -> bool:
@@ -41,3 +41,11 @@ class Terms:
     def settings(self) -> dict[str, Any]:
         """Side by side, each under the name of its flag."""
         return asdict(self.costs) | asdict(self.instrument) | {"calendar": self.calendar}
+
+
+def _changed(usual: Costs, given: Mapping[str, Any]) -> Costs:
+    """Rule 19: a default fee or slippage gives way to another kind that is newly given."""
+    default = Costs()
+    new = Costs(**{name: value for name, value in given.items() if value and not getattr(usual, name)})
+    defaults = [name for name in ("fee_bps", "slippage_bps") if getattr(usual, name) == getattr(default, name)]
+    return replace(usual, **{**{name: getattr(new, name) for name in defaults}, **given})

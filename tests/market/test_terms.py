@@ -77,3 +77,17 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(InputError, match=f"mine.toml.*{message}"):
         as_instrument(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(
+    ("usual", "given", "bps"),
+    [
+        ({}, {"fee_per_unit": 1, "spread": 0.5}, (0, 0)),
+        ({}, {"fee_per_unit": 1, "fee_bps": 2}, (2, 5)),
+        ({"fee_bps": 10}, {"fee_per_unit": 1}, (10, 5)),
+        ({"fee_bps": 5, "fee_per_unit": 2}, {"fee_per_unit": 1}, (5, 5)),
+    ],
+)
+def test_a_run_s_default_costs_give_way_to_those_of_a_replay(usual, given, bps):
+    costs = Terms.of(given, Terms.of(usual)).costs
+    assert (costs.fee_bps, costs.slippage_bps) == bps
