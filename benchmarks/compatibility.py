@@ -124,6 +124,8 @@ def _holds(ours: object, theirs: object) -> bool:
     """Equal, but for keys that have been added, and for the wording of sentences."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return all(key in ours and (key in _SENTENCES or _holds(ours[key], each)) for key, each in theirs.items())
+    if isinstance(ours, list) and isinstance(theirs, list):
+        return len(ours) == len(theirs) and all(map(_holds, ours, theirs))
     return ours == theirs
 
 

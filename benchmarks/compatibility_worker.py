@@ -46,7 +46,7 @@ def named_strategy(file: str, name: str, candidates: Candidates) -> dict[str, ob
 def random_strategy(file: str, seed: int) -> dict[str, object]:
     draw = random.Random(seed)
     first = draw.randrange(max(len(_bars(file)) - _RANDOM_BARS, 1))
-    bars = _bars(file).iloc[first : first + _RANDOM_BARS]
+    bars = _off_ticks(_bars(file).iloc[first : first + _RANDOM_BARS], seed)
     bars = bars.assign(rate=np.resize([1e-4, np.nan, -3e-4, np.nan, 5e-4], len(bars)))
     costs = Costs(**{name: draw.choice(options) for name, options in _COSTS.items()})
 
@@ -65,13 +65,20 @@ def random_strategy(file: str, seed: int) -> dict[str, object]:
     return _outcomes(test, [{"window": draw.randint(2, 40), "room": draw.uniform(0.2, 4.0)} for _ in range(6)])
 
 
+def _off_ticks(bars: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """So that no level is touched exactly: the first release left that to rounding."""
+    prices = bars[["open", "high", "low", "close"]]
+    prices = prices * np.random.default_rng(seed).uniform(1 - 1e-5, 1 + 1e-5, prices.shape)
+    return bars.assign(**prices.assign(high=prices.max(axis=1) * 1.00001, low=prices.min(axis=1) / 1.00001))
+
+
 def _side(seed: str, bars: f.Bars, sign: int, window: int, room: float) -> Side:
     """The seed decides which options it has, whatever the numbers."""
     pick = random.Random(seed).choice
     move, gap = sign * (bars.close - f.ema(bars.close, window)), room * f.atr(bars, window)
 
     def level(direction: int, *kinds: str | None) -> Level | None:
-        distance = pick([gap, gap, 4 * gap, bars.high - bars.low, gap + move])  # some touch exactly, or are refused
+        distance = pick([gap, gap, 4 * gap, bars.high - bars.low, gap + move])  # some are refused
         values = {"price": bars.close + direction * distance, "fraction": distance / bars.close, "risk": room}
         kind = pick([None, *kinds])
         return getattr(Level, kind)(values.get(kind, distance)) if kind else None
