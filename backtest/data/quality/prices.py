@@ -6,14 +6,14 @@ import numpy as np
 
 from backtest.data.bars import PRICES
 from backtest.data.quality.flaw import BLOCK, Flaw, Mask, Prices, earlier
-from backtest.data.quality.stretches import ERRORS, related
+from backtest.data.quality.stretches import related
 from features.arrays import Floats
 from features.series import TIME
 
 _FEWEST_FILLED = 5
 _FLAT_SHARE, _FLAT_RUN = 0.02, 8  # an outage of a few bars is no flaw of the file
 _UNDONE, _WEAKEST_UNDOING = 0.75, 0.1  # a bounce between bid and ask undoes half of a gap
-_OPEN_AT_AN_END = 0.1
+_OPEN_AT_AN_END, _ERRORS = 0.05, 4.0  # one test for a file, so it needs fewer standard errors than a stretch
 _PERSISTENCE = 0.12  # averaging the prices within each bar gives about 0.25, and a liquid market about 0
 _PULL = 0.3
 _LONGEST_DELAY = 500
@@ -75,10 +75,9 @@ def copied_opens(prices: Prices, follows_a_break: Mask) -> Flaw | None:
 
     reopenings = np.flatnonzero(follows_a_break & has_range)
     copied = reopenings[_in_runs((prices.open == prices.before)[reopenings], 2 * _FLAT_RUN)]
-    opens, closes = (
-        int(((each == prices.high) | (each == prices.low))[copied].sum()) for each in (prices.open, prices.close)
-    )
-    if opens - closes > max(_OPEN_AT_AN_END * len(copied), ERRORS / 2 * (opens + closes) ** 0.5):
+    opens, closes = (((each == prices.high) | (each == prices.low))[copied] for each in (prices.open, prices.close))
+    surplus, error = int(opens.sum() - closes.sum()), int((opens != closes).sum()) ** 0.5
+    if surplus > max(_OPEN_AT_AN_END * len(copied), _ERRORS * error):
         where[copied] = True
     return Flaw("copied_opens", where, float(where.sum()), _FLAT_RUN, delay=1) if where.any() else None
 

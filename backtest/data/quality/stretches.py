@@ -9,6 +9,7 @@ from backtest.data.quality.flaw import BLOCK, Mask, blocks
 from features.arrays import Floats
 
 ERRORS = 6.0  # standard errors. Thousands of stretches are tried, and none may pass by chance
+_ERRORS_NEARBY = 2.0  # for the rest of a stretch in which the flaw is already known
 _GROWTH = 2  # from one length of stretch to the next
 
 
@@ -41,7 +42,8 @@ def related(x: Floats, y: Floats, is_strong: Callable[[Fit], Mask]) -> Related |
         length *= _GROWTH
         firsts, sizes = blocks(len(starts), length)
         fit = _fit(np.add.reduceat(sums * ~found, firsts, axis=1))
-        is_sure = np.abs(fit.correlation) * np.sqrt(fit.count) >= ERRORS
+        needed = np.where(np.logical_or.reduceat(found, firsts), _ERRORS_NEARBY, ERRORS)
+        is_sure = np.abs(fit.correlation) * np.sqrt(fit.count) >= needed
         found |= np.repeat(is_sure & is_strong(fit), sizes)
     if not found.any():
         return None
