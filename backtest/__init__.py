@@ -10,13 +10,14 @@ from backtest.portfolio import Portfolio
 from backtest.runs.optimizing import optimize, walk_forward
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
-from backtest.strategy.parameters import Choice, Float, Int, Window
+from backtest.strategy.parameters import Choice, Condition, Float, Int, Window
 from backtest.strategy.rules import Add, Exit, Level, Rules, Side, Target, Trail
 
 __all__ = [
     "Add",
     "Backtest",
     "Choice",
+    "Condition",
     "Costs",
     "DeviceError",
     "Engine",

@@ -72,8 +72,11 @@ class Evolution(Generic[Genes]):
         """One generation; the first begins with those `given`. If it fails while simulating, nothing has changed."""
         children = self._breed(dict(given or {}))
         keys, genes = list(children), [*self.genes, *children.values()]
-        assessed = self.scoring.assess(self.tester.measure(list(map(self.space.params, keys)), engine))
-        newcomers = Trials(len(self._tried) + np.arange(len(keys)), to_values(self.space.columns, keys), *assessed)
+        candidates = list(map(self.space.params, keys))
+        metrics, scores, misses = self.scoring.assess(self.tester.measure(candidates, engine))
+        scores -= np.abs(scores) * np.array(list(map(self.space.price, candidates)))[:, None]
+        numbers = len(self._tried) + np.arange(len(keys))
+        newcomers = Trials(numbers, to_values(self.space.columns, keys), metrics, scores, misses)
         everyone, leaders = join([self.survivors, newcomers]), join([self.front, newcomers])
         coordinates = self.space.coordinates(genes)
         kept, front = selection.rank(everyone, coordinates)[: self.size], selection.pareto_front(leaders)

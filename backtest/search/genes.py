@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 from backtest.errors import InputError
-from backtest.strategy.parameters import Choice, Float, Parameter, Range, Value, Window
+from backtest.strategy.parameters import Choice, Condition, Float, Parameter, Range, Value, Window
 from features.durations import SECOND, format_duration, parse_duration, to_bars
 
 
@@ -84,6 +84,8 @@ class Options:
 def gene_of(name: str, parameter: Parameter[Any], timeframe: int | None) -> Gene:
     if isinstance(parameter, Choice):
         return Options(parameter.options)
+    if isinstance(parameter, Condition):  # a RuleSpace varies it
+        return Options((parameter.default,))
     assert isinstance(parameter, Range)
     low, high, step = parameter.low, parameter.high, parameter.step
     if isinstance(parameter, Window):

@@ -77,6 +77,9 @@ class NumericSpace:
         params.update(zip(self.genes, key, strict=True))
         return params
 
+    def price(self, params: Params) -> float:
+        return 0.0
+
     def neighbours(self, params: Params) -> dict[str, list[Value]]:
         return {name: _around(gene, params[name]) for name, gene in self.genes.items()}
 

@@ -11,9 +11,10 @@ from backtest.errors import InputError
 from backtest.execution.engine import Engine
 from backtest.search.evolution import Evolution, first_draw
 from backtest.search.numeric import NumericSpace
+from backtest.search.rule_space import space_of
 from backtest.search.scoring import Scoring
 from backtest.search.search import checked_seed, checked_size
-from backtest.search.space import window_bounds
+from backtest.search.space import Key, Space, window_bounds
 from backtest.search.trials import Trials
 from backtest.simulation.metrics import metrics_dict
 from backtest.strategy.base import Params, check_params, parameters_of
@@ -61,7 +62,7 @@ class PopulationState:
         self._start, self._strategy_was_given = None if start is None else dict(start), strategy is not None
         if start and strategy is not None:  # otherwise the first step tells whose parameters these are
             check_params(parameters_of(self.strategy), start, None)
-        self.evolution: Evolution[list[float]] | None = None
+        self.evolution: Evolution[Any] | None = None
         self._shown: dict[int, Individual] = {}  # by trial, so that each stays one object while it survives
 
     def individuals(self) -> list[Individual]:
@@ -82,13 +83,20 @@ class PopulationState:
         ours, theirs = self.strategy, tester.strategy
         if self._strategy_was_given and not same_strategy(ours, theirs):
             raise InputError(f"The population is for {ours.__name__}, but the backtest for {theirs.__name__}.")
-        self.strategy, space = theirs, NumericSpace(theirs, tester.timeframe)
+        self.strategy, space = theirs, space_of(tester)
         tester.warn(window_bounds(theirs))
         evolution = Evolution(tester, space, scoring, self.size, self.seed)
-        keys = [] if self._start is None else [space.nearest(self._start)]
-        evolution.step(engine, {key: space.genes_of(key) for key in keys})
+        evolution.step(engine, self._first_member(space))
         self.evolution = evolution
         return evolution
+
+    def _first_member(self, space: Space[Any]) -> dict[Key, list[float]]:
+        if self._start is None:
+            return {}
+        if not isinstance(space, NumericSpace):
+            raise InputError("A strategy with a Condition takes no seed_individual: its terms come from the bars.")
+        key = space.nearest(self._start)
+        return {key: space.genes_of(key)}
 
     def _tester(self, data: pd.DataFrame | Backtest) -> Backtester:
         return backtester_of(data if isinstance(data, Backtest) else Backtest(self.strategy, data))

@@ -3,17 +3,19 @@
 import math
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from backtest.backtester import Backtester
 from backtest.errors import InputError, finite_number, whole_number
 from backtest.execution.engine import Engine
 from backtest.search.evolution import Evolution
-from backtest.search.numeric import NumericSpace
+from backtest.search.rule_space import open_conditions, space_of
 from backtest.search.scoring import Objective, Scoring
 from backtest.search.space import Pins, Ranges, describe_space
 from backtest.strategy.base import Strategy
+from backtest.strategy.conditions.blocks import checked_families
 
 _MOST = 1_000_000  # individuals, or generations
 
@@ -29,6 +31,8 @@ class SearchSettings:
     seed: int | None = None
     pins: Pins = None
     ranges: Ranges = None
+    blocks: Sequence[str] | None = None
+    """The only families that conditions may use."""
     patience: int | None = None
     time_limit: float | None = None
 
@@ -41,8 +45,11 @@ class SearchSettings:
         scoring, patience = self.scoring, self.patience
         if self.time_limit is not None and finite_number(self.time_limit, "time_limit") <= 0:
             raise InputError(f"time_limit must be above zero seconds, not {self.time_limit!r}.")
+        if self.blocks is not None and not open_conditions(strategy, self.pins):
+            raise InputError(f"blocks are for a strategy with a Condition to search, and {strategy.__name__} has none.")
         return replace(
             self,
+            blocks=None if self.blocks is None else checked_families(self.blocks),
             population=checked_size(self.population),
             generations=whole_number(self.generations, "generations", least=1, most=_MOST),
             objective=list(scoring.goals),
@@ -68,8 +75,10 @@ class Search:
     """It is given only the training bars, so it cannot depend on any others. Its settings have been checked."""
 
     def __init__(self, training: Backtester, settings: SearchSettings) -> None:
-        space = NumericSpace(training.strategy, training.timeframe, settings.pins, settings.ranges)
-        self.evolution = Evolution(training, space, settings.scoring, settings.population, checked_seed(settings.seed))
+        space = space_of(training, settings.pins, settings.ranges, settings.blocks)
+        self.evolution: Evolution[Any] = Evolution(
+            training, space, settings.scoring, settings.population, checked_seed(settings.seed)
+        )
         self.settings, self.seconds = settings, 0.0
 
     @property

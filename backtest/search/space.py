@@ -13,8 +13,8 @@ Genes = TypeVar("Genes")
 Key = tuple[Value, ...]
 """The values of a candidate's parameters that vary. Two candidates with one key are the same candidate."""
 Column = dict[str, Any]
-"""A parameter, as JSON can hold it: {"name", "kind"}, the kind being "int", "float", "choice" (with "options") or
-"fixed" (with "value")."""
+"""A parameter, as JSON can hold it: {"name", "kind"}, the kind being "int", "float", "choice" (with "options"),
+"condition" or "fixed" (with "value")."""
 Pins = Mapping[str, object] | None
 Ranges = Mapping[str, Sequence[object]] | None
 
@@ -39,6 +39,9 @@ class Space(Protocol[Genes]):
 
     def params(self, key: Key) -> Params:
         """Every parameter, the fixed ones too."""
+
+    def price(self, params: Params) -> float:
+        """The share of its scores that a candidate pays for its complexity."""
 
     def neighbours(self, params: Params) -> dict[str, list[Value]]:
         """For each parameter that varies, some values near its own, that one among them."""
@@ -83,7 +86,8 @@ def describe_space(strategy: type[Strategy], pins: Pins, ranges: Ranges) -> dict
 
 def _with_range(name: str, parameter: Parameter[Any], bounds: object) -> Parameter[Any]:
     if not isinstance(parameter, Range):
-        raise InputError(f"The parameter {name!r} is a choice, so it has no range. Pin it to one option instead.")
+        kind = describe_parameter(parameter)["kind"]
+        raise InputError(f"The parameter {name!r} is a {kind}, so it has no range. Pin it to one value instead.")
     if not isinstance(bounds, tuple | list) or len(bounds) != 2:
         raise InputError(f"The range of {name!r} must be a pair (low, high), not {bounds!r}.")
     try:

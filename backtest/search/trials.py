@@ -12,12 +12,14 @@ from backtest.search.space import Column, Key
 from backtest.simulation.metrics import METRICS
 from features.arrays import Floats, Ints
 
+Values = NDArray[Any]
+
 
 class Trials(NamedTuple):
     numbers: Ints
     """Each one's position among all that its search has tried; -1 until it is scored."""
-    values: Floats
-    """The parameters that are not fixed; a choice as its option's position."""
+    values: Values
+    """The parameters that are not fixed; a choice as its option's position. Floats, unless one is a condition."""
     metrics: Floats
     """All NaN for a candidate whose `require` is false."""
     scores: Floats
@@ -25,7 +27,7 @@ class Trials(NamedTuple):
     """By how far it fails the constraints: 0 if it meets them, and infinite if it was not simulated."""
 
     @classmethod
-    def unscored(cls, values: Floats, goals: int) -> "Trials":
+    def unscored(cls, values: Values, goals: int) -> "Trials":
         count = len(values)
         metrics, scores = np.full((count, len(METRICS)), np.nan), np.full((count, goals), np.nan)
         return cls(np.full(count, -1), values, metrics, scores, np.full(count, np.inf))
@@ -64,16 +66,18 @@ def join(parts: Sequence[Trials]) -> Trials:
     return Trials._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def to_values(columns: Sequence[Column], keys: Sequence[Key]) -> Floats:
+def to_values(columns: Sequence[Column], keys: Sequence[Key]) -> Values:
     varying = [column for column in columns if column["kind"] != "fixed"]
-    values = np.empty((len(keys), len(varying)))
+    values = np.empty(
+        (len(keys), len(varying)), object if any(each["kind"] == "condition" for each in varying) else float
+    )
     for at, column in enumerate(zip(*keys, strict=True)):
         options = varying[at].get("options")
         values[:, at] = [options.index(value) for value in column] if options else column
     return values
 
 
-def from_values(columns: Sequence[Column], values: Floats) -> list[Key]:
+def from_values(columns: Sequence[Column], values: Values) -> list[Key]:
     arrays = _decode(columns, values)
     varying = [arrays[column["name"]].tolist() for column in columns if column["kind"] != "fixed"]
     return list(zip(*varying, strict=True)) if varying else [()] * len(values)
@@ -117,13 +121,15 @@ def rows_of(generations: Sequence[Trials], trials: Trials) -> Ints:
     return np.searchsorted(np.flatnonzero(np.concatenate([each.simulated for each in generations])), trials.numbers)
 
 
-def _decode(columns: Sequence[Column], values: Floats) -> dict[str, Any]:
+def _decode(columns: Sequence[Column], values: Values) -> dict[str, Any]:
     arrays, rows = {}, iter(values.T)
     for column in columns:
         if column["kind"] == "fixed":
             arrays[column["name"]] = np.full(len(values), column["value"], dtype=object)
         elif column["kind"] == "choice":
             arrays[column["name"]] = np.array(column["options"], dtype=object)[next(rows).astype(np.int64)]
+        elif column["kind"] == "condition":
+            arrays[column["name"]] = next(rows)
         else:
             arrays[column["name"]] = next(rows).astype(column["kind"] + "64")
     return arrays

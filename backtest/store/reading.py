@@ -228,7 +228,7 @@ class StoredRun:
             return None
         (state, last), generations, count = states[0], list[Trials](), 0
         for meta, arrays in rows:
-            generations.append(stored_trials(arrays, self._metrics(meta), first=count))
+            generations.append(stored_trials(meta, arrays, self._metrics(meta), first=count))
             count += generations[-1].size
         checkpoint = Checkpoint(
             generations, history, last["population.trials"], last["population.genes"], last["front.trials"]
@@ -239,7 +239,9 @@ class StoredRun:
     def _members(self, group: str, fold: int) -> pd.DataFrame:
         with self._reading() as db:
             for meta, arrays in packets(db, "states", **self._search(fold)):
-                frame = candidates_frame(self.columns, stored_trials(arrays, self._metrics(meta), prefix=f"{group}."))
+                frame = candidates_frame(
+                    self.columns, stored_trials(meta, arrays, self._metrics(meta), prefix=f"{group}.")
+                )
                 return frame if meta["generation"] else frame.assign(fitness=np.nan)
         return candidates_frame(self.columns, self._no_candidates())
 

@@ -2,11 +2,12 @@
 
 from backtest.strategy.base import Params, describe_strategy, parameters_of
 from backtest.strategy.code import StrategyCode, as_bytes, code_of
-from backtest.strategy.loading import DEFAULT_STRATEGY, builtin_names
+from backtest.strategy.loading import DEFAULT_STRATEGY, DISCOVERY_TEMPLATE, builtin_names
 from backtest.strategy.parameters import Parameter, Value, describe_parameter, parse_value
 
 __all__ = [
     "DEFAULT_STRATEGY",
+    "DISCOVERY_TEMPLATE",
     "Parameter",
     "Params",
     "StrategyCode",

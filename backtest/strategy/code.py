@@ -10,7 +10,7 @@ from pathlib import Path
 from backtest.errors import InputError
 from backtest.strategy import builtin
 from backtest.strategy.base import Strategy
-from backtest.strategy.loading import builtin_names, files_of, load_strategy
+from backtest.strategy.loading import files_of, is_builtin, load_strategy
 
 _MOST_DIFF_LINES = 20
 
@@ -37,7 +37,7 @@ class StrategyCode:
         return f"{self.path}:{self.class_name}" if self.origin == "file" else self.name
 
     def is_in_place(self) -> bool:
-        return self.name in builtin_names() if self.origin == "builtin" else Path(self.path or "").is_file()
+        return is_builtin(self.name) if self.origin == "builtin" else Path(self.path or "").is_file()
 
     def changes_on_disk(self) -> str:
         """How its own files differ now, found without running them. Empty if they do not."""

@@ -18,6 +18,7 @@ from backtest.strategy import builtin
 from backtest.strategy.base import Strategy, describe_fault
 
 DEFAULT_STRATEGY = "seller_exhaustion"
+DISCOVERY_TEMPLATE = "discover"
 StrategyLike = type[Strategy] | Strategy | str | os.PathLike[str]
 
 _files: dict[str, dict[Path, bytes]] = {}  # by the name of the module that they were run as
@@ -25,13 +26,18 @@ _folders: set[str] = set()  # those that loading has added to the import path
 
 
 def builtin_names() -> list[str]:
-    return sorted(module.name for module in pkgutil.iter_modules(builtin.__path__))
+    """Those that trade as they stand, and so not the template of discovery."""
+    return sorted({module.name for module in pkgutil.iter_modules(builtin.__path__)} - {DISCOVERY_TEMPLATE})
+
+
+def is_builtin(name: str) -> bool:
+    return name == DISCOVERY_TEMPLATE or name in builtin_names()
 
 
 def load_strategy(name: str | os.PathLike[str]) -> type[Strategy]:
     """The strategy class for a built-in's name, `file.py` or `file.py:Class`. Loading a file runs it."""
     text = os.fspath(name)
-    if text in builtin_names():
+    if is_builtin(text):
         return _pick(importlib.import_module(f"{builtin.__name__}.{text}"), text, None)
     file, _, class_name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
     if not file.endswith(".py"):

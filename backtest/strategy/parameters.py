@@ -1,16 +1,19 @@
 """The kinds of parameter. A range bounds the search only: a backtest takes any value of the right kind."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from backtest.errors import InputError, finite_number, unknown, whole_number
+from backtest.strategy.conditions.blocks import FAMILIES, chosen_blocks
+from backtest.strategy.conditions.language import Language, Rule
 from features.durations import Timeframe, WindowLike, format_duration, parse_duration, to_bars
 
 Value = int | float | str | bool | None
 _Value = TypeVar("_Value")
 MAX_INT = 10**15  # trials are kept as floats, which hold these exactly
+MAX_TERMS = 8
 _WORDS: dict[str, Value] = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -123,6 +126,36 @@ class Choice(Parameter[Any]):
         self.default = self.options[0] if default is ... else check_value(self, default, None)
 
 
+class Condition(Parameter[Rule]):
+    """Up to `max_terms` comparisons that must all hold, as text: "rsi(close, 14) < 30 and close > sma(close, 200)".
+
+    A search builds it from `blocks`: names of families, by default all, and functions of your own that take `bars`
+    and perhaps a window. With a `default` of True or False, it may also choose just that. Inside `rules`, call it with
+    the bars, or its `mirrored` for the other side.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_terms: int = 3,
+        blocks: Sequence[str | Callable[..., Any]] | None = None,
+        default: str | bool = "close > sma(close, 20)",
+    ) -> None:
+        self.max_terms = whole_number(max_terms, "max_terms", least=1, most=MAX_TERMS)
+        self.families, self.own_blocks, functions = chosen_blocks(FAMILIES if blocks is None else blocks)
+        self.language = Language(functions)
+        self.default = self.language.checked(default)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, strategy: object, owner: type) -> Any:
+        return self if strategy is None else Rule(self.language, vars(strategy).get(self._name, self.default))
+
+    def __set__(self, strategy: object, text: object) -> None:  # having it puts `__get__` before the instance's text
+        vars(strategy)[self._name] = self.language.checked(text)
+
+
 def _plain(option: Any) -> Value:
     plain = option.item() if hasattr(option, "item") else option  # NumPy's scalars
     if plain is None or isinstance(plain, int | str) or (isinstance(plain, float) and math.isfinite(plain)):
@@ -145,11 +178,15 @@ def check_value(parameter: Parameter[Any], value: object, timeframe: int | None)
         if value in parameter.options:
             return parameter.options[parameter.options.index(value)]
         raise unknown("option", value, map(str, parameter.options))
+    if isinstance(parameter, Condition):
+        return parameter.language.checked(value)
     return value if type(value) is int else whole_number(value, "It")
 
 
 def parse_value(parameter: Parameter[Any], text: str) -> Value:
     """The value that text from the command line stands for."""
+    if isinstance(parameter, Condition):
+        return text
     if isinstance(parameter, Choice):
         if text in parameter.options:
             return text
@@ -165,6 +202,9 @@ def parse_value(parameter: Parameter[Any], text: str) -> Value:
 
 def describe_parameter(parameter: Parameter[Any]) -> dict[str, Any]:
     """As JSON can hold it."""
+    if isinstance(parameter, Condition):
+        blocks = [*parameter.families, *(block.left.partition("(")[0] for block in parameter.own_blocks)]
+        return {"kind": "condition", "max_terms": parameter.max_terms, "blocks": blocks, "default": parameter.default}
     fields = ("options",) if isinstance(parameter, Choice) else ("low", "high", "step", "log")
     kind = type(parameter).__name__.lower()
     return {"kind": kind} | {name: getattr(parameter, name) for name in (*fields, "default")}

@@ -50,7 +50,7 @@ def test_strategies_are_listed_without_running_them(paths, folder):
     (folder / "outside.py").write_text(two)
     (folder / "strategies" / "link.py").symlink_to(folder / "outside.py")
     own = ["broken.py", "failing.py", "odd.py", "stuck.py", "two.py:A", "two.py:B"]
-    assert paths.strategy_names() == [*builtin_names(), *own]
+    assert paths.strategy_names() == [*builtin_names(), "discover", *own]
     assert paths.strategy("two.py:B") == str(Path("strategies", "two.py:B"))
 
 

@@ -57,6 +57,8 @@ class Progress:
         if len(metrics := [goal for goal in self.goals if goal in METRICS]) > 1:
             note = "No candidate beats these on every objective at once."
             yield Section("Pareto front", note, [front_chart(self.front, candidates, metrics)])
-        if searched := [self.names[column["name"]] for column in self.columns if column["kind"] != "fixed"]:
+        if searched := [
+            self.names[each["name"]] for each in self.columns if each["kind"] not in ("fixed", "condition")
+        ]:
             note = "Candidates that meet the constraints, with the best in amber. Windows are in bars."
             yield Section("Parameters against fitness", note, [parameter_chart(candidates, searched, self.goals[0])])

@@ -36,6 +36,8 @@ def strategies(
 def _searched(spec: dict[str, Any]) -> str:
     if "options" in spec:
         return ", ".join(map(str, spec["options"]))
+    if "blocks" in spec:
+        return f"up to {spec['max_terms']} terms of {', '.join(spec['blocks'])}"
     is_unstepped = spec["step"] is None or (spec["step"] == 1 and spec["kind"] != "float")
     step = "" if is_unstepped else f" by {spec['step']}"
     return f"{spec['low']} to {spec['high']}{step}{', log scale' if spec['log'] else ''}"

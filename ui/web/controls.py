@@ -7,7 +7,7 @@ from typing import Any
 
 import streamlit as st
 
-from backtest import Choice, Float, InputError, Int, Strategy
+from backtest import Choice, Condition, Float, InputError, Int, Strategy
 from backtest.runs import BacktestRequest, DataSource, StoredRun, Terms
 from backtest.strategy import (
     DEFAULT_STRATEGY,
@@ -95,6 +95,9 @@ def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> 
                 params[name] = json.loads(
                     state.choose(label, key, option_fields(parameter), default, words=option_text)
                 )
+                continue
+            if isinstance(parameter, Condition):
+                params[name] = st.text_area(label, help="Comparisons joined by and.", **state.field(key, default))
                 continue
             hint = f"A search covers {spec['low']} to {spec['high']}."
             if isinstance(parameter, Int | Float):

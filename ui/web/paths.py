@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from backtest.errors import InputError, unknown
-from backtest.strategy import StrategyCode, builtin_names
+from backtest.strategy import DISCOVERY_TEMPLATE, StrategyCode, builtin_names
 
 DATA_SUFFIXES = (
     "csv",
@@ -44,14 +44,15 @@ class Paths:
 
     def strategy_names(self) -> list[str]:
         """The built-ins, then the strategies folder's files, as --strategy names them. Listing runs none of them."""
+        builtins = [*builtin_names(), DISCOVERY_TEMPLATE]
         if self.strategies is None:
-            return builtin_names()
+            return builtins
         files = [each for each in sorted(self.strategies.glob("*.py")) if _is_file_in(self.strategies, each)]
-        return [*builtin_names(), *(name for file in files for name in _strategies_in(file))]
+        return [*builtins, *(name for file in files for name in _strategies_in(file))]
 
     def strategy(self, name: str) -> str:
         """What `load_strategy` takes, for one of `strategy_names`."""
-        if name in builtin_names():
+        if name in (*builtin_names(), DISCOVERY_TEMPLATE):
             return name
         if self.strategies is None or name not in self.strategy_names():
             raise unknown("strategy", name, self.strategy_names())

@@ -89,9 +89,9 @@ def space_controls(owner: str, strategy: type[Strategy]) -> None:
                         f"Pin {label}", f"{key}/option", options, "", words=_pin_text, label_visibility="collapsed"
                     )
                     continue
-                spec = describe_parameter(parameter)
-                _box(f"{label} low", f"{key}/low", f"from {spec['low']}")
-                _box(f"{label} high", f"{key}/high", f"to {spec['high']}")
+                if "low" in (spec := describe_parameter(parameter)):
+                    _box(f"{label} low", f"{key}/low", f"from {spec['low']}")
+                    _box(f"{label} high", f"{key}/high", f"to {spec['high']}")
                 _box(f"Pin {label}", f"{key}/pin", "pin")
 
 

@@ -1,0 +1,195 @@
+"""A discovered strategy as an ordinary file: its template's text, with the conditions written out and new defaults."""
+
+import ast
+import json
+import textwrap
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from backtest.discovery.methods import LINE, ConditionWriter, Names
+from backtest.errors import InputError
+from backtest.strategy.base import Params, Strategy, parameters_of
+from backtest.strategy.code import StrategyCode, code_of
+from backtest.strategy.conditions.terms import number_text
+from backtest.strategy.loading import DISCOVERY_TEMPLATE
+from backtest.strategy.parameters import Choice, Condition, Float, Int, Parameter, Range, Window
+from backtest.strategy.rules import Add, Exit, Level, Rules, Side, Target, Trail
+
+_LEVELS = {"stop_atr": "stop", "target_atr": "target", "trail_atr": "trail"}
+_EXPORTS = {
+    each.__name__
+    for each in (Add, Choice, Condition, Exit, Float, Int, Level, Rules, Side, Strategy, Target, Trail, Window)
+}
+
+
+class _Edit(NamedTuple):
+    """Replaces the bytes from `start` to `end` of the text in UTF-8, in which Python's parser counts."""
+
+    start: int
+    end: int
+    text: str
+
+
+def discovered_code(template: type[Strategy], params: Params) -> StrategyCode:
+    """The first of its files is the strategy, and any others are the modules that the template imports."""
+    code = code_of(template)
+    parameters: dict[str, Parameter[Any]] = parameters_of(template)
+    if (code.origin, code.name) == ("builtin", DISCOVERY_TEMPLATE):
+        code = replace(code, class_name="Discovered", files={"discovered.py": _only_what_is_used(params)})
+        parameters = {name: each for name, each in parameters.items() if isinstance(each, Condition)}
+    classes = {code.class_name, *(each.__name__ for each in template.__mro__)}
+    try:
+        text = code.text if code.origin != "python" else textwrap.dedent(code.text)
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
+        text = _with_imports(_filled_in(text, classes, parameters, params, Names(set(dir(template)))))
+    except (SyntaxError, UnicodeError) as error:
+        raise InputError(f"The text of {template.__name__} cannot be read as Python in UTF-8: {error}.") from error
+    return replace(code, origin="file", path=None, files=code.files | {next(iter(code.files)): text})
+
+
+def _only_what_is_used(params: Mapping[str, Any]) -> str:
+    """The built-in template, as it would have been written for these choices alone."""
+    levels = {name: role for name, role in _LEVELS.items() if params[name] is not None}
+    numbers = [
+        f"{name} = Float({params[name] / 2:g}, {params[name] * 2:g}, default={params[name]:g})" for name in levels
+    ]
+    has_exit, hold = params["exit"] != "false", params["hold"]
+    exits = [f'"{role}": Level.distance(self.{name} * atr)' for name, role in levels.items()]
+    sides = {"long": "", "short": ".mirrored"} if params["side"] == "both" else {params["side"]: ""}
+    orders = [
+        f"{side} = Side(self.entry{how}(bars), {f'exit=self.exit{how}(bars), ' * has_exit}"
+        f"{'**exits' if exits else 'max_hold=self.hold'})"
+        for side, how in sides.items()
+    ]
+    rules = [
+        *(
+            ["atr = f.atr(bars, 14)", "exits = {", *(f"    {each}," for each in (*exits, '"max_hold": self.hold')), "}"]
+            if exits
+            else []
+        ),
+        *orders,
+        f"return Rules({', '.join(f'{side}={side}' for side in sides)})",
+    ]
+    body = [
+        *_docstring(params),
+        "",
+        "entry = Condition()",
+        *(["exit = Condition()"] if has_exit else []),
+        *numbers,
+        f"hold = Window({max(hold // 2, 1)}, {2 * hold}, default={hold})",
+        "",
+        "def rules(self, bars):",
+        *(f"    {line}" for line in rules),
+    ]
+    return "class Discovered(Strategy):\n" + textwrap.indent("\n".join(body), "    ") + "\n"
+
+
+def _docstring(params: Mapping[str, Any]) -> list[str]:
+    action = "Sell short" if params["side"] == "short" else "Buy"
+    text = f"{action} when {params['entry']}{', and sell short in the opposite case' * (params['side'] == 'both')}."
+    return textwrap.wrap(
+        '"""' + text.replace("\\", "\\\\").replace('""', '"\\"') + '"""', LINE - 4, break_long_words=False
+    )
+
+
+def _filled_in(
+    text: str, classes: set[str], parameters: Mapping[str, Parameter[Any]], params: Params, attributes: Names
+) -> str:
+    """Declares those parameters anew, wherever one of those classes does."""
+    tree, offsets = ast.parse(text), _line_starts(text)
+
+    def edit(node: ast.stmt | ast.expr, new: str) -> _Edit:
+        assert node.end_lineno and node.end_col_offset is not None  # noqa: PT018
+        return _Edit(offsets[node.lineno] + node.col_offset, offsets[node.end_lineno] + node.end_col_offset, new)
+
+    owners = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and node.name in classes]
+    declared = {
+        name: (owner, node) for owner in owners for node in owner.body if (name := _assigned(node)) in parameters
+    }
+    edits, methods = [], dict[ast.ClassDef, list[str]]()
+    for name, (owner, node) in declared.items():
+        indent, parameter = " " * node.col_offset, parameters[name]
+        if not isinstance(parameter, Condition):
+            edits.append(edit(node, f"{name} = {_declaration(parameter, params[name])}"))
+            continue
+        writer = ConditionWriter(parameter.language, str(params[name]), attributes, f"{name}_" * (name != "entry"))
+        lines = ["", *writer.method(name)]
+        if mirrors := [each for each in ast.walk(tree) if _is_mirror_of(each, name)]:
+            mirror = attributes.new(f"mirrored_{name}")
+            lines += ["", *writer.method(mirror, in_mirror=True)]
+            edits += [edit(each, f"self.{mirror}") for each in mirrors if isinstance(each, ast.expr)]
+        methods.setdefault(owner, []).extend(indent + line if line else "" for line in lines)
+        assert node.end_lineno
+        whole = _Edit(offsets[node.lineno], offsets[node.end_lineno + 1], "")
+        edits.append(edit(node, f"\n{indent}".join(writer.declarations)) if writer.declarations else whole)
+    for owner, lines in methods.items():
+        assert owner.end_lineno
+        edits.append(_Edit(offsets[owner.end_lineno + 1], offsets[owner.end_lineno + 1], "\n".join(lines) + "\n"))
+    return _edited(text, edits)
+
+
+def _assigned(node: ast.stmt) -> str:
+    target = (
+        node.targets[0] if isinstance(node, ast.Assign) else node.target if isinstance(node, ast.AnnAssign) else None
+    )
+    return target.id if isinstance(target, ast.Name) else ""
+
+
+def _is_mirror_of(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Attribute) and ast.unparse(node) == f"self.{name}.mirrored"
+
+
+def _declaration(parameter: Parameter[Any], value: Any) -> str:
+    """With that default, and a range that holds it."""
+    if isinstance(parameter, Choice):
+        return f"Choice([{', '.join(map(_literal, parameter.options))}], default={_literal(value)})"
+    assert isinstance(parameter, Range)
+    low, high = parameter.low, parameter.high
+    if not (isinstance(low, str) or isinstance(high, str)):
+        low, high = min(low, value), max(high, value)
+    is_stepped = parameter.step not in (None, 1) or (parameter.step == 1 and isinstance(low, float))
+    more = f", step={_literal(parameter.step)}" * is_stepped + ", log=True" * (parameter.log and low > 0)
+    kind = "Window" if isinstance(parameter, Window) else "Float" if isinstance(low, float) else "Int"
+    return f"{kind}({_literal(low)}, {_literal(high)}, default={_literal(value)}{more})"
+
+
+def _literal(value: Any) -> str:
+    return (
+        number_text(value) if isinstance(value, float) else json.dumps(value) if isinstance(value, str) else repr(value)
+    )
+
+
+def _with_imports(text: str) -> str:
+    """It imports from `backtest` just what it now uses, and `features` if it needs that."""
+    tree, offsets = ast.parse(text), _line_starts(text)
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    ours = [node for node in imports if isinstance(node, ast.ImportFrom) and node.module == "backtest"]
+    bound = {each.asname or each.name for node in imports if node not in ours for each in node.names}
+    bound |= {node.name for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+    names = {ast.unparse(each) for node in ours for each in node.names if (each.asname or each.name) in used}
+    names |= (used & _EXPORTS) - bound
+    lines = "import features as f\n" * (
+        "f" in used - bound
+    ) + f"from backtest import {', '.join(sorted(names))}\n" * bool(names)
+    places = [_Edit(offsets[node.lineno], offsets[(node.end_lineno or 0) + 1], "") for node in ours]
+    if not places:
+        at = offsets[(imports[-1].end_lineno or 0) + 1] if imports else 0
+        places, lines = [_Edit(at, at, "")], lines + "\n\n" * (not imports)
+    return _edited(text, [places[0]._replace(text=lines), *places[1:]])
+
+
+def _line_starts(text: str) -> list[int]:
+    """By the line's number, and one beyond the last."""
+    starts = [0, 0]
+    for line in text.encode().splitlines(keepends=True):
+        starts.append(starts[-1] + len(line))
+    return starts
+
+
+def _edited(text: str, edits: list[_Edit]) -> str:
+    content = text.encode()
+    for start, end, new in sorted(edits, reverse=True):
+        content = content[:start] + new.encode() + content[end:]
+    return content.decode()

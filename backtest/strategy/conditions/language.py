@@ -1,0 +1,70 @@
+"""From a condition's text to its series, with the functions that one `Condition` knows."""
+
+import re
+from functools import lru_cache, reduce
+from operator import and_
+from typing import Any
+
+from backtest.errors import InputError
+from backtest.strategy.conditions.functions import Functions
+from backtest.strategy.conditions.parsing import parse_terms
+from backtest.strategy.conditions.terms import Term, condition_of, mirrored, term_text
+from features.series import Bars, as_bars
+
+CONSTANTS = {"true": True, "false": False}
+AND = " and "
+_AND_OUTSIDE_QUOTES = re.compile(r' and (?=(?:[^"]*"[^"]*")*[^"]*$)')
+
+
+class Language:
+    def __init__(self, functions: Functions) -> None:
+        self.functions = functions
+
+    def checked(self, text: object) -> str:
+        """The text in its one spelling, which is what the other methods take."""
+        if isinstance(text, bool):
+            return str(text).lower()
+        if not isinstance(text, str):
+            raise InputError(f'A condition is text, such as "rsi(close, 14) < 30", not {text!r:.60}.')
+        if (word := text.strip().lower()) in CONSTANTS:
+            return word
+        return AND.join(dict.fromkeys(map(term_text, parse_terms(text, self.functions))))
+
+    def terms(self, text: str, *, in_mirror: bool = False) -> list[Term]:
+        return [_term(self, each, in_mirror) for each in split(text)]
+
+
+def split(text: str) -> list[str]:
+    """The texts of a checked condition's terms."""
+    if text in CONSTANTS:
+        return []
+    return _AND_OUTSIDE_QUOTES.split(text) if '"' in text else text.split(AND)
+
+
+@lru_cache(maxsize=2**15)  # a search has many conditions, but few terms
+def _term(language: Language, text: str, in_mirror: bool) -> Term:
+    (term,) = parse_terms(text, language.functions)
+    return mirrored(term, language.functions) if in_mirror else term
+
+
+class Rule:
+    """What a `Condition` is inside `rules`."""
+
+    def __init__(self, language: Language, text: str) -> None:
+        self._language, self._text = language, text
+
+    def __call__(self, bars: Bars) -> Any:
+        return self._on(bars, in_mirror=False)
+
+    def mirrored(self, bars: Bars) -> Any:
+        """The same for the other side: what it would be if prices fell where they rise."""
+        return self._on(bars, in_mirror=True)
+
+    def __str__(self) -> str:
+        return self._text
+
+    def _on(self, bars: Bars, in_mirror: bool) -> Any:
+        if self._text in CONSTANTS:
+            return CONSTANTS[self._text]
+        terms, bars = self._language.terms(self._text, in_mirror=in_mirror), as_bars(bars)
+        return reduce(and_, [condition_of(term, bars, self._language.functions) for term in terms])
