@@ -65,6 +65,9 @@ class Words:
     def params(self, key):
         return {"fast": key[0], "slow": 50}
 
+    def price(self, params):
+        return 0.0
+
     def coordinates(self, genes):
         return np.array([[len(each) / 31] for each in genes])
 
