@@ -119,13 +119,25 @@ def _is_measured(kind: int) -> bool:
 @step
 def protect(market: MarketData, position: Position, values: Floats, bar: int, best: float) -> None:
     """Rules 5, 14 and 28: after a close, the trail and the stop follow the bar's best price."""
-    side = position.side
     levels = position.levels
-    if side.trail_kind != ABSENT and at_or_above(best, levels.trail_after):
+    if at_or_above(best, levels.trail_after):
         levels.trail_after = -np.inf
-        value = float(values[position.cursor.trail_index + bar]) if side.trail_kind == PRICE else position.trail_value
-        trail = level_price(market, side, side.trail_kind, value, best, DOWN, 0.0)
-        levels.trail = trail if trail > levels.trail else levels.trail  # a missing one leaves it
+    if is_trailing(position):
+        raise_trail(market, position, values, bar, best)
     if at_or_above(best, levels.break_even) and not position.has_broken_even:
         position.has_broken_even = True
         levels.stop = max(levels.stop, to_tick(market, position.entry_price, DOWN))
+
+
+@step
+def is_trailing(position: Position) -> bool:
+    return position.side.trail_kind != ABSENT and position.levels.trail_after == -np.inf
+
+
+@step
+def raise_trail(market: MarketData, position: Position, values: Floats, bar: int, best: float) -> None:
+    """Rules 5 and 28. A missing value leaves it where it is."""
+    side = position.side
+    value = float(values[position.cursor.trail_index + bar]) if side.trail_kind == PRICE else position.trail_value
+    trail = level_price(market, side, side.trail_kind, value, best, DOWN, 0.0)
+    position.levels.trail = trail if trail > position.levels.trail else position.levels.trail

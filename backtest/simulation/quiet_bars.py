@@ -6,10 +6,10 @@ It repeats the plain loop's arithmetic. Stopping too soon does no harm: the plai
 import numpy as np
 
 from backtest.simulation.account import add_return, is_lost
-from backtest.simulation.levels import protect, tightest_stop
+from backtest.simulation.levels import is_trailing, raise_trail, tightest_stop
 from backtest.simulation.money import equity_at, has_carry, settle
 from backtest.simulation.prices import at_or_above, candle_at, highest_equal
-from backtest.simulation.records import ABSENT, Account, MarketData, Position
+from backtest.simulation.records import Account, MarketData, Position
 from backtest.simulation.signal_bits import Bits, exits_of, next_set
 from features.arrays import Floats
 from features.jit import copy, hot_helper, step
@@ -28,24 +28,36 @@ def skip_quiet_bars(market: MarketData, bits: Bits, values: Floats, position: Po
     if side.max_hold > 0:
         end = min(end, position.entry_bar + side.max_hold - 1)
     end = next_set(bits, exits_of(side.sign), start, end)
-    if side.trail_kind == ABSENT and side.break_even_kind == ABSENT and not has_carry(market):
-        _with_fixed_levels(market, position, account, end)
+    if is_trailing(position) or has_carry(market):
+        _with_moving_stop(market, values, position, account, end)
     else:
-        _with_moving_levels(market, values, position, account, end)
+        _with_fixed_stop(market, position, account, end)
+
+
+@step
+def _goal(position: Position) -> float:
+    """The nearest price that fills a target, starts the trail or moves the stop to break-even.
+
+    It is drawn in by rounding here, so that each bar needs only a plain comparison.
+    """
+    levels = position.levels
+    goal = levels.target if position.has_broken_even else min(levels.target, levels.break_even)
+    if levels.trail_after > -np.inf:
+        goal = min(goal, levels.trail_after)
+    return -highest_equal(highest_equal(-goal))
 
 
 @hot_helper
-def _with_fixed_levels(market: MarketData, position: Position, account: Account, end: int) -> None:
-    # Drawn in by rounding here, so that each bar needs only plain comparisons.
+def _with_fixed_stop(market: MarketData, position: Position, account: Account, end: int) -> None:
+    sign = position.side.sign
     stop = highest_equal(tightest_stop(position.levels))
-    target = -highest_equal(highest_equal(-position.levels.target))
-    floor = stop if position.side.sign > 0.0 else -target
-    ceiling = target if position.side.sign > 0.0 else -stop
+    goal = _goal(position)
+    floor, ceiling = (stop, goal) if sign > 0.0 else (-goal, -stop)
     has_levels = floor > -np.inf or ceiling < np.inf
     running = Account()  # a copy of its own can stay in registers
     copy(running, account)
     for bar in range(account.bar + 1, end):
-        equity = equity_at(market, position, running.cash, position.side.sign * market.close[bar])
+        equity = equity_at(market, position, running.cash, sign * market.close[bar])
         if is_lost(equity, running.cash):
             break
         if has_levels and (market.low[bar] <= floor or market.high[bar] >= ceiling):
@@ -55,8 +67,10 @@ def _with_fixed_levels(market: MarketData, position: Position, account: Account,
 
 
 @hot_helper
-def _with_moving_levels(market: MarketData, values: Floats, position: Position, account: Account, end: int) -> None:
-    levels = position.levels
+def _with_moving_stop(market: MarketData, values: Floats, position: Position, account: Account, end: int) -> None:
+    """A trail moves it, and funding moves the price of ruin."""
+    goal = _goal(position)
+    has_trail = is_trailing(position)
     running = Account()
     copy(running, account)
     for bar in range(account.bar + 1, end):
@@ -64,9 +78,10 @@ def _with_moving_levels(market: MarketData, values: Floats, position: Position, 
         equity = equity_at(market, position, running.cash, candle.close)
         if is_lost(equity, running.cash):
             break
-        if at_or_above(tightest_stop(levels), candle.worst) or at_or_above(candle.best, levels.target):
+        if at_or_above(tightest_stop(position.levels), candle.worst) or candle.best >= goal:
             break
         add_return(running, bar, equity)
-        protect(market, position, values, bar, candle.best)
+        if has_trail:
+            raise_trail(market, position, values, bar, candle.best)
         settle(market, position, bar, running.cash)
     copy(account, running)

@@ -51,7 +51,8 @@ def faults_in(source, options):
         "fused": re.search(r"\b(fma|mad)\.\S*f64|\b(add|sub|mul)\.f64", ptx),
         "approximate": ".approx" in ptx,
         "float32": ".f32" in ptx,
-        "spills": any(int(size) for frame in frames for size in frame),
+        "spills": any(int(stores) or int(loads) for _, stores, loads in frames),
+        "stack": any(int(size) for size, _, _ in frames),
         "warnings": "warning" in log,
     }
     return [name for name, is_found in found.items() if is_found]
@@ -67,8 +68,8 @@ def test_kernels_compile_without_fusing_float32_or_spills(name, card_type):
 
 
 def test_those_faults_would_be_seen():
-    narrowed = trade_source().replace("double entry_fee", "float entry_fee")
-    assert faults_in(narrowed, ("-arch=sm_75", "--maxrregcount=24"))[:3] == ["fused", "float32", "spills"]
+    narrowed = trade_source().replace("double booked", "float booked")
+    assert faults_in(narrowed, ("-arch=sm_75", "--maxrregcount=24"))[:4] == ["fused", "float32", "spills", "stack"]
 
 
 def test_the_parity_check_holds_every_operator_and_scan():
