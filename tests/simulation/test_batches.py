@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import Backtest, Engine, Float, Int
+from backtest import Backtest, Costs, Engine, Float, Int
 from features.cpu import backend
 from tests.support.bars import random_bars
 from tests.support.strategies import random_strategy, strategy_of
@@ -86,17 +86,21 @@ def test_a_candidate_whose_require_is_false_is_a_row_of_nan_in_its_place():
 
 
 @pytest.mark.parametrize("side", ["long", "short"])
-@pytest.mark.parametrize("leverage", [1, 40])
-def test_coasting_through_long_trades_changes_nothing(side, leverage):
-    """A single run records every bar, and so never coasts. On this tick, levels are often touched exactly."""
+@pytest.mark.parametrize(("leverage", "moving"), [(1, None), (40, None), (1, "break_even"), (1, "trail"), (40, "ruin")])
+def test_skipping_quiet_bars_changes_nothing(side, leverage, moving):
+    """A single run records every bar, and so skips none. On this tick, levels are often touched exactly."""
 
     def define(kit, b, hold, room, rare):
         levels = {"stop": kit.Level.distance(room), "target": kit.Level.distance(room + 1)}
+        near = kit.Level.distance(room // 2)
+        levels |= {"break_even": {"break_even": near}, "trail": {"trail": kit.Trail(near, after=near)}}.get(moving, {})
         trade = kit.Side(b.volume < 30, exit=b.close == rare, max_hold=hold, leverage=leverage, **levels)
         return kit.Rules(**{side: trade})
 
     strategy = strategy_of(define, hold=Int(1, 9_000), room=Int(1, 400), rare=Int(0, 999))
-    test = Backtest(strategy, random_bars(5, 4_096, price=500, tick=1.0))
+    test = Backtest(
+        strategy, random_bars(5, 4_096, price=500, tick=1.0), costs=Costs(funding=1e-3 * (moving == "ruin"))
+    )
     grid = itertools.product([1, 2, 3, 64, 1_025, 1_026, 1_027, 9_000], [4, 15, 400], [0, 500])
     candidates = [dict(zip(("hold", "room", "rare"), each, strict=True)) for each in grid]
     assert_same_bits(test.run_many(candidates), alone(test, candidates))
