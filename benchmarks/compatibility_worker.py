@@ -146,8 +146,7 @@ def stepped(file: str, name: str, seed: int) -> dict[str, object]:
 
 def loaded(file: str) -> dict[str, object]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return {"bars": digest(backtest.load_bars(file))}
+        return {"bars": digest(backtest.load_bars(file))}
     except backtest.InputError:
         return {"bars": "refused"}
 
@@ -172,6 +171,7 @@ def time_run_many(file: str, name: str, candidates: Candidates) -> float:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)  # those about the data, which is short or has gaps on purpose
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         function, args = pickle.load(sys.stdin.buffer)
         pickle.dump(globals()[function](*args), sys.stdout.buffer)
