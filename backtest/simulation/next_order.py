@@ -5,15 +5,16 @@ docs/signal.md describes the fields.
 """
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from backtest.simulation.job import Job, market_data
+from backtest.simulation.added_bar import AddedBar, Run, Trial
+from backtest.simulation.job import Job
 from backtest.simulation.prices import above
 from backtest.simulation.records import (
-    ENTRY,
     HELD,
     LONG,
     MARKET,
@@ -24,15 +25,11 @@ from backtest.simulation.records import (
     MarketData,
     Position,
 )
-from backtest.simulation.signals import find_signals
-from backtest.simulation.simulator import Simulator, count_fills
 from backtest.simulation.sizing import add_quantity, entry_quantity, in_whole_lots, target_quantity
 from backtest.simulation.trades import made_at_close
-from backtest.strategy.base import Params, rules_for
+from backtest.strategy.base import Params
 from backtest.strategy.specs import LevelSpec, SideSpec
-from features.compiler.evaluator import Evaluator
-from features.cpu.backend import CpuBackend
-from features.series import TIME, bars_of
+from features.series import TIME
 
 Facts = dict[str, Any]
 
@@ -50,42 +47,51 @@ class NextOrder(NamedTuple):
     is_too_small: bool
     """An order would be for less than one lot."""
     ruined_at: datetime | None
+    rank_without_place: float | None = None
+    """In a portfolio, the rank of a signal that gets no place. A missing one is minus infinity."""
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.position or self.orders or self.at_close or self.is_refused or self.is_too_small)
 
     @property
     def order(self) -> Facts | None:
         return self.orders[0] if self.orders else None
 
 
-class _Trial(NamedTuple):
-    """A run of the loop up to the added bar."""
-
-    market: MarketData
-    fills: Fills
-    """Those of the trades that were entered before that bar."""
-    last: list[Position]
-    """As in the log. They are NumPy records, on which the steps run as plain Python."""
-    equity: float
-    """At the last real close."""
-
-
 def next_order(job: Job, params: Params) -> NextOrder:
+    """For a job of one market, whose rules have sides."""
+    added = AddedBar(job, params)
+    return next_orders(added, added.run({}), [0])[0]
+
+
+def next_orders(added: AddedBar, run: Run, markets: Sequence[int]) -> dict[int, NextOrder]:
+    """For those markets, by number. `run` is that at the last closes."""
     with np.errstate(all="ignore"):  # the steps compute as the kernel does, with infinite and missing levels
-        return _Reader(job, params).read()
+        readers = {at: _Reader(added, at, run.trial(at)) for at in markets}
+        opens = {at: price for at, reader in readers.items() if (price := reader.accepted_open()) is not None}
+        again = added.run(opens) if opens else run
+        return {at: reader.read(again.trial(at)) for at, reader in readers.items()}
 
 
 class _Reader:
-    def __init__(self, job: Job, params: Params) -> None:
-        self._job, self._next, self._close = job, job.bars, float(job.columns["close"][-1])
-        self._rules = rules_for(job.strategy, params, bars_of(job.panel), job.timeframe)
-        self._evaluator = Evaluator(CpuBackend(job.panel))
-        if not self._rules.require:
-            Simulator(job).record(params)  # raises, with the parameters
-        (signals,) = find_signals(job, self._evaluator, [params])
-        bits = np.pad(signals.selection.bits, ((0, 0), (0, 0), (0, 1)))  # the added bar may begin a word
-        self._signals = signals._replace(selection=signals.selection._replace(bits=bits))
+    def __init__(self, added: AddedBar, at: int, trial: Trial) -> None:
+        self._added, self._at, self._trial, self._market = added, at, trial, added.job.markets[at]
+        self._next, self._close = self._market.bars, float(self._market.columns["close"][-1])
 
-    def read(self) -> NextOrder:
-        trial = self._try(self._close)
+    def accepted_open(self) -> float | None:
+        """If a market order's levels refuse an open at the last close: one that they would accept, if any would."""
+        for placed in self._trial.last[:HELD]:
+            if self._is_next(placed) and placed.side.order_type == MARKET:
+                low, high = _bounds(getattr(self._added.rules, _name(placed)), placed)
+                is_accepted = above(self._close, low) and above(high, self._close)
+                if not is_accepted and math.isfinite(price := _between(low, high)):
+                    return price
+        return None
+
+    def read(self, again: Trial) -> NextOrder:
+        """`again` is the run at the accepted opens."""
+        trial = self._trial
         fills, position, cooldown, ruined_at = trial.fills, None, 0, None
         if len(fills):
             exit_ = fills[-1]
@@ -94,37 +100,37 @@ class _Reader:
             elif trial.equity == 0:
                 ruined_at = self._time(exit_["bar"])
             if position is None or position["exit"]:
-                settings = self._signals.sides[0, LONG if exit_["quantity"] < 0 else SHORT]
+                settings = self._added.signals.sides[0, LONG if exit_["quantity"] < 0 else SHORT]
                 cooldown = max(int(exit_["bar"] + exit_["is_inside"] + settings["cooldown"]) - self._next, 0)
-        asked = [self._order(trial, side) for side in (LONG, SHORT) if self._is_next(trial.last[side])]
+        placed = [again.last[side] for side in (LONG, SHORT) if self._is_next(trial.last[side])]
+        asked = list(map(self._order, placed))
+        ranks = [self._rank(each) for each, answer in zip(placed, asked, strict=True) if answer == "no place"]
+        rank = max(-math.inf if each is None else each for each in ranks) if ranks else None
         orders = [each for each in asked if isinstance(each, dict)]
         at_close = [
             {"quantity": float(each["quantity"]), "price": float(each["price"]), "reason": REASONS[each["reason"]]}
             for each in made_at_close(fills[fills["bar"] == self._next - 1])
         ]
-        return NextOrder(position, orders, at_close, cooldown, "refused" in asked, "too small" in asked, ruined_at)
-
-    def _try(self, price: float) -> _Trial:
-        job = self._job
-        added = dict.fromkeys(("open", "high", "low", "close"), price)
-        added[TIME] = job.columns[TIME][-1] + job.timeframe / 1000
-        columns = {name: np.append(values, added.get(name, np.nan)) for name, values in job.columns.items()}
-        longer = job.with_market(columns=columns)
-        tally, log = Simulator(longer).trade_in_full(self._signals)
-        fills = log.fills[: count_fills(tally)]
-        entered_late = np.flatnonzero((fills["reason"] == ENTRY) & (fills["bar"] == self._next))
-        count = min(entered_late, default=len(fills))
-        return _Trial(market_data(longer), fills[:count], list(log.last.view(np.recarray)), float(log.equity[-2]))
+        return NextOrder(
+            position, orders, at_close, cooldown, "refused" in asked, "too small" in asked, ruined_at, rank
+        )
 
     def _is_next(self, position: Position) -> bool:
         """Whether its order is for the added bar, even if it was refused or is for nothing."""
         order = position.order
         return order.bar == self._next and (order.stands or order.signal_bar == self._next - 1)
 
-    def _cash_after(self, fills: Fills) -> float:
-        return float(np.append(self._job.cash, fills["pnl"]).cumsum()[-1])
+    def _cash(self, position: Position, fills: Fills) -> float:
+        """What the steps are given for a position that comes after these fills."""
+        if self._added.job.max_positions:
+            return float(position.share)
+        return float(np.append(self._added.job.cash, fills["pnl"]).cumsum()[-1])
 
-    def _position(self, trial: _Trial) -> Facts:
+    def _rank(self, placed: Position) -> float | None:
+        rank = getattr(self._added.rules, _name(placed)).rank
+        return None if rank is None else _finite(self._added.value(rank, self._at, placed.order.signal_bar))
+
+    def _position(self, trial: Trial) -> Facts:
         held, exit_ = trial.last[HELD], trial.fills[-1]
         side, levels = held.side, held.levels
         return {
@@ -142,8 +148,8 @@ class _Reader:
             "quantity": float(held.quantity),
             "targets": self._standing_targets(trial.market, held),
             "trail_after": _finite(side.sign * levels.trail_after),
-            "add": self._standing_add(trial, held) if held.adds_left else None,
-            "session_end": _moment(held.session_end) if side.has_session else None,
+            "add": self._standing_add(trial, held) if held.adds_left > 0 else None,
+            "session_end": moment_of(held.session_end) if side.has_session else None,
             "fill": "close" if side.fills_at_close else "open",
         }
 
@@ -160,8 +166,8 @@ class _Reader:
             left = left if wait else float(in_whole_lots(market, left - quantity))
         return found
 
-    def _standing_add(self, trial: _Trial, held: Position) -> Facts:
-        cash = self._cash_after(trial.fills[:-1])
+    def _standing_add(self, trial: Trial, held: Position) -> Facts:
+        cash = self._cash(held, trial.fills[:-1])
         return {
             "type": ORDER_TYPES[held.side.add_type],
             "price": _finite(held.side.sign * held.levels.add),
@@ -169,23 +175,20 @@ class _Reader:
             "times_left": int(held.adds_left),
         }
 
-    def _order(self, trial: _Trial, number: int) -> Facts | str:
-        """Or why there is none: "refused" if no open would let it through its levels, or "too small"."""
-        placed = again = trial.last[number]
+    def _order(self, placed: Position) -> Facts | str:
+        """Or why there is none: "refused" if no open would let it through its levels, "no place", or "too small"."""
+        if not self._is_next(placed) or placed.order.is_refused:
+            return "refused"
+        places, market = self._added.job.max_positions, self._trial.market
+        if places and placed.order.stands and placed.share == 0:
+            return "no place"
         settings, signal = placed.side, int(placed.order.signal_bar)
-        waits, side = settings.order_type != MARKET, getattr(self._rules, _name(placed))
+        waits, side = settings.order_type != MARKET, getattr(self._added.rules, _name(placed))
         low, high = _bounds(side, placed)
         price = float(settings.sign * placed.order.price)
-        if not (waits or (above(price, low) and above(high, price))):
-            # The loop is asked again, at an open that its levels would accept if any would.
-            if not math.isfinite(price := _between(low, high)):
-                return "refused"
-            again = self._try(price).last[number]
-        if not self._is_next(again) or again.order.is_refused:
-            return "refused"
-        cash = self._cash_after(trial.fills)  # a due exit is taken to fill at the last close
-        quantity = float(entry_quantity(trial.market, again, again.order.price, cash))
-        if not (again.order.stands and quantity > 0):
+        cash = self._cash(placed, self._trial.fills)  # a due exit is taken to fill at the last close
+        quantity = float(entry_quantity(market, placed, placed.order.price, cash)) if placed.order.stands else 0.0
+        if not quantity > 0:
             return "too small"
         is_sized = waits or price == self._close
         return {
@@ -196,19 +199,20 @@ class _Reader:
             "bars_left": signal + int(settings.expires) + 1 - self._next,
             "open_above": None if waits or not (low or settings.has_quantity or self._close <= 0) else _finite(low),
             "open_below": None if waits else _finite(high),
-            "size": quantity * abs(price) * trial.market.point_value / cash if is_sized else None,
-            "max_size": None if settings.has_quantity else float(placed.order.amount / settings.cover),
+            "size": quantity * abs(price) * market.point_value / float(cash + placed.reserve) if is_sized else None,
+            "max_size": None if settings.has_quantity else float(placed.order.amount / settings.cover / (places or 1)),
             "risk": side.risk,
             **self._levels(side, placed),
             "max_hold": side.max_hold,
             "quantity": quantity if is_sized or settings.has_quantity else None,
-            "session_end": _moment(placed.session_end) if settings.has_session else None,
+            "session_end": moment_of(placed.session_end) if settings.has_session else None,
+            **({"rank": self._rank(placed)} if places else {}),
         }
 
     def _levels(self, side: SideSpec, placed: Position) -> Facts:
         def facts(level: LevelSpec, price: float | None) -> Facts:
             """A price that is measured from the next open is not known."""
-            value = float(self._evaluator.compute([level.value])[placed.order.signal_bar, 0])
+            value = self._added.value(level.value, self._at, placed.order.signal_bar)
             is_known = placed.side.order_type != MARKET or level.kind == "price"
             real = _finite(placed.side.sign * price) if is_known and price is not None else None
             return {"kind": level.kind, "value": value, "price": real}
@@ -230,7 +234,7 @@ class _Reader:
         }
 
     def _time(self, bar: int) -> datetime:
-        return _moment(self._job.columns[TIME][bar])
+        return moment_of(self._market.columns[TIME][bar])
 
 
 def _bounds(side: SideSpec, placed: Position) -> tuple[float, float]:
@@ -255,7 +259,7 @@ def _name(position: Position) -> str:
     return "long" if position.side.sign > 0 else "short"
 
 
-def _moment(microseconds: float) -> datetime:
+def moment_of(microseconds: float) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
 
 

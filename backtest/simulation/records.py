@@ -301,17 +301,18 @@ class Log(NamedTuple):
     levels: Annotated[Structs, Levels]  # the position's, as they stood at each fill
     equity: Floats  # at the close of each bar of the span, by the bar's number
     bar_levels: Annotated[Structs, BarLevels]
-    last: Annotated[Structs, Position]  # before the last bar's open: the two sides' orders, and what is `HELD`
+    last: Annotated[Structs, Position]  # before the last bar's open: each market's two orders, and what is `HELD`
 
 
 HELD = 2
 
 
-def empty_log(fills: int = 0, bars: int = 0) -> Log:
+def empty_log(fills: int = 0, bars: int = 0, markets: int = 0) -> Log:
+    """`markets` are those that have rows in `last`."""
     return Log(
         fills=np.zeros(fills, Fill.dtype),
         levels=np.zeros(fills, Levels.dtype),
         equity=np.empty(bars),
         bar_levels=np.full(bars * len(BarLevels.dtype), np.nan).view(BarLevels.dtype),
-        last=np.zeros(HELD + 1 if bars else 0, Position.dtype),
+        last=np.zeros((HELD + 1) * markets, Position.dtype),
     )

@@ -79,16 +79,15 @@ class Simulator:
         """Whether these candidates need the portfolio loop. Weights on one market are a portfolio of one."""
         return self.job.max_positions is not None or bool(sides["max_weights"].any())
 
-    def new_log(self, fills: int) -> Log:
-        log = empty_log(fills, self.job.span.last + 1)
-        return log if self.job.max_positions is None else log._replace(last=log.last[:0])
+    def new_log(self, fills: int, *, shows_last: bool = False) -> Log:
+        return empty_log(fills, self.job.span.last + 1, len(self.job.markets) * shows_last)
 
-    def trade_in_full(self, signals: Signals[Selection]) -> tuple[Floats, Log]:
+    def trade_in_full(self, signals: Signals[Selection], *, shows_last: bool = False) -> tuple[Floats, Log]:
         """The same for one candidate, with its log."""
         fills = 2 * int(np.bitwise_count(signals.selection.bits[:, [LONG_ENTRY, SHORT_ENTRY]]).sum())
         fills = min(fills, _MOST_FILLS_EXPECTED) if self.job.max_positions else fills  # most signals find no place
         while True:  # once more if partial exits and adds leave two fills for each signal too few
-            log = self.new_log(fills)
+            log = self.new_log(fills, shows_last=shows_last)
             tally = self.trade(signals, log)[0]
             if (fills := count_fills(tally)) <= len(log.fills):
                 return tally, log

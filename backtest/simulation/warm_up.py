@@ -17,7 +17,7 @@ class WarmUp(NamedTuple):
     bars: int
     """How many it takes to fill every window and settle every average. A trader's own indicators are not counted."""
     has_missing: bool
-    """Some part of an entry or an exit has no value at the last bar."""
+    """Some part of an entry or an exit has no value at the last bar, on every market."""
 
 
 def warm_up(job: Job, params: Params) -> WarmUp:
@@ -25,8 +25,11 @@ def warm_up(job: Job, params: Params) -> WarmUp:
     sides = [side for side in (rules.long, rules.short) if side]
     conditions = [each for side in sides for each in (side.entry, side.exit and side.exit.condition)]
     values = [value for side in sides for value in side.signal_values]
+    if rules.weights:
+        conditions, values = [rules.weights.rebalance], [rules.weights.weights]
     roots = [each for each in (*conditions, *values) if isinstance(each, Series)]
     # `false & missing` is false, so each part is looked at alone.
     parts = condition_parts([each for each in conditions if isinstance(each, Series)])
-    has_missing = bool(parts) and np.isnan(Evaluator(CpuBackend(job.panel)).compute(parts)[-1]).any()
+    markets = Evaluator(CpuBackend(job.panel)).compute_each(parts) if parts else []
+    has_missing = bool(markets) and all(np.isnan(each[-1]).any() for each in markets if len(each))
     return WarmUp(1 + math.ceil(look_back(roots) / job.timeframe), bool(has_missing))

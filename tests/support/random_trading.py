@@ -27,10 +27,14 @@ class Setting:
     cash: float
     first: int
 
+    def strategy(self):
+        return strategy_of(self.define, amount=Float(0.25, 4.0, default=2.0), wait=Int(1, 9, default=3))
+
+    def terms(self):
+        return {"instrument": Instrument(**self.instrument), "costs": Costs(**self.costs), "cash": self.cash}
+
     def backtest(self):
-        strategy = strategy_of(self.define, amount=Float(0.25, 4.0, default=2.0), wait=Int(1, 9, default=3))
-        terms = {"instrument": Instrument(**self.instrument), "costs": Costs(**self.costs), "cash": self.cash}
-        return Backtest(strategy, self.bars, start=self.bars.index[self.first], **terms)
+        return Backtest(self.strategy(), self.bars, start=self.bars.index[self.first], **self.terms())
 
     def reference(self):
         terms = {"instrument": self.instrument, "cash": self.cash, **self.costs}
