@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backtest.simulation.added_bar import goes_on
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params, rules_for
 from features.compiler.evaluator import Evaluator
@@ -31,5 +32,6 @@ def warm_up(job: Job, params: Params) -> WarmUp:
     # `false & missing` is false, so each part is looked at alone.
     parts = condition_parts([each for each in conditions if isinstance(each, Series)])
     markets = Evaluator(CpuBackend(job.panel)).compute_each(parts) if parts else []
-    has_missing = bool(markets) and all(np.isnan(each[-1]).any() for each in markets if len(each))
+    pairs = zip(markets, job.markets, strict=False)
+    has_missing = bool(markets) and all(np.isnan(each[-1]).any() for each, market in pairs if goes_on(market))
     return WarmUp(1 + math.ceil(look_back(roots) / job.timeframe), bool(has_missing))

@@ -55,10 +55,9 @@ class Reference:
     def ends_now(self, name):
         return self.bars[name] == len(self.rows[name]) - 1 and self.time < self.clock[-1]
 
-    def close_delisted(self):
-        for name in sorted(self.held.keys() & self.bars.keys()):
-            if self.ends_now(name):
-                self.close(name, self.row(name).close, "delisted")
+    def close_if_delisted(self, name):
+        if name in self.held and self.ends_now(name):
+            self.close(name, self.row(name).close, "delisted")
 
     def worth(self, prices):
         """A position is worth what it has tied up, and what it has made."""
@@ -113,28 +112,29 @@ class WithSides(Reference):
                 self.close(name, self.row(name).open, "time")
         signals = {name: self.signals.pop(name) for name in self.bars if name in self.signals}
         self.give_places({name: row for name, row in signals.items() if name not in self.held})
-        starts = {name: self.row(name).open for name in self.bars}
-        for name in sorted(self.orders.keys() & self.bars.keys()):
-            order, row = self.orders[name], self.row(name)
-            if min(order["sign"] * row.low, order["sign"] * row.high) < order["sign"] * order["price"]:
-                starts[name] = order["sign"] * min(order["sign"] * row.open, order["sign"] * order["price"])
-                self.enter(name, self.orders.pop(name), starts[name])
-        for name in sorted(self.held.keys() & self.bars.keys()):
-            held, row = self.held[name], self.row(name)
-            if min(held.sign * row.low, held.sign * row.high) <= held.sign * held.stop:
-                self.close(name, held.sign * min(held.sign * starts[name], held.sign * held.stop), "stop")
+        for name in sorted(self.bars):
+            self.inside_bar(name, self.row(name))
+
+    def inside_bar(self, name, row):
+        start, order = row.open, self.orders.get(name)
+        if order and min(order["sign"] * row.low, order["sign"] * row.high) < order["sign"] * order["price"]:
+            start = order["sign"] * min(order["sign"] * row.open, order["sign"] * order["price"])
+            self.enter(name, self.orders.pop(name), start)
+        held = self.held.get(name)
+        if held and min(held.sign * row.low, held.sign * row.high) <= held.sign * held.stop:
+            self.close(name, held.sign * min(held.sign * start, held.sign * held.stop), "stop")
 
     def at_close(self):
         for name in sorted(self.bars):
             row = self.row(name)
             if self.fill == "close" and name in self.held and row.leave:
                 self.close(name, row.close, "signal")
+            self.close_if_delisted(name)
             is_over = name in self.orders and self.orders[name]["last"] == self.bars[name]
             if is_over or row.buy or row.sell or row.leave or self.ends_now(name):
                 self.orders.pop(name, None)
             if row.buy != row.sell and not row.leave and not self.ends_now(name):
                 self.signals[name] = row
-        self.close_delisted()
         if self.fill == "close" and self.time < self.clock[-1]:
             self.give_places({name: row for name, row in self.signals.items() if name not in self.held})
             self.signals = {}
@@ -201,7 +201,8 @@ class WithWeights(Reference):
             self.buy(name, int(math.copysign(1, units)), abs(units) * min(free / cost, 1), prices[name])
 
     def at_close(self):
-        self.close_delisted()
+        for name in sorted(self.bars):
+            self.close_if_delisted(name)
         if any(self.row(name).turn for name in self.bars) and self.time < self.clock[-1]:
             listed = {name: bar for name, bar in self.latest.items() if self.rows[name][-1].Index >= self.time}
             weights = {name: self.rows[name][bar].weight for name, bar in listed.items()}
