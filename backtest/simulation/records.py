@@ -313,6 +313,6 @@ def empty_log(fills: int = 0, bars: int = 0, markets: int = 0) -> Log:
         fills=np.zeros(fills, Fill.dtype),
         levels=np.zeros(fills, Levels.dtype),
         equity=np.empty(bars),
-        bar_levels=np.full(bars * len(BarLevels.dtype), np.nan).view(BarLevels.dtype),
+        bar_levels=np.full(bars * len(BarLevels.__annotations__), np.nan).view(BarLevels.dtype),
         last=np.zeros((HELD + 1) * markets, Position.dtype),
     )
