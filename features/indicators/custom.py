@@ -171,7 +171,7 @@ def _lengths(values: Floats, arrays: Sequence[Floats], numbers: Sequence[float])
 
 
 def _gap_cuts(values: Floats) -> list[int]:
-    """Lengths that end in a gap, whose filling may take the value after it: the first gaps, the longest and the last."""
+    """Lengths that end in a gap, which may be filled from what follows: the first gaps, the longest and the last."""
     starts, stops = np.flatnonzero(np.diff(~np.isfinite(values), prepend=False, append=False)).reshape(-1, 2).T
     chosen = [*range(len(starts))[:2], int(np.argmax(stops - starts)), -1] if len(starts) else []
     return [*(starts[chosen] + 1).tolist(), *stops[chosen].tolist()]

@@ -115,7 +115,7 @@ def test_a_tick_is_no_flaw_once_it_is_paid():
 
 
 def test_columns_that_know_the_future_are_told_from_those_that_do_not():
-    change, is_low = CLOSE.pct_change(), CLOSE == CLOSE.rolling(21, center=True).min()
+    change, is_low = CLOSE.pct_change(), CLOSE.rolling(21, center=True).min() == CLOSE
     leaking = {
         "next": change.shift(-1),
         "later": CLOSE.shift(-10),

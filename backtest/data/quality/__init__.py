@@ -25,12 +25,12 @@ def find_flaws(columns: Mapping[str, Floats], timeframe: int) -> list[Flaw]:
     if filled := filled_bars(prices, columns.get("volume")):  # or they would fail the other checks too
         columns = without_filled(columns, filled.where)
         prices = Prices.of(columns)
-    spreads = list(filter(None, [coarse_tick(prices), bounce(prices)]))
-    bounces = np.any([np.zeros(len(prices.close), dtype=bool), *(each.where for each in spreads)], axis=0)
-    smoothed, stale = smoothed_prices(prices, bounces), stale_opens(prices)
+    tick, spread = coarse_tick(prices), bounce(prices)
+    is_coarse, bounces = (each.where if each else np.zeros(len(prices.close), dtype=bool) for each in (tick, spread))
+    smoothed, stale = smoothed_prices(prices, is_coarse | bounces), stale_opens(prices, bounces)
     if smoothed and stale:  # one cause, as in Heikin-Ashi candles
         smoothed, stale = replace(smoothed, where=smoothed.where | stale.where), None
     follows_a_break = (np.diff(columns[TIME], prepend=np.nan) * 1_000 >= 1.5 * timeframe) | (timeframe >= DAY)
     extras = {name: values for name, values in columns.items() if name not in (*STANDARD, TIME)}
-    found = [filled, smoothed, stale, copied_opens(prices, follows_a_break), *spreads, *leaks(prices, extras)]
+    found = [filled, smoothed, stale, copied_opens(prices, follows_a_break), tick, spread, *leaks(prices, extras)]
     return list(filter(None, found))

@@ -46,7 +46,7 @@ def _predicts(name: str, views: list[Floats], moves_ahead: Mapping[int, Floats])
     for bars, ahead in moves_ahead.items():
         least = min(_NEXT_BAR * bars**0.5, _ANY_HORIZON)
         for view in views:  # at every so many bars, since moves that overlap are not independent
-            if each := related(view[::bars], ahead[::bars], partial(is_strong, least=least)):
+            if each := related(view[::bars], ahead[::bars], partial(is_strong, least=least), ERRORS):
                 found.append((abs(each.correlation), least))
                 wheres.append(np.repeat(each.where, bars)[: len(view)])
     return Flaw("leak", np.any(wheres, axis=0), *max(found), column=name) if found else None

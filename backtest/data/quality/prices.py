@@ -6,17 +6,17 @@ import numpy as np
 
 from backtest.data.bars import PRICES
 from backtest.data.quality.flaw import BLOCK, Flaw, Mask, Prices, earlier
-from backtest.data.quality.stretches import related
+from backtest.data.quality.stretches import ERRORS_OF_ONE, related
 from features.arrays import Floats
 from features.series import TIME
 
 _FEWEST_FILLED = 5
 _FLAT_SHARE, _FLAT_RUN = 0.02, 8  # an outage of a few bars is no flaw of the file
 _UNDONE, _WEAKEST_UNDOING = 0.75, 0.1  # a bounce between bid and ask undoes half of a gap
-_OPEN_AT_AN_END, _ERRORS = 0.05, 4.0  # one test for a file, so it needs fewer standard errors than a stretch
-_PERSISTENCE = 0.12  # averaging the prices within each bar gives about 0.25, and a liquid market about 0
+_OPEN_AT_AN_END = 0.05
+_PERSISTENCE = 0.1  # averaging the prices within each bar gives about 0.25, and a liquid market about 0
 _PULL = 0.3
-_LONGEST_DELAY = 500
+_LONGEST_DELAY, _FADED = 500, 0.05
 
 
 def filled_bars(prices: Prices, volume: Floats | None) -> Flaw | None:
@@ -37,7 +37,8 @@ def filled_bars(prices: Prices, volume: Floats | None) -> Flaw | None:
     on_a_line = _beyond_chance(moves & (bend <= rounding), moves & is_nearly_straight)
     where = repeats | np.roll(repeats, -1) | on_a_line  # of two equal bars, either may be the copy
     still = _in_runs(is_same & ~has_range, 2 if volume is not None else _FLAT_RUN)
-    where |= still & (still.mean() >= _FLAT_SHARE)
+    if still.mean() >= _FLAT_SHARE and (prices.tick < prices.move).sum() > (prices.move > 0).sum() / 2:
+        where |= still  # prices that seldom move by a whole tick stand still by themselves
     return Flaw("filled", where, float(where.sum()), _FEWEST_FILLED) if where.sum() >= _FEWEST_FILLED else None
 
 
@@ -54,9 +55,10 @@ def without_filled(columns: Mapping[str, Floats], where: Mask) -> dict[str, Floa
     }
 
 
-def stale_opens(prices: Prices) -> Flaw | None:
+def stale_opens(prices: Prices, bounces: Mask) -> Flaw | None:
     """A bar undoes the gap that it opens with, so the market never was at its open. Heikin-Ashi candles do."""
     gap, body = prices.in_moves(prices.open - prices.before), prices.in_moves(prices.close - prices.open)
+    gap[bounces] = np.nan
     found = related(gap, body, lambda fit: (fit.slope <= -_UNDONE) & (fit.correlation <= -_WEAKEST_UNDOING))
     if found is None:
         return None
@@ -77,7 +79,7 @@ def copied_opens(prices: Prices, follows_a_break: Mask) -> Flaw | None:
     copied = reopenings[_in_runs((prices.open == prices.before)[reopenings], 2 * _FLAT_RUN)]
     opens, closes = (((each == prices.high) | (each == prices.low))[copied] for each in (prices.open, prices.close))
     surplus, error = int(opens.sum() - closes.sum()), int((opens != closes).sum()) ** 0.5
-    if surplus > max(_OPEN_AT_AN_END * len(copied), _ERRORS * error):
+    if surplus > max(_OPEN_AT_AN_END * len(copied), ERRORS_OF_ONE * error):
         where[copied] = True
     return Flaw("copied_opens", where, float(where.sum()), _FLAT_RUN, delay=1) if where.any() else None
 
@@ -95,10 +97,10 @@ def smoothed_prices(prices: Prices, bounces: Mask) -> Flaw | None:
 
 
 def _memory(prices: Prices, where: Mask) -> int:
-    """Twice the lags at which moves are correlated beyond chance, since a weak tail can still be traded."""
+    """Twice the lags at which moves are clearly correlated, since a weak tail can still be traded."""
     change = np.nan_to_num(prices.in_moves(prices.close - prices.before)[where])
     change -= change.mean()
-    chance = float((change * change).sum()) * 2 / len(change) ** 0.5
+    chance = float((change * change).sum()) * max(2 / len(change) ** 0.5, _FADED)
     lags = range(1, min(_LONGEST_DELAY // 2, len(change) // 4))
     first_free = next((lag for lag in lags if (change[lag:] * change[:-lag]).sum() <= chance), len(lags) + 1)
     return max(2 * (first_free - 1), 1)

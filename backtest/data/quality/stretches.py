@@ -9,6 +9,7 @@ from backtest.data.quality.flaw import BLOCK, Mask, blocks
 from features.arrays import Floats
 
 ERRORS = 6.0  # standard errors. Thousands of stretches are tried, and none may pass by chance
+ERRORS_OF_ONE = 4.0  # for the whole file. A flaw that is any weaker seldom shows in a holdout
 _ERRORS_NEARBY = 2.0  # for the rest of a stretch in which the flaw is already known
 _GROWTH = 2  # from one length of stretch to the next
 
@@ -27,7 +28,7 @@ class Related(NamedTuple):
     """Over all those bars."""
 
 
-def related(x: Floats, y: Floats, is_strong: Callable[[Fit], Mask]) -> Related | None:
+def related(x: Floats, y: Floats, is_strong: Callable[[Fit], Mask], errors: float = ERRORS_OF_ONE) -> Related | None:
     """Where the fit is strong and far beyond chance. Pairs with a NaN are left out.
 
     Short stretches come first, and what they explain is left out of the longer ones. So one bad month does not condemn
@@ -42,7 +43,8 @@ def related(x: Floats, y: Floats, is_strong: Callable[[Fit], Mask]) -> Related |
         length *= _GROWTH
         firsts, sizes = blocks(len(starts), length)
         fit = _fit(np.add.reduceat(sums * ~found, firsts, axis=1))
-        needed = np.where(np.logical_or.reduceat(found, firsts), _ERRORS_NEARBY, ERRORS)
+        alone = min(errors + np.log2(len(firsts)) / 2, ERRORS)
+        needed = np.where(np.logical_or.reduceat(found, firsts), _ERRORS_NEARBY, alone)
         is_sure = np.abs(fit.correlation) * np.sqrt(fit.count) >= needed
         found |= np.repeat(is_sure & is_strong(fit), sizes)
     if not found.any():
