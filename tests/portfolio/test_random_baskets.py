@@ -12,6 +12,8 @@ from tests.execution.support import assert_same_bits
 from tests.support.random_baskets import CASH, random_basket, with_every_option
 from tests.support.random_trading import CANDIDATES, drawn_bars, random_setting
 
+pytestmark = pytest.mark.usefixtures("unchecked_bars")
+
 EVENTS = {
     *("entry", "add", "signal", "time", "stop", "rebalance", "delisted", "end"),
     *("no place", "no place beside an order", "short of cash", "scaled"),
@@ -27,7 +29,7 @@ def assert_same_tables(one, other):
 
 
 @pytest.fixture(scope="module")
-def runs():
+def runs(unchecked_bars):
     return [(basket, basket.portfolio().run()) for basket in map(random_basket, range(90))]
 
 

@@ -1,7 +1,7 @@
 """A portfolio written plainly from the rules, with a cash balance and dicts, and sharing no code with the product.
 
-Markets are frames on their trading dates, whose signals are columns: `buy`, `sell`, `leave` and `score`, or `weight` and
-`turn`. Sides have a size, and may have a stop, a risk, a time exit, and a limit or a fill at the close.
+Markets are frames on their trading dates, whose signals are columns: `buy`, `sell`, `leave` and `score`, or `weight`
+and `turn`. Sides have a size, and may have a stop, a risk, a time exit, and a limit or a fill at the close.
 """
 
 import math
@@ -37,7 +37,8 @@ class Reference:
 
     def run(self):
         start = self.cash
-        for self.time in self.clock:
+        for time in self.clock:
+            self.time = time
             self.bars = {name: own[self.time] for name, own in self.numbers.items() if self.time in own}
             self.at_open()
             self.latest |= self.bars
