@@ -4,7 +4,7 @@ from backtest.simulation.account import is_lost
 from backtest.simulation.exits import first_signal_after
 from backtest.simulation.fills import close_position
 from backtest.simulation.money import equity_at, finance
-from backtest.simulation.portfolio_records import Book, Holding, Ledger, market_at
+from backtest.simulation.portfolio_records import Basket, Book, Holding, Ledger, market_at
 from backtest.simulation.prices import ROUNDING
 from backtest.simulation.records import AT_CLOSE, NEITHER, RUIN, ExitOrder, Log, MarketData, Position, SideSettings
 from features.jit import helper, step
@@ -43,7 +43,7 @@ def check_equity(book: Book, ledger: Ledger) -> None:
     """Rule 40: appraises, and finds whether nothing is left."""
     cash = ledger.cash
     appraise(book, ledger)
-    ledger.is_ruined = ledger.is_ruined or is_lost(ledger.equity, cash)
+    ledger.is_ruined |= is_lost(ledger.equity, cash)
 
 
 @step
@@ -98,9 +98,9 @@ def give_up_place(ledger: Ledger, holding: Holding) -> None:
 
 
 @helper
-def leave(book: Book, ledger: Ledger, holding: Holding, order: ExitOrder, log: Log) -> None:
+def leave(basket: Basket, ledger: Ledger, holding: Holding, order: ExitOrder, log: Log) -> None:
     """Rules 32 and 40: closes a position, and books its trade."""
-    market = market_at(book.basket.markets, holding.market)
+    market = market_at(basket.markets, holding.market)
     position = holding.sides.positions[holding.held]
     account = ledger.account
     before = account.cash
@@ -120,4 +120,4 @@ def leave_all(book: Book, ledger: Ledger, reason: int, log: Log) -> None:
         holding = book.holdings[book.busy[each]]
         if holding.held != NEITHER:
             order = ExitOrder(bar=holding.bar, moment=AT_CLOSE, price=holding.price, reason=reason)
-            leave(book, ledger, holding, order, log)
+            leave(book.basket, ledger, holding, order, log)

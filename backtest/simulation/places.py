@@ -6,7 +6,7 @@ from backtest.simulation.fills import open_position
 from backtest.simulation.ledger import back, give_up_place, tied_by
 from backtest.simulation.one_market import first_to_fill
 from backtest.simulation.orders import read_signals
-from backtest.simulation.portfolio_records import Book, Holding, Ledger, market_at
+from backtest.simulation.portfolio_records import Basket, Book, Holding, Ledger, market_at
 from backtest.simulation.records import HELD, LONG, MARKET, NEITHER, SHORT, Log
 from backtest.simulation.sessions import count_entry
 from backtest.simulation.signal_bits import next_value
@@ -24,7 +24,7 @@ def cancel_orders(holding: Holding) -> None:
     holding.sides.positions[SHORT].order.stands = False
 
 
-@helper
+@step
 def ask_for_place(book: Book, ledger: Ledger, holding: Holding, signal: int, log: Log) -> None:
     """Rule 35: places the orders that a bar's close signals. A market that has no place joins the queue."""
     at = holding.market
@@ -43,7 +43,7 @@ def ask_for_place(book: Book, ledger: Ledger, holding: Holding, signal: int, log
     log_orders(book, ledger, holding, log)
 
 
-@helper
+@step
 def give_places(book: Book, ledger: Ledger, log: Log) -> None:
     """Rule 35: empties the queue, best first. An order that is dropped at once leaves its place to the next."""
     _sort_queue(book, ledger.queued)
@@ -89,7 +89,7 @@ def _take_place(book: Book, ledger: Ledger, holding: Holding, log: Log) -> None:
     log_orders(book, ledger, holding, log)
     position = holding.sides.positions[LONG if holding.sides.positions[LONG].order.stands else SHORT]
     if position.side.order_type == MARKET:
-        fill_order(book, ledger, holding, log)
+        fill_order(book.basket, ledger, holding, log)
         if holding.held == NEITHER:
             give_up_place(ledger, holding)
             return
@@ -102,9 +102,9 @@ def _take_place(book: Book, ledger: Ledger, holding: Holding, log: Log) -> None:
 
 
 @helper
-def fill_order(book: Book, ledger: Ledger, holding: Holding, log: Log) -> None:
+def fill_order(basket: Basket, ledger: Ledger, holding: Holding, log: Log) -> None:
     """Rules 10 and 31: opens a position, if the market's latest bar fills one of its orders."""
-    market = market_at(book.basket.markets, holding.market)
+    market = market_at(basket.markets, holding.market)
     sides = holding.sides
     share = sides.positions[LONG].share
     holding.held = first_to_fill(market, sides, holding.bar, share, ledger.tally, log)

@@ -31,6 +31,7 @@ from backtest.simulation.places import (
 )
 from backtest.simulation.portfolio_records import Basket, Book, Holding, Ledger, listing_at, market_at
 from backtest.simulation.records import (
+    ABSENT,
     DELISTED,
     END,
     HELD,
@@ -42,6 +43,7 @@ from backtest.simulation.records import (
     STAY,
     ExitOrder,
     Log,
+    SideSettings,
     Structs,
     Tally,
 )
@@ -102,12 +104,8 @@ def trade_portfolio(book: Book, settings: Structs, tally: Tally, log: Log) -> No
 def _begin(book: Book, ledger: Ledger, settings: Structs, log: Log) -> None:
     open_account(ledger.account, book.basket.first, book.basket.cash, log)
     appraise(book, ledger)
-    ledger.max_weights = settings[LONG].max_weights
-    ledger.fills_at_close = settings[LONG].fills_at_close or settings[SHORT].fills_at_close
-    for each in range(2):
-        side = settings[each]
-        is_leveraged = side.has_quantity or side.max_weights > 1.0 or (side.cover > 0.0 and side.cover < 1.0)
-        ledger.is_leveraged = ledger.is_leveraged or is_leveraged
+    _note_side(ledger, settings[LONG])
+    _note_side(ledger, settings[SHORT])
     empty = Holding()
     for at in range(len(book.holdings)):
         first = market_at(book.basket.markets, at).first
@@ -125,6 +123,16 @@ def _begin(book: Book, ledger: Ledger, settings: Structs, log: Log) -> None:
             if position.side.trail_kind == PRICE:
                 position.cursor.trail_index = book.starts[at, TRAILS + each] - first
         _idle(book, ledger, holding)
+
+
+@step
+def _note_side(ledger: Ledger, side: SideSettings) -> None:
+    """A side that is absent is all zeros."""
+    ledger.max_weights = side.max_weights
+    ledger.fills_at_close |= side.fills_at_close
+    ledger.is_leveraged |= side.has_quantity or side.max_weights > 1.0 or (side.cover > 0.0 and side.cover < 1.0)
+    has_stop = side.stop_kind != ABSENT or side.trail_kind != ABSENT or side.break_even_kind != ABSENT
+    ledger.has_levels |= has_stop or side.target_count > 0 or side.add_times > 0 or ledger.is_leveraged
 
 
 @step
@@ -163,7 +171,7 @@ def _at_open(book: Book, ledger: Ledger, log: Log) -> None:
     for each in range(ledger.busy):
         holding = book.holdings[book.busy[each]]
         if holding.has_bar and holding.has_place:
-            is_due = is_due or holding.is_due
+            is_due |= holding.is_due
             _carry_over(book, ledger, holding, log)
     if ledger.is_ruined:
         return
@@ -191,13 +199,13 @@ def _carry_over(book: Book, ledger: Ledger, holding: Holding, log: Log) -> None:
     if holding.held != NEITHER:
         position = holding.sides.positions[holding.held]
         settle(market, position, holding.bar - 1, position.share)
-        ledger.is_stale = ledger.is_stale or has_carry(market)
+        ledger.is_stale |= has_carry(market)
         if is_shown(book, ledger, log):
             back(market, ledger, holding, position)
             copy(log.last[(HELD + 1) * holding.market + HELD], position)
         order = exit_at_open(market, bits, position, holding.bar)
         if order.reason != STAY:
-            leave(book, ledger, holding, order, log)
+            leave(book.basket, ledger, holding, order, log)
     elif has_order(holding):
         for each in range(2):
             if holding.sides.positions[each].order.stands:
@@ -213,7 +221,7 @@ def _inside_bars(book: Book, ledger: Ledger, log: Log) -> None:
     for each in range(ledger.busy):
         holding = book.holdings[book.busy[each]]
         if holding.has_bar and holding.held == NEITHER and has_order(holding):
-            fill_order(book, ledger, holding, log)
+            fill_order(book.basket, ledger, holding, log)
         if holding.has_bar and holding.held != NEITHER:
             _hold_through_bar(book, ledger, holding, log)
     check_equity(book, ledger)
@@ -226,11 +234,12 @@ def _inside_bars(book: Book, ledger: Ledger, log: Log) -> None:
 def _hold_through_bar(book: Book, ledger: Ledger, holding: Holding, log: Log) -> None:
     market = market_at(book.basket.markets, holding.market)
     position = holding.sides.positions[holding.held]
+    if not ledger.has_levels:  # most of the time goes into fetching prices, so this fetches one in place of four
+        holding.price = position.side.sign * market.close[holding.bar]
+        return
     candle = held_part(market, position, holding.bar)
     holding.price = candle.close
     holding.worst = candle.worst
-    if ledger.max_weights > 0.0:
-        return
     if ledger.is_leveraged or position.adds_left > 0:
         back(market, ledger, holding, position)
     bought = position.bought
@@ -241,7 +250,7 @@ def _hold_through_bar(book: Book, ledger: Ledger, holding: Holding, log: Log) ->
         paid = (position.cost - cost) / position.last_bought
         ledger.tied += deposit_for(market, position.side, position.last_bought, paid) + (position.fees - fees)
     if order.reason != STAY:
-        leave(book, ledger, holding, order, log)
+        leave(book.basket, ledger, holding, order, log)
         return
     protect(market, position, book.values, holding.bar, candle.best)
     if position.side.has_late_target:
@@ -258,7 +267,7 @@ def _at_close(book: Book, ledger: Ledger, log: Log) -> None:
             if holding.has_place:
                 _close_bar(book, ledger, holding, log)
             if ledger.max_weights > 0.0:
-                rebalances = rebalances or is_set(book.bits[holding.market], LONG_ENTRY, holding.bar)
+                rebalances |= is_set(book.bits[holding.market], LONG_ENTRY, holding.bar)
             if not (holding.has_place or ledger.fills_at_close):
                 _idle(book, ledger, holding)
     if ledger.fills_at_close and not ledger.is_ruined:
@@ -281,7 +290,7 @@ def _close_bar(book: Book, ledger: Ledger, holding: Holding, log: Log) -> None:
             reason = DELISTED if is_delisted else STAY
             order = ExitOrder(bar=order.bar, moment=order.moment, price=order.price, reason=reason)
         if order.reason != STAY:
-            leave(book, ledger, holding, order, log)
+            leave(book.basket, ledger, holding, order, log)
         return
     for each in range(2):
         position = holding.sides.positions[each]

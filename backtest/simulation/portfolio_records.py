@@ -78,6 +78,7 @@ class Ledger(Struct):
     max_weights: float  # as in `SideSettings`
     fills_at_close: bool  # whether any side does
     is_leveraged: bool  # whether positions can be worth more than the equity
+    has_levels: bool  # whether prices inside a bar can matter to a position
     is_ruined: bool
     exposure: float  # summed over the closes so far
     # As of the last `appraise`:

@@ -38,7 +38,10 @@ def reader_of(kind: type[_Row]) -> Callable[[Ints, int], _Row]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         table = context.make_array(signature.args[0])(context, builder, args[0])
         row = builder.gep(table.data, [builder.mul(args[1], args[1].type(width))])
-        words = (builder.load(cgutils.gep_inbounds(builder, row, at)) for at in range(width))
+        loads = [builder.load(cgutils.gep_inbounds(builder, row, at)) for at in range(width)]
+        for load in loads:  # so that each can be put off until it is used
+            load.set_metadata("invariant.load", builder.module.add_metadata([]))
+        words = iter(loads)
 
         def read(field: Any) -> Any:
             if not isinstance(field, types.Array):

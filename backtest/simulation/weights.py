@@ -104,7 +104,7 @@ def _reduce(book: Book, ledger: Ledger, holding: Holding, log: Log) -> None:
     position = holding.sides.positions[holding.held]
     order = ExitOrder(bar=holding.bar, moment=AT_OPEN, price=holding.price, reason=REBALANCE)
     if holding.held != _side_of(holding) or wanted <= ROUNDING * position.quantity:
-        leave(book, ledger, holding, order, log)
+        leave(book.basket, ledger, holding, order, log)
         return
     if above(position.quantity, wanted):
         excess = in_whole_lots(market, position.quantity - wanted)
