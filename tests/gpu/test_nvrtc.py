@@ -1,4 +1,4 @@
-"""Every kernel compiles for real cards, to plain float64 arithmetic that stays in registers."""
+"""Every kernel compiles for real cards, to plain float64 arithmetic that spills no register."""
 
 import re
 
@@ -7,6 +7,7 @@ import pytest
 from backtest import Backtest
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.simulation.gpu import trade_source
+from backtest.simulation.records import Position, Sides
 from backtest.simulation.signals import Questions
 from backtest.strategy.loading import builtin_names
 from features.compiler.batches import group_by_shape
@@ -22,6 +23,8 @@ from tests.support.internals import job_of
 from tests.support.strategies import random_strategy
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # the first affects only float32
+# A bracket's two sides and the targets are picked by number as the loop runs, so these records cannot be in registers.
+_INDEXED_RECORDS = Sides.dtype.itemsize + Position.dtype.itemsize
 
 
 def programs_of(name):
@@ -42,7 +45,7 @@ def sources_of(name):
     return {each.source for each in [*fills, *(select_source(program.queries) for program in programs)]}
 
 
-def faults_in(source, options):
+def faults_in(source, options, stack=0):
     ptx, log = compile_cuda(source, (*options, *_ADDED_BY_CUPY))
     frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", log)
     assert len(frames) >= len(re.findall(r"^KERNEL ", source, flags=re.MULTILINE)) > 0
@@ -52,7 +55,7 @@ def faults_in(source, options):
         "approximate": ".approx" in ptx,
         "float32": ".f32" in ptx,
         "spills": any(int(stores) or int(loads) for _, stores, loads in frames),
-        "stack": any(int(size) for size, _, _ in frames),
+        "stack": any(int(size) > stack for size, _, _ in frames),
         "warnings": "warning" in log,
     }
     return [name for name, is_found in found.items() if is_found]
@@ -64,7 +67,8 @@ def test_kernels_compile_without_fusing_float32_or_spills(name, card_type):
     sources = sources_of(name)
     assert sources
     for source in sources:
-        assert faults_in(source, (*OPTIONS, f"-arch={card_type}")) == []
+        stack = _INDEXED_RECORDS if source == trade_source() else 0
+        assert faults_in(source, (*OPTIONS, f"-arch={card_type}"), stack) == []
 
 
 def test_those_faults_would_be_seen():
