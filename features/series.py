@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from datetime import timedelta
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -136,7 +136,9 @@ class Series:
     A missing value is NaN. A condition is 1 (true), 0 (false) or missing.
     """
 
-    __slots__ = ("args", "is_condition", "op", "timeline")
+    __slots__ = ("args", "flat", "is_condition", "op", "timeline")
+    flat: Any
+    """Its key as a term, which the compiler sets if it needs one."""
     __array_ufunc__ = None  # makes `np.float64(2) * series` call our __rmul__
 
     def __init__(self, op: str, args: tuple[Operand, ...], timeline: Timeline, is_condition: bool = False) -> None:
@@ -264,6 +266,8 @@ class Timeline:
         """What has been joined from it."""
         self.sessions: dict[Hours, Session] = {}
         self.true_range: Series | None = None
+        self.built: dict[Hashable, Series] = {}
+        """Series that later candidates may use again, under keys of their maker's choosing."""
         self.dates: Series | None = None
         """The trading dates, where the data's own bars last a day or more."""
         if TIME in self.columns and timeframe is not None and timeframe // 1000 >= DAY:

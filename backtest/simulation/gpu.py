@@ -55,12 +55,13 @@ class HybridSimulator(Simulator):
 
     def close(self) -> None:
         self.features.close()
+        super().close()
 
     def _signals(self, candidates: Sequence[Params]) -> Iterator[Signals[Selection]]:
         return map(unpack, self.chunks(candidates))
 
     def _on_card(self, candidates: Sequence[Params], use: Callable[[Signals[DeviceSelection]], _T]) -> Iterator[_T]:
-        questions = Questions(self.job, candidates)
+        questions = Questions(self.job, candidates, self.bars)
         return self.features.select(
             questions.queries(), self.job.panel.firsts, lambda *each: use(questions.signals(*each))
         )

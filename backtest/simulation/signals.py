@@ -27,7 +27,7 @@ from backtest.strategy.specs import SideSpec
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
-from features.series import Series, bars_of
+from features.series import Bars, Series, bars_of
 
 _Selection = TypeVar("_Selection")
 _KIND = {kind: number for number, kind in enumerate(LEVEL_KINDS)}
@@ -48,15 +48,15 @@ class Signals(NamedTuple, Generic[_Selection]):
 class Questions:
     """Puts candidates to an evaluator as queries, leaving out each whose `require` is false, and reads the answers."""
 
-    def __init__(self, job: Job, candidates: Sequence[Params]) -> None:
-        self._job, self._candidates = job, candidates
+    def __init__(self, job: Job, candidates: Sequence[Params], bars: Bars | None = None) -> None:
+        """`bars` are those of the job's panel. Kept between calls, they keep the terms that conditions have built."""
+        self._job, self._candidates, self._bars = job, candidates, bars or bars_of(job.panel)
         self._positions: list[int] = []
         self._settings: list[bytes] = []
 
     def queries(self) -> Iterator[tuple[Query, ...]]:
         # One at a time: thousands of live expressions would keep the garbage collector busy.
-        job = self._job
-        bars = bars_of(job.panel)
+        job, bars = self._job, self._bars
         for position, params in enumerate(self._candidates):
             rules = rules_for(job.strategy, params, bars, job.timeframe)
             if not rules.require:
@@ -65,7 +65,8 @@ class Questions:
             if rules.weights:
                 _require_all_places(job)
                 self._settings.append(_weights_settings(rules.weights.leverage))
-                yield (rules.weights.rebalance,), (), (), (), (1.0, rules.weights.weights), ()
+                # Five queries, which sides never have: so no call mixes the two.
+                yield (rules.weights.rebalance,), (), (), (), (1.0, rules.weights.weights)
             else:
                 long, short = _describe(rules.long, 1.0, rules.bracket), _describe(rules.short, -1.0, rules.bracket)
                 self._settings.append(long[2] + short[2])
@@ -81,10 +82,10 @@ class Questions:
 
 
 def find_signals(
-    job: Job, evaluator: Evaluator[Selection], candidates: Sequence[Params]
+    job: Job, evaluator: Evaluator[Selection], candidates: Sequence[Params], bars: Bars | None = None
 ) -> Iterator[Signals[Selection]]:
     """Yields the signals in chunks of bounded size."""
-    questions = Questions(job, candidates)
+    questions = Questions(job, candidates, bars)
     return starmap(questions.signals, evaluator.select(questions.queries(), job.panel.firsts))
 
 

@@ -46,7 +46,7 @@ class Simulator:
     """Keeps a bounded cache of series between calls, and so serves one thread at a time."""
 
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self.job, self.bars = job, bars_of(job.panel)
         self.evaluator: Evaluator[Selection] | None = None
 
     def tally(self, candidates: Sequence[Params]) -> Floats:
@@ -94,7 +94,7 @@ class Simulator:
 
     def close(self) -> None:
         """Frees the cache."""
-        self.evaluator = None
+        self.evaluator, self.bars = None, bars_of(self.job.panel)
 
     @cached_property
     def _market(self) -> MarketData:
@@ -106,7 +106,7 @@ class Simulator:
 
     def _signals(self, candidates: Sequence[Params]) -> Iterator[Signals[Selection]]:
         self.evaluator = self.evaluator or Evaluator(CpuBackend(self.job.panel))
-        return find_signals(self.job, self.evaluator, candidates)
+        return find_signals(self.job, self.evaluator, candidates, self.bars)
 
     def _tallies(self, candidates: Sequence[Params]) -> Iterator[tuple[NDArray[np.intp], Floats]]:
         return ((signals.members, self.trade(signals)) for signals in self._signals(candidates))

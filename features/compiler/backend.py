@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.arrays import Floats, Ints
-from features.compiler.programs import Program, Stored
+from features.compiler.programs import Formula, Program, Stored
 from features.panel import Panel
 
-Answers = TypeVar("Answers", covariant=True)
+Answers = TypeVar("Answers")
 """A `Selection`, or its counterpart in a device's own memory."""
 
 
@@ -27,9 +27,36 @@ class Selection(NamedTuple):
     """For each selected bar in turn, the value of each of the query's series."""
 
 
+class Call(NamedTuple):
+    """Some candidates of one shape, whose stored rows are ready."""
+
+    members: NDArray[np.intp]
+    program: Program
+    addresses: Ints
+    constants: Floats
+
+
+class Clauses(NamedTuple):
+    """Some candidates' conditions. One holds where all its clauses do, and a clause where any of its terms does."""
+
+    rows: Ints
+    """The address of each term's bits."""
+    ends_clause: Ints
+    """For each term, 1 if it is the last of its clause."""
+    bounds: Ints
+    """Where the terms of each candidate's queries begin, and where the last end. Without a term, no bar is selected."""
+
+
 def starts_of(sizes: Ints) -> Ints:
     """`Selection.starts`, from how many values each candidate's queries have."""
     return np.ascontiguousarray(sizes.cumsum().reshape(sizes.shape) - sizes)
+
+
+def on_each_market(places: Ints, markets: int) -> Ints:
+    """The `places` of `Backend.gather` once for each market, with an entry of the answers in place of the candidate."""
+    each = np.repeat(places, markets, axis=0)
+    each[:, 0] = each[:, 0] * markets + np.arange(len(each)) % markets
+    return each
 
 
 class Backend(Protocol[Answers]):
@@ -44,6 +71,8 @@ class Backend(Protocol[Answers]):
     """How many rows the evaluator should keep, unless a single candidate needs more."""
     max_thin_rows: int
     """The same for the short rows of checkpoints; 0 if it has none."""
+    max_bit_rows: int
+    """The same for rows of one bit for each market and bar."""
     max_candidates: int
     """How many candidates one call should get."""
 
@@ -52,6 +81,9 @@ class Backend(Protocol[Answers]):
 
     def allocate(self, rows: int, thin: bool) -> list[int]:
         """The addresses of at least that many new rows, valid for as long as the backend lives."""
+
+    def allocate_bits(self, rows: int) -> list[int]:
+        """The same for rows of bits."""
 
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
         """Computes the first `bars` values of a stored series or table, for each candidate."""
@@ -64,3 +96,12 @@ class Backend(Protocol[Answers]):
 
     def select(self, program: Program, addresses: Ints, constants: Floats, spans: Ints) -> Answers:
         """Answers the program's queries. `spans` is [market, 2]: the first bar to answer for, and the stop."""
+
+    def keep_bits(self, answers: Answers, rows: Ints) -> None:
+        """Copies the bits of each candidate's only query to a row of bits."""
+
+    def combine(self, clauses: Clauses, widths: Ints) -> Answers:
+        """Answers whose values are still to be gathered. `widths` is [candidate, query]: how many each bar has."""
+
+    def gather(self, formula: Formula, addresses: Ints, constants: Floats, places: Ints, answers: Answers) -> None:
+        """Writes a formula's values at the selected bars. `places` has rows of (candidate, query, place, width)."""

@@ -1,12 +1,13 @@
 """Groups candidates whose expressions differ only in their numbers, so that one program serves them all."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from graphlib import TopologicalSorter
-from itertools import count, islice
-from typing import NamedTuple
+from itertools import compress, count, islice
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,9 @@ TABLES = {
     "lowest": ("minima",),
 }
 """The tables that each window operator reads; `features.cpu.scans` describes them."""
+
+_FEW_CANDIDATES = 12  # a shape that has fewer does not repay its program
+_MANY_SHAPES = 8  # of those. Fewer have too little in common to gain from their terms
 
 
 class Step(NamedTuple):
@@ -54,6 +58,20 @@ class Batch:
     constants: Floats
     """A row for each candidate."""
 
+    def only(self, kept: NDArray[np.bool_]) -> Self:
+        return replace(self, members=self.members[kept], constants=self.constants[kept])
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """Candidates of many shapes, which have the same number of queries."""
+
+    members: NDArray[np.intp]
+    queries: list[Sequence[Query]]
+
+    def only(self, kept: NDArray[np.bool_]) -> Self:
+        return replace(self, members=self.members[kept], queries=list(compress(self.queries, kept)))
+
 
 class _Outline(NamedTuple):
     """A candidate's queries without their numbers."""
@@ -66,15 +84,46 @@ class _Outline(NamedTuple):
     """How many arguments each of those operators has."""
 
 
-def group_by_shape(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch]:
-    """Reads all the candidates before it yields the first batch, and keeps only their numbers."""
+Flat = tuple[_Outline, bytes]
+"""One query's outline and its numbers. These identify its answer, and are all that it takes to compute it."""
+
+
+def group(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch | Mixed]:
+    """Reads all the candidates before it yields the first group. Of a common shape, it keeps only their numbers."""
     groups: defaultdict[_Outline, dict[int, list[Operand]]] = defaultdict(dict)
+    earliest: dict[int, Sequence[Query]] = {}
     for position, queries in enumerate(candidates):
         outline, numbers = _flatten(queries)
+        rows = groups[outline]
+        rows[position] = numbers
+        if len(rows) < _FEW_CANDIDATES:
+            earliest[position] = queries
+    rare = [outline for outline, rows in groups.items() if len(rows) < _FEW_CANDIDATES]
+    by_count: defaultdict[int, list[int]] = defaultdict(list)
+    for outline in rare if len(rare) >= _MANY_SHAPES else ():
+        by_count[len(outline.widths)] += groups.pop(outline)
+    for outline, rows in groups.items():
+        yield _batch(outline, list(rows), np.array(list(rows.values()), dtype=np.float64))
+    for members in by_count.values():
+        yield Mixed(np.array(members, dtype=np.intp), [earliest[each] for each in members])
+
+
+def flat_of(query: Query) -> Flat:
+    outline, numbers = _flatten((query,))
+    return outline, array("d", numbers).tobytes()  # type: ignore[type-var]
+
+
+def batches_of(flats: Iterable[Flat]) -> Iterator[Batch]:
+    groups: defaultdict[_Outline, dict[int, bytes]] = defaultdict(dict)
+    for position, (outline, numbers) in enumerate(flats):
         groups[outline][position] = numbers
     for outline, rows in groups.items():
-        shape, constants = _merge_equal_steps(outline, np.array(list(rows.values()), dtype=np.float64))
-        yield Batch(shape, np.array(list(rows), dtype=np.intp), constants)
+        yield _batch(outline, list(rows), np.frombuffer(b"".join(rows.values())).reshape(len(rows), -1))
+
+
+def _batch(outline: _Outline, members: list[int], numbers: Floats) -> Batch:
+    shape, constants = _merge_equal_steps(outline, numbers)
+    return Batch(shape, np.array(members, dtype=np.intp), constants)
 
 
 def _flatten(queries: Sequence[Query]) -> tuple[_Outline, list[Operand]]:

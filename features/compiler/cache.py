@@ -1,17 +1,15 @@
 """A bounded cache of stored series, in a backend's memory."""
 
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
 
-from features.compiler.backend import Backend
-
-Key = bytes
+Key = TypeVar("Key", bound=Hashable)
 
 
-class RowCache:
-    def __init__(self, backend: Backend[Any], *, thin: bool) -> None:
-        self._backend, self._thin = backend, thin
-        self.size = backend.max_thin_rows if thin else backend.max_rows
+class RowCache(Generic[Key]):
+    def __init__(self, allocate: Callable[[int], list[int]], size: int) -> None:
+        self._allocate, self.size = allocate, size
         self.rows: OrderedDict[Key, list[int]] = OrderedDict()
         """The addresses of each series' rows, the least recently used first."""
         self._free: list[int] = []
@@ -22,7 +20,7 @@ class RowCache:
         while len(self._free) < count:
             oldest = next(iter(self.rows), None)
             if self._allocated < self.size or oldest is None or oldest in in_use:
-                added = self._backend.allocate(count, self._thin)
+                added = self._allocate(count)
                 self._allocated += len(added)
                 self._free += added
             else:

@@ -4,11 +4,14 @@
 2. Order a group so that neighbours need the same stored series, and cut it into pieces that fit in memory.
 3. For a piece, compute the stored series that the cache lacks, each once.
 4. Let the backend pick the bars at which each condition holds, and read the wanted values there.
+
+Candidates whose shapes are too many and too rare to repay that are answered from their terms (`terms.py`).
 """
 
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from operator import gt, le
 from typing import Generic
 
@@ -16,21 +19,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.arrays import Floats, Ints
-from features.compiler.backend import Answers, Backend, Selection
-from features.compiler.batches import Batch, Query, group_by_shape
-from features.compiler.cache import Key, RowCache
+from features.compiler.backend import Answers, Backend, Call, Selection
+from features.compiler.batches import Batch, Mixed, Query, group
+from features.compiler.cache import RowCache
 from features.compiler.programs import ACROSS, CHECKPOINTS, Program, Stored, compile_program
 from features.compiler.python_rows import PythonRows
+from features.compiler.terms import TermEvaluator
 from features.python_ops import PythonOp
 from features.series import COLUMN, Operand
 
+Key = bytes
 _WORTH_SHARING = 4  # candidates
 
 
 class Evaluator(Generic[Answers]):
     def __init__(self, backend: Backend[Answers]) -> None:
         self._backend = backend
-        self._caches = RowCache(backend, thin=False), RowCache(backend, thin=True)
+        self._caches = (
+            RowCache[Key](partial(backend.allocate, thin=False), backend.max_rows),
+            RowCache[Key](partial(backend.allocate, thin=True), backend.max_thin_rows),
+        )
+        self._terms = TermEvaluator(backend)
         self._seen: dict[bytes, Counter[Key]] = {}  # for each average, until it has had many windows
         self._panel, self._python = backend.panel, PythonRows(backend)
 
@@ -41,26 +50,18 @@ class Evaluator(Generic[Answers]):
 
         `start` may be a bar for each market.
         """
-        for batch in group_by_shape(candidates):
+        for batch in group(candidates):
             yield from self.answer(batch, start)
 
-    def answer(self, batch: Batch, start: int | Ints) -> Iterator[tuple[NDArray[np.intp], Answers]]:
-        """`select` for candidates of one shape."""
-        backend = self._backend
+    def answer(self, batch: Batch | Mixed, start: int | Ints) -> Iterator[tuple[NDArray[np.intp], Answers]]:
+        """`select` for one group of candidates."""
         spans = np.empty((len(self._panel.markets), 2), dtype=np.int64)
         spans[:, 0], spans[:, 1] = start, self._panel.lengths
-        program = self._compile(batch)
-        order = _neighbours_first(program, batch.constants)
-        members, constants = batch.members[order], batch.constants[order]
-        keys = [_keys(stored, constants) for stored in program.stored]
-        # At their largest, a candidate's answers take a row for each value.
-        step = max(1, backend.max_rows // max(1, sum(len(query.values) for query in program.queries)))
-        for piece in self._pieces(program, keys, len(members)):
-            addresses = self._prepare(program, [each[piece] for each in keys], constants[piece], len(members) == 1)
-            for at in range(0, len(addresses), step):
-                part = slice(piece.start + at, min(piece.start + at + step, piece.stop))
-                inputs = self._on_each_market(program, addresses[at : at + step], constants[part])
-                yield members[part], backend.select(program, *inputs, spans)
+        if isinstance(batch, Mixed):
+            yield from self._terms.answer(batch, spans, self._calls)
+            return
+        for call in self._calls(batch, alone=len(batch.members) == 1):
+            yield call.members, self._backend.select(call.program, call.addresses, call.constants, spans)
 
     def compute(self: "Evaluator[Selection]", series: Sequence[Operand]) -> Floats:
         """Every value of each series, as [bar, series]. The bars of several markets follow each other."""
@@ -70,6 +71,21 @@ class Evaluator(Generic[Answers]):
     def compute_each(self: "Evaluator[Selection]", series: Sequence[Operand]) -> list[Floats]:
         """The same, with a table for each market."""
         return np.split(self.compute(series), self._panel.lengths.cumsum()[:-1])
+
+    def _calls(self, batch: Batch, alone: bool = False) -> Iterator[Call]:
+        """The rows of each stay computed until the next is asked for."""
+        program = self._compile(batch)
+        order = _neighbours_first(program, batch.constants)
+        members, constants = batch.members[order], batch.constants[order]
+        keys = [_keys(stored, constants) for stored in program.stored]
+        # At their largest, a candidate's answers take a row for each value.
+        step = max(1, self._backend.max_rows // max(1, sum(len(query.values) for query in program.queries)))
+        for piece in self._pieces(program, keys, len(members)):
+            addresses = self._prepare(program, [each[piece] for each in keys], constants[piece], alone)
+            for at in range(0, len(addresses), step):
+                part = slice(piece.start + at, min(piece.start + at + step, piece.stop))
+                inputs = self._on_each_market(program, addresses[at : at + step], constants[part])
+                yield Call(members[part], program, *inputs)
 
     def _compile(self, batch: Batch) -> Program:
         """An average that keeps coming back with the same few windows is worth its whole rows."""

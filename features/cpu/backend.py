@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from features.arrays import Floats, Ints
-from features.compiler.backend import Selection, starts_of
+from features.compiler.backend import Clauses, Selection, on_each_market, starts_of
 from features.compiler.programs import (
     ACROSS,
     CHECKPOINTS,
@@ -20,7 +20,7 @@ from features.compiler.programs import (
     Program,
     Stored,
 )
-from features.cpu import across, conditions, scans, smoothing
+from features.cpu import across, bit_rows, conditions, scans, smoothing
 from features.cpu.bytecode import assemble
 from features.cpu.interpreter import TILE, Machine, run_steps
 from features.cpu.vectors import WIDTH
@@ -28,6 +28,7 @@ from features.panel import Panel, as_panel
 
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
+BIT_BYTES, BIT_ROWS = 64 * 2**20, 8192  # the most for terms, besides those
 _MOST_CANDIDATES, _MOST_STRIPS = 128, 8192  # in one call; a strip is one candidate on one market
 _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
 _spare_slabs: deque[Floats] = deque(maxlen=6)
@@ -57,6 +58,8 @@ class CpuBackend:
         self._pools = _pools(self.panel.size)
         self.max_rows = self._pools[0][1]
         self.max_thin_rows = self._pools[1][1] if markets == 1 else 0  # checkpoints pay where many share one source
+        self._words = (self._bars + 63) // 64
+        self.max_bit_rows = min(BIT_ROWS, BIT_BYTES // (8 * self._words * markets))
         self.max_candidates = max(1, min(_MOST_CANDIDATES, _MOST_STRIPS // markets))
         self._slabs: list[Floats] = []
         self._registers = np.empty(0)
@@ -75,10 +78,15 @@ class CpuBackend:
         first = _aligned(self._slabs[-1])
         return list(range(first + 8 * length * (rows - 1), first - 1, -8 * length))
 
+    def allocate_bits(self, rows: int) -> list[int]:
+        length = self._words * len(self.panel.markets)
+        self._slabs.append(np.empty((max(rows, self.max_bit_rows // 16), length)))
+        return [self._slabs[-1].ctypes.data + 8 * length * row for row in range(len(self._slabs[-1]))]
+
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
         if stored.formula:
-            places = np.zeros((len(addresses), 2), dtype=np.int64)
-            places[:, 1] = addresses[:, stored.slot]
+            places = np.zeros((len(addresses), 3), dtype=np.int64)
+            places[:, 1], places[:, 2] = addresses[:, stored.slot], 1
             conditions.read_values(self._machine((stored.formula,)), addresses, constants, places, 1, bars)
         elif stored.op in ("smooth", CHECKPOINTS):
             thin = stored.op == CHECKPOINTS
@@ -103,7 +111,7 @@ class CpuBackend:
 
     def select(self, program: Program, addresses: Ints, constants: Floats, spans: Ints) -> Selection:
         terms, queries, repeats = _conditions(program)
-        bits = np.zeros((len(addresses), len(program.queries), (self._bars + 63) // 64), dtype=np.uint64)
+        bits = np.zeros((len(addresses), len(program.queries), self._words), dtype=np.uint64)
         if terms:
             plans = np.empty((len(addresses), len(terms), 3), dtype=np.int64)
             conditions.mark_bars(self._machine(terms), addresses, constants, queries, spans, bits, plans)
@@ -117,9 +125,29 @@ class CpuBackend:
         values = np.empty(sizes.sum())
         for index, formulas in valued:
             strips = bits[0, index].ctypes.data + bits.strides[0] * np.arange(len(bits))
-            places = np.column_stack([strips, values.ctypes.data + 8 * starts[:, index]])
+            places = np.column_stack(
+                [strips, values.ctypes.data + 8 * starts[:, index], np.full(len(bits), len(formulas))]
+            )
             conditions.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self._bars)
         return Selection(bits, starts, values)
+
+    def keep_bits(self, answers: Selection, rows: Ints) -> None:
+        bit_rows.keep_bits(answers.bits, rows)
+
+    def combine(self, clauses: Clauses, widths: Ints) -> Selection:
+        sizes = np.repeat(widths, len(self.panel.markets), axis=0)
+        bits = np.empty((*sizes.shape, self._words), dtype=np.uint64)
+        bit_rows.combine_bits(*clauses, np.zeros(self._words, dtype=np.uint64), bits, sizes)
+        return Selection(bits, starts_of(sizes), np.empty(sizes.sum()))
+
+    def gather(self, formula: Formula, addresses: Ints, constants: Floats, places: Ints, answers: Selection) -> None:
+        (bits, starts, values), (entry, query, place, width) = (
+            answers,
+            on_each_market(places, len(self.panel.markets)).T,
+        )
+        strips = bits.ctypes.data + bits.strides[0] * entry + bits.strides[1] * query
+        targets = np.column_stack([strips, values.ctypes.data + 8 * (starts[entry, query] + place), width])
+        conditions.read_values(self._machine((formula,)), addresses, constants, targets, 1, self._bars)
 
     def _memory(self, floats: int) -> Floats:
         """Slabs of the usual size pass from one backend to the next, since the system clears new ones page by page."""

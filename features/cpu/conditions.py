@@ -156,21 +156,23 @@ def mark_bars(
 
 
 @kernel
-def read_values(machine: Machine, rows: Ints, constants: Floats, places: Ints, width: int, bars: int) -> None:
-    """Writes the values of all `width` formulas, in turn, at each marked bar.
+def read_values(machine: Machine, rows: Ints, constants: Floats, places: Ints, formulas: int, bars: int) -> None:
+    """Writes the values of that many formulas, in turn, at each marked bar.
 
-    For each candidate `places` has the address of its bits, or 0 for every bar, and the address to write to.
+    For each candidate `places` has the address of its bits, or 0 for every bar; the address to write to; and how many
+    values each bar has there.
     """
     picked, words = ints_at(machine.picked), (bars + 63) >> 6
     for each in range(len(rows)):
         candidate, target, word = begin(machine, rows, constants, each), places[each, 1], 0
+        width = places[each, 2]
         while word < words:
             if places[each, 0]:
                 count, word = pick(words_at(places[each, 0]), word, words, picked)
                 first = picked[0] if count and picked[count - 1] - picked[0] == count - 1 else PICKED
             else:
                 first, count, word = 64 * word, min(TILE, bars - 64 * word), word + TILE // 64
-            for which in range(width):
+            for which in range(formulas):
                 formula, out = formula_at(machine, which), floats_at(target + 8 * which)
                 values = floats_at(run(machine, candidate, formula[START], formula[STOP], first, count))
                 for i in range(count):

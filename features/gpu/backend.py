@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from features.arrays import Floats, Ints
-from features.compiler.backend import starts_of
-from features.compiler.programs import ACROSS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Program, Stored
-from features.gpu.codegen import Generated, fill_source, scan_source, select_source
+from features.compiler.backend import Clauses, on_each_market, starts_of
+from features.compiler.programs import ACROSS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
+from features.gpu.codegen import Generated, fill_source, gather_source, scan_source, select_source
 from features.gpu.runtime import BLOCK, DeviceArray, Gpu
 from features.gpu.selection import DeviceSelection
 from features.panel import LINE, Panel
@@ -16,6 +16,7 @@ MAX_CANDIDATES = 4096
 _MOST_STRIPS = 2**17  # candidates times markets: the host lists the addresses of each
 _MAX_ROWS = 2**15  # on short series, the bookkeeping of more would cost more than it saves
 _ROWS_SHARE = 0.4  # of the budget. A batch's values can take as much again, and its bits a quarter of that
+_BITS_SHARE = 0.05  # for the terms that are kept
 _SLAB_BYTES = 2**30
 _WARP = 32  # a kernel with a thread for each job has few threads, and small blocks spread them over the whole card
 
@@ -34,7 +35,10 @@ class GpuBackend:
         self.max_rows = min(_MAX_ROWS, int(_ROWS_SHARE * budget) // (8 * self._row_length))
         most = min(MAX_CANDIDATES, _MOST_STRIPS // len(panel.markets))
         self.max_candidates = max(1, min(most, 4 * self.max_rows))  # four queries' bits are 1/16 of a row
+        self._bit_length = len(panel.markets) * _whole(self._bars, 64)
+        self.max_bit_rows = min(_MAX_ROWS, int(_BITS_SHARE * budget) // (8 * self._bit_length))
         self._slabs: list[DeviceArray] = []
+        self._bit_slabs: list[DeviceArray] = []
         self._latest: DeviceArray | None = None
 
     def column(self, key: str) -> int:
@@ -49,12 +53,23 @@ class GpuBackend:
         self._slabs.append(self._gpu.empty((rows, self._row_length)))
         return [self._slabs[-1].data.ptr + 8 * self._row_length * row for row in range(rows)]
 
+    def allocate_bits(self, rows: int) -> list[int]:
+        rows = max(rows, self.max_bit_rows // 16)
+        self._bit_slabs.append(self._gpu.empty((rows, self._bit_length), np.uint64))
+        return [self._bit_slabs[-1].data.ptr + 8 * self._bit_length * row for row in range(rows)]
+
     def free_rows(self) -> None:
-        """Every address that `allocate` has given becomes invalid."""
+        """Every address that it has allocated becomes invalid."""
         self._slabs.clear()
+        self._bit_slabs.clear()
 
     def bytes_held(self) -> int:
-        arrays = [*self.columns.values(), *self._slabs, *([] if self._latest is None else [self._latest])]
+        arrays = [
+            *self.columns.values(),
+            *self._slabs,
+            *self._bit_slabs,
+            *([] if self._latest is None else [self._latest]),
+        ]
         return 8 * sum(math.prod(each.shape) for each in arrays)
 
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
@@ -107,16 +122,49 @@ class GpuBackend:
         inputs, threads = (*self._inputs(code, addresses, constants), self._bars), _threads(count, self._bars)
         bits = gpu.empty((len(widths), count, words), np.uint64)
         gpu.launch(code.source, "mark", threads, *inputs, words, bits)
-        ranks, sizes = None, np.zeros((count, len(widths)), dtype=np.int64)
-        if any(widths):
+        conditions = [query.terms for query in program.queries]
+        same_as = [conditions.index(terms) if terms else None for terms in conditions]
+        answers = self._answers(bits, np.array(widths), same_as)
+        if answers.sizes.any():
+            gpu.launch(
+                code.source, "gather", threads, *inputs, words, bits, answers.ranks, answers.starts, answers.values
+            )
+        return answers
+
+    def keep_bits(self, answers: DeviceSelection, rows: Ints) -> None:
+        gpu, sizes = self._gpu, (len(rows), self._bit_length)
+        gpu.launch(scan_source(), "keep_bits", math.prod(sizes), answers.bits, gpu.upload(rows), *sizes)
+
+    def combine(self, clauses: Clauses, widths: Ints) -> DeviceSelection:
+        gpu, (count, queries), markets = self._gpu, widths.shape, len(self.panel.markets)
+        bits = gpu.empty((queries, count * markets, _whole(self._bars, 64)), np.uint64)
+        sizes = queries, count, self._bit_length
+        gpu.launch(scan_source(), "combine_bits", math.prod(sizes), *map(gpu.upload, clauses), bits, *sizes)
+        has_terms = np.diff(clauses.bounds).reshape(widths.shape).any(axis=0)
+        same_as = [query if has_terms[query] else None for query in range(queries)]
+        return self._answers(bits, np.repeat(widths, markets, axis=0), same_as)
+
+    def gather(
+        self, formula: Formula, addresses: Ints, constants: Floats, places: Ints, answers: DeviceSelection
+    ) -> None:
+        if not answers.sizes.any():
+            return
+        (queries, count, words), code = answers.bits.shape, gather_source(formula)
+        entry, query, place, width = on_each_market(places, answers.markets).T
+        firsts = starts_of(answers.sizes)[entry, query] + place
+        inputs = self._inputs(code, np.column_stack([addresses, query * count + entry, firsts, width]), constants)
+        arrays = answers.bits, answers.ranks, queries * count, answers.values
+        self._gpu.launch(code.source, "gather", _threads(len(entry), self._bars), *inputs, self._bars, words, *arrays)
+
+    def _answers(self, bits: DeviceArray, widths: Ints, same_as: list[int | None]) -> DeviceSelection:
+        """With room for the values."""
+        gpu, (queries, count, _) = self._gpu, bits.shape
+        ranks, sizes = None, np.zeros((count, queries), dtype=np.int64)
+        if widths.any():
             ranks, totals = self._rank(bits)
             sizes = totals.T * widths
         starts, values = gpu.upload(starts_of(sizes)), gpu.empty((int(sizes.sum()),))
-        if sizes.any():
-            gpu.launch(code.source, "gather", threads, *inputs, words, bits, ranks, starts, values)
-        conditions = [query.terms for query in program.queries]
-        same_as = [conditions.index(terms) if terms else None for terms in conditions]
-        return DeviceSelection(gpu, bits, starts, values, sizes, same_as, len(spans))
+        return DeviceSelection(gpu, bits, starts, values, sizes, same_as, len(self.panel.markets), ranks)
 
     def _rank(self, bits: DeviceArray) -> tuple[DeviceArray, Ints]:
         """How many bits are set before each line of them; and on the host, in all, as [query, candidate]."""

@@ -44,7 +44,7 @@ def with_prelude(*parts: str) -> str:
 
 @cache
 def scan_source() -> str:
-    """The kernels `smooth`, `tables`, `recurrences`, `lookbacks`, `across`, `count_lines` and `rank_lines`."""
+    """The kernels `smooth`, `tables`, `recurrences`, `lookbacks`, `across`, and those that work on rows of bits."""
     kinds = f"#define PRODUCTS {scans.PRODUCTS}\n#define TAKE {scans.TAKE}\n"
     kinds += f"#define RANK {across.RANK}\n#define MEAN {across.MEAN}\n"
     return _with_helpers(kinds + read_source("scans.cu"), scans.fold, scans.next_state)
@@ -91,6 +91,24 @@ def select_source(queries: tuple[CompiledQuery, ...]) -> Generated:
             gather,
         )
     return writer.finish(kernels)
+
+
+@lru_cache(maxsize=1024)
+def gather_source(formula: Formula) -> Generated:
+    """The kernel `gather` for one value of queries of any shape.
+
+    A candidate's addresses end with its strip of bits, the index of its first value, and the step to the next.
+    """
+    writer = _Writer()
+    place = writer.rows(-3, 3)
+    body = [
+        "if (bar >= bars) return;",
+        f"Int rank = rank_of(bits, ranks, rows[{place}], strips, words, bar);",
+        f"if (rank >= 0) values[rows[{place + 1}] + rows[{place + 2}] * rank] = {writer.call(formula)};",
+    ]
+    return writer.finish(
+        {"gather": (", Int words, const Word* bits, const Int* ranks, Int strips, double* values", body)}
+    )
 
 
 def _with_helpers(source: str, *helpers: Callable[..., Any]) -> str:

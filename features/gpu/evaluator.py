@@ -2,14 +2,13 @@
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from features.arrays import Floats, Ints
-from features.compiler.batches import Batch, Query, group_by_shape
+from features.compiler.batches import Batch, Mixed, Query, group
 from features.compiler.evaluator import Evaluator
 from features.gpu.backend import GpuBackend
 from features.gpu.runtime import DeviceArray, Gpu, OutOfMemory
@@ -40,7 +39,7 @@ class GpuEvaluator:
         use: Callable[[NDArray[np.intp], DeviceSelection], _T],
     ) -> Iterator[_T]:
         """Yields what `use` makes of some candidates' positions and answers. It too may run out of memory."""
-        for batch in group_by_shape(candidates):
+        for batch in group(candidates):
             while len(batch.members):
                 done: list[int] = []
                 try:
@@ -49,8 +48,7 @@ class GpuEvaluator:
                 except OutOfMemory as error:
                     if not self._halve(error):
                         raise
-                left = ~np.isin(batch.members, done)
-                batch = replace(batch, members=batch.members[left], constants=batch.constants[left])
+                batch = batch.only(~np.isin(batch.members, done))
 
     def compute(self, series: Sequence[Operand]) -> Floats:
         """Every value of each series, as [bar, series]. If they do not fit together, half are computed at a time."""
@@ -80,7 +78,11 @@ class GpuEvaluator:
         self.gpu.release()
 
     def _attempt(
-        self, batch: Batch, start: int | Ints, use: Callable[[NDArray[np.intp], DeviceSelection], _T], done: list[int]
+        self,
+        batch: Batch | Mixed,
+        start: int | Ints,
+        use: Callable[[NDArray[np.intp], DeviceSelection], _T],
+        done: list[int],
     ) -> Iterator[_T]:
         """A frame of its own, so that a failure leaves no reference to the card's memory behind."""
         for members, selection in self._open()[1].answer(batch, start):

@@ -141,3 +141,26 @@ KERNEL rank_lines(Int* ranks, Int* totals, Int strips, Int lines) {
     }
     totals[strip] = total;
 }
+
+// A thread for each word of each candidate. `length` words are one candidate's, on all its markets.
+KERNEL keep_bits(const Word* bits, const Int* rows, Int candidates, Int length) {
+    Int at = thread_number();
+    if (at < candidates * length) reinterpret_cast<Word*>(rows[at / length])[at % length] = bits[at];
+}
+
+// A thread for each word of bits[query, candidate, word]. The first three are the fields of `Clauses`.
+KERNEL combine_bits(const Int* rows, const Int* ends_clause, const Int* bounds, Word* bits, Int queries,
+                    Int candidates, Int length) {
+    Int word = thread_number() % length, strip = thread_number() / length;
+    if (strip >= queries * candidates) return;
+    Int at = strip % candidates * queries + strip / candidates;
+    Word all = bounds[at] < bounds[at + 1] ? ~0ULL : 0ULL, clause = 0;
+    for (Int term = bounds[at]; term < bounds[at + 1]; ++term) {
+        clause |= reinterpret_cast<const Word*>(rows[term])[word];
+        if (ends_clause[term]) {
+            all &= clause;
+            clause = 0;
+        }
+    }
+    bits[thread_number()] = all;
+}

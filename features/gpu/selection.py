@@ -49,6 +49,8 @@ class DeviceSelection:
     same_as: list[int | None]
     """For each query, the first that has its condition; None if it has none."""
     markets: int
+    ranks: DeviceArray | None
+    """How many bits are set before each line of them. None if no query has values."""
 
     def fetch(self, candidates: slice = slice(None)) -> PackedSelection:
         distinct, entries = self._distinct, _entries(self.sizes, candidates, self.markets)

@@ -6,7 +6,7 @@ import pytest
 
 import features
 from backtest import InputError
-from features.compiler.batches import group_by_shape
+from features.compiler.batches import group
 from features.compiler.evaluator import Evaluator
 from features.compiler.programs import CHECKPOINTS, compile_program
 from features.cpu import backend
@@ -98,7 +98,7 @@ def test_averages_replayed_from_checkpoints_have_the_bits_of_whole_rows(count, s
     columns = {name: values.to_numpy() for name, values in frame.items()}
     bars, windows = features.Bars(columns, None), [*range(2, 37), 64, 500, 10**9]
     queries = [[(bars.volume < 100 * share, features.ema(bars.close, n))] for n in windows]
-    (batch,) = group_by_shape(queries)
+    (batch,) = group(queries)
     assert CHECKPOINTS in [stored.op for stored in compile_program(batch.shape, True, True).stored]
 
     wanted = frame.volume < 100 * share

@@ -9,10 +9,11 @@ from backtest.errors import InputError
 from backtest.strategy.conditions.functions import Functions
 from backtest.strategy.conditions.parsing import parse_terms
 from backtest.strategy.conditions.terms import Term, condition_of, mirrored, term_text
-from features.series import Bars, as_bars
+from features.series import Bars, timeline_of
 
 CONSTANTS = {"true": True, "false": False}
 AND = " and "
+_MOST_BUILT = 8192  # terms whose series some bars keep
 _AND_OUTSIDE_QUOTES = re.compile(r' and (?=(?:[^"]*"[^"]*")*[^"]*$)')
 
 
@@ -66,5 +67,11 @@ class Rule:
     def _on(self, bars: Bars, in_mirror: bool) -> Any:
         if self._text in CONSTANTS:
             return CONSTANTS[self._text]
-        terms, bars = self._language.terms(self._text, in_mirror=in_mirror), as_bars(bars)
-        return reduce(and_, [condition_of(term, bars, self._language.functions) for term in terms])
+        built, parts = timeline_of(bars).built, []
+        for text in split(self._text):
+            if (series := built.get(key := (self._language, text, in_mirror))) is None:
+                if len(built) >= _MOST_BUILT:
+                    del built[next(iter(built))]
+                series = built[key] = condition_of(_term(*key), bars, self._language.functions)
+            parts.append(series)
+        return reduce(and_, parts)
