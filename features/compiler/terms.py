@@ -87,7 +87,7 @@ class TermEvaluator(Generic[Answers]):
 
 def _split(queries: Sequence[Query]) -> _Split:
     """`a & b` is true exactly where both are, and `a | b` where either is, whatever is missing. Not so `~a`."""
-    terms, ends_clause, counts = [], [], []
+    terms, ends_clause, counts = list[Flat](), list[bool](), list[int]()
     for query in queries:
         before = len(terms)
         for clause in _parts(on_base(query[0]), "and") if query else ():

@@ -140,7 +140,7 @@ class GpuBackend:
         bits = gpu.empty((queries, count * markets, _whole(self._bars, 64)), np.uint64)
         sizes = queries, count, self._bit_length
         gpu.launch(scan_source(), "combine_bits", math.prod(sizes), *map(gpu.upload, clauses), bits, *sizes)
-        has_terms = np.diff(clauses.bounds).reshape(widths.shape).any(axis=0)
+        has_terms = np.diff(clauses.bounds).reshape(widths.shape).sum(axis=0)
         same_as = [query if has_terms[query] else None for query in range(queries)]
         return self._answers(bits, np.repeat(widths, markets, axis=0), same_as)
 
