@@ -1,12 +1,12 @@
 """How metrics, parameters and spans are worded, wherever they are shown."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from backtest.runs import Terms
+    from backtest.runs import BacktestRequest, Terms
 
 
 class Metric(NamedTuple):
@@ -19,7 +19,7 @@ METRICS = {
     "final_equity": Metric("Final equity", ",.2f", "The account's value at the last close."),
     "total_return": Metric("Total return", "+,.2%", "The gain or loss on the starting cash, after costs."),
     "buy_and_hold_return": Metric(
-        "Buy-and-hold return", "+,.2%", "The market's own move over the span, without costs."
+        "Buy-and-hold return", "+,.2%", "The market's own move, or that of equal shares of several, without costs."
     ),
     "cagr": Metric("Annual growth (CAGR)", "+,.2%", "The total return as a yearly rate, compounded."),
     "volatility": Metric("Volatility", ",.2%", "How much equity swings, scaled to a year."),
@@ -36,6 +36,9 @@ METRICS = {
     "ambiguous_bars": Metric(
         "Ambiguous bars", ",.0f", "Bars that leave open whether entry, stop or target came first; the worse counted."
     ),
+}
+OF_A_PORTFOLIO = {
+    "exposure": Metric("Capital in use", ".1%", "The mean share of places taken; with weights, of equity invested.")
 }
 VERDICTS = {"edge": "Edge", "inconclusive": "Inconclusive", "no_edge": "No edge"}
 STOPS = {
@@ -74,6 +77,17 @@ def price_text(price: float, digits: int = 6) -> str:
     """Rounded to so many digits, unless it is exact in ten, as one on a tick is: 110.515625 must stay so."""
     exact = f"{price:.10g}"
     return exact if float(exact) == price else f"{price:.{digits}g}"
+
+
+def names_text(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def account_words(request: "BacktestRequest") -> list[str]:
+    """What a title does not say of a portfolio and of references."""
+    limit = f"at most {request.max_positions:,} position{'s' * (request.places > 1)}" if request.max_positions else ""
+    references = [f"reference {name} from {source.label}" for name, source in request.references.items()]
+    return [*filter(None, ["one account" * request.is_portfolio, limit]), *references]
 
 
 def costs_text(terms: "Terms | None", *, mark_defaults: bool = False) -> str:

@@ -60,7 +60,7 @@ def demo_basket() -> tuple[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]:
     LATE is listed in 2016, and KILN fails in 2020. The planted edges: each stock has trends that last for months, part
     of a day's move is taken back in the next few, and FIZZ keeps returning to COLA.
     """
-    index = pd.bdate_range("2010-01-01", "2025-12-31", tz="UTC", name="timestamp", unit="ns")
+    index = pd.date_range("2010-01-01", "2025-12-31", freq="B", tz="UTC", name="timestamp", unit="ns")
     count, random = len(index), np.random.RandomState(_SEED)
     scale = np.exp(_wandering(random, count))
 

@@ -68,7 +68,8 @@ class Markets:
         span = Span(*find_span(times, start, end))
         cut = cls(members, times, date_index(times), 0, is_basket=True).between(span)
         _require_basket_aligned(cut.traded)
-        _warn_of_survivors(members, cut.span_times)
+        if warning := survivors_warning(indexes, cut.span_times):
+            warnings.warn(warning, DataWarning, stacklevel=3)
         pairs = zip(cut.members, members, strict=True)
         return replace(cut, members=[replace(part, bars=whole.bars, clock=whole.clock) for part, whole in pairs])
 
@@ -233,14 +234,15 @@ def _askew(market: Market, clock: pd.Index) -> NDArray[np.bool_]:
     return askew
 
 
-def _warn_of_survivors(markets: Sequence[Market], span: pd.Index) -> None:
-    ends, years = [market.clock[-1] for market in markets], years_of(span)
-    if len(markets) > 1 and years >= _LONG_HISTORY and max(ends) - min(ends) <= _STALE:
-        message = (
-            f"None of these {len(markets):,} markets ends in {years:.0f} years, so the basket may hold only survivors. "
-            "Results then leave out the markets that failed, and are too good. Add those that were delisted."
-        )
-        warnings.warn(message, DataWarning, stacklevel=4)
+def survivors_warning(stamps: Sequence[pd.Index], span: pd.Index) -> str | None:
+    """From the times of all of each market's bars."""
+    ends, years = [each[-1] for each in stamps], years_of(span)
+    if len(ends) < 2 or years < _LONG_HISTORY or max(ends) - min(ends) > _STALE:
+        return None
+    return (
+        f"None of these {len(ends):,} markets ends in {years:.0f} years, so the basket may hold only survivors. "
+        "Results then leave out the markets that failed, and are too good. Add those that were delisted."
+    )
 
 
 def _text(time: pd.Timestamp) -> str:

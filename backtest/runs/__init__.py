@@ -3,15 +3,17 @@
 from backtest.backtester import Backtester
 from backtest.market.data_source import DataSource
 from backtest.market.flaws import describe_with_flaws
+from backtest.market.market import Market
+from backtest.market.markets import survivors_warning
 from backtest.market.terms import Terms
-from backtest.request import BacktestRequest, Request
+from backtest.request import BacktestRequest, MarketRequest, Request
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
 from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
-from backtest.runs.summary import Summary, backtest_summary, plain
+from backtest.runs.summary import Summary, backtest_summary, plain, portfolio_figures
 from backtest.search.search import Search, SearchSettings
 from backtest.search.space import window_bounds
-from backtest.simulation.combined import buy_and_hold
+from backtest.simulation.basket_orders import BasketOrders, basket_orders, has_weights
 from backtest.simulation.dropped_signals import CAUSES, explain_few_trades
 from backtest.simulation.metrics import LOWER_IS_BETTER, same_metrics
 from backtest.simulation.next_order import NextOrder, next_order
@@ -20,7 +22,7 @@ from backtest.simulation.warm_up import warm_up
 from backtest.store.database import StoreError
 from backtest.store.reading import Store, StoredRun
 from backtest.store.recording import versions
-from backtest.store.results import PlottedResult, plotted
+from backtest.store.results import PlottedResult, benchmark, plotted
 from backtest.validation.checks import Evidence
 from backtest.validation.splits import Holdout, WalkForward
 from backtest.validation.verdict import advise_on_trades
@@ -30,9 +32,12 @@ __all__ = [
     "LOWER_IS_BETTER",
     "BacktestRequest",
     "Backtester",
+    "BasketOrders",
     "DataSource",
     "Evidence",
     "Holdout",
+    "Market",
+    "MarketRequest",
     "NextOrder",
     "PlottedResult",
     "Request",
@@ -48,20 +53,24 @@ __all__ = [
     "WalkForward",
     "advise_on_trades",
     "backtest_summary",
-    "buy_and_hold",
+    "basket_orders",
+    "benchmark",
     "describe_with_flaws",
     "explain_few_trades",
     "export",
+    "has_weights",
     "lot_note",
     "next_order",
     "plain",
     "plotted",
+    "portfolio_figures",
     "reopen",
     "safe_csv",
     "same_metrics",
     "stored_backtester",
     "stored_strategy",
     "stored_terms",
+    "survivors_warning",
     "trades_csv",
     "versions",
     "warm_up",

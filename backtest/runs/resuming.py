@@ -11,7 +11,7 @@ from backtest.backtester import Backtester
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
 from backtest.market.terms import Terms
-from backtest.request import BacktestRequest
+from backtest.request import BacktestRequest, Reader
 from backtest.runs.runner import Runner
 from backtest.search.evolution import Evolution
 from backtest.search.trials import Trials, join
@@ -64,9 +64,20 @@ def reopen(
         return runner
 
 
-def stored_backtester(run: StoredRun, strategy: type[Strategy], request: BacktestRequest | None = None) -> Backtester:
-    """On the run's stored bars. `request` may ask for another span, or other terms or cash, than its own."""
-    return (request or run.request.backtest).on_bars(strategy, list(map(run.bars, run.markets)), run.timeframe)
+def stored_backtester(
+    run: StoredRun, strategy: type[Strategy], request: BacktestRequest | None = None, read: Reader | None = None
+) -> Backtester:
+    """On the run's stored bars. `request` may ask for another span, or other terms or cash, than its own.
+
+    It may also name other references, if there is a way to `read` them.
+    """
+    asked, stored = request or run.request.backtest, run.request.backtest.references
+    kept = dict(zip(stored, run.reference_bars(), strict=True))
+    references = [
+        kept[name] if read is None or source is stored.get(name) else read(source)
+        for name, source in asked.references.items()
+    ]
+    return asked.on_bars(strategy, run.all_bars(), references, run.timeframe)
 
 
 def stored_terms(run: StoredRun, market: str | None = None) -> Terms:

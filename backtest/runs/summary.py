@@ -13,7 +13,9 @@ from backtest.runs.results import by_market
 from backtest.search.search import Search
 from backtest.simulation.combined import markets_in
 from backtest.simulation.metrics import metrics_dict
+from backtest.simulation.portfolio_result import PortfolioResult
 from backtest.simulation.result import Result
+from backtest.store.results import PlottedResult, with_plots
 from backtest.validation.checks import split_evidence
 from backtest.validation.outcome import Fold, Outcome
 from backtest.validation.splits import Holdout
@@ -33,11 +35,20 @@ def plain(value: Any) -> Any:
 
 def backtest_summary(result: Result, device: str, latest: int | None = None) -> Summary:
     """With all the trades and fills, or only so many of the `latest`."""
-    summary = {"params": result.params, **_scored(result), "trades": [], **_costs(result), "device": device}
+    summary = {"params": result.params, **_in_full(result), "trades": [], **_costs(result), "device": device}
     markets = {name: _scored(each) for name, each in markets_in(result).items()}
     tables = {"trades": result.trades, "fills": result.fills}
     rows = {name: _records(table if latest is None else table.tail(latest)) for name, table in tables.items()}
     return dict(plain(summary | ({"markets": markets} if markets else {})), **rows)
+
+
+def portfolio_figures(result: PlottedResult) -> Summary:
+    holdings = result.holdings.assign(equity=result.equity)[["equity", "exposure", "positions"]]
+    return {
+        "contributions": result.contributions.to_dict("index"),
+        "turnover": result.turnover,
+        "holdings": _records(holdings.reset_index(names="time")),
+    }
 
 
 def with_iso_times(table: pd.DataFrame, separator: str = "T") -> pd.DataFrame:
@@ -71,6 +82,7 @@ def run_summary(id: str, request: Request, first: Search, outcome: Outcome, devi
         "evaluations": sum(fold.evaluations for fold in folds),
         **(_search(first, folds[0]) if isinstance(request.method, Holdout) else {"folds": list(map(_fold, folds))}),
         **_tested(folds[-1].best, outcome.holdout),
+        "holdout": outcome.holdout and _in_full(outcome.holdout),
         "verdict": outcome.verdict.label,
         "reasons": outcome.verdict.reasons,
         "evidence": split_evidence(outcome.evidence)[0],
@@ -85,7 +97,8 @@ def _search(search: Search, fold: Fold) -> Summary:
     if len(evolution.scoring.goals) > 1:
         members = zip(evolution.params_of(evolution.front), evolution.front.metrics, strict=True)
         front = [{"params": params, "metrics": metrics_dict(metrics)} for params, metrics in members]
-    return {"stopped": search.stopped or "request", "history": evolution.history, "best": _best(fold), "front": front}
+    best = _best(fold) | _in_full(fold.best)
+    return {"stopped": search.stopped or "request", "history": evolution.history, "best": best, "front": front}
 
 
 def _fold(fold: Fold) -> Summary:
@@ -107,6 +120,10 @@ def _best(fold: Fold) -> Summary:
 
 def _costs(result: Result) -> Summary:
     return {"costs": result.costs and asdict(result.costs)}
+
+
+def _in_full(result: Result) -> Summary:
+    return _scored(result) | (portfolio_figures(with_plots(result)) if isinstance(result, PortfolioResult) else {})
 
 
 def _scored(result: Result) -> Summary:

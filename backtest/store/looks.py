@@ -1,6 +1,9 @@
 """Counts the verdicts that were drawn from the same holdout. The store and the JSON call each use a look."""
 
 import sqlite3
+from collections import defaultdict
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from backtest.store.packets import Arrays, pack, packets, put
 _FALSE_EDGE_RATE = 0.05  # the most that the verdict allows itself, for one look
 _FEWEST_TO_CORRELATE, _SAME_CORRELATION = 20, 0.99
 _MANY_LOOKS = 5
+_MOST_PAIRS = 3_000  # of markets that are compared between two runs
 
 
 def record_look(db: sqlite3.Connection, run: str, steps: int, holdout: Market) -> None:
@@ -25,17 +29,28 @@ def record_look(db: sqlite3.Connection, run: str, steps: int, holdout: Market) -
 
 def count_looks(db: sqlite3.Connection, run: str) -> dict[str, Any] | None:
     """The uses so far of any bars of this run's holdout, its own included. None if it has made none."""
-    overlaps = """
-        SELECT DISTINCT ours.digest, theirs.digest FROM looks
-        JOIN spans ours ON ours.digest = looks.span
-        JOIN spans theirs ON theirs.first <= ours.last AND theirs.last >= ours.first
-        WHERE looks.run = ?"""
-    looks: set[tuple[str, int]] = set()
-    for ours, theirs in db.execute(overlaps, (run,)).fetchall():
-        if ours == theirs or _same_market(*(next(packets(db, "spans", digest=each))[1] for each in (ours, theirs))):
-            looks.update(db.execute("SELECT run, steps FROM looks WHERE span = ?", (theirs,)))
-    if not looks:
+    ours = [span for (span,) in db.execute("SELECT DISTINCT span FROM looks WHERE run = ? ORDER BY span", (run,))]
+    if not ours:
         return None
+    overlapping = """
+        SELECT run, steps, span FROM looks JOIN spans ON digest = span, (
+            SELECT MIN(first) AS since, MAX(last) AS until FROM looks JOIN spans ON digest = span WHERE run = ?
+        ) WHERE first <= until AND last >= since"""
+    others: dict[tuple[str, int], set[str]] = defaultdict(set)
+    for other, steps, span in db.execute(overlapping, (run,)).fetchall():
+        others[other, steps].add(span)
+
+    @cache
+    def arrays(span: str) -> Arrays:
+        return next(packets(db, "spans", digest=span))[1]
+
+    @cache
+    def share_a_market(theirs: frozenset[str]) -> bool:
+        """Between two large baskets, a sample of ours stands for all: digests are in no order of the markets."""
+        pairs = product(ours[: max(_MOST_PAIRS // len(theirs), 1)], theirs)
+        return not theirs.isdisjoint(ours) or any(_same_market(arrays(one), arrays(other)) for one, other in pairs)
+
+    looks = [look for look, spans in others.items() if share_a_market(frozenset(spans))]
     runs = len({each for each, _ in looks})
     return {"count": len(looks), "runs": runs, "warning": _warning(len(looks), runs)}
 

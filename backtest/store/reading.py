@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ class StoredRun:
     """Its attributes are as they were when it was opened; each method reads the store as it is now.
 
     `fold` counts from 1. An `optimize` run has one search, which is its fold 1. `market` is one of `markets`;
-    without it, a run on several gives the results of their portfolio.
+    without it, a run on several gives the results of their portfolio. One account has no others.
     """
 
     def __init__(self, store: Store, header: Meta) -> None:
@@ -95,14 +96,17 @@ class StoredRun:
         self.kind, self.folds = self.request.method.kind, len(self.training_spans)
         self.label, self.settings = self.request.backtest.label, self.request.settings
         self.markets = {market.name: market for market in self.request.backtest.markets}
+        self.are_apart = len(self.markets) > 1 and not self.request.backtest.is_portfolio
+        """Whether it has several markets, each with its own cash and metrics."""
         self.digests: list[str] = header["bars"]
         """Of each market's bars."""
+        self.reference_digests: list[str] = header.get("references", [])
         self.span = {"from": header["request"]["backtest"]["start"], "to": header["request"]["backtest"]["end"]}
 
     @property
     def files(self) -> list[Path]:
         """Those that its bars were read from."""
-        return [Path(market.source.file) for market in self.markets.values() if market.source.file]
+        return self.request.backtest.files
 
     def status(self) -> str:
         """One of "running" (a process holds it), "finished" (its last generation is judged) and "unfinished"."""
@@ -143,15 +147,26 @@ class StoredRun:
         """All that were read, those outside the span included. A run on one market need not name it."""
         if market is None and len(self.markets) > 1:
             raise InputError(f"Run {self.id} is on several markets ({self.label}), and this shows only one.")
-        digest = self.digests[0 if market is None else self._number(market) - 1]
-        with self._reading() as db:
-            for meta, arrays in packets(db, "bars", digest=digest):
-                return join_frame("bars", meta, arrays).set_index("timestamp")
-            raise Damage(f"the bars of run {self.id} are missing")
+        return self._frames([self.digests[0 if market is None else self._number(market) - 1]])[0]
+
+    def all_bars(self) -> list[pd.DataFrame]:
+        """Those of each market."""
+        return self._frames(self.digests)
+
+    def reference_bars(self) -> list[pd.DataFrame]:
+        """Those of each reference."""
+        return self._frames(self.reference_digests)
+
+    @cached_property
+    def stamps(self) -> list[pd.Index]:
+        """The times of each market's bars."""
+        return [bars.index for bars in self.all_bars()]
 
     def benchmark(self, result: PlottedResult) -> pd.Series:
         """Buy-and-hold, to draw beside the equity of `result()`."""
-        return buy_and_hold([self.bars(name)["close"] for name in self.markets], result.equity.index)
+        if result.is_portfolio:
+            return result.holdings["buy_and_hold"]
+        return buy_and_hold([bars["close"] for bars in self.all_bars()], result.equity.index)
 
     def history(self, fold: int = 1) -> list[dict[str, float]]:
         with self._reading() as db:
@@ -235,6 +250,17 @@ class StoredRun:
         )
         known = set(METRICS).intersection(*(self._metrics(meta) for meta, _ in rows))
         return SavedSearch(checkpoint, state["seconds"], [name for name in METRICS if name in known])
+
+    def _frames(self, digests: list[str]) -> list[pd.DataFrame]:
+        with self._reading() as db:
+            frames = [
+                join_frame("bars", *packet).set_index("timestamp")
+                for digest in digests
+                for packet in packets(db, "bars", digest=digest)
+            ]
+            if len(frames) < len(digests):
+                raise Damage(f"the bars of run {self.id} are missing")
+        return frames
 
     def _members(self, group: str, fold: int) -> pd.DataFrame:
         with self._reading() as db:

@@ -38,7 +38,8 @@ class Recorder:
     def save_run(self, request: Request, tester: Backtester, searches: Sequence[Search]) -> None:
         """A new one, which has taken no step."""
         first = searches[0].evolution
-        bars = [pack(*split_frame("bars", market.bars.reset_index(names="timestamp"))) for market in tester.markets]
+        count, every = len(tester.markets.members), [*tester.markets, *tester.markets.references]
+        bars = [pack(*split_frame("bars", market.bars.reset_index(names="timestamp"))) for market in every]
         digests = [packet.digest for packet in bars]
         header = {
             "id": self.id,
@@ -47,7 +48,8 @@ class Recorder:
             "request": request.as_json(),
             "strategy": asdict(code_of(tester.strategy)),
             "function_objective": not all(isinstance(goal, str) for goal in first.scoring.goals),
-            "bars": digests,
+            "bars": digests[:count],
+            "references": digests[count:],
             "timeframe": tester.timeframe,
             "splits": [each.evolution.tester.markets.span for each in searches],
             "columns": first.space.columns,
@@ -85,7 +87,7 @@ class Recorder:
         with self._writer.transaction() as db:
             for name, packet in rows.items():
                 put(db, "results", packet, on_conflict="REPLACE", run=self.id, name=name)
-            for market in holdout or ():
+            for market in holdout.traded if holdout else ():
                 record_look(db, self.id, steps, market)
 
     def close(self) -> None:

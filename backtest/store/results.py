@@ -7,7 +7,8 @@ import pandas as pd
 
 from backtest.backtester import Backtester
 from backtest.market.market import Market
-from backtest.simulation.combined import markets_in
+from backtest.simulation.combined import buy_and_hold, markets_in
+from backtest.simulation.portfolio_result import PortfolioResult
 from backtest.simulation.result import Result
 from backtest.store.packets import Arrays, Meta, Packet, join_frame, pack, split_frame
 from backtest.strategy.base import Params
@@ -29,20 +30,39 @@ class PlottedResult:
     bar_levels: pd.DataFrame = field(repr=False)
     notes: dict[str, str] = field(repr=False)
     plots: pd.DataFrame = field(repr=False)
-    """A portfolio plots none."""
+    """Several markets together plot none."""
+    contributions: pd.DataFrame = field(repr=False)
+    """A portfolio's, by market. Like `holdings`, it has no columns in any other result."""
+    holdings: pd.DataFrame = field(repr=False)
+    """A portfolio's `exposure`, `positions` and `buy_and_hold` at each close."""
+    turnover: float | None
+
+    @property
+    def is_portfolio(self) -> bool:
+        return self.turnover is not None
 
     @property
     def refused_entries(self) -> int:
         return self.dropped_signals["levels"]
 
 
-def plotted(tester: Backtester, result: Result) -> PlottedResult:
-    """A fresh result on a single market, as the store would give it."""
-    (market,) = tester.markets
-    return _with_plots(result, tester.plots(market, result.params, result.equity.index[-1]))
+def plotted(tester: Backtester, result: Result, market: Market | None = None) -> PlottedResult:
+    """A fresh result as the store would give it: the whole, or that of one of several markets with their own cash."""
+    if market is None and (tester.combined or tester.is_portfolio):
+        return with_plots(result)
+    own = result if market is None else markets_in(result)[market.name]
+    return with_plots(own, tester.plots(market or tester.markets.members[0], own.params, own.equity.index[-1]))
 
 
-def _with_plots(result: Result, plots: pd.DataFrame) -> PlottedResult:
+def benchmark(tester: Backtester, result: Result) -> pd.Series:
+    """Buy-and-hold, to draw beside a fresh result's equity."""
+    if isinstance(result, PortfolioResult):
+        return result.buy_and_hold
+    return buy_and_hold([market.bars["close"] for market in tester.markets], result.equity.index)
+
+
+def with_plots(result: Result, plots: pd.DataFrame | None = None) -> PlottedResult:
+    blank, whole = pd.DataFrame(index=result.equity.index), result if isinstance(result, PortfolioResult) else None
     return PlottedResult(
         params=result.params,
         metrics=result.metrics,
@@ -52,7 +72,10 @@ def _with_plots(result: Result, plots: pd.DataFrame) -> PlottedResult:
         equity=result.equity,
         bar_levels=result.bar_levels,
         notes=result.notes,
-        plots=plots.reindex(result.equity.index),
+        plots=blank if plots is None else plots.reindex(result.equity.index),
+        contributions=whole.contributions if whole else pd.DataFrame(),
+        holdings=pd.concat([whole.exposure, whole.positions, whole.buy_and_hold], axis=1) if whole else blank,
+        turnover=whole.turnover if whole else None,
     )
 
 
@@ -63,7 +86,8 @@ def row_name(part: str, fold: int | None, market: int | None) -> str:
 
 def result_packets(tester: Backtester, outcome: Outcome) -> dict[str, Packet]:
     """By the names of their rows."""
-    owners = [(None, None), *enumerate(tester.markets, 1)] if tester.combined else [(None, *tester.markets)]
+    whole = None if tester.combined or tester.is_portfolio else tester.markets.members[0]
+    owners = [(None, whole), *enumerate(tester.markets if tester.combined else (), 1)]
     return {
         row_name(part, fold, number): _packet(result)
         for number, market in owners
@@ -87,6 +111,9 @@ def stored_result(meta: Meta, arrays: Arrays) -> PlottedResult:
         bar_levels=frame("bar_levels").reindex(range(len(times))).set_axis(times),
         notes=meta.get("notes", {}),
         plots=frame("plots").reindex(range(len(times))).set_axis(times),
+        contributions=frame("contributions").set_index("market") if "contributions" in meta else pd.DataFrame(),
+        holdings=frame("holdings").reindex(range(len(times))).set_axis(times),
+        turnover=meta.get("turnover"),
     )
 
 
@@ -103,13 +130,13 @@ def _results(
         best, holdout = own(fold.best), own(fold.holdout)
         assert best  # training starts afresh on every market
         last = (holdout or best).equity.index[-1]
-        plots = tester.plots(market, best.params, last) if market else pd.DataFrame(index=best.equity.index)
-        yield "training", number, _with_plots(best, plots)
+        plots = tester.plots(market, best.params, last) if market else None
+        yield "training", number, with_plots(best, plots)
         if holdout:
-            tested.append(_with_plots(holdout, plots))
+            tested.append(with_plots(holdout, plots))
             yield "holdout", number, tested[-1]
     if len(outcome.folds) > 1 and (joined := own(outcome.holdout)):
-        yield "holdout", None, _with_plots(joined, pd.concat([each.plots for each in tested]))
+        yield "holdout", None, with_plots(joined, pd.concat([each.plots for each in tested]))
 
 
 def _packet(result: PlottedResult) -> Packet:
@@ -117,7 +144,11 @@ def _packet(result: PlottedResult) -> Packet:
         name: getattr(result, name) for name in ("params", "metrics", "refused_entries", "dropped_signals", "notes")
     }
     arrays = {"times": result.equity.index.to_numpy("M8[ns]"), "equity": result.equity.to_numpy()}
-    for name in ("trades", "fills", "bar_levels", "plots"):
-        columns, values = split_frame(name, getattr(result, name))
+    tables = {name: getattr(result, name) for name in ("trades", "fills", "bar_levels", "plots")}
+    if result.is_portfolio:
+        meta["turnover"] = result.turnover
+        tables |= {"contributions": result.contributions.reset_index(), "holdings": result.holdings}
+    for name, table in tables.items():
+        columns, values = split_frame(name, table)
         meta, arrays = meta | columns, arrays | values
     return pack(meta, arrays)

@@ -45,10 +45,15 @@ def test_a_run_is_extended_shown_and_replayed_with_its_files_gone(run, run_json,
     assert exported["markets"]["weekdays"]["metrics"] == replayed["markets"]["weekdays"]["metrics"]
 
 
-def test_a_search_writes_its_report_and_a_backtest_names_the_command_for_it(run):
+def test_a_search_and_a_backtest_write_their_reports(run):
     run(f"optimize {BOTH} --generations 1 --report run.html")
     assert "weekdays" in Path("run.html").read_text(encoding="utf-8")
-    assert "use `report ID`" in run("backtest --run last --report other.html", 2).stderr
+    found = json.loads(run("backtest --run last --report other.html --json").stdout)
+    page = Path("other.html").read_text("utf-8")
+    for name, each in found["markets"].items():
+        assert f'<td>{name}</td><td class="evo-right">{each["metrics"]["total_return"]:+,.2%}<' in page
+        assert f"Prices and trades of {name}" in page
+    assert page.count("--data /") == 2
 
 
 def test_an_error_names_the_market_that_lacks_a_column():
@@ -95,7 +100,8 @@ def test_backtest_gives_each_market_as_it_is_alone_and_their_portfolio(run, run_
     alone = {
         name: run_json(f"backtest --strategy mine.py --to 2024-02-29 --data ./{name}.csv") for name in ("bars", "=w")
     }
-    assert both["markets"] == {name: {"metrics": each["metrics"], "span": each["span"]} for name, each in alone.items()}
+    keys = ("metrics", "span", "dropped_signals")
+    assert both["markets"] == {name: {key: each[key] for key in keys} for name, each in alone.items()}
     assert both["metrics"]["final_equity"] == sum(each["metrics"]["final_equity"] for each in alone.values()) / 2
     assert set(pd.read_csv("trades.csv").market) == {"bars", "'=w"}
     assert "Portfolio" in run(line).stdout

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.support.bars import random_bars
-from ui.terminal import signal
+from ui.terminal import signal_warnings
 
 WEEKLY = """
 from backtest import Rules, Side, Strategy, Window
@@ -52,5 +52,5 @@ def test_it_completes_the_last_bar_of_a_longer_timeframe(run, run_json):
 def test_a_bar_is_not_old_while_the_exchange_is_shut(run, monkeypatch):
     run(f"optimize --strategy weekly.py {SEARCH}")
     for now, is_old in (("2024-04-01 13:00Z", False), ("2024-04-02 13:00Z", True)):
-        monkeypatch.setattr(signal, "_now", pd.Timestamp(now).to_pydatetime)
+        monkeypatch.setattr(signal_warnings, "_now", pd.Timestamp(now).to_pydatetime)
         assert ("is old" in run("signal --run last --data daily.csv").stderr) == is_old

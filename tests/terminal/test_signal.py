@@ -12,7 +12,7 @@ import pytest
 from backtest import Backtest, Engine, Int, load_bars, load_strategy, optimize
 from tests.support.bars import market_hours, random_bars
 from tests.support.strategies import strategy_of
-from ui.terminal import signal
+from ui.terminal import signal_warnings
 
 SEARCH = "--data bars.csv --strategy mine.py --population 6 --generations 1 --min-trades 1 --seed 1 --workers 1"
 SIGNAL = "signal --run last --data bars.csv"
@@ -21,7 +21,7 @@ END = pd.Timestamp("2024-01-01", tz="UTC") + timedelta(hours=3000)
 
 @pytest.fixture
 def searched(run, run_json, monkeypatch):
-    monkeypatch.setattr(signal, "_now", lambda: END + timedelta(minutes=5))
+    monkeypatch.setattr(signal_warnings, "_now", lambda: END + timedelta(minutes=5))
     run("new mine.py")
     return run_json(f"optimize {SEARCH}")
 
@@ -96,7 +96,7 @@ def test_doubts_about_the_run_and_the_bars_are_warned_of(run, run_json, searched
     load_bars("bars.csv")[-30:].to_csv("few.csv")
     assert "Too few bars" in run("signal --run last --data few.csv").stderr
 
-    monkeypatch.setattr(signal, "_now", lambda: END - timedelta(minutes=5))
+    monkeypatch.setattr(signal_warnings, "_now", lambda: END - timedelta(minutes=5))
     remedy = re.search(r"may be unfinished.* (--to \S+)\.", run(SIGNAL).stderr)[1]
     assert run_json(f"{SIGNAL} {remedy}")["warnings"] == [warning]
 
@@ -148,7 +148,7 @@ def test_a_complete_day_gives_an_order_and_an_unfinished_one_says_so(run, run_js
     bars.to_csv("whole.csv")
     bars[:-1].to_csv("part.csv")
     run("optimize --data whole.csv --timeframe 1d --strategy always.py --min-trades 1 --workers 1")
-    monkeypatch.setattr(signal, "_now", lambda: pd.Timestamp("2024-03-06 21:05Z"))
+    monkeypatch.setattr(signal_warnings, "_now", lambda: pd.Timestamp("2024-03-06 21:05Z"))
     for option in ("", "--timeframe 1d"):
         found = run_json(f"signal --run last --data whole.csv {option}")
         assert (found["last_bar"]["time"], found["order"]["type"]) == ("2024-03-06T00:00:00+00:00", "market")

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from backtest import Backtest, Costs, Engine, load_bars, optimize
 from backtest.store.reading import Store
 from tests.support.processes import until
-from tests.web.driver import serving
+from tests.web.driver import CLI, serving
 from tests.web.samples import MARKUP, ODD_FILE
 from ui.labels import VERDICTS, metric_text
 from ui.web.state import decode, encode
@@ -278,6 +278,24 @@ def test_a_run_on_several_markets_that_the_controls_cannot_describe_is_resumed(v
     tab.choose("Market", "reversed")
     own = summary["markets"]["reversed"]["best"]["metrics"]
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", own["total_return"]))
+
+
+def test_a_portfolio_is_opened_resumed_and_backtested(visit, command, store):
+    strategy = CLI.with_name("docs") / "examples/portfolios/dips.py"
+    line = f"optimize --universe demo --from 2019 --to 2021 --max-positions 3 --strategy {strategy} --population 4"
+    summary = json.loads(command(f"{line} --generations 1 --workers 1 --store {store.path} --json").stdout)
+    tab, best = visit("runs", opened=[summary["run"]]), summary["best"]
+    tab.sees("Contributions, out-of-sample")
+    tab.press("Resume")
+    tab.sees("Changed since this run began: the bars")
+    ends = {name: curve["y"][-1] for name, curve in tab.traces("leader").items()}
+    held = 10_000 * (1 + best["metrics"]["buy_and_hold_return"])
+    assert ends == pytest.approx({"Strategy": best["metrics"]["final_equity"], "Buy and hold": held})
+    tab.press("Backtest the winner")
+    tab.sees("on its training bars alone")
+    expect(tab.card("Total return")).to_have_text(metric_text("total_return", best["metrics"]["total_return"]))
+    tab.choose("Market", "LATE")
+    assert len(tab.traces("prices")["Long entry"]["x"]) == best["contributions"]["LATE"]["trades"]
 
 
 def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit, store):

@@ -43,6 +43,26 @@ def drawdown_chart(equity: pd.Series) -> Figure:
     )
 
 
+def exposure_chart(exposure: pd.Series) -> Figure:
+    return _steps(exposure, "Exposure", "%{y:.1%}", tickformat=",.0%", title=style.title("Of equity"))
+
+
+def positions_chart(positions: pd.Series) -> Figure:
+    return _steps(positions, "Positions", "%{y:,}", dtick=max(1, int(positions.max()) // 5), title=style.title("Held"))
+
+
+def _steps(series: pd.Series, name: str, hover: str, **axis: object) -> Figure:
+    trace = style.line(thin(series), name, BLUE, width=0.8, fill="tozeroy", fillcolor=faint(BLUE, 0.18))
+    return style.figure(
+        [trace | {"line": trace["line"] | {"shape": "hv"}, "hovertemplate": hover}],
+        height=190,
+        margin=style.MARGIN | {"t": 8},
+        xaxis=style.time_axis(),
+        yaxis=style.axis(rangemode="tozero", **axis),
+        hovermode="x unified",
+    )
+
+
 def comparison_chart(curves: Mapping[str, pd.Series]) -> Figure:
     """Each as its return since its own start."""
     return style.figure(

@@ -26,14 +26,17 @@ def trade_traces(
     if levels is not None and "trade" in levels:  # in the bar of an entry at the close, they are the earlier trade's
         numbers = levels["trade"].reindex(times)
     numbers = numbers[numbers.isin(drawn["number"])]  # at each bar, that of the latest trade to have been entered
-    if fills is None or levels is None or fills.empty:
-        fills, levels = _entries_and_exits(drawn), _first_levels(drawn, numbers)
+    if levels is None or levels.columns.empty:
+        levels = _first_levels(drawn, numbers)
+    if fills is None or fills.empty:
+        fills = _entries_and_exits(drawn)
     else:
         fills = fills.assign(number=(fills["reason"] == "entry").cumsum())
     for role, prices in levels.reindex(numbers.index).filter(list(_LEVELS)).items():
         if prices.notna().any():
             yield _level(prices, numbers, *_LEVELS[str(role)], outline * 0.75)
-    yield from _marks(fills.merge(drawn[["number", "side", "pnl", "return"]], on="number"), size, outline)
+    facts = drawn[["number", "side", "pnl", "return"]].assign(label=drawn.index + 1)  # a portfolio's are among all
+    yield from _marks(fills.merge(facts, on="number"), size, outline)
 
 
 def _entries_and_exits(trades: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +53,8 @@ def _first_levels(trades: pd.DataFrame, numbers: pd.Series) -> pd.DataFrame:
 
 
 def _marks(fills: pd.DataFrame, size: int, outline: float) -> Iterator[Trace]:
-    is_entry, is_add = fills["reason"] == "entry", fills["reason"] == "add"
+    is_entry = fills["reason"] == "entry"
+    is_add = ~is_entry & (fills["quantity"] * np.where(fills["side"] == "long", 1, -1) > 0)
     is_last, is_long, won = ~fills["number"].duplicated(keep="last"), fills["side"] == "long", fills["pnl"] > 0
     groups = (  # exits are hollow, as an entry may share the spot
         ("Exit with a gain", is_last & won, "circle-open", GREEN),
@@ -63,7 +67,7 @@ def _marks(fills: pd.DataFrame, size: int, outline: float) -> Iterator[Trace]:
     for name, members, symbol, colour in groups:
         if members.any():
             rows = fills[members]
-            facts = zip(rows["number"], rows["side"], rows["return"], rows["reason"], rows["quantity"], strict=True)
+            facts = zip(rows["label"], rows["side"], rows["return"], rows["reason"], rows["quantity"], strict=True)
             line = {"width": outline * symbol.endswith("-open")}
             yield {
                 "type": "scatter",

@@ -22,10 +22,13 @@ class Dates:
     def __init__(self, indexes: Iterable[pd.Index], zone: ZoneInfo | None = None) -> None:
         self._zone = zone
         self._dates: dict[pd.Timestamp, pd.Timestamp] = {}
+        known: pd.Index = pd.DatetimeIndex([], tz="UTC")  # the markets of a basket mostly have the same
         for index in indexes:
             dates = date_index(index)
             if not dates.equals(index) and dates.is_unique:
-                self._dates.update(zip(index, dates, strict=True))
+                is_new = ~index.isin(known)
+                self._dates.update(zip(index[is_new], dates[is_new], strict=True))
+                known = known.append(index[is_new])
 
     @classmethod
     def of(cls, source: Backtester | StoredRun, tz: str | None = None) -> Self:
@@ -34,15 +37,15 @@ class Dates:
             return cls([], zone)
         if isinstance(source, Backtester):
             return cls(market.bars.index for market in source.markets)
-        return cls(source.bars(name).index for name in source.markets)
+        return cls(source.stamps)
 
     def __call__(self, shown: Any) -> Any:
         """A copy of a summary, a result, a table or a series."""
         if not (self._dates or self._zone):
             return shown
         match shown:
-            case dict():  # a strategy's parameter may go by the name of a time too
-                return {key: each if key == "params" else self._field(key, each) for key, each in shown.items()}
+            case dict():
+                return {key: self._field(key, each) for key, each in shown.items()}
             case list():
                 return list(map(self, shown))
             case datetime():
@@ -57,6 +60,8 @@ class Dates:
         return shown
 
     def _field(self, key: str, value: Any) -> Any:
+        if key == "params" or (key == "holdings" and isinstance(value, list)):
+            return value  # a parameter may go by the name of a time, and the times of these holdings are not shown
         is_time = key in _TIMES and isinstance(value, str) and value.endswith(("+00:00", "Z")) and value[:4].isdigit()
         return self(pd.Timestamp(value) if is_time else value)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from backtest.runs import CAUSES, PlottedResult, Result, explain_few_trades
-from ui.labels import METRICS, metric_label, metric_text, price_text, time_text
+from ui.labels import METRICS, OF_A_PORTFOLIO, metric_label, metric_text, price_text, time_text
 from ui.sections.model import Cards, Section, Table
 
 Metrics = Mapping[str, Any]
@@ -15,11 +15,17 @@ def headline(metrics: Metrics) -> Cards:
     return Cards([(metric_label(name), metric_text(name, metrics[name])) for name in _HEADLINE])
 
 
-def metrics_section(columns: Mapping[str, Metrics], note: str = "", *, explained: bool = True) -> Section:
+def metrics_section(
+    columns: Mapping[str, Metrics],
+    note: str = "",
+    *,
+    explained: bool = True,
+    of_portfolio: bool = False,
+) -> Section:
     """A metric that is newer than all of these results is left out."""
     rows = [
         [metric.label, *(metric_text(name, each.get(name)) for each in columns.values()), *[metric.meaning] * explained]
-        for name, metric in METRICS.items()
+        for name, metric in (METRICS | OF_A_PORTFOLIO if of_portfolio else METRICS).items()
         if any(name in each for each in columns.values())
     ]
     return Section(

@@ -1,14 +1,30 @@
 """Which sections make up the report of a run, or of a single backtest."""
 
-from backtest.runs import Backtester, Evidence, Holdout, PlottedResult, StoredRun, Summary
+import pandas as pd
+
+from backtest.runs import (
+    Backtester,
+    BacktestRequest,
+    Evidence,
+    Holdout,
+    PlottedResult,
+    Result,
+    StoredRun,
+    Summary,
+    benchmark,
+    plotted,
+    portfolio_figures,
+    survivors_warning,
+)
 from backtest.strategy import code_of
 from features.durations import format_duration
 from ui.charts.equity import equity_chart
-from ui.labels import costs_text, metric_label, span_of, zoned_span_text
+from ui.labels import account_words, costs_text, metric_label, span_of, zoned_span_text
 from ui.sections import backtest
 from ui.sections.dates import Dates
-from ui.sections.metrics import headline, metrics_section, refusals
+from ui.sections.metrics import headline, markets_section, metrics_section, refusals
 from ui.sections.model import Banner, Facts, Notice, Report, Section
+from ui.sections.portfolio import portfolio_section
 from ui.sections.reproduce import reproduce_backtest, reproduce_run
 from ui.sections.search import Progress
 from ui.sections.verdict import evidence_section, headline_section, result_sections, verdict_section
@@ -27,6 +43,7 @@ def run_subtitle(run: StoredRun, tz: str | None = None) -> str:
         f"for {objective_text(run)}",
         f"population {search.population:,}",
         f"seed {search.seed}",
+        *account_words(run.request.backtest),
         costs_text(run.request.backtest.terms),
         *(f"{name} pinned to {value}" for name, value in (search.pins or {}).items()),
         *(f"{name} from {low} to {high}" for name, (low, high) in (search.ranges or {}).items()),
@@ -36,7 +53,7 @@ def run_subtitle(run: StoredRun, tz: str | None = None) -> str:
 
 def objective_text(run: StoredRun) -> str:
     goals = " and ".join(map(metric_label, run.goals))
-    return f"the {run.request.search.combine} {goals} of {len(run.markets)} markets" if len(run.markets) > 1 else goals
+    return f"the {run.request.search.combine} {goals} of {len(run.markets)} markets" if run.are_apart else goals
 
 
 def verdict_sections(summary: Summary) -> list[Section]:
@@ -56,6 +73,7 @@ def run_report(run: StoredRun, tz: str | None = None) -> Report:
         summary, evidence = dated(judged[0]), judged[1]
         sections = [
             *verdict_sections(summary),
+            *(_survivors(run.stamps, pd.DatetimeIndex(list(run.span.values()))) if shown.is_portfolio else ()),
             *backtest.equity_sections(dated(shown), dated(run.benchmark(shown)), where),
             *detail_sections(summary, evidence),
             *_trade_sections(run, dated, dated(shown), part, where),
@@ -72,7 +90,14 @@ def run_report(run: StoredRun, tz: str | None = None) -> Report:
     return Report(run_title(run), run_subtitle(run, tz), [*sections, reproduce_run(run)])
 
 
+def _survivors(stamps: list[pd.Index], span: pd.Index) -> list[Section]:
+    warning = survivors_warning(stamps, span)
+    return [Section("", "", [Notice("warning", warning)])] if warning else []
+
+
 def _trade_sections(run: StoredRun, dated: Dates, shown: PlottedResult, part: str, where: str) -> list[Section]:
+    if shown.is_portfolio:
+        return backtest.basket_trade_sections(shown, lambda name: dated(run.bars(name)), where)
     if len(run.markets) == 1:
         return backtest.trade_sections(dated(run.result(part, market=run.label)) or shown, dated(run.bars()), where)
     charts = [
@@ -80,28 +105,46 @@ def _trade_sections(run: StoredRun, dated: Dates, shown: PlottedResult, part: st
         for name in run.markets
         if (own := run.result(part, market=name))
     ]
-    return charts if shown.trades.empty else [*charts, backtest.trades_section(shown.trades, where)]
+    return [*charts, *backtest.trades_sections(shown.trades, where)]
 
 
-def backtest_report(tester: Backtester, result: PlottedResult, tz: str | None = None) -> Report:
-    """On a single market."""
-    (market,) = tester.markets
-    result, bars = Dates.of(tester, tz)([result, market.bars])
+def backtest_report(tester: Backtester, result: Result, tz: str | None = None) -> Report:
+    dated, whole = Dates.of(tester, tz), plotted(tester, result)
+    shown, markets = dated(whole), {market.name: market for market in tester.markets}
+    if tester.is_portfolio:
+        parts = [portfolio_section(portfolio_figures(whole))]
+        trades = backtest.basket_trade_sections(shown, lambda name: dated(markets[name].bars))
+    elif tester.combined:
+        each = {name: plotted(tester, result, market) for name, market in markets.items()}
+        parts = [markets_section({"Market": {name: own.metrics for name, own in each.items()}})]
+        charts = [backtest.price_section(dated(each[name]), dated(markets[name].bars), f" of {name}") for name in each]
+        trades = [*charts, *backtest.trades_sections(shown.trades)]
+    else:
+        parts, trades = [], backtest.trade_sections(shown, dated(tester.markets.members[0].bars))
     why = "One backtest cannot tell an edge from luck. A search with a holdout can."
     warnings = [Notice("warning", each) for each in tester.flaw_warnings()]
     sections = [
         Section("", "", [Banner("unjudged", "No verdict", [why]), *warnings, headline(result.metrics)]),
-        *backtest.equity_sections(result, bars["close"]),
-        metrics_section({"Value": result.metrics}, refusals(result)),
+        *(_survivors([each.clock for each in tester.markets], result.equity.index) if tester.is_portfolio else ()),
+        *backtest.equity_sections(shown, dated(benchmark(tester, result))),
+        metrics_section({"Value": result.metrics}, refusals(result), of_portfolio=tester.is_portfolio),
+        *parts,
         *[Section("Parameters", "Windows are in bars.", [Facts(list(result.params.items()))])] * bool(result.params),
-        *backtest.trade_sections(result, bars),
+        *trades,
         reproduce_backtest(tester, result.params),
     ]
-    return Report(f"{code_of(tester.strategy).name} on {market.source.label}", backtest_subtitle(tester, tz), sections)
+    return Report(
+        f"{code_of(tester.strategy).name} on {backtest_label(tester)}", backtest_subtitle(tester, tz), sections
+    )
+
+
+def backtest_label(tester: Backtester) -> str:
+    is_lone = not (tester.combined or tester.is_portfolio)
+    return tester.markets.members[0].source.label if is_lone else BacktestRequest.of(tester).label
 
 
 def backtest_subtitle(tester: Backtester, tz: str | None) -> str:
-    (market,) = tester.markets
-    bars = f"{len(market.span_times):,} bars of {format_duration(market.timeframe)}"
-    span = Dates.of(tester, tz)([market.span_times[0], market.span_times[-1]])
-    return f"{bars}, {span_of(span)} · {costs_text(market.terms)}"
+    times, asked = tester.markets.span_times, BacktestRequest.of(tester)
+    span = Dates.of(tester, tz)([times[0], times[-1]])
+    bars = f"{len(times):,} bars of {format_duration(tester.timeframe)}, {span_of(span)}"
+    return " · ".join([bars, *account_words(asked), costs_text(asked.terms)])

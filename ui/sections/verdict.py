@@ -15,6 +15,7 @@ from ui.labels import (
 )
 from ui.sections.metrics import headline, markets_section, metrics_section
 from ui.sections.model import Banner, Facts, Notice, Section, Table, Text
+from ui.sections.portfolio import portfolio_section
 
 _MOST_OF_THE_FRONT = 10
 
@@ -45,9 +46,10 @@ def result_sections(summary: Summary, *, explained: bool = True) -> list[Section
         for heading, part in parts.items()
     ]
     columns = {heading: summary[part]["metrics"] for heading, part in parts.items()}
+    of_portfolio = all("contributions" in summary[part] for part in parts.values())
     sections = [
         _folds(summary) if is_walk else _winner(summary),
-        metrics_section(columns, " ".join(spans), explained=explained),
+        metrics_section(columns, " ".join(spans), explained=explained, of_portfolio=of_portfolio),
     ]
     if markets := summary.get("markets"):
         tables = {
@@ -55,6 +57,8 @@ def result_sections(summary: Summary, *, explained: bool = True) -> list[Section
             for heading, part in parts.items()
         }
         sections.append(markets_section(tables))
+    for heading, part in parts.items() if of_portfolio else ():
+        sections.append(portfolio_section(summary[part], f", {heading.lower()}", brief=not explained))
     return sections
 
 

@@ -101,7 +101,9 @@ class BacktestOptions:
         from backtest.runs import BacktestRequest
 
         settings = {name: value for name, value in given(self).items() if name in ("strategy", "start", "end", "cash")}
-        return BacktestRequest.on(data.sources(), self.terms(usual), **settings)
+        is_portfolio = bool(data.universe)
+        settings |= {"max_positions": data.limit(is_portfolio=is_portfolio), "references": data.references()}
+        return BacktestRequest.on(data.sources(), self.terms(usual), is_portfolio=is_portfolio, **settings)
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class SearchOptions:
     ] = None
     min_trades: Annotated[
         int | None,
-        option(_SEARCH, "The fewest trades that a winner may have in training, on each market.", default="30"),
+        option(_SEARCH, "The fewest trades that a winner may have in training, on each --data.", default="30"),
     ] = None
     max_drawdown: Annotated[float | None, option(_SEARCH, "The deepest fall that it may have; 0.25 is 25%.")] = None
     patience: Annotated[int | None, option(_SEARCH, "Stop after this many generations without a gain.")] = None

@@ -7,6 +7,7 @@ from typing import Any
 from backtest import InputError, load_strategy
 from backtest.runs import (
     Backtester,
+    BacktestRequest,
     DataSource,
     StoredRun,
     same_metrics,
@@ -25,9 +26,10 @@ from ui.terminal.streams import tell
 
 def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[Backtester, Params]:
     winner, stored = run.winner(), run.request.backtest
-    if not data.files and data.reading:
+    if data.reading and not (data.names_markets or data.reference):
         flags = " and ".join(map(flag, data.reading))
-        raise InputError(f"The bars of run {run.id} are stored as they were read. To use {flags}, give --data too.")
+        bars = "--universe" if stored.is_portfolio else "--data"
+        raise InputError(f"The bars of run {run.id} are stored as they were read. To use {flags}, give {bars} too.")
     strategy, origin = (
         stored_strategy(run) if setup.strategy is None else (load_strategy(setup.strategy), setup.strategy)
     )
@@ -35,18 +37,42 @@ def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[B
     if setup.strategy is not None and run.strategy.changes_in(strategy):
         tell("Warning: that is not the source that the run searched with, so the results may differ.")
     cash = stored.cash if setup.cash is None else setup.cash
-    if data.files:  # the other options describe one file, so they do not carry over
+    if data.names_markets or data.reference:  # the other options describe one file, so they do not carry over
         data = replace(data, timeframe=data.timeframe or stored.markets[0].source.options.get("timeframe"))
+    if data.names_markets:
+        tester = replace(on_other_bars(run, data, setup), cash=cash).open(strategy, load)
         if difference := read_otherwise(run, data.sources()[0]):
             tell(f"Warning: {difference}")
-        tester = replace(setup.request(data, stored_terms(run)), cash=cash).open(strategy, load)
     else:
         first, last = (time.isoformat() for time in winner.equity.index[[0, -1]])
-        markets = [replace(market, terms=setup.terms(market.terms)) for market in stored.markets]
-        start, end = setup.start or first, last if setup.start is None and setup.end is None else setup.end
-        tester = stored_backtester(run, strategy, replace(stored, markets=markets, start=start, end=end, cash=cash))
+        asked = replace(
+            stored,
+            markets=[replace(market, terms=setup.terms(market.terms)) for market in stored.markets],
+            max_positions=data.limit(is_portfolio=stored.is_portfolio) or stored.max_positions,
+            references={**stored.references, **data.references()},
+            start=setup.start or first,
+            end=last if setup.start is None and setup.end is None else setup.end,
+            cash=cash,
+        )
+        tester = stored_backtester(run, strategy, asked, load)
     warn_about_winner(winner_record(run), tester)
     return tester, winner.params
+
+
+def on_other_bars(
+    run: StoredRun, data: DataOptions, setup: BacktestOptions, market: str | None = None
+) -> BacktestRequest:
+    """With the run's terms and limit on positions, where no flag gives others. `market` is whose terms to take."""
+    stored = run.request.backtest
+    if missing := [name for name in stored.references if name not in data.references()]:
+        raise InputError(
+            f"Run {run.id} has the reference {missing[0]}. Give its bars too, with --reference {missing[0]}=FILE."
+        )
+    if not (stored.is_portfolio and (basket := data.basket())):
+        return setup.request(data, stored_terms(run, market))
+    asked = setup.request(data, stored.markets[0].terms)
+    markets = [replace(each, source=basket, terms=setup.terms(each.terms)) for each in stored.markets]
+    return replace(asked, markets=markets, max_positions=asked.max_positions or stored.max_positions)
 
 
 def read_otherwise(run: StoredRun, source: DataSource) -> str | None:

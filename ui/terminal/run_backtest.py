@@ -11,11 +11,6 @@ from ui.terminal.options import DEFAULT_STORE, BacktestOptions, DisplayTz, Json,
 from ui.terminal.report import ReportFile, strategy_file, write_report
 from ui.terminal.streams import tell
 
-NO_REPORT_OF_SEVERAL = (
-    "A backtest's report shows one market. Give one --data, or leave out --report: --json has the results of each. "
-    "For a stored run on several markets, use `report ID`."
-)
-
 
 def backtest(
     data: DataOptions,
@@ -34,7 +29,7 @@ def backtest(
 ) -> None:
     """Run a strategy once, and show its metrics and trades."""
     from backtest import InputError, load_strategy
-    from backtest.runs import Store, backtest_summary, plotted, trades_csv
+    from backtest.runs import BacktestRequest, Store, backtest_summary, trades_csv
     from ui.sections.dates import Dates
     from ui.sections.metrics import refusals
     from ui.terminal import files, printing
@@ -43,13 +38,11 @@ def backtest(
 
     stored = None if run is None else Store(store).run(run)
     strategy = stored.strategy.reference if stored and setup.strategy is None else setup.strategy_name
-    asked = stored.request.backtest if stored and not data.files else setup.request(data)
+    asked = stored.request.backtest if stored and not data.names_markets else setup.request(data)
     for output in filter(None, (trades, report)):
-        files.check_output(output, [*data.files, params, strategy_file(strategy), store.expanduser()])
+        files.check_output(output, [*data.inputs, *asked.files, params, strategy_file(strategy), store.expanduser()])
     if trades and report and trades.resolve() == report.resolve():
         raise InputError(f"--trades and --report both name {report}. Give each a file of its own.")
-    if report and asked.combined:
-        raise InputError(NO_REPORT_OF_SEVERAL)
     with EngineOptions(workers=1, device=device).start() as engine:
         tester, winner = replay(stored, data, setup) if stored else (asked.open(load_strategy(strategy), load), {})
         dated = Dates.of(tester, display_tz)
@@ -60,8 +53,8 @@ def backtest(
         if report:
             from ui.sections.reports import backtest_report
 
-            write_report(report, backtest_report(tester, plotted(tester, result), display_tz))
-    if stored and not (data.files or given(setup) or param or params):
+            write_report(report, backtest_report(tester, result, display_tz))
+    if stored and not (given(data) or given(setup) or param or params):
         compare_with_stored(stored, result.metrics)
     if trades:
         files.write_file(trades, lambda draft: draft.write_bytes(trades_csv(result)))
@@ -70,7 +63,7 @@ def backtest(
         tell(f"{costs_lines(tester)}\nDevice: {mode}\n{refusals(result)}")
         printing.print_json(summary)
     else:
-        printing.say(f"{strategy} on {asked.label}", "bold")
+        printing.say(f"{strategy} on {BacktestRequest.of(tester).label}", "bold")
         printing.say(costs_lines(tester))
         print_backtest(dated(summary))
         printing.say(f"\n{refusals(result)}\nDevice: {mode}")

@@ -121,7 +121,7 @@ def _check_report(flags: _Flags, report: Path) -> None:
 
     keep = flags.keep
     run = None if keep.resume is None else Store(keep.store).run(keep.resume)
-    inputs = [*flags.data.files, strategy_file(flags.setup.strategy_name), keep.store.expanduser()]
+    inputs = [*flags.data.inputs, strategy_file(flags.setup.strategy_name), keep.store.expanduser()]
     check_output(report, [*inputs, *inputs_of(run)] if run else inputs)
 
 

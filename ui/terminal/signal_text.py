@@ -6,19 +6,53 @@ from typing import Any
 from ui.labels import params_text, price_text, zoned_time_text
 
 Facts = Mapping[str, Any]
+_Lines = Iterator[tuple[str, str | None]]
 _Rows = Iterator[tuple[str, str]]
 
-_DUE = {"signal": "its exit has fired", "time": "its time is up", "session": "its session has ended"}
+_DUE = {
+    "signal": "its exit has fired",
+    "time": "its time is up",
+    "session": "its session has ended",
+    "rebalance": "the portfolio is rebalanced",
+}
 _ORDER_TYPES = {"limit": "limit", "trigger": "stop"}
 _BREAK_EVEN = "a touch moves the stop to the entry price"
 
 
-def signal_lines(summary: Facts, *, is_late: bool) -> Iterator[tuple[str, str | None]]:
+def signal_lines(summary: Facts, *, is_late: bool) -> _Lines:
     """Each line with its style. `is_late` says that the open after the last bar has passed."""
-    position, orders, bar = summary["position"], summary["orders"], summary["last_bar"]
+    bar = summary["last_bar"]
     yield f"{summary['strategy']}, from run {summary['run']}", "bold"
     yield f"Parameters: {params_text(summary['params'])}", None
-    yield f"Last bar: {zoned_time_text(bar['time'])} ({summary['timeframe']}), close {_price(bar['close'])}\n", None
+    worth = f"equity {summary['equity']:,.2f}" if "markets" in summary else f"close {_price(bar['close'])}"
+    yield f"Last bar: {zoned_time_text(bar['time'])} ({summary['timeframe']}), {worth}\n", None
+    yield from (_basket_lines if "markets" in summary else _market_lines)(summary, is_late=is_late)
+
+
+def _basket_lines(summary: Facts, *, is_late: bool) -> _Lines:
+    for name, market in summary["markets"].items():
+        yield f"{name}, close {_price(market['last_bar']['close'])}", "bold"
+        yield from ((f"  {line}", None) for line, _ in _market_lines(market, is_late=is_late, in_basket=True))
+    if not any(market["position"] for market in summary["markets"].values()):
+        yield "Positions: none", "bold"
+    if summary["without_place"]:
+        yield f"\nSignalled, but without a free place: {', '.join(summary['without_place'])}", None
+    if summary["rebalance"]:
+        yield "\nRebalance at the next open. The quantities assume that it equals the last close.", "bold"
+        yield from _rows((f"{each['market']} ", _rebalancing(each)) for each in summary["rebalance"])
+    elif not any(market["orders"] for market in summary["markets"].values()):
+        yield f"\nEntries: none{' until the unfinished bar has closed' * is_late}", "bold"
+
+
+def _rebalancing(trade: Facts) -> str:
+    quantity = trade["quantity"]
+    order = f"{'buy' if quantity > 0 else 'sell'} {_units(abs(quantity))}" if quantity else "no order"
+    return f"{order}, for a weight of {trade['weight']:.1%}"
+
+
+def _market_lines(summary: Facts, *, is_late: bool, in_basket: bool = False) -> _Lines:
+    """In a basket, what a market does not have is not mentioned."""
+    position, orders = summary["position"], summary["orders"]
     for fill in summary["at_close"]:
         done = f"{'bought' if fill['quantity'] > 0 else 'sold'} {_units(abs(fill['quantity']))}"
         yield f"At the last close: {done} at {_price(fill['price'])} ({fill['reason']})", "bold"
@@ -27,7 +61,7 @@ def signal_lines(summary: Facts, *, is_late: bool) -> Iterator[tuple[str, str | 
         worth = f"worth {position['size']:.1%} of equity ({_units(position['quantity'])})"
         yield f"Position: {position['side']} since {entry}, {worth}", "bold"
         yield from _rows(() if position["exit"] else _holding(position))
-    else:
+    elif not in_basket:
         yield "Position: none", "bold"
     if position and position["exit"]:
         side = position["side"]
@@ -40,9 +74,11 @@ def signal_lines(summary: Facts, *, is_late: bool) -> Iterator[tuple[str, str | 
         yield from _rows(_entering(order))
     if len(orders) > 1:
         yield "The first of these two to fill cancels the other.", "bold"
-    elif is_late and not orders:
+    if orders or in_basket:
+        return
+    if is_late:
         yield "Entry: none until the unfinished bar has closed", "bold"
-    elif not orders:
+    else:
         wait = f", and a cooldown allows none for {_bars(summary['cooldown'])}" if summary["cooldown"] else ""
         yield f"Entry: none{wait}", "bold"
 

@@ -54,7 +54,10 @@ def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> Non
     overview, judged = run.overview(), run.judged()
     if as_json:
         so_far = {"seed": run.settings["seed"], **({"history": run.history()} if run.kind == "optimize" else {})}
-        details = {"settings": run.settings, "span": run.span, "versions": run.versions}
+        details: dict[str, object] = {"settings": run.settings, "span": run.span, "versions": run.versions}
+        asked = run.request.backtest
+        details |= {"universe": list(run.markets)} if asked.is_portfolio else {}
+        details |= {"references": list(asked.references)} if asked.references else {}
         printing.print_json(
             plain(overview | (judged[0] if judged else so_far) | details | {"source": run.strategy.files})
         )
@@ -62,6 +65,8 @@ def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> Non
     printing.say(f"Run {run.id}: {run.strategy.name} on {run.label} | {overview['status']}", "bold")
     printing.say(f"Started {time_text(run.created)} UTC, with evoback {run.versions['evoback']}")
     printing.say(f"Strategy: {run.strategy.reference}\nSpan: {span_text(Dates.of(run)(run.span))} UTC")
+    if references := run.request.backtest.references:
+        printing.say(f"References: {', '.join(f'{name} from {each.label}' for name, each in references.items())}")
     printing.say(f"Costs: {costs_text(run.request.backtest.terms)}")
     terms = run.request.backtest.shared_settings
     settings = {name: value for name, value in run.settings.items() if value not in (None, {}) and name not in terms}

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from backtest.runs import Backtester, Evidence, StoredRun, Summary
-from ui.labels import STOPS, costs_text, params_text, zone_text, zoned_span_text
+from backtest.runs import Backtester, BacktestRequest, Evidence, StoredRun, Summary
+from ui.labels import STOPS, account_words, costs_text, params_text, zone_text, zoned_span_text
 from ui.sections.dates import Dates
 from ui.sections.metrics import markets_section, metrics_section, trades_table
 from ui.sections.model import Section
+from ui.sections.portfolio import portfolio_section
 from ui.sections.verdict import evidence_section, front_section, result_sections, verdict_section
 from ui.terminal.printing import print_sections, say
 
@@ -14,8 +15,11 @@ TRADES_SHOWN = 10
 
 
 def costs_lines(tester: Backtester) -> str:
-    """A line for each market. Basis points hide how much slippage is, so it is also given as a price."""
-    lines = []
+    """A line for each account. Basis points hide how much slippage is, so it is also given as a price."""
+    asked = BacktestRequest.of(tester)
+    lines = [f"{text[0].upper()}{text[1:]}."] if (text := ", ".join(account_words(asked))) else []
+    if tester.is_portfolio:
+        return "\n".join([*lines, f"Costs: {costs_text(asked.terms, mark_defaults=True)}."])
     for market in tester.markets:
         costs, close = market.terms.costs, market.columns["close"][-1]
         line = (
@@ -36,9 +40,12 @@ def _price(value: float, digits: int) -> str:
 def print_backtest(summary: Summary) -> None:
     """Its `trades` are the latest few."""
     say(f"{zoned_span_text(summary['span'])}\nParameters: {params_text(summary['params'])}")
-    sections = [metrics_section({"Value": summary["metrics"]}, explained=False)]
+    of_portfolio = "contributions" in summary
+    sections = [metrics_section({"Value": summary["metrics"]}, explained=False, of_portfolio=of_portfolio)]
     if markets := summary.get("markets"):
         sections.append(markets_section({"Market": {name: each["metrics"] for name, each in markets.items()}}))
+    if of_portfolio:
+        sections.append(portfolio_section(summary, brief=True))
     if trades := summary["trades"]:
         total = summary["metrics"]["trades"]
         title = "Latest trades" if len(trades) < total else "Trades"

@@ -1,18 +1,20 @@
 """The Backtest page: one set of parameters, in full."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
-from backtest.runs import Backtester, PlottedResult, explain_few_trades, plotted, safe_csv
+from backtest.runs import Backtester, PlottedResult, benchmark, explain_few_trades, plotted, portfolio_figures, safe_csv
 from ui.charts.prices import around_trade, price_note
 from ui.report.document import document
-from ui.sections.backtest import equity_sections, trade_text, traded_bars, trades_chart
+from ui.sections.backtest import equity_sections, on_market, trade_text, traded_bars, trades_chart
 from ui.sections.dates import Dates
 from ui.sections.metrics import headline, metrics_section, refusals
-from ui.sections.reports import backtest_report, backtest_subtitle
+from ui.sections.portfolio import portfolio_section
+from ui.sections.reports import backtest_label, backtest_report, backtest_subtitle
 from ui.web import controls, loading, show, state
 from ui.web.controls import PICKED
 from ui.web.loading import Workbench
@@ -21,7 +23,7 @@ from ui.web.loading import Workbench
 def page(bench: Workbench) -> None:
     picked = state.settings().get(PICKED)
     name, tester = _from_run(bench, picked) if picked else _from_forms(bench)
-    owner, (market,) = PICKED if picked else name, tester.markets
+    owner = PICKED if picked else name
     with st.sidebar:
         params = controls.parameter_controls(owner, tester.parameters)
         if params:
@@ -29,20 +31,25 @@ def page(bench: Workbench) -> None:
         tz = controls.display_zone()
     top = st.container(horizontal=True, vertical_alignment="center")
     with top:
-        show.title(f"{name} on {market.source.label}", backtest_subtitle(tester, tz))
+        show.title(f"{name} on {backtest_label(tester)}", backtest_subtitle(tester, tz))
     if picked:
         show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
-    result = plotted(tester, tester.run(params))
+    result = tester.run(params)
     for warning in tester.all_warnings([params]):
         show.notice("warning", warning)
-    shown, bars = Dates.of(tester, tz)([result, market.bars])
+    dated, whole = Dates.of(tester, tz), plotted(tester, result)
     show.part(headline(result.metrics))
-    _prices_and_trades(traded_bars(shown, bars), shown)
-    show.sections(equity_sections(shown, bars["close"]))
-    show.sections([metrics_section({"Value": result.metrics}, refusals(result))])
+    if not tester.is_portfolio:
+        shown, bars = dated([whole, tester.markets.members[0].bars])
+        _prices_and_trades(traded_bars(shown, bars), shown)
+    show.sections(equity_sections(*dated([whole, benchmark(tester, result)])))
+    show.sections([metrics_section({"Value": result.metrics}, refusals(result), of_portfolio=tester.is_portfolio)])
+    if tester.is_portfolio:
+        show.sections([portfolio_section(portfolio_figures(whole))])
+        _one_of_the_basket(tester, whole, dated)
     with top:
         show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result, tz)))
-        show.download("Trades", "trades.csv", lambda: safe_csv(result.trades))
+        show.download("Trades", "trades.csv", lambda: safe_csv(whole.trades))
 
 
 def _from_forms(bench: Workbench) -> tuple[str, Backtester]:
@@ -59,16 +66,28 @@ def _from_run(bench: Workbench, picked: dict[str, Any]) -> tuple[str, Backtester
     st.sidebar.button("Back to my own settings", icon=":material/arrow_back:", on_click=state.forget, args=(PICKED,))
     run = bench.store.run(picked["run"])
     tester, names = loading.training(run, picked["fold"]), list(run.markets)
+    controls.adopt(PICKED, tester.parameters, picked["params"])
+    if tester.is_portfolio:
+        return run.strategy.name, tester
     with st.sidebar:
         name = state.choose("Market", f"market/{run.id}", names, names[0]) if len(names) > 1 else names[0]
-    controls.adopt(PICKED, tester.parameters, picked["params"])
     return run.strategy.name, tester.alone(tester.markets.members[names.index(name)])
 
 
-def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult) -> None:
+def _one_of_the_basket(tester: Backtester, result: PlottedResult, dated: Dates) -> None:
+    """The portfolio's own trades in it, not those that it would have made alone."""
+    markets = {market.name: market for market in tester.markets.traded}
+    name = state.choose("Market", f"market/{_digest(*markets)}", list(markets), next(iter(markets)))
+    market = markets[name]
+    own = replace(on_market(result, name), plots=tester.plots(market, result.params, market.times[-1]))
+    bars, own = dated([market.bars.loc[market.span_times], own])
+    _prices_and_trades(bars, own, name)
+
+
+def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult, market: str = "") -> None:
     trades = result.trades
     # A choice holds only for the result, or the bars, that it was made on.
-    of_result = _digest(result.params, result.metrics)
+    of_result = _digest(result.params, result.metrics, market)
     of_bars = _digest(len(bars), bars.index[0], bars.index[-1])
     view = state.settings().get("view", {})
     chosen = view["trade"] if view.get("of") == of_result else None
@@ -127,8 +146,8 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         },
         "quantity": column.NumberColumn("Quantity", format="%.8g"),
     }
-    rows = trades.assign(show="Show", number=range(1, len(trades) + 1), percent=returns)
-    show.grid(rows, columns, "trades", rows=6)
+    rows = trades.assign(show="Show", number=trades.index + 1, percent=returns)
+    show.grid(rows.reset_index(drop=True), columns, "trades", rows=6)
 
 
 def _digest(*values: object) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 import streamlit as st
 
-from backtest.runs import StoredRun, advise_on_trades, buy_and_hold
+from backtest.runs import StoredRun, advise_on_trades, benchmark
 from ui.charts.equity import equity_chart
 from ui.charts.search import natural
 from ui.labels import FRONT_RULE, METRICS, STOPS, metric_label, metric_text, span_of
@@ -92,7 +92,7 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
                 _leader(run, fold)
     order = "Best first" if len(progress.goals) == 1 else "Nearest to the Pareto front first"
     state = f"{order}, scored on the training bars." if progress.history else "Drawn at random, and not scored yet."
-    if len(run.markets) > 1 and progress.history:
+    if run.are_apart and progress.history:
         state += f" Each metric is the {run.request.search.combine} of the markets'."
     cut = f" The first {_MOST_ROWS:,} are shown." * (len(progress.population) > _MOST_ROWS)
     show.heading("Population", f"{state} Windows are in bars.{cut}")
@@ -145,7 +145,7 @@ def _numbers(progress: Progress) -> Cards:
 def _no_candidate(run: StoredRun, fold: int, progress: Progress) -> str:
     least, deepest = run.request.search.min_trades, run.request.search.max_drawdown
     fall = "" if deepest is None else f", with a drawdown of at most {metric_text('max_drawdown', deepest)}"
-    each, most = " on each market" * (len(run.markets) > 1), metric_text("trades", progress.population["trades"].max())
+    each, most = " on each market" * run.are_apart, metric_text("trades", progress.population["trades"].max())
     leader = loading.training(run, fold).run(run.leader(fold) or {})
     otherwise = "If more generations find none, loosen the constraints, widen the ranges or use more bars."
     return (
@@ -156,9 +156,8 @@ def _no_candidate(run: StoredRun, fold: int, progress: Progress) -> str:
 
 def _leader(run: StoredRun, fold: int) -> None:
     tester = loading.training(run, fold)
-    equity = tester.run(run.leader(fold) or {}).equity
-    held = buy_and_hold([market.bars["close"] for market in tester.markets], equity.index)
-    equity, held = Dates.of(tester)([equity, held])
+    result = tester.run(run.leader(fold) or {})
+    equity, held = Dates.of(tester)([result.equity, benchmark(tester, result)])
     note = f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
     if len(run.goals) > 1:
         note += f" The leader is {FRONT_RULE}."

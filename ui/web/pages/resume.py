@@ -38,8 +38,10 @@ def unmatched(run: StoredRun, paths: Paths) -> list[str]:
     strategy = controls.strategy(paths)
     source = code_of(strategy)
     is_same = {"the strategy": (source.name, source.files) == (run.strategy.name, run.strategy.files)}
-    try:
-        is_same["the bars"] = loading.reading(controls.data_source()).bars.equals(run.bars())
+    asked = run.request.backtest
+    try:  # the controls offer neither a portfolio nor references
+        is_plain = not (asked.is_portfolio or asked.references)
+        is_same["the bars"] = is_plain and loading.reading(controls.data_source()).bars.equals(run.bars())
     except InputError:  # the Data page shows why
         is_same["the bars"] = False
     return [name for name, same in is_same.items() if not same]
@@ -49,7 +51,7 @@ def _data_settings(run: StoredRun) -> dict[str, Any]:
     """Nothing if its file is not on offer."""
     (market, *others), file = run.markets.values(), None
     source, options = market.source, market.source.options
-    if not others:
+    if not (others or run.request.backtest.is_portfolio):
         file = "" if source.is_demo else data_name(source.file or "")
     if file is None:
         return {}

@@ -8,7 +8,7 @@ import streamlit as st
 
 from backtest.runs import StoredRun, Summary
 from ui.charts.equity import comparison_chart
-from ui.labels import VERDICTS, costs_text, params_text, span_text
+from ui.labels import VERDICTS, account_words, costs_text, params_text, span_text
 from ui.sections.dates import Dates
 from ui.sections.metrics import metrics_section
 from ui.sections.model import Section, Table
@@ -105,7 +105,9 @@ def _compare(runs: Sequence[StoredRun]) -> None:
         return
     note = "Picking the best of several verdicts is itself a search, so confirm the pick on newer bars."
     chart = comparison_chart({id: result.equity for id, result in holdouts.items()})
-    metrics = metrics_section({id: result.metrics for id, result in holdouts.items()}, "On each run's holdout.")
+    columns = {id: result.metrics for id, result in holdouts.items()}
+    of_portfolio = any(result.is_portfolio for result in holdouts.values())  # one market has one place
+    metrics = metrics_section(columns, "On each run's holdout.", of_portfolio=of_portfolio)
     show.sections([Section("Out-of-sample return", note, [chart]), metrics])
 
 
@@ -114,7 +116,7 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
     return {
         "Verdict": VERDICTS[summary["verdict"]] if summary else "None yet",
         "Strategy": run.strategy.name,
-        "Bars": run.label,
+        "Bars": ", ".join([run.label, *account_words(run.request.backtest)]),
         "Span": span_text(Dates.of(run)(run.span)),
         "Holdout": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
         "Costs": costs_text(run.request.backtest.terms),

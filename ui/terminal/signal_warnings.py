@@ -1,0 +1,116 @@
+"""What `signal` warns of."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backtest.data import Reading
+from backtest.runs import Backtester, BasketOrders, NextOrder, lot_note, warm_up
+from features.durations import Timeframe
+from features.trading_dates import date_index
+from ui.labels import names_text, time_text
+from ui.sections.dates import Dates
+
+_RECENT = timedelta(days=31)  # a market that ended since may only lack its latest bars
+
+
+def about_run(winner: dict[str, Any]) -> Iterator[str]:
+    if winner["verdict"] != "edge":
+        yield f"The run's verdict was {winner['verdict']}: it has not shown that these orders make money."
+    if not winner["qualified"]:
+        yield "These parameters fail their search's constraints, as every candidate did."
+
+
+def about_lateness(tester: Backtester, reading: Reading) -> Iterator[str]:
+    yield (
+        f"The last {reading.description['timeframe']} bar is unfinished, and was left out: the data ends at "
+        f"{time_text(reading.end)} UTC. Its open has passed, so there is no order for it. Run this again after its "
+        f"close, or see what was due at that open with --to {tester.markets.times[-1]:%Y-%m-%dT%H:%M:%S}."
+    )
+
+
+def about_last_bar(tester: Backtester, reading: Reading) -> Iterator[str]:
+    times = tester.markets.times
+    length, now = timedelta(microseconds=tester.timeframe // 1000), _now()
+    closes = min(times[-1] + length, reading.end)  # the market's close may cut a resampled bar short
+    when = f"{time_text(closes)} UTC"
+    if now < closes:
+        before = f"{times[-2]:%Y-%m-%dT%H:%M:%S}"
+        yield (
+            f"The last bar may be unfinished: it lasts until {when}, and its signal can change until then. "
+            f"Wait for its close, or leave it out with --to {before}."
+        )
+    elif now >= _next_bar(tester, closes) + length:
+        yield f"The last bar is old: it closed at {when}. Unless the market has been shut since, get the latest bars."
+
+
+def _next_bar(tester: Backtester, closes: datetime) -> datetime:
+    """When the bar after the last can start. Only a calendar knows of nights, weekends and holidays."""
+    if not isinstance(timeframe := tester.jobs[0].timeframe, Timeframe) or timeframe.misfit:
+        return closes
+    resumes = timeframe.calendar.resumes(np.array([int(closes.timestamp() * 10**6)]))
+    return datetime.fromtimestamp(resumes[0] / 10**6, UTC)
+
+
+def about_references(tester: Backtester) -> Iterator[str]:
+    closes = tester.markets.dates[-1] + pd.Timedelta(int(tester.timeframe))
+    for reference in tester.markets.references:
+        if (last := date_index(reference.bars.index)[-1]) + 2 * pd.Timedelta(int(reference.timeframe)) <= closes:
+            yield (
+                f"The reference {reference.name} ends early, at {time_text(last)} UTC. Unless it has been shut since, "
+                "get its latest bars."
+            )
+
+
+def about_history(tester: Backtester, winner: dict[str, Any]) -> Iterator[str]:
+    (job,) = tester.jobs
+    yield from tester.all_warnings([winner["params"]])
+    needs = warm_up(job, winner["params"])
+    if job.bars < needs.bars:
+        yield (
+            f"Too few bars: the indicators need about {needs.bars:,} to warm up, and there are {job.bars:,}. "
+            "A signal may be absent or wrong. Give more history."
+        )
+    elif needs.has_missing:
+        yield (
+            "Part of an entry or an exit has no value at the last bar, and so cannot fire. "
+            "The bars may be too few, or lack a value that it reads."
+        )
+
+
+def about_trading(found: NextOrder, tester: Backtester) -> Iterator[str]:
+    if found.is_refused:
+        yield "The last bar signals an entry, but its levels refuse it: one is missing, or on the wrong side."
+    if found.is_too_small:
+        yield f"An entry is signalled, but its quantity comes to nothing. {lot_note(tester.jobs[0])}".rstrip()
+    yield from _about_ruin(found, tester)
+
+
+def about_basket(found: BasketOrders, tester: Backtester) -> Iterator[str]:
+    markets = tester.markets
+    last = markets.times[-1]
+    if ended := [each.name for each in markets.traded if markets.is_delisted(each) and last - each.clock[-1] < _RECENT]:
+        yield (
+            f"The bars of {names_text(ended)} end before the others'. Unless those markets have been shut since, get "
+            "their latest bars: after a week without one, a market counts as delisted, and its position as closed."
+        )
+    if refused := [name for name, own in found.markets.items() if own.is_refused]:
+        yield f"The levels refuse an entry in {names_text(refused)}: one is missing, or on the wrong side."
+    if small := [name for name, own in found.markets.items() if own.is_too_small]:
+        yield f"An entry is signalled in {names_text(small)}, but its quantity comes to nothing."
+    yield from _about_ruin(found, tester)
+
+
+def _about_ruin(found: NextOrder | BasketOrders, tester: Backtester) -> Iterator[str]:
+    if found.ruined_at:
+        yield (
+            f"The winner lost all its equity on these bars at {time_text(Dates.of(tester)(found.ruined_at))} UTC, "
+            "and trades no more. To start afresh after that, use --from."
+        )
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
