@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from features.arrays import Floats, Ints
 from features.calendars import Calendar
@@ -107,6 +108,13 @@ class Panel:
     def times(self) -> int:
         """How many the common clock has."""
         return 1 + max((int(_places(market)[-1]) for market in self.markets if market.bars), default=0)
+
+    def times_of(self, is_picked: NDArray[np.bool_]) -> Ints:
+        """Those of the bars that are picked in a row."""
+        found = np.zeros(self.times, dtype=bool)
+        for at, market in enumerate(self.markets):
+            found[_places(market)[is_picked[at * self.stride :][: market.bars]]] = True
+        return np.flatnonzero(found)
 
     @cached_property
     def latest(self) -> Ints:

@@ -5,7 +5,7 @@ A `time` is a position on the common clock, and a `bar` is one among a market's 
 
 from typing import Annotated, NamedTuple
 
-from backtest.simulation.records import Account, MarketData, Sides, Structs, Tally
+from backtest.simulation.records import Account, Cursor, MarketData, Sides, Structs, Tally
 from backtest.simulation.signal_bits import Bits
 from backtest.simulation.tables import reader_of
 from features.arrays import Floats, Ints
@@ -49,6 +49,7 @@ class Holding(Struct):
     # With weights:
     weight: float
     weight_bar: int  # at whose close that was read
+    weights_read: Cursor  # they are stored only for the bars at which they are read
     is_due: bool  # to be traded to that weight at its next open
     lacking: float  # the units that it is to add
     sides: Sides

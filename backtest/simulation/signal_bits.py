@@ -52,7 +52,7 @@ def next_set(bits: Bits, query: int, bar: int, stop: int) -> int:
 
 
 @step
-def _count_signals(bits: Bits, query: int, start: int, stop: int) -> int:
+def count_signals(bits: Bits, query: int, start: int, stop: int) -> int:
     """How many bits of a query are set from bar `start` up to, but without, bar `stop`."""
     count = 0
     for word in range(start >> 6, stop >> 6):
@@ -65,7 +65,7 @@ def _count_signals(bits: Bits, query: int, start: int, stop: int) -> int:
 def seek(cursor: Cursor, bits: Bits, starts: Ints, side: SideSettings, signal: int) -> None:
     """Moves forward to the values of this side's signal."""
     if side.value_count > 0:
-        cursor.signals += _count_signals(bits, entries_of(side.sign), cursor.bar, signal)
+        cursor.signals += count_signals(bits, entries_of(side.sign), cursor.bar, signal)
         cursor.bar = signal
         cursor.index = starts[entries_of(side.sign)] + cursor.signals * side.value_count
 

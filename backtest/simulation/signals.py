@@ -27,6 +27,7 @@ from backtest.strategy.specs import SideSpec
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
+from features.indicators.across import read_when
 from features.series import Bars, Series, bars_of
 
 _Selection = TypeVar("_Selection")
@@ -66,7 +67,7 @@ class Questions:
                 _require_all_places(job)
                 self._settings.append(_weights_settings(rules.weights.leverage))
                 # Five queries, which sides never have: so no call mixes the two.
-                yield (rules.weights.rebalance,), (), (), (), (1.0, rules.weights.weights)
+                yield (rules.weights.rebalance,), (), (), (), read_when(rules.weights.rebalance, rules.weights.weights)
             else:
                 long, short = _describe(rules.long, 1.0, rules.bracket), _describe(rules.short, -1.0, rules.bracket)
                 self._settings.append(long[2] + short[2])

@@ -8,7 +8,7 @@ from backtest.simulation.levels import place_levels
 from backtest.simulation.portfolio_records import Book, Holding, Ledger, listing_at, market_at
 from backtest.simulation.prices import ROUNDING, above, fee_of, is_tradable, round_down, slipped
 from backtest.simulation.records import AT_OPEN, LONG, NEITHER, REBALANCE, SHORT, UP, ExitOrder, Log, MarketData
-from backtest.simulation.signal_bits import WEIGHTS
+from backtest.simulation.signal_bits import WEIGHTS, count_signals
 from backtest.simulation.sizing import in_whole_lots
 from features.jit import helper, step
 
@@ -39,11 +39,18 @@ def _latest_weight(book: Book, holding: Holding, time: int) -> float:
     """It is 0 if it is missing, and for a market that has not begun or has ended."""
     market = market_at(book.basket.markets, holding.market)
     listing = listing_at(book.basket.listings, holding.market)
-    while holding.weight_bar < market.last and listing.times[holding.weight_bar + 1] <= time:
-        holding.weight_bar += 1
+    cursor = holding.weights_read
+    bar = holding.weight_bar
+    if bar < market.last:  # it cannot have more bars than the clock has times
+        bar = min(bar + max(1 + time - int(listing.times[bar + 1]), 0), market.last)
+    while bar > holding.weight_bar and listing.times[bar] > time:
+        bar -= 1
+    holding.weight_bar = bar
     if holding.weight_bar < market.first or (listing.is_delisted != 0 and listing.times[market.last] < time):
         return 0.0
-    weight = float(book.values[book.starts[holding.market, WEIGHTS] + holding.weight_bar - market.first])
+    cursor.signals += count_signals(book.bits[holding.market], WEIGHTS, cursor.bar, bar)
+    cursor.bar = bar
+    weight = float(book.values[book.starts[holding.market, WEIGHTS] + cursor.signals])
     return weight if abs(weight) < np.inf else 0.0
 
 

@@ -73,6 +73,8 @@ class Backend(Protocol[Answers]):
     """The same for the short rows of checkpoints; 0 if it has none."""
     max_bit_rows: int
     """The same for rows of one bit for each market and bar."""
+    max_answer_rows: int
+    """How many rows the values that one call selects may fill at their largest."""
     max_candidates: int
     """How many candidates one call should get."""
 

@@ -79,7 +79,7 @@ class Evaluator(Generic[Answers]):
         members, constants = batch.members[order], batch.constants[order]
         keys = [_keys(stored, constants) for stored in program.stored]
         # At their largest, a candidate's answers take a row for each value.
-        step = max(1, self._backend.max_rows // max(1, sum(len(query.values) for query in program.queries)))
+        step = max(1, self._backend.max_answer_rows // max(1, sum(len(query.values) for query in program.queries)))
         for piece in self._pieces(program, keys, len(members)):
             addresses = self._prepare(program, [each[piece] for each in keys], constants[piece], alone)
             for at in range(0, len(addresses), step):

@@ -21,7 +21,7 @@ TABLE_ROWS = 3
 RECURRENCES = ("hold", "accumulate", "ratchet", "latch")
 CHECKPOINTS = "checkpoints"
 LOOKBACKS = ("take", "deviation")
-ACROSS = ("rank", "market_mean", "market_sum")
+ACROSS = ("rank", "market_mean", "market_sum", "seen_when")
 _OF_ROWS = frozenset(("smooth", *TABLE_KINDS, *RECURRENCES, *LOOKBACKS, *ACROSS))
 
 

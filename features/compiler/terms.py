@@ -42,7 +42,7 @@ class TermEvaluator(Generic[Answers]):
         widths = np.array([[len(query[1:]) for query in queries] for queries in mixed.queries], dtype=np.int64)
         terms = [len(each.terms) for each in splits]
         # At their largest, a candidate's answers take a row for each value.
-        most = max(1, backend.max_rows)
+        most = max(1, backend.max_answer_rows)
         rows = np.maximum(widths.sum(axis=1), most / backend.max_candidates).tolist()
         for piece in _runs(terms, range(len(splits)), backend.max_bit_rows):
             addresses = self._bit_rows(splits[piece], spans, prepare)

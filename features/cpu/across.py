@@ -7,38 +7,63 @@ import numpy as np
 from features.arrays import Floats, Ints
 from features.jit import floats_at, helper, kernel
 
-RANK, MEAN, SUM = range(3)
+RANK, MEAN, SUM, SEEN_WHEN = range(4)
 BUCKETS = 2  # for each market
 
 
 @kernel
-def fill_across(kind: int, rows: Ints, latest: Ints, stride: int, floats: Floats, ints: Ints) -> None:
-    """`rows` is [job, `Stored.slots`], and `latest` is `Panel.latest`.
+def fill_across(kind: int, rows: Ints, latest: Ints, stride: int, times: Ints, floats: Floats, ints: Ints) -> None:
+    """At these times alone. `rows` is [job, `Stored.slots`], and `latest` is `Panel.latest`.
 
     The rest is scratch: `floats` is [2, market], and `ints` is [4, BUCKETS * markets + 2].
     """
-    values, places = floats[0], ints[0]
     for job in range(len(rows)):
         x, out, count = floats_at(rows[job, 0]), floats_at(rows[job, 2]), 0
-        for time in range(len(latest)):
-            before, count, total = count, 0, 0.0
-            for market in range(latest.shape[1]):
-                bar = latest[time, market]
-                if bar >= 0:
-                    at, is_new = market * stride + bar, time == 0 or latest[time - 1, market] != bar
-                    if abs(x[at]) < np.inf:
-                        values[count], places[count] = x[at], at if is_new else -1
-                        count += 1
-                        total += x[at]
-                    elif is_new:
-                        out[at] = np.nan
-            if kind == RANK:
-                _rank(out, count, before, floats, ints)
-            elif count:
-                for market in range(latest.shape[1]):
-                    bar = latest[time, market]
-                    if bar >= 0 and (time == 0 or latest[time - 1, market] != bar):
-                        out[market * stride + bar] = total / count if kind == MEAN else total
+        for time in times:
+            if kind == SEEN_WHEN:
+                _mark_seen(x, out, latest, stride, time)
+            else:
+                count = _fill_time(kind, x, out, latest, stride, time, count, floats, ints)
+
+
+@helper
+def _has_bar(latest: Ints, time: int, market: int) -> bool:
+    return bool(latest[time, market] >= 0 and (time == 0 or latest[time - 1, market] != latest[time, market]))
+
+
+@helper
+def _mark_seen(x: Any, out: Any, latest: Ints, stride: int, time: int) -> None:
+    """Leaves 1 at each bar that is still its market's latest at a time when x is true for any, and 0 at the others."""
+    is_true = False
+    for market in range(latest.shape[1]):
+        is_true |= _has_bar(latest, time, market) and x[market * stride + latest[time, market]] == 1.0
+    for market in range(latest.shape[1]):
+        if _has_bar(latest, time, market) or (is_true and latest[time, market] >= 0):
+            out[market * stride + latest[time, market]] = 1.0 if is_true else 0.0
+
+
+@helper
+def _fill_time(
+    kind: int, x: Any, out: Any, latest: Ints, stride: int, time: int, before: int, floats: Floats, ints: Ints
+) -> int:
+    """Returns how many markets have a value. `before` is what the last call returned."""
+    values, places, count, total = floats[0], ints[0], 0, 0.0
+    for market in range(latest.shape[1]):
+        if latest[time, market] >= 0:
+            at, has_bar = market * stride + latest[time, market], _has_bar(latest, time, market)
+            if abs(x[at]) < np.inf:
+                values[count], places[count] = x[at], at if has_bar else -1
+                count += 1
+                total += x[at]
+            elif has_bar:
+                out[at] = np.nan
+    if kind == RANK:
+        _rank(out, count, before, floats, ints)
+    elif count:
+        for market in range(latest.shape[1]):
+            if _has_bar(latest, time, market):
+                out[market * stride + latest[time, market]] = total / count if kind == MEAN else total
+    return count
 
 
 @helper

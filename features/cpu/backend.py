@@ -30,6 +30,7 @@ CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that
 BIT_BYTES, BIT_ROWS = 64 * 2**20, 8192  # the most for terms, besides those
 _MOST_CANDIDATES, _MOST_STRIPS = 128, 8192  # in one call; a strip is one candidate on one market
+_ANSWER_BYTES = 96 * 2**20  # for several markets, whose values may well be wanted at every bar
 _SLAB_BYTES = 8 * 2**20  # large enough for NumPy to ask for huge pages
 _spare_slabs: deque[Floats] = deque(maxlen=6)
 _ONES_AND_ZEROS = np.repeat([1.0, 0.0], TILE)
@@ -57,6 +58,9 @@ class CpuBackend:
         self._columns: dict[str, tuple[int, Floats]] = {}  # with their addresses
         self._pools = _pools(self.panel.size)
         self.max_rows = self._pools[0][1]
+        self.max_answer_rows = (
+            self.max_rows if markets == 1 else min(self.max_rows, _ANSWER_BYTES // (8 * self.panel.size))
+        )
         self.max_thin_rows = self._pools[1][1] if markets == 1 else 0  # checkpoints pay where many share one source
         self._words = (self._bars + 63) // 64
         self.max_bit_rows = min(BIT_ROWS, BIT_BYTES // (8 * self._words * markets))
@@ -95,9 +99,7 @@ class CpuBackend:
             rows, numbers = addresses[jobs][:, stored.slots[1:]], constants[jobs][:, stored.columns]
             kernel(np.ascontiguousarray(rows.T), np.ascontiguousarray(numbers.T), bars, np.empty((2, len(jobs))))
         elif stored.op in ACROSS:
-            rows, markets = np.ascontiguousarray(addresses[:, stored.slots]), len(self.panel.markets)
-            scratch = np.empty((2, markets)), np.empty((4, across.BUCKETS * markets + 2), dtype=np.int64)
-            across.fill_across(ACROSS.index(stored.op), rows, self.panel.latest, self.panel.stride, *scratch)
+            self._fill_across(ACROSS.index(stored.op), addresses[:, stored.slots])
         else:
             kinds, scan = next((kinds, scan) for kinds, scan in _SCANS if stored.op in kinds)
             rows = np.ascontiguousarray(addresses[:, stored.slots])
@@ -148,6 +150,17 @@ class CpuBackend:
         strips = bits.ctypes.data + bits.strides[0] * entry + bits.strides[1] * query
         targets = np.column_stack([strips, values.ctypes.data + 8 * (starts[entry, query] + place), width])
         conditions.read_values(self._machine((formula,)), addresses, constants, targets, 1, self._bars)
+
+    def _fill_across(self, kind: int, rows: Ints) -> None:
+        """A second source says which bars are wanted, and so at which times."""
+        panel, markets = self.panel, len(self.panel.markets)
+        scratch = np.empty((2, markets)), np.empty((4, across.BUCKETS * markets + 2), dtype=np.int64)
+        masks = np.where(rows[:, 1] == rows[:, 0], 0, rows[:, 1])
+        for mask in set(masks.tolist()):
+            times = panel.times_of(self.read(mask, markets * panel.stride) == 1.0) if mask else np.arange(panel.times)
+            across.fill_across(
+                kind, np.ascontiguousarray(rows[masks == mask]), panel.latest, panel.stride, times, *scratch
+            )
 
     def _memory(self, floats: int) -> Floats:
         """Slabs of the usual size pass from one backend to the next, since the system clears new ones page by page."""

@@ -33,6 +33,7 @@ class GpuBackend:
         for name in panel.shared_columns:
             self.column(name)
         self.max_rows = min(_MAX_ROWS, int(_ROWS_SHARE * budget) // (8 * self._row_length))
+        self.max_answer_rows = self.max_rows
         most = min(MAX_CANDIDATES, _MOST_STRIPS // len(panel.markets))
         self.max_candidates = max(1, min(most, 4 * self.max_rows))  # four queries' bits are 1/16 of a row
         self._bit_length = len(panel.markets) * _whole(self._bars, 64)

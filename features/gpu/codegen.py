@@ -46,7 +46,7 @@ def with_prelude(*parts: str) -> str:
 def scan_source() -> str:
     """The kernels `smooth`, `tables`, `recurrences`, `lookbacks`, `across`, and those that work on rows of bits."""
     kinds = f"#define PRODUCTS {scans.PRODUCTS}\n#define TAKE {scans.TAKE}\n"
-    kinds += f"#define RANK {across.RANK}\n#define MEAN {across.MEAN}\n"
+    kinds += f"#define RANK {across.RANK}\n#define MEAN {across.MEAN}\n#define SEEN_WHEN {across.SEEN_WHEN}\n"
     return _with_helpers(kinds + read_source("scans.cu"), scans.fold, scans.next_state)
 
 

@@ -100,25 +100,45 @@ KERNEL lookbacks(const Int* rows, const double* lengths, Int jobs, Int bars, Int
     row_at(rows[3 * job + 2])[bar] = value;
 }
 
-// A thread for each job, time and market, which goes through all the markets. latest: `Panel.latest`.
+// `latest` points at one time's row of `Panel.latest`, here and below.
+DEVICE bool has_bar(const Int* latest, Int time, Int markets, Int market) {
+    return latest[market] >= 0 && (time == 0 || latest[market - markets] != latest[market]);
+}
+
+// Whether x is true for any market at a time when this one's bar is still its latest.
+DEVICE bool is_seen(const double* x, const Int* latest, Int time, Int times, Int markets, Int stride, Int own) {
+    for (Int bar = latest[own]; time < times && latest[own] == bar; ++time, latest += markets)
+        for (Int market = 0; market < markets; ++market)
+            if (has_bar(latest, time, markets, market) && x[market * stride + latest[market]] == 1.0) return true;
+    return false;
+}
+
+// A thread for each job, time and market, which goes through all the markets.
 KERNEL across(const Int* rows, const Int* latest, Int jobs, Int times, Int markets, Int stride, Int kind) {
-    Int own = thread_number() % markets, time = thread_number() / markets % times, job = thread_number() / markets / times;
-    if (job >= jobs) return;
+    Int own = thread_number() % markets, time = thread_number() / markets % times;
+    if (thread_number() / markets / times >= jobs) return;
+    rows += 3 * (thread_number() / markets / times);
     latest += time * markets;
-    if (latest[own] < 0 || (time > 0 && latest[own - markets] == latest[own])) return;  // it has no bar at this time
-    const double* x = row_at(rows[3 * job]);
-    double value = x[own * stride + latest[own]], total = 0.0, count = 0.0, rank = 1.0;
+    if (!has_bar(latest, time, markets, own)) return;
+    Int at = own * stride + latest[own];
+    const double* x = row_at(rows[0]);
+    double* out = row_at(rows[2]);
+    if (kind == SEEN_WHEN) {
+        out[at] = is_seen(x, latest, time, times, markets, stride, own) ? 1.0 : 0.0;
+        return;
+    }
+    if (rows[1] != rows[0] && row_at(rows[1])[at] != 1.0) return;  // it is not wanted
+    double total = 0.0, count = 0.0, rank = 1.0;
     for (Int market = 0; market < markets; ++market) {
         double other = latest[market] < 0 ? MISSING : x[market * stride + latest[market]];
         if (fabs(other) < UNBOUNDED) {
             total += other;
             count += 1.0;
-            if (other > value || (other == value && market < own)) rank += 1.0;
+            if (other > x[at] || (other == x[at] && market < own)) rank += 1.0;
         }
     }
-    bool present = kind == RANK ? fabs(value) < UNBOUNDED : count > 0.0;
-    value = kind == RANK ? rank : kind == MEAN ? total / count : total;
-    row_at(rows[3 * job + 2])[own * stride + latest[own]] = present ? value : MISSING;
+    if (kind == RANK) out[at] = fabs(x[at]) < UNBOUNDED ? rank : MISSING;
+    else out[at] = count == 0.0 ? MISSING : kind == MEAN ? total / count : total;
 }
 
 // A thread for each line of bits counts those that are set. bits: [strip, word]; ranks: [line, strip].

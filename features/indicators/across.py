@@ -1,7 +1,13 @@
 """Indicators across the markets of a portfolio: those that are listed and have a value, each at its latest bar."""
 
+from operator import is_
+
+from features.cpu.operators import POINTWISE
 from features.errors import InputError
-from features.series import Series, as_series, on_base
+from features.series import Operand, Series, as_series, on_base
+
+_ACROSS = ("rank", "market_mean", "market_sum")
+_DEEPEST = 100  # operators; what lies deeper is computed at every bar
 
 
 def _across(op: str, x: Series) -> Series:
@@ -27,3 +33,31 @@ def market_mean(x: Series) -> Series:
 def market_sum(x: Series) -> Series:
     """The sum over the markets. For a condition, the number of them on which it is true."""
     return _across("market_sum", x)
+
+
+def read_when(condition: Operand, x: Operand) -> tuple[Operand, Operand]:
+    """A query for `x` on each market's latest bar, at the times when the condition is true for any market.
+
+    Whether a bar is picked can depend on later times, so the query's condition must never be traded on.
+    """
+    condition = on_base(condition)
+    if not isinstance(condition, Series):
+        return condition, x
+    picked = Series("seen_when", (condition,), condition.timeline, True)
+    done: dict[int, Series] = {}
+
+    def narrowed(series: Operand, depth: int) -> Operand:
+        """What is across markets, and is read at no other bar than its own, is computed for the picked bars alone."""
+        if not isinstance(series, Series) or depth == _DEEPEST:
+            return series
+        if id(series) not in done:
+            args = series.args
+            if series.op in _ACROSS:
+                args = (*args, picked)
+            elif series.op in POINTWISE:
+                args = tuple(narrowed(arg, depth + 1) for arg in args)
+            is_same = len(args) == len(series.args) and all(map(is_, args, series.args))
+            done[id(series)] = series if is_same else Series(series.op, args, series.timeline, series.is_condition)
+        return done[id(series)]
+
+    return picked, narrowed(x, 0)
