@@ -1,6 +1,7 @@
 """Checks that a card computes every operator exactly as the CPU does, before any result depends on it."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache
 from typing import NamedTuple
 
@@ -15,9 +16,10 @@ from features.cpu.operators import POINTWISE
 from features.errors import DeviceError
 from features.gpu.evaluator import GpuEvaluator
 from features.gpu.runtime import Gpu, start_gpu
+from features.indicators import across, technical
 from features.indicators import basic as f
-from features.indicators import technical
-from features.series import Bars, Series
+from features.panel import MarketBars, Panel
+from features.series import Bars, Series, bars_of
 
 QUICK_BARS = 1_301
 _WINDOWS = (2, 7, 45)
@@ -96,7 +98,27 @@ def find_differences(gpu: Gpu, bars: int) -> list[str]:
     if not all(cpu.bits == card.bits and same_bits(cpu.at_signals, card.at_signals) for cpu, card in pairs):
         return ["signals"]
     names = enumerate(operators[0])
-    return [name for i, name in names if not all(same_bits(a.operators[i], b.operators[i]) for a, b in pairs)]
+    differing = [name for i, name in names if not all(same_bits(a.operators[i], b.operators[i]) for a, b in pairs)]
+    return differing or ["ranks"] * (not _agrees_across_markets(gpu, columns))
+
+
+def _agrees_across_markets(gpu: Gpu, columns: dict[str, Floats]) -> bool:
+    """On three markets that are listed at different times, and of which two miss bars."""
+    volume, count = columns["volume"], min(len(columns["volume"]), QUICK_BARS) // 4
+    markets = [
+        MarketBars(
+            columns={"volume": volume[at * count :][:count]},
+            places=9 * at + step * np.arange(count),
+            is_delisted=not at,
+        )
+        for at, step in enumerate((1, 3, 2))
+    ]
+    panel = Panel(markets)
+    x = bars_of(panel).volume / 3.0
+    picked, ranks = across.read_when(x > 9.0, across.rank(x))
+    series = [across.rank(x), across.market_mean(x), across.market_sum(x), f.where(picked == 1.0, ranks, 0.0)]
+    with closing(GpuEvaluator(gpu, panel)) as evaluator:
+        return same_bits(evaluator.compute(series), Evaluator(CpuBackend(panel)).compute(series))
 
 
 def checked_gpu() -> Gpu:

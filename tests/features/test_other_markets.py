@@ -6,8 +6,9 @@ import pytest
 
 import features as f
 from backtest import InputError
+from tests.execution.support import assert_same_bits
 from tests.support.bars import random_bars
-from tests.support.panels import across_markets, on_cpu, panel_of, ragged_basket
+from tests.support.panels import RANKED, across_markets, on_cpu, panel_of, ragged_basket, ranked_portfolio
 
 
 def plain_across(own):
@@ -73,10 +74,10 @@ def test_each_market_keeps_its_calendar():
     for name, calendar in calendars.items():
         days = exchange_calendars.get_calendar(calendar).sessions_in_range("2024-06-03", "2025-07-31")
         frames[name] = random_bars(0, len(days)).set_axis(days.tz_localize("UTC").as_unit("ns"))
-    for name, table in on_cpu(frames, define, calendars=calendars).items():
+    for name, table in on_cpu(frames, define, calendar=calendars).items():
         pd.testing.assert_frame_equal(table, f.build_features(frames[name], define, calendar=calendars[name]))
     with pytest.raises(InputError, match="calendars differ"):
-        on_cpu(frames, lambda bars: {"x": f.sma(bars.close, "4w")}, calendars=calendars)
+        on_cpu(frames, lambda bars: {"x": f.sma(bars.close, "4w")}, calendar=calendars)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -180,3 +181,12 @@ def test_a_row_has_room_for_a_reference_that_is_longer_than_all_the_markets():
     found = on_cpu(frames, lambda b: {"x": f.highest(b.market("X").high, 24)}, references={"X": hours})
     for table in found.values():
         assert table.x.tolist() == hours.high.resample("1D").max()[table.index].tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ranking_only_for_the_bars_that_a_rebalance_reads_changes_nothing(seed):
+    test = ranked_portfolio(seed)
+    table = test.run_many(RANKED)
+    assert_same_bits(table, test.run_many([each | {"dense": True} for each in RANKED]))
+    assert table["trades"].min() > 5
+    assert test.run(RANKED[3]).metrics == table.iloc[3].to_dict()

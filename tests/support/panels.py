@@ -1,22 +1,16 @@
 """Baskets of markets as the features take them."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import features as f
-from backtest.backtester import job_market
-from backtest.market.data_source import DataSource
-from backtest.market.market import Market
-from backtest.market.markets import Markets
-from backtest.market.references import reference_markets
-from backtest.market.terms import Terms
+from backtest import Choice, Int, Level, Portfolio, Rules, Side, Strategy
 from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
-from features.panel import Panel
 from features.series import bars_of
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
 
 
 def ragged_basket(seed, count, days=200):
@@ -44,21 +38,8 @@ def across_markets(bars, n=3):
     }
 
 
-def markets_of(frames, *, references=None, calendars=None, start=None, end=None):
-    given = [
-        Market.of(name, DataSource(), bars, Terms(calendar=(calendars or {}).get(name)), start=None, end=None)
-        for name, bars in frames.items()
-    ]
-    return Markets.basket(given, start, end).with_references(reference_markets(references))
-
-
 def panel_of(frames, **options):
-    markets = markets_of(frames, **options)
-    traded = [
-        replace(job_market(each), places=markets.places(each), is_delisted=markets.is_delisted(each))
-        for each in markets
-    ]
-    return Panel(traded, markets.reference_bars)
+    return job_of(Portfolio(Ranked, frames, **options)).panel
 
 
 def on_cpu(frames, define, **options):
@@ -70,3 +51,28 @@ def on_cpu(frames, define, **options):
         market.name: pd.DataFrame(table, frames[market.name].index[: market.bars], list(series))
         for market, table in zip(panel.markets, tables, strict=True)
     }
+
+
+class Ranked(Strategy):
+    """`dense` makes no difference, but for hiding the ranks from the short cut that skips bars between rebalances."""
+
+    n = Int(2, 20, default=3)
+    weighs = Choice([False, True], default=False)
+    dense = Choice([False, True], default=False)
+
+    def rules(self, bars):
+        change, index = f.roc(bars.close, self.n), bars.market("X").close
+        place, share = f.rank(change - f.market_mean(change)), bars.volume / f.market_sum(bars.volume)
+        if self.dense:
+            place, share = place.shift(0), share.shift(0)
+        if self.weighs:
+            return Rules(weights=f.where(place <= 3, share, 0), rebalance=bars.is_market("M02") & (bars.volume < 30))
+        entry = (place <= 2) & (index > f.sma(index, self.n)) & ~bars.is_market("M00")
+        return Rules(long=Side(entry, stop=Level.distance(3 * share), max_hold=4, rank=share))
+
+
+RANKED = [{"n": n, "weighs": weighs} for n in range(2, 9) for weighs in (False, True)]
+
+
+def ranked_portfolio(seed=1):
+    return Portfolio(Ranked, ragged_basket(seed, 6), references={"X": random_bars(0, 24 * 300)}, start="2024-01-20")
