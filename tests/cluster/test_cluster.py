@@ -34,6 +34,7 @@ from tests.gpu.support import using_stand_in
 from tests.store.common import SEARCH, STORE, answer, generations_stored, write_inputs
 from tests.support.bars import random_bars
 from tests.support.mixed import assert_finds_what_one_process_does
+from tests.support.panels import RANKED, ranked_portfolio
 from tests.support.processes import children, until
 
 BARS = random_bars(0, 20_000, price=1000)
@@ -74,6 +75,12 @@ def test_a_run_that_loses_one_of_two_workers_ends_as_one_left_alone(cluster, tmp
     alone = CliRunner().invoke(cli.app, f"{search} --workers 1 --store alone.db --json")
     assert answer(json.loads(printed)) == answer(json.loads(alone.stdout))
     assert_frame_equal(*(Store(each).run("last").trials() for each in (STORE, "alone.db")), check_exact=True)
+
+
+def test_a_portfolio_travels_with_its_references(cluster):
+    test = ranked_portfolio()
+    with Engine(cluster=cluster.address, device="cpu") as engine:
+        assert_same_bits(test.run_many(RANKED, engine=engine), on_cpu(test, RANKED))
 
 
 @pytest.mark.filterwarnings("ignore:The (cluster has no|Dask) worker")

@@ -7,6 +7,7 @@ import pytest
 from backtest import Backtest, Engine
 from backtest.execution import device_choice, modes
 from features.gpu.runtime import start_gpu
+from features.panel import LINE
 from tests.execution.support import assert_same_bits, on_cpu
 from tests.support.bars import random_bars
 from tests.support.internals import job_of
@@ -31,7 +32,7 @@ def test_bars_stay_on_the_card_though_the_caches_do_not_all_fit(stand_in, option
     with Engine(device="cuda", **options) as engine:
         stand_in.forget()
         take_turns(tests, engine, rounds=2)
-    rows = [event for event in stand_in.events("upload") if event["bytes"] >= 8 * BARS]
+    rows = [event for event in stand_in.events("upload") if 0 <= event["bytes"] // 8 - BARS < LINE]
     assert len(rows) == sum(len(job_of(test).columns) for test in tests)
     assert stand_in.events("out of memory") == []
 

@@ -1,6 +1,5 @@
 """Baskets of markets as the features take them."""
 
-
 import numpy as np
 import pandas as pd
 
