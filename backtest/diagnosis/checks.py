@@ -13,7 +13,7 @@ import features as f
 from backtest.diagnosis.benchmark import ModeSpeed, time_modes
 from backtest.errors import DeviceError, WorkerError
 from backtest.execution.engine import Engine, dispatcher_of
-from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job, trades_agree
+from backtest.simulation.parity import SAMPLE_CANDIDATES, portfolios_agree, sample_job, trades_agree
 from backtest.simulation.simulator import Simulator
 from backtest.strategy.loading import DEFAULT_STRATEGY, load_strategy
 from features.gpu import runtime, troubleshooting
@@ -117,6 +117,7 @@ def _features() -> str:
 
 def _trade_loop() -> str:
     _require(trades_agree(runtime.start_gpu(), _BARS), "The trades differ from the CPU's")
+    _require(portfolios_agree(runtime.start_gpu(), _BARS), "A portfolio's trades differ from the CPU's")
     return "trades, equity and tallies have the CPU's bits"
 
 

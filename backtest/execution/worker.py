@@ -19,7 +19,7 @@ from backtest.execution.shared_job import JobHandle
 from backtest.execution.tasks import Task, split
 from backtest.simulation.gpu import GpuSimulator
 from backtest.simulation.job import Job
-from backtest.simulation.parity import trades_agree
+from backtest.simulation.parity import portfolios_agree, trades_agree
 from backtest.simulation.simulator import load_kernels
 from features.gpu import runtime, troubleshooting
 from features.gpu.parity import QUICK_BARS, checked_gpu, disagreement
@@ -91,8 +91,8 @@ class _Worker:
             self._simulators.forget(self._jobs.pop(number))
         if message.new:
             self._jobs[message.new.number] = job = message.new.open()
-            if job.max_positions and isinstance(self._simulators, CpuSimulatorCache):
-                load_kernels(portfolio=True)
+            if job.max_positions:
+                _prepare_portfolios()
         return None
 
     def _failing_members(self, request: RunTask) -> list[int]:
@@ -115,6 +115,14 @@ def _open_device(allocation: GpuAllocation | None) -> runtime.Card | None:
     if not trades_agree(gpu, QUICK_BARS):
         raise disagreement(gpu, "the trade loop")
     return gpu.card
+
+
+def _prepare_portfolios() -> None:
+    """As `_open_device` does for one market. Only a portfolio pays for compiling its loop."""
+    if runtime.is_forbidden():
+        load_kernels(portfolio=True)
+    elif not portfolios_agree(gpu := checked_gpu(), QUICK_BARS):
+        raise disagreement(gpu, "the portfolio loop")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

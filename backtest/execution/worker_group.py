@@ -35,7 +35,7 @@ class WorkerGroup:
         """The number by which every worker now knows the job."""
         if job not in self._shared:
             self._shared[job] = SharedJob(job, next(self._numbers))
-        if job.max_positions and not any(self.allocations):
+        if job.max_positions:  # or each worker would compile it
             load_kernels(portfolio=True)
         self._current = self._shared[job]
         self.prepare()

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -79,8 +82,19 @@ class EveryOption(EveryRule):
             "add": Add(near, times=2),
             "session": bars.session("03:00-15:00"),
             "max_entries": 3,
+            "rank": room,
         }
         return Rules(long=Side(up, **shared, risk=0.002), short=Side(up, **shared, quantity=4), bracket=True)
+
+
+class EveryPortfolioRule(EveryOption):
+    """`EveryOption`, or else leveraged weights on both sides, some of which must be scaled down."""
+
+    def rules(self, bars: f.Bars) -> Rules:
+        if self.window % 8 != 7:
+            return super().rules(bars)
+        lead = bars.close - f.ema(bars.close, self.window)
+        return Rules(weights=self.room * (2.5 - f.rank(lead)) / 3, rebalance=f.cross_above(lead, 0.0), leverage=1.5)
 
 
 def sample_job(bars: int, strategy: type[Strategy] = EveryRule) -> Job:
@@ -102,12 +116,31 @@ def contract_job(bars: int) -> Job:
     return sample_job(bars, EveryOption).with_market(columns=columns, costs=costs, instrument=contract)
 
 
+def portfolio_job(bars: int) -> Job:
+    """Four markets made from that of `contract_job`: one whole, one with gaps, one that lists late, one that ends."""
+    whole, steps = contract_job(bars).market, np.arange(bars)
+    clocks = {"A": steps, "B": steps[steps % 5 > 0], "C": steps[bars // 3 :], "D": steps[: -bars // 3]}
+
+    def market(at: int, name: str) -> JobMarket:
+        columns = {column: np.roll(values, 17 * at)[clocks[name]] for column, values in whole.columns.items()}
+        columns[TIME] = whole.columns[TIME][clocks[name]]
+        return replace(whole, name=name, columns=columns, places=clocks[name], is_delisted=name == "D")
+
+    return Job(EveryPortfolioRule, list(starmap(market, enumerate(clocks))), 40_000.0, max_positions=len(clocks))
+
+
 SAMPLE_JOBS = sample_job, order_job, contract_job
 
 
 def trades_agree(gpu: Gpu, bars: int) -> bool:
     """Whether the samples' tallies, and one candidate's trades and equity, have the CPU's bits."""
     return all(_agree(gpu, job(bars)) for job in SAMPLE_JOBS)
+
+
+@cache
+def portfolios_agree(gpu: Gpu, bars: int) -> bool:
+    """The same for the portfolio loop, which is checked apart, since it takes a while to compile."""
+    return _agree(gpu, portfolio_job(bars))
 
 
 def _agree(gpu: Gpu, job: Job) -> bool:

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import cli
 import features as f
-from backtest import Backtest, Engine, InputError, Int, Rules, Side, Strategy, WorkerError
+from backtest import Backtest, Engine, InputError, Int, Portfolio, Rules, Side, Strategy, WorkerError
 from backtest.execution import worker_process
 from backtest.execution.dask import remote, scheduler
 from backtest.store.reading import Store
@@ -36,6 +36,7 @@ from tests.support.bars import random_bars
 from tests.support.mixed import assert_finds_what_one_process_does
 from tests.support.panels import RANKED, ranked_portfolio
 from tests.support.processes import children, until
+from tests.support.random_baskets import with_every_option
 
 BARS = random_bars(0, 20_000, price=1000)
 
@@ -120,6 +121,15 @@ def test_workers_come_and_go_and_each_is_sent_each_markets_bars_once(cluster, mo
 def test_a_search_on_several_markets(cluster):
     with Engine(cluster=cluster.address, device="cpu") as engine:
         assert_finds_what_one_process_does(engine)
+
+
+def test_a_portfolio(cluster):
+    strategy, bars, options = with_every_option(1)
+    test, candidates = Portfolio(strategy, bars, **options), [{"wait": wait} for wait in range(1, 6)]
+    expected = on_cpu(test, candidates)
+    with Engine(cluster=cluster.address, device="cpu") as engine:
+        assert_same_bits(test.run_many(candidates, engine=engine), expected)
+    assert expected["trades"].min() > 0
 
 
 def test_a_worker_keeps_no_pool_for_an_engine_that_is_closed_or_silent(cluster):

@@ -12,7 +12,14 @@ from backtest import Backtest, Costs, Engine, InputError, Int, Level, Rules, Sid
 from backtest.data import demo_bars
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.execution.engine import dispatcher_of
-from backtest.simulation.parity import SAMPLE_CANDIDATES, contract_job, order_job, same_records, sample_job
+from backtest.simulation.parity import (
+    SAMPLE_CANDIDATES,
+    contract_job,
+    order_job,
+    portfolio_job,
+    same_records,
+    sample_job,
+)
 from backtest.simulation.records import DELISTED, REASONS, TALLY_FIELDS
 from backtest.simulation.simulator import Simulator
 from backtest.simulation.trades import trades_of
@@ -126,6 +133,20 @@ def test_one_backtest_in_full_with_every_reason_to_exit(engines):
         sum(record.tally[TALLY_FIELDS.index(count)] for record in records) > 0
         for count in ("ambiguous", "dropped_levels")
     )
+
+
+def test_portfolios(engines):
+    job = portfolio_job(701)
+    weights = [each for each in SAMPLE_CANDIDATES if each["window"] % 8 == 7]
+    sides = [each for each in SAMPLE_CANDIDATES if each not in weights]
+    reasons = set()
+    for own, candidates in ((job, weights), (replace(job, max_positions=2), sides)):
+        expected = Simulator(own).tally(candidates)
+        for engine in engines:
+            assert same_bits(dispatcher_of(engine).tally(own, candidates), expected)
+        for params in candidates[:2]:
+            reasons |= {REASONS[each] for each in assert_same_records(engines, own, params).fills["reason"]}
+    assert reasons >= {"add", "target", "stop", "session", "delisted", "rebalance", "end"}
 
 
 @pytest.mark.parametrize("count", [1, 2, 15, 17, 63, 65, 255, 257, 1_025, 2_051])
