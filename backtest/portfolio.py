@@ -38,7 +38,7 @@ class Portfolio(Backtest):
     def __init__(
         self,
         strategy: StrategyLike,
-        bars: Mapping[str, pd.DataFrame],
+        markets: Mapping[str, pd.DataFrame],
         *,
         max_positions: int | None = None,
         references: Mapping[str, pd.DataFrame] | None = None,
@@ -50,15 +50,15 @@ class Portfolio(Backtest):
         end: Moment = None,
     ) -> None:
         strategy_class, cash = as_strategy(strategy), checked_cash(cash)
-        _check_basket(bars)
+        _check_basket(markets)
         options = (
-            _by_market(costs, "costs", bars),
-            _by_market(instrument, "instrument", bars),
-            _by_market(calendar, "calendar", bars),
+            _by_market(costs, "costs", markets),
+            _by_market(instrument, "instrument", markets),
+            _by_market(calendar, "calendar", markets),
         )
-        members = [_market(name, frame, *terms) for (name, frame), *terms in zip(bars.items(), *options, strict=True)]
-        markets = Markets.basket(members, start, end).with_references(reference_markets(references))
-        self._tester = PortfolioTester(strategy_class, markets, cash, max_positions=max_positions)
+        members = [_market(name, bars, *terms) for (name, bars), *terms in zip(markets.items(), *options, strict=True)]
+        basket = Markets.basket(members, start, end).with_references(reference_markets(references))
+        self._tester = PortfolioTester(strategy_class, basket, cash, max_positions=max_positions)
 
     def run(self, params: Mapping[str, object] | None = None) -> PortfolioResult:
         """One backtest in full. Parameters that are left out take their defaults."""

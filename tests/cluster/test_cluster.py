@@ -19,6 +19,7 @@ import features as f
 from backtest import Backtest, Engine, InputError, Int, Portfolio, Rules, Side, Strategy, WorkerError
 from backtest.execution import worker_process
 from backtest.execution.dask import remote, scheduler
+from backtest.simulation.parity import SAMPLE_CANDIDATES, EveryPortfolioRule
 from backtest.store.reading import Store
 from tests.execution.support import (
     CANDIDATES,
@@ -36,7 +37,6 @@ from tests.support.bars import random_bars
 from tests.support.mixed import assert_finds_what_one_process_does
 from tests.support.panels import RANKED, ranked_portfolio
 from tests.support.processes import children, until
-from tests.support.random_baskets import with_every_option
 
 BARS = random_bars(0, 20_000, price=1000)
 
@@ -124,11 +124,11 @@ def test_a_search_on_several_markets(cluster):
 
 
 def test_a_portfolio(cluster):
-    strategy, bars, options = with_every_option(1)
-    test, candidates = Portfolio(strategy, bars, **options), [{"wait": wait} for wait in range(1, 6)]
-    expected = on_cpu(test, candidates)
+    markets = {"A": random_bars(1, 400), "late": random_bars(2, 400)[99:], "ended": random_bars(3, 300)}
+    test = Portfolio(EveryPortfolioRule, markets)
+    expected = on_cpu(test, SAMPLE_CANDIDATES)
     with Engine(cluster=cluster.address, device="cpu") as engine:
-        assert_same_bits(test.run_many(candidates, engine=engine), expected)
+        assert_same_bits(test.run_many(SAMPLE_CANDIDATES, engine=engine), expected)
     assert expected["trades"].min() > 0
 
 

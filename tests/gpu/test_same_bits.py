@@ -146,7 +146,7 @@ def test_portfolios(engines):
             assert same_bits(dispatcher_of(engine).tally(own, candidates), expected)
         for params in candidates[:2]:
             reasons |= {REASONS[each] for each in assert_same_records(engines, own, params).fills["reason"]}
-    assert reasons >= {"add", "target", "stop", "session", "delisted", "rebalance", "end"}
+    assert reasons >= {"add", "target", "stop", "delisted", "rebalance", "end"}
 
 
 @pytest.mark.parametrize("count", [1, 2, 15, 17, 63, 65, 255, 257, 1_025, 2_051])

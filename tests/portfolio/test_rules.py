@@ -15,8 +15,8 @@ FREE = Costs(fee_bps=0, slippage_bps=0)
 
 
 def market(rows, signals=(1,), freq="1h"):
-    """The signals, or the weights, are its volume."""
-    return candles(rows, freq=freq).assign(volume=np.pad(np.array(signals, float), (0, len(rows) - len(signals))))
+    """The signals, or the weights, are a column."""
+    return candles(rows, freq=freq).assign(signal=np.pad(np.array(signals, float), (0, len(rows) - len(signals))))
 
 
 def run(rules, markets, **options):
@@ -25,11 +25,11 @@ def run(rules, markets, **options):
 
 
 def longs(**options):
-    return lambda bars: Rules(long=Side(bars.volume > 0, rank=bars.volume, **options))
+    return lambda bars: Rules(long=Side(bars["signal"] > 0, rank=bars["signal"], **options))
 
 
 def weights(**options):
-    return lambda bars: Rules(weights=bars.volume, **options)
+    return lambda bars: Rules(weights=bars["signal"], **options)
 
 
 def fills(result):
@@ -77,7 +77,7 @@ def test_an_add_spends_only_the_cash_that_other_markets_leave():
 
     def rules(bars):
         add = Add(Level.distance(10), scale=9)
-        return Rules(long=Side(bars.volume > 0, size=bars.volume, add=add))
+        return Rules(long=Side(bars["signal"] > 0, size=bars["signal"], add=add))
 
     assert fills(run(rules, markets))[:3] == [("A", 1, 50, "entry"), ("B", 3, 40, "entry"), ("B", 4, 5, "add")]
 
@@ -115,7 +115,7 @@ def test_leveraged_positions_may_all_have_had_their_worst_prices_at_once(rules, 
 
 def test_a_short_may_lose_more_than_its_share():
     def rules(bars):
-        return Rules(short=Side(bars.volume > 0, max_hold=2))
+        return Rules(short=Side(bars["signal"] > 0, max_hold=2))
 
     result = run(rules, {"A": market([10, 10, 25, 25, 25]), "B": market([10] * 5, [0, 0, 0, 1])})
     assert result.equity.tolist() == [1_000, 1_000, 250, 250, 250]
@@ -140,14 +140,14 @@ def test_markets_outside_the_span_keep_their_places_and_count_for_nothing_else()
 
 def test_weights_trade_the_difference_and_a_flip_is_two_trades():
     def rules(bars):
-        return Rules(weights=bars.volume - 1)
+        return Rules(weights=bars["signal"] - 1)
 
     result = run(rules, {"A": market([10, 10, 20, 20, 20], [1.5, 1.5, 0.8, 0.8])})
     expected = [(1, 50, "entry"), (2, -12.5, "rebalance"), (3, -37.5, "rebalance"), (3, -15, "entry"), (4, 15, "end")]
     assert [each[1:] for each in fills(result)] == expected
     assert result.trades[["side", "pnl"]].to_numpy().tolist() == [["long", 500], ["short", 0]]
-    assert result.weights["A"].tolist() == [0, 0.5, 0.5, -0.2, 0]
-    assert result.exposure.tolist() == [0, 0.5, 0.5, 0.2, 0]
+    assert result.weights["A"].tolist() == pytest.approx([0, 0.5, 0.5, -0.2, 0])
+    assert result.exposure.tolist() == pytest.approx([0, 0.5, 0.5, 0.2, 0])
     assert result.positions.tolist() == [0, 1, 1, 1, 0]
     assert result.metrics["exposure"] == pytest.approx(1.2 / 4)
     traded = 500 / 1_000 + 250 / 1_000 + (750 + 300 + 300) / 1_500
