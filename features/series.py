@@ -87,6 +87,16 @@ def on_base(x: Operand, base: Timeline | None = None) -> Operand:
     return x
 
 
+def off_base(x: Operand) -> Operand:
+    """Undoes `on_base`."""
+    while type(x) is Series and x.op == "take":
+        own, indexes = x.args
+        if type(own) is not Series or indexes is not own.timeline.latest:
+            break
+        x = own
+    return x
+
+
 def together(*operands: Operand) -> tuple[Timeline, tuple[Operand, ...]]:
     """The bars on which operands, one or more of them series, can be combined; and the operands on those."""
     timelines = [x.timeline for x in operands if type(x) is Series]
@@ -136,9 +146,9 @@ class Series:
     A missing value is NaN. A condition is 1 (true), 0 (false) or missing.
     """
 
-    __slots__ = ("args", "flat", "is_condition", "op", "timeline")
-    flat: Any
-    """Its key as a term, which the compiler sets if it needs one."""
+    __slots__ = ("args", "is_condition", "op", "term", "timeline")
+    term: Any
+    """Its `batches.Term`, which the compiler sets if it needs one."""
     __array_ufunc__ = None  # makes `np.float64(2) * series` call our __rmul__
 
     def __init__(self, op: str, args: tuple[Operand, ...], timeline: Timeline, is_condition: bool = False) -> None:

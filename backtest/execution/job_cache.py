@@ -117,4 +117,6 @@ def _most_files() -> int:
 
 
 def _largest_cache(simulator: Simulator) -> int:
-    return cache_bytes(simulator.job.panel.size)
+    """Few strategies have rows of bits, so only those that are there count."""
+    size = simulator.job.panel.size
+    return cache_bytes(size) + (simulator.evaluator.bit_rows * size // 8 if simulator.evaluator else 0)

@@ -62,9 +62,7 @@ class HybridSimulator(Simulator):
 
     def _on_card(self, candidates: Sequence[Params], use: Callable[[Signals[DeviceSelection]], _T]) -> Iterator[_T]:
         questions = Questions(self.job, candidates, self.bars)
-        return self.features.select(
-            questions.queries(), self.job.panel.firsts, lambda *each: use(questions.signals(*each))
-        )
+        return self.features.select(questions, self.job.panel.firsts, lambda *each: use(questions.signals(*each)))
 
 
 class GpuSimulator(HybridSimulator):

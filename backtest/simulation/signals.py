@@ -55,7 +55,11 @@ class Questions:
         self._positions: list[int] = []
         self._settings: list[bytes] = []
 
-    def queries(self) -> Iterator[tuple[Query, ...]]:
+    def __len__(self) -> int:
+        """With those that are left out."""
+        return len(self._candidates)
+
+    def __iter__(self) -> Iterator[tuple[Query, ...]]:
         # One at a time: thousands of live expressions would keep the garbage collector busy.
         job, bars = self._job, self._bars
         for position, params in enumerate(self._candidates):
@@ -87,7 +91,7 @@ def find_signals(
 ) -> Iterator[Signals[Selection]]:
     """Yields the signals in chunks of bounded size."""
     questions = Questions(job, candidates, bars)
-    return starmap(questions.signals, evaluator.select(questions.queries(), job.panel.firsts))
+    return starmap(questions.signals, evaluator.select(questions, job.panel.firsts))
 
 
 def _describe(side: SideSpec | None, sign: float, in_bracket: bool) -> tuple[Query, Query, bytes]:

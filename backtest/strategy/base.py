@@ -106,9 +106,10 @@ def rules_for(strategy: type[Strategy], params: Params, bars: Bars, timeframe: i
 
 def _with_durations_marked(strategy: type[Strategy], params: Params, timeframe: int) -> Params:
     marked = dict(params)
-    for name, parameter in parameters_of(strategy).items():
-        is_duration = isinstance(parameter, Window) and str in (type(parameter.low), type(parameter.high))
-        if is_duration and isinstance(bars := params.get(name), int):
+    for name, bars in params.items():
+        if not isinstance(bars, int) or not isinstance(parameter := getattr(strategy, name, None), Window):
+            continue
+        if str in (type(parameter.low), type(parameter.high)):
             marked[name] = Counted.of(bars, name, timeframe)
     return marked
 

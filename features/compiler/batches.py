@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from graphlib import TopologicalSorter
-from itertools import compress, count, islice
+from itertools import count, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,9 +29,6 @@ TABLES = {
     "lowest": ("minima",),
 }
 """The tables that each window operator reads; `features.cpu.scans` describes them."""
-
-_FEW_CANDIDATES = 12  # a shape that has fewer does not repay its program
-_MANY_SHAPES = 8  # of those. Fewer have too little in common to gain from their terms
 
 
 class Step(NamedTuple):
@@ -62,18 +59,7 @@ class Batch:
         return replace(self, members=self.members[kept], constants=self.constants[kept])
 
 
-@dataclass(frozen=True)
-class Mixed:
-    """Candidates of many shapes, which have the same number of queries."""
-
-    members: NDArray[np.intp]
-    queries: list[Sequence[Query]]
-
-    def only(self, kept: NDArray[np.bool_]) -> Self:
-        return replace(self, members=self.members[kept], queries=list(compress(self.queries, kept)))
-
-
-class _Outline(NamedTuple):
+class Outline(NamedTuple):
     """A candidate's queries without their numbers."""
 
     widths: tuple[int, ...]
@@ -84,49 +70,41 @@ class _Outline(NamedTuple):
     """How many arguments each of those operators has."""
 
 
-Flat = tuple[_Outline, bytes]
-"""One query's outline and its numbers. These identify its answer, and are all that it takes to compute it."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Term:
+    """A number, or a series as the data's bars see it: all that it takes to compute it. Equal ones are nearly always the same object."""
+
+    outline: Outline
+    numbers: bytes
 
 
-def group(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch | Mixed]:
-    """Reads all the candidates before it yields the first group. Of a common shape, it keeps only their numbers."""
-    groups: defaultdict[_Outline, dict[int, list[Operand]]] = defaultdict(dict)
-    earliest: dict[int, Sequence[Query]] = {}
-    for position, queries in enumerate(candidates):
-        outline, numbers = _flatten(queries)
-        rows = groups[outline]
-        rows[position] = numbers
-        if len(rows) < _FEW_CANDIDATES:
-            earliest[position] = queries
-    rare = [outline for outline, rows in groups.items() if len(rows) < _FEW_CANDIDATES]
-    by_count: defaultdict[int, list[int]] = defaultdict(list)
-    for outline in rare if len(rare) >= _MANY_SHAPES else ():
-        by_count[len(outline.widths)] += groups.pop(outline)
+_one_term = lru_cache(maxsize=2**14)(Term)
+
+
+def term_of(operand: Operand) -> Term:
+    if (term := getattr(operand, "term", None)) is None:
+        outline, numbers = flatten(((operand,),))
+        term = _one_term(outline, array("d", numbers).tobytes())  # type: ignore[type-var]
+        if type(operand) is Series:
+            operand.term = term
+    return term
+
+
+def batches_of(terms: Iterable[Term]) -> Iterator[Batch]:
+    """Each term is a candidate's only query."""
+    groups: defaultdict[Outline, dict[int, bytes]] = defaultdict(dict)
+    for position, term in enumerate(terms):
+        groups[term.outline][position] = term.numbers
     for outline, rows in groups.items():
-        yield _batch(outline, list(rows), np.array(list(rows.values()), dtype=np.float64))
-    for members in by_count.values():
-        yield Mixed(np.array(members, dtype=np.intp), [earliest[each] for each in members])
+        yield batch_of(outline, list(rows), np.frombuffer(b"".join(rows.values())).reshape(len(rows), -1))
 
 
-def flat_of(query: Query) -> Flat:
-    outline, numbers = _flatten((query,))
-    return outline, array("d", numbers).tobytes()  # type: ignore[type-var]
-
-
-def batches_of(flats: Iterable[Flat]) -> Iterator[Batch]:
-    groups: defaultdict[_Outline, dict[int, bytes]] = defaultdict(dict)
-    for position, (outline, numbers) in enumerate(flats):
-        groups[outline][position] = numbers
-    for outline, rows in groups.items():
-        yield _batch(outline, list(rows), np.frombuffer(b"".join(rows.values())).reshape(len(rows), -1))
-
-
-def _batch(outline: _Outline, members: list[int], numbers: Floats) -> Batch:
+def batch_of(outline: Outline, members: list[int], numbers: Floats) -> Batch:
     shape, constants = _merge_equal_steps(outline, numbers)
     return Batch(shape, np.array(members, dtype=np.intp), constants)
 
 
-def _flatten(queries: Sequence[Query]) -> tuple[_Outline, list[Operand]]:
+def flatten(queries: Sequence[Query]) -> tuple[Outline, list[Operand]]:
     """Splits queries into their outline and their numbers. This runs for every candidate."""
     operands: list[str | int | None] = []
     arities = []
@@ -146,11 +124,11 @@ def _flatten(queries: Sequence[Query]) -> tuple[_Outline, list[Operand]]:
             waiting += operand.args
     if len(positions) >= MAX_OPERATIONS:
         raise too_many_operations(f"{len(positions) + 1:,}")  # reading the results is one more
-    return _Outline(tuple(map(len, queries)), tuple(operands), tuple(arities)), numbers
+    return Outline(tuple(map(len, queries)), tuple(operands), tuple(arities)), numbers
 
 
 @lru_cache(maxsize=256)
-def _read_outline(outline: _Outline) -> tuple[list[tuple[int, str, list[int]]], list[list[int]]]:
+def _read_outline(outline: Outline) -> tuple[list[tuple[int, str, list[int]]], list[list[int]]]:
     """The series, arguments first, as (position, operator, arguments); and the operands of each query.
 
     An argument or operand is the position of a series, or ~k for the k-th number.
@@ -167,7 +145,7 @@ def _read_outline(outline: _Outline) -> tuple[list[tuple[int, str, list[int]]], 
     return [(position, ops[position], args[position]) for position in sorter.static_order()], queries
 
 
-def _merge_equal_steps(outline: _Outline, numbers: Floats) -> tuple[Shape, Floats]:
+def _merge_equal_steps(outline: Outline, numbers: Floats) -> tuple[Shape, Floats]:
     """`numbers` has a row for each candidate. Numbers that are equal in every row become one constant."""
     steps: dict[Step, int] = {}
     columns: dict[bytes, int] = {}

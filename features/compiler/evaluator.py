@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from features.arrays import Floats, Ints
 from features.compiler.backend import Answers, Backend, Call, Selection
-from features.compiler.batches import Batch, Mixed, Query, group
+from features.compiler.batches import Batch, Query
 from features.compiler.cache import RowCache
+from features.compiler.grouping import Mixed, group
 from features.compiler.programs import ACROSS, CHECKPOINTS, Program, Stored, compile_program
 from features.compiler.python_rows import PythonRows
 from features.compiler.terms import TermEvaluator
@@ -42,6 +43,11 @@ class Evaluator(Generic[Answers]):
         self._terms = TermEvaluator(backend)
         self._seen: dict[bytes, Counter[Key]] = {}  # for each average, until it has had many windows
         self._panel, self._python = backend.panel, PythonRows(backend)
+
+    @property
+    def bit_rows(self) -> int:
+        """How many it holds."""
+        return len(self._terms.cache.rows)
 
     def select(
         self, candidates: Iterable[Sequence[Query]], start: int | Ints = 0

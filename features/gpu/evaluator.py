@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.arrays import Floats, Ints
-from features.compiler.batches import Batch, Mixed, Query, group
+from features.compiler.batches import Batch, Query
 from features.compiler.evaluator import Evaluator
+from features.compiler.grouping import Mixed, group
 from features.gpu.backend import GpuBackend
 from features.gpu.runtime import DeviceArray, Gpu, OutOfMemory
 from features.gpu.selection import DeviceSelection

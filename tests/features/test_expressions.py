@@ -6,8 +6,8 @@ import pytest
 
 import features
 from backtest import InputError
-from features.compiler.batches import group
 from features.compiler.evaluator import Evaluator
+from features.compiler.grouping import group
 from features.compiler.programs import CHECKPOINTS, compile_program
 from features.cpu import backend
 from tests.support.bars import random_bars, with_holes

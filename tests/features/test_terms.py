@@ -1,5 +1,7 @@
 """Candidates of many shapes, which are answered from their terms."""
 
+from operator import and_, or_
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from features.cpu import backend
 from features.cpu.backend import CpuBackend
 from features.series import bars_of
 from tests.support.mixed_shapes import assert_as_in_pandas, frames_and_panel, random_queries
+from tests.support.panels import panel_of, ragged_basket
 
 
 class CountingBackend(CpuBackend):
@@ -63,7 +66,7 @@ def test_the_terms_that_are_kept_are_bounded(monkeypatch, rows):
 
 def test_a_common_shape_keeps_its_own_program():
     frames, panel = frames_and_panel([200])
-    seeds = [*range(10), *[3] * 20]
+    seeds = [*[3] * 20, *range(10)]
     found = answers(Evaluator(CpuBackend(panel)), panel, seeds)
     assert sorted(len(members) for members, _ in found) == [9, 21]
     assert_as_in_pandas(found, seeds, frames, [0])
@@ -77,3 +80,18 @@ def test_a_condition_that_doubles_is_split_once():
         rules.append(rules[-1] & rules[-1])
     ((_, found),) = Evaluator(CpuBackend(panel)).select([[(each,)] for each in rules])
     assert set(np.bitwise_count(found.bits).sum(axis=(1, 2))) == {(frames[0].close > frames[0].open).sum()}
+
+
+def test_conditions_on_other_bars_are_split_as_they_are_computed():
+    panel = panel_of(ragged_basket(2, 3))
+    bars = bars_of(panel)
+    others = bars.resample("1w"), bars.market("M01"), bars.market("M01").resample("1w"), bars
+    terms = [each.close > each.close.shift(1) for each in others] + [each.close > each.open for each in others[:3]]
+    joined = [join(a, b) for join in (and_, or_) for a in terms for b in (*terms, True, False)]
+    rules = [*joined, *(each & terms[3] for each in joined), *(each | terms[0] for each in joined)]
+    evaluator = Evaluator(CpuBackend(panel))
+    ((_, whole),) = evaluator.select([[(each,) for each in rules]])
+    for members, found in evaluator.select([[(each,)] for each in rules]):
+        split = found.bits.reshape(len(members), 3, -1).swapaxes(0, 1)
+        np.testing.assert_array_equal(split, whole.bits[:, members])
+    assert evaluator.bit_rows >= len(terms)

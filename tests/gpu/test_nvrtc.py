@@ -10,7 +10,7 @@ from backtest.simulation.gpu import trade_source
 from backtest.simulation.records import Position, Sides
 from backtest.simulation.signals import Questions
 from backtest.strategy.loading import builtin_names
-from features.compiler.batches import group
+from features.compiler.grouping import group
 from features.compiler.programs import compile_program
 from features.cpu.operators import OPERATORS
 from features.gpu.codegen import fill_source, scan_source, select_source
@@ -33,7 +33,7 @@ def programs_of(name):
     else:
         job = job_of(Backtest(random_strategy(2) if name == "random" else name, random_bars(0, 50)))
         candidates = [each | {"variant": 0} for each in random_candidates(job, 9, seed=0)]
-        queries = Questions(job, candidates).queries()
+        queries = Questions(job, candidates)
     return [compile_program(batch.shape, True) for batch in group(queries)]
 
 

@@ -39,13 +39,17 @@ def split(text: str) -> list[str]:
     """The texts of a checked condition's terms."""
     if text in CONSTANTS:
         return []
-    return _AND_OUTSIDE_QUOTES.split(text) if '"' in text else text.split(AND)
+    parts = text.split(AND)
+    is_cut_in_quotes = '"' in text and any([part.count('"') % 2 for part in parts])
+    return _AND_OUTSIDE_QUOTES.split(text) if is_cut_in_quotes else parts
 
 
 @lru_cache(maxsize=2**15)  # a search has many conditions, but few terms
 def _term(language: Language, text: str, in_mirror: bool) -> Term:
+    if in_mirror:
+        return mirrored(_term(language, text, False), language.functions)
     (term,) = parse_terms(text, language.functions)
-    return mirrored(term, language.functions) if in_mirror else term
+    return term
 
 
 class Rule:
