@@ -1,7 +1,9 @@
 """Runs both stages of a job in this process."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache, cached_property, reduce
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from backtest.strategy.rules import Level, Rules, Side
 from features.arrays import Floats
 from features.compiler.backend import Selection
 from features.compiler.evaluator import Evaluator
+from features.compiler.grouping import MANY_SHAPES
 from features.cpu.backend import CpuBackend
 from features.series import bars_of
 
@@ -128,9 +131,17 @@ class _EveryKernel(Strategy):
         return Rules(long=Side(entry, stop=Level.distance(f.atr(bars, self.window))))
 
 
+class _ManyShapes(Strategy):
+    terms: int
+
+    def rules(self, bars: f.Bars) -> Rules:
+        return Rules(long=Side(reduce(and_, [bars.close > bars.open] * self.terms)))
+
+
 @cache
 def load_kernels(*, portfolio: bool = False) -> None:
     """Compiles the kernels, or reads them from disk, so that workers started later need not each do it."""
     columns = {name: np.ones(4) for name in ("open", "high", "low", "close", "volume")}
     job = Job(_EveryKernel, [JobMarket(columns=columns, timeframe=1)], 1.0, max_positions=1 if portfolio else None)
     Simulator(job).tally([{"window": bars} for bars in range(2, 6)])
+    Simulator(replace(job, strategy=_ManyShapes)).tally([{"terms": count} for count in range(1, 1 + MANY_SHAPES)])

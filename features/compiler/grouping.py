@@ -14,7 +14,7 @@ from features.compiler.batches import Batch, Outline, Query, Term, batch_of, fla
 from features.series import Operand, Series, off_base
 
 _FEW_CANDIDATES = 12  # a shape that has fewer does not repay its program
-_MANY_SHAPES = 8  # of those. Fewer have too little in common to gain from their terms
+MANY_SHAPES = 8  # of those. Fewer have too little in common to gain from their terms
 
 
 class Split(NamedTuple):
@@ -49,7 +49,7 @@ def group(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch | Mixed]:
     groups: defaultdict[Outline, dict[int, list[Operand]]] = defaultdict(dict)
     earliest: dict[int, Sequence[Query]] = {}
     # With that many, the average shape is sure to be rare, and those of the other candidates need not be looked at.
-    too_many = max(_MANY_SHAPES, length_hint(candidates, 2**62) // _FEW_CANDIDATES)
+    too_many = max(MANY_SHAPES, length_hint(candidates, 2**62) // _FEW_CANDIDATES)
     unread = enumerate(candidates)
     for position, queries in unread:
         outline, numbers = flatten(queries)
@@ -60,7 +60,7 @@ def group(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch | Mixed]:
             if len(groups) > too_many:
                 break
     rare = [outline for outline, rows in groups.items() if len(rows) < _FEW_CANDIDATES]
-    positions = [each for outline in rare for each in groups.pop(outline)] if len(rare) >= _MANY_SHAPES else []
+    positions = [each for outline in rare for each in groups.pop(outline)] if len(rare) >= MANY_SHAPES else []
     by_count: defaultdict[int, dict[int, Split]] = defaultdict(dict)
     for position, queries in chain(((each, earliest.pop(each)) for each in positions), unread):
         by_count[len(queries)][position] = _split(queries)
