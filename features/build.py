@@ -83,7 +83,7 @@ def _references(given: Mapping[str, pd.DataFrame] | None, own: MarketBars) -> li
         market = _market(name, bars, None)
         if not market.timeframe:
             raise InputError("It needs two or more bars, and a DatetimeIndex.")
-        calendar = own.calendar and own.calendar.name
+        calendar = own.calendar.name if own.calendar else None
         return replace(market, timeframe=on_calendar_if_inside(calendar, _times(bars), market.timeframe))
 
     return read_references(given, reference)
