@@ -118,5 +118,5 @@ def _most_files() -> int:
 
 def _largest_cache(simulator: Simulator) -> int:
     """Few strategies have rows of bits, so only those that are there count."""
-    size = simulator.job.panel.size
-    return cache_bytes(size) + (simulator.evaluator.bit_rows * size // 8 if simulator.evaluator else 0)
+    panel = simulator.job.panel
+    return cache_bytes(panel) + (simulator.evaluator.bit_rows * panel.size // 8 if simulator.evaluator else 0)

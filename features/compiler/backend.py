@@ -70,7 +70,7 @@ class Backend(Protocol[Answers]):
     max_rows: int
     """How many rows the evaluator should keep, unless a single candidate needs more."""
     max_thin_rows: int
-    """The same for the short rows of checkpoints; 0 if it has none."""
+    """The same for the short rows of checkpoints, or with several markets of a named one's series; 0 if it has none."""
     max_bit_rows: int
     """The same for rows of one bit for each market and bar."""
     max_answer_rows: int

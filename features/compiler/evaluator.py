@@ -43,6 +43,9 @@ class Evaluator(Generic[Answers]):
         self._terms = TermEvaluator(backend)
         self._seen: dict[bytes, Counter[Key]] = {}  # for each average, until it has had many windows
         self._panel, self._python = backend.panel, PythonRows(backend)
+        # Checkpoints pay only if many averages have one source. With several markets, thin rows serve the named ones.
+        self._has_checkpoints = backend.max_thin_rows > 0 and len(self._panel.markets) == 1
+        self._thins_named = backend.max_thin_rows > 0 and not self._has_checkpoints
 
     @property
     def bit_rows(self) -> int:
@@ -95,7 +98,7 @@ class Evaluator(Generic[Answers]):
 
     def _compile(self, batch: Batch) -> Program:
         """An average that keeps coming back with the same few windows is worth its whole rows."""
-        options = batch.shape, len(batch.members) >= _WORTH_SHARING, self._backend.max_thin_rows > 0
+        options = batch.shape, len(batch.members) >= _WORTH_SHARING, self._has_checkpoints
         few, whole = self._backend.max_rows // 4, set()
         for stored in compile_program(*options, frozenset()).stored:  # spelt as below, to share its cache entry
             if stored.op == CHECKPOINTS and len(seen := self._seen.setdefault(stored.signature, Counter())) <= few:
@@ -104,6 +107,9 @@ class Evaluator(Generic[Answers]):
                     whole.add(stored.signature)
         return compile_program(*options, frozenset(whole))
 
+    def _is_thin(self, stored: Stored) -> bool:
+        return stored.scale.market is not None if self._thins_named else stored.op == CHECKPOINTS
+
     def _pieces(self, program: Program, keys: list[list[Key]], count: int) -> Iterator[slice]:
         """Runs of candidates whose stored rows fit the caches together, or are no more than one of them needs."""
         owned = [(each, stored) for each, stored in zip(keys, program.stored, strict=True) if not _is_column(stored)]
@@ -111,7 +117,7 @@ class Evaluator(Generic[Answers]):
         def rows(first: int, stop: int) -> list[int]:
             counts = [0, 0]
             for each, stored in owned:
-                counts[stored.op == CHECKPOINTS] += stored.rows * len(set(each[first:stop]))
+                counts[self._is_thin(stored)] += stored.rows * len(set(each[first:stop]))
             return counts
 
         limits = list(map(max, rows(0, 1), (cache.size for cache in self._caches)))
@@ -128,7 +134,7 @@ class Evaluator(Generic[Answers]):
         missing, in_use = self._find_missing(program, keys)
         addresses = np.zeros((len(constants), program.slots), dtype=np.int64)
         for stored, each, absent in zip(program.stored, keys, missing, strict=True):
-            slots, cache = slice(stored.slot, stored.slot + stored.rows), self._caches[stored.op == CHECKPOINTS]
+            slots, cache = slice(stored.slot, stored.slot + stored.rows), self._caches[self._is_thin(stored)]
             if _is_column(stored):
                 addresses[:, slots] = self._backend.column(stored.op.removeprefix(COLUMN))
                 continue
@@ -170,7 +176,7 @@ class Evaluator(Generic[Answers]):
         for index, stored in reversed(list(enumerate(program.stored))):
             if _is_column(stored):
                 continue
-            cached = self._caches[stored.op == CHECKPOINTS].rows
+            cached = self._caches[self._is_thin(stored)].rows
             for key, candidate in needed[index].items():
                 if key in cached:
                     cached.move_to_end(key)

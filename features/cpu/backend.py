@@ -37,16 +37,20 @@ _ONES_AND_ZEROS = np.repeat([1.0, 0.0], TILE)
 _SCANS = (TABLE_KINDS, scans.fill_tables), (RECURRENCES, scans.fill_recurrences), (LOOKBACKS, scans.fill_lookbacks)
 
 
-def cache_bytes(bars: int) -> int:
-    """The most that the cache holds for that many bars, unless one candidate needs more."""
-    return sum(8 * length * rows for length, rows in _pools(bars))
+def cache_bytes(panel: Panel) -> int:
+    """The most that the cache holds, unless one candidate needs more."""
+    return sum(8 * length * rows for length, rows in _pools(panel))
 
 
-def _pools(bars: int) -> list[tuple[int, int]]:
-    """The length, in whole cache lines, and the number of the rows; and of the rows of checkpoints."""
-    full, thin = (bars + 7) & -8, (smoothing.HEADER + bars // smoothing.STRIDE + 8) & -8
+def _pools(panel: Panel) -> list[tuple[int, int]]:
+    """The length, in whole cache lines, and the number of the rows; and of the thin rows."""
+    if len(panel.markets) == 1:
+        room, thin = 3 * CACHE_BYTES // 4, smoothing.HEADER + panel.size // smoothing.STRIDE + 1
+    else:  # it leaves room for the columns and the answers, which are as large as rows
+        room, thin = CACHE_BYTES // 2, max(1, *(each.bars for each in panel.named.values()))
+    full, thin = (panel.size + 7) & -8, (thin + 7) & -8
     return [
-        (full, min(CACHE_ROWS, 3 * CACHE_BYTES // 4 // (8 * full))),
+        (full, min(CACHE_ROWS, room // (8 * full))),
         (thin, min(4 * CACHE_ROWS, CACHE_BYTES // 4 // (8 * thin))),
     ]
 
@@ -56,12 +60,10 @@ class CpuBackend:
         self.panel = as_panel(bars)
         self._bars, markets = self.panel.bars, len(self.panel.markets)
         self._columns: dict[str, tuple[int, Floats]] = {}  # with their addresses
-        self._pools = _pools(self.panel.size)
-        self.max_rows = self._pools[0][1]
-        self.max_answer_rows = (
-            self.max_rows if markets == 1 else min(self.max_rows, _ANSWER_BYTES // (8 * self.panel.size))
-        )
-        self.max_thin_rows = self._pools[1][1] if markets == 1 else 0  # checkpoints pay where many share one source
+        self._pools = _pools(self.panel)
+        self.max_rows, self.max_thin_rows = (rows for _, rows in self._pools)
+        answer_rows = _ANSWER_BYTES // (8 * self.panel.size)
+        self.max_answer_rows = self.max_rows if markets == 1 else min(self.max_rows, answer_rows)
         self._words = (self._bars + 63) // 64
         self.max_bit_rows = min(BIT_ROWS, BIT_BYTES // (8 * self._words * markets))
         self.max_candidates = max(1, min(_MOST_CANDIDATES, _MOST_STRIPS // markets))

@@ -115,7 +115,7 @@ def test_folds_that_are_over_are_unmapped_and_closed(new_children):
 
 
 def test_the_caches_of_a_process_share_one_bound(monkeypatch):
-    bound = int(3.5 * backend.cache_bytes(400))
+    bound = int(3.5 * backend.cache_bytes(sample_job(400).panel))
     monkeypatch.setattr(job_cache, "CACHE_BYTES", bound)
     tests, kept = markets(6), job_cache.CpuSimulatorCache()
     held, hits = [], 0
