@@ -48,6 +48,15 @@ STOPS = {
     "exhausted": "every candidate was tried",
     "request": "it was stopped",
 }
+FLAWS = {
+    "filled": "Filled bars",
+    "smoothed": "Smoothed prices",
+    "stale_opens": "Stale opens",
+    "copied_opens": "Copied opens",
+    "tick": "Large tick",
+    "spread": "Bid-ask bounce",
+    "leak": "Suspected leak in",
+}
 FRONT_RULE = "the one nearest to the best value of every objective, each scaled to its range on the front"
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}
 

@@ -10,7 +10,7 @@ from backtest.request import BacktestRequest, MarketRequest, Request
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
 from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
-from backtest.runs.summary import Summary, backtest_summary, plain, portfolio_figures
+from backtest.runs.summary import Summary, backtest_summary, plain, portfolio_figures, reuse_warnings
 from backtest.search.search import Search, SearchSettings
 from backtest.search.space import window_bounds
 from backtest.simulation.basket_orders import BasketOrders, basket_orders, has_weights
@@ -65,6 +65,7 @@ __all__ = [
     "plotted",
     "portfolio_figures",
     "reopen",
+    "reuse_warnings",
     "safe_csv",
     "same_metrics",
     "stored_backtester",

@@ -8,6 +8,7 @@ from backtest.backtester import Backtest, backtester_of
 from backtest.execution.engine import Engine
 from backtest.runs.results import Run, WalkForwardRun
 from backtest.runs.runner import Runner
+from backtest.runs.summary import reuse_warnings
 from backtest.search.scoring import Objective
 from backtest.search.search import SearchSettings
 from backtest.search.trials import rows_of, trials_frame
@@ -148,6 +149,6 @@ def _finish(runner: Runner, engine: Engine | None, store: StorePath | None) -> O
         runner.advance(running)
         outcome = runner.conclude(running)
         summary = None if store is None else runner.stored.summary()
-    if summary and summary["looks"] and summary["looks"]["warning"]:
-        warnings.warn(summary["looks"]["warning"], stacklevel=3)
+    for warning in reuse_warnings(summary) if summary else ():
+        warnings.warn(warning, stacklevel=3)
     return outcome

@@ -11,12 +11,14 @@ from backtest.errors import InputError
 from backtest.execution.engine import Engine
 from backtest.market.market import Span
 from backtest.request import BacktestRequest, Reader, Request
+from backtest.runs.earlier_training import despite_earlier_training
 from backtest.runs.summary import run_summary
 from backtest.search.search import Search, SearchSettings
 from backtest.search.space import window_bounds
 from backtest.store.reading import Store, StoredRun, StorePath
 from backtest.store.recording import Recorder
 from backtest.strategy.base import Strategy
+from backtest.validation.data_checks import despite_flaws
 from backtest.validation.outcome import Outcome, judge_searches
 from backtest.validation.splits import Method
 
@@ -92,9 +94,12 @@ class Runner:
         with self._in_step_with_the_store():
             evolutions, spans = [search.evolution for search in self.searches], self._test_spans
             outcome = judge_searches(self.tester, self.request.method, self.splits, evolutions, engine)
+            outcome = despite_flaws(outcome, self.tester, self.splits)
             if self.recorder:
-                summary = run_summary(self.recorder.id, self.request, self.searches[0], outcome, engine.device)
                 holdout = self.tester.markets.between(Span(spans[0].first, spans[-1].last)) if spans else None
+                if holdout:
+                    outcome = despite_earlier_training(outcome, self.stored, self.tester, holdout)
+                summary = run_summary(self.recorder.id, self.request, self.searches[0], outcome, engine.device)
                 self.recorder.save_outcome(self.tester, outcome, summary, holdout, self.generations)
             return outcome
 

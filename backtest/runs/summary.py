@@ -92,6 +92,12 @@ def run_summary(id: str, request: Request, first: Search, outcome: Outcome, devi
     return dict(plain(summary))
 
 
+def reuse_warnings(summary: Summary) -> list[str]:
+    """What a stored run's summary says of other runs that used its out-of-sample bars."""
+    uses = (summary["evidence"].get("earlier_training"), summary["looks"])
+    return [each["warning"] for each in uses if each and each["warning"]]
+
+
 def _search(search: Search, fold: Fold) -> Summary:
     evolution, front = search.evolution, None
     if len(evolution.scoring.goals) > 1:

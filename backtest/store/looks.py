@@ -6,22 +6,19 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from backtest.market.market import Market
+from backtest.store.matching import closes_of, same_market
 from backtest.store.packets import Arrays, pack, packets, put
 
 _FALSE_EDGE_RATE = 0.05  # the most that the verdict allows itself, for one look
-_FEWEST_TO_CORRELATE, _SAME_CORRELATION = 20, 0.99
 _MANY_LOOKS = 5
 _MOST_PAIRS = 3_000  # of markets that are compared between two runs
 
 
 def record_look(db: sqlite3.Connection, run: str, steps: int, holdout: Market) -> None:
     """Judging a run again counts again only if it has taken more `steps` since."""
-    # A bar's end, unlike its start, has the same close in every timeframe.
-    ends = holdout.span_times.to_numpy("M8[ns]").view(np.int64) + holdout.timeframe
-    packet = pack({}, {"ends": ends, "closes": holdout.columns["close"][holdout.first :]})
+    closes = closes_of(holdout.span_times, holdout.columns["close"][holdout.first :], holdout.timeframe)
+    packet, ends = pack({}, closes), closes["ends"]
     span = packet.digest
     put(db, "spans", packet, on_conflict="IGNORE", digest=span, first=int(ends[0]), last=int(ends[-1]))
     db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?)", (run, steps, span))
@@ -48,23 +45,11 @@ def count_looks(db: sqlite3.Connection, run: str) -> dict[str, Any] | None:
     def share_a_market(theirs: frozenset[str]) -> bool:
         """Between two large baskets, a sample of ours stands for all: digests are in no order of the markets."""
         pairs = product(ours[: max(_MOST_PAIRS // len(theirs), 1)], theirs)
-        return not theirs.isdisjoint(ours) or any(_same_market(arrays(one), arrays(other)) for one, other in pairs)
+        return not theirs.isdisjoint(ours) or any(same_market(arrays(one), arrays(other)) for one, other in pairs)
 
     looks = [look for look, spans in others.items() if share_a_market(frozenset(spans))]
     runs = len({each for each, _ in looks})
     return {"count": len(looks), "runs": runs, "warning": _warning(len(looks), runs)}
-
-
-def _same_market(one: Arrays, other: Arrays) -> bool:
-    """Whether most shared closes are equal, or they move as one, as they do after an adjustment for dividends."""
-    _, here, there = np.intersect1d(one["ends"], other["ends"], assume_unique=True, return_indices=True)
-    ours, theirs = one["closes"][here], other["closes"][there]
-    if len(ours) and np.isclose(ours, theirs, rtol=1e-6, atol=0).mean() >= 0.5:
-        return True
-    moves = np.diff([ours, theirs])
-    if len(ours) < _FEWEST_TO_CORRELATE or not moves.std(axis=1).all():
-        return False
-    return bool(np.corrcoef(moves)[0, 1] >= _SAME_CORRELATION)
 
 
 def _warning(looks: int, runs: int) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -19,15 +20,17 @@ from backtest.search.space import Column
 from backtest.search.trials import Trials, candidates_frame, trials_frame
 from backtest.simulation.combined import buy_and_hold
 from backtest.simulation.metrics import METRICS
-from backtest.store.database import Damage, Writer, plain_errors, reading
+from backtest.store.database import Damage, StoreError, Writer, plain_errors, reading
 from backtest.store.format_1 import convert_header, convert_summary
 from backtest.store.locks import is_locked, lock, lock_file
 from backtest.store.looks import count_looks
 from backtest.store.packets import Meta, join_frame, metas, packets
 from backtest.store.results import PlottedResult, row_name, stored_result
 from backtest.store.searches import stored_trials
+from backtest.store.training import Trainee, Training, keep_training, setup_of, trainings_in
 from backtest.strategy.base import Params
 from backtest.strategy.code import StrategyCode
+from backtest.strategy.likeness import Outline
 from backtest.validation.checks import Evidence, join_evidence
 from backtest.validation.splits import Holdout
 
@@ -64,8 +67,14 @@ class Store:
 
     def delete(self, id: str) -> None:
         """Its uses of a holdout stay counted: its results have been seen."""
-        id = self.run(id).id
+        run = self.run(id)
+        id = run.id
         with closing(Writer(self.path)) as writer, closing(lock(self.path, id)), writer.transaction() as db:
+            try:
+                for training in run.trainings():
+                    keep_training(db, run.trainee(), training)
+            except StoreError as error:  # deleting is the way to be rid of damaged bars
+                warnings.warn(f"Later runs cannot be checked against what run {id} trained on. {error}", stacklevel=2)
             db.execute("DELETE FROM runs WHERE id = ?", (id,))
             db.execute("DELETE FROM bars WHERE digest NOT IN (SELECT digest FROM markets)")
         with plain_errors(self.path):
@@ -167,6 +176,19 @@ class StoredRun:
         if result.is_portfolio:
             return result.holdings["buy_and_hold"]
         return buy_and_hold([bars["close"] for bars in self.all_bars()], result.equity.index)
+
+    def trainee(self) -> Trainee:
+        outline = Outline.of(self.strategy, [column["name"] for column in self.columns])
+        return Trainee(self.id, self.created, outline, setup_of(self.strategy, self.request))
+
+    def spans_trained_on(self) -> list[Span]:
+        """Those of the searches that have taken a step."""
+        with self._reading() as db:
+            return self.training_spans[: sum(state["generation"] > 0 for state in metas(db, "states", run=self.id))]
+
+    def trainings(self) -> list[Training]:
+        spans = self.spans_trained_on()
+        return list(trainings_in(self.all_bars(), spans, self.timeframe)) if spans else []
 
     def history(self, fold: int = 1) -> list[dict[str, float]]:
         with self._reading() as db:

@@ -64,6 +64,49 @@ class Neighbour(TypedDict):
     qualified: bool
 
 
+class StressTest(TypedDict):
+    """The out-of-sample result if flawed bars are not taken at their word."""
+
+    change: str
+    total_return: float
+    p_value: float
+    significance: float
+    """The gain survives with a p-value up to this, or if it keeps `share_to_keep` of its excess return."""
+    share_to_keep: float
+
+
+class DataCheck(TypedDict):
+    """One kind of flaw in the bars."""
+
+    kind: str
+    markets: list[str]
+    column: str | None
+    bars: int
+    span: dict[str, str]
+    measure: float
+    threshold: float
+    problem: str
+    remedy: str
+    stress: StressTest | None
+    gain_depends: bool | None
+    """None, like `stress`, if there is no out-of-sample profit."""
+
+
+class EarlierTraining(TypedDict):
+    """Earlier runs in the store were trained on some of the out-of-sample bars."""
+
+    runs: list[str]
+    same_strategy: list[str]
+    share: float
+    """Of those bars: what the same strategy was trained on, if it was, and otherwise any."""
+    p_value_of_the_rest: float | None
+    significance: float
+    most_after_a_change: float
+    """The rest is judged only if no more than this share was trained on with other source, pins or ranges."""
+    withholds_edge: bool
+    warning: str
+
+
 class Evidence(TypedDict, total=False):
     """None where a check cannot be computed. A walk-forward has no checks of its searches."""
 
@@ -74,6 +117,8 @@ class Evidence(TypedDict, total=False):
     sensitivity: dict[str, list[Neighbour]]
     doubled_costs: dict[str, dict[str, float] | None]
     """The metrics on the "training" and the "unseen" bars."""
+    data: list[DataCheck]
+    earlier_training: EarlierTraining | None
 
 
 _CHECKS = {"timing": Timing, "intervals": Intervals, "deflated_sharpe": DeflatedSharpe, "overfitting": Overfitting}

@@ -10,8 +10,7 @@ from backtest.backtester import backtester_of
 from backtest.data import demo_bars
 from backtest.errors import DataWarning
 from backtest.market.flaws import flaws_in
-from tests.support.bars import random_bars
-from tests.support.flawed_bars import (
+from benchmarks.flawed_bars import (
     bouncing,
     heikin_ashi,
     in_part,
@@ -22,6 +21,7 @@ from tests.support.flawed_bars import (
     widened,
     with_an_edge,
 )
+from tests.support.bars import random_bars
 
 HOURLY, DAILY = walk(4_000, 1), walk(1_500, 2, 0.015, freq="B", nights=0.012)
 CLOSE, FREE = HOURLY.close, Costs(fee_bps=0, slippage_bps=0)

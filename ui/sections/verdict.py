@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from backtest.runs import Evidence, Summary
+from backtest.runs import Evidence, Summary, reuse_warnings
 from ui.labels import (
+    FLAWS,
     FRONT_RULE,
     METRICS,
     VERDICTS,
@@ -21,9 +22,16 @@ _MOST_OF_THE_FRONT = 10
 
 
 def verdict_section(summary: Summary) -> Section:
-    label, warning = summary["verdict"], summary["looks"] and summary["looks"]["warning"]
+    """With the warnings that are not among its reasons already."""
+    label, reasons = summary["verdict"], " ".join(summary["reasons"])
+    warnings = [
+        f"{each['problem']} {'The gain does not depend on that.' if each['gain_depends'] is False else each['remedy']}"
+        for each in summary["evidence"].get("data", [])
+        if each["problem"] not in reasons
+    ]
+    warnings += [each for each in reuse_warnings(summary) if each not in reasons]
     banner = Banner(label, f"Verdict: {VERDICTS[label]}", summary["reasons"])
-    return Section("", "", [banner, Notice("warning", warning)] if warning else [banner])
+    return Section("", "", [banner, *(Notice("warning", each) for each in warnings)])
 
 
 def headline_section(holdout: Summary) -> Section:
@@ -32,8 +40,9 @@ def headline_section(holdout: Summary) -> Section:
 
 
 def evidence_section(evidence: Evidence) -> Section:
-    note = "Only the out-of-sample trades and their timing decide the verdict. The rest helps to weigh it."
-    return Section("Evidence", note, [Table(("Check", "Result", ""), list(_checks(evidence)), layout="remarks")])
+    note = "The out-of-sample trades decide, unless their bars fail a check. The rest helps to weigh that."
+    rows = [*_checks(evidence), *_data_checks(evidence)]
+    return Section("Evidence", note, [Table(("Check", "Result", ""), rows, layout="remarks")])
 
 
 def result_sections(summary: Summary, *, explained: bool = True) -> list[Section]:
@@ -104,6 +113,26 @@ def _checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
 def _number(figure: float | None, form: str) -> str:
     """The store keeps None for a figure that is not finite."""
     return "n/a" if figure is None else format(figure, form)
+
+
+def _data_checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
+    """A run from before there were any has none."""
+    if evidence.get("data") == []:
+        yield "Data checks", "passed", "No sign of prices that nobody could trade at, or of a leaking column."
+    for check in evidence.get("data", []):
+        name = f"{FLAWS[check['kind']]} {check['column'] or ''}".strip()
+        if stress := check["stress"]:
+            result = f"{metric_text('total_return', stress['total_return'])}, p = {stress['p_value']:.2g}"
+            outcome = "may depend on it" if check["gain_depends"] else "survives"
+            yield name, result, f"{stress['change']}, out of sample. The gain {outcome}."
+        else:
+            yield name, f"{check['bars']:,} bars", "There is no out-of-sample profit that could depend on it."
+    if (earlier := evidence.get("earlier_training")) is not None:
+        which, rest = "this" if earlier["same_strategy"] else "another", earlier["p_value_of_the_rest"]
+        meaning = f"Out-of-sample bars that an earlier run trained {which} strategy on."
+        if rest is not None:
+            meaning += f" On the rest p = {rest:.2g}, and an edge needs {earlier['significance']:g} or less."
+        yield "Trained on before", f"{earlier['share']:.0%}", meaning
 
 
 def _winner(summary: Summary) -> Section:

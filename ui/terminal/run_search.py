@@ -79,6 +79,7 @@ class _Flags:
 
 
 def _run(flags: _Flags, as_json: bool) -> None:
+    from backtest.runs import reuse_warnings
     from ui.terminal import printing
     from ui.terminal.summaries import costs_lines, print_run
 
@@ -106,8 +107,8 @@ def _run(flags: _Flags, as_json: bool) -> None:
         write_report(keep.report, run_report(run))
     if as_json:
         printing.print_json(summary)
-        if summary["looks"] and summary["looks"]["warning"]:
-            tell(f"Warning: {summary['looks']['warning']}")
+        for warning in reuse_warnings(summary):
+            tell(f"Warning: {warning}")
         return
     printing.say(f"{run.strategy.name} on {run.label} | {mode}", "bold")
     printing.say(costs)

@@ -47,14 +47,11 @@ class Prices(NamedTuple):
 
     @classmethod
     def of(cls, columns: Mapping[str, Floats]) -> Self:
-        table = np.stack([columns[name] for name in PRICES])
-        open_, high, low, close = table
+        open_, high, low, close = table = [columns[name] for name in PRICES]
         before = np.append(open_[0], close[:-1])
         starts, lengths = blocks(len(close), BLOCK)
         move = np.repeat(np.add.reduceat(np.abs(close - before), starts) / lengths, lengths)
-        starts, lengths = blocks(len(close), _TICK_BARS)
-        tick = np.repeat([_step(each) for each in np.split(table, starts[1:], axis=1)], lengths)
-        return cls(open_, high, low, close, before, move, tick)
+        return cls(open_, high, low, close, before, move, _ticks(table))
 
     def in_moves(self, distances: Floats, bars: int = 1) -> Floats:
         """As multiples of the typical move over so many bars; NaN where nothing moves."""
@@ -74,7 +71,12 @@ def earlier(values: Floats, bars: int = 1) -> Floats:
     return moved
 
 
-def _step(prices: Floats) -> float:
-    steps = np.diff(np.sort(prices, axis=None))
-    steps = np.sort(steps[steps > 1e-9 * np.abs(prices[0, 0])])  # what is left by arithmetic is no step
-    return float(steps[len(steps) // 4]) if len(steps) else 0.0
+def _ticks(table: list[Floats]) -> Floats:
+    """The lower quartile of the steps between the prices that occur in each run of bars."""
+    _, lengths = blocks(len(table[0]), _TICK_BARS)
+    width = min(int(lengths[0]), _TICK_BARS)
+    prices = np.sort(np.hstack([each[: len(lengths) * width].reshape(-1, width) for each in table]))
+    steps = np.sort(np.diff(prices))
+    none = (steps <= 1e-9 * np.abs(prices[:, :1])).sum(axis=1)  # what is left by arithmetic is no step
+    quartile = np.minimum(none + (steps.shape[1] - none) // 4, steps.shape[1] - 1)
+    return np.repeat(steps[np.arange(len(steps)), quartile], lengths)

@@ -21,10 +21,11 @@ _LONGEST_DELAY, _FADED = 500, 0.05
 
 def filled_bars(prices: Prices, volume: Floats | None) -> Flaw | None:
     """Bars that repeat their neighbour, lie on the line between their neighbours, or stand still for long."""
-    table = np.stack(prices[:4])
-    steps = np.diff(table, prepend=np.nan)
-    has_range, distance = prices.high > prices.low, np.abs(steps).max(axis=0)
-    bend = np.abs(np.diff(steps, append=np.nan)).max(axis=0)
+    has_range, (distance, bend) = prices.high > prices.low, np.zeros((2, len(prices.close)))
+    for each in prices[:4]:  # the largest of the four
+        steps = np.diff(each, prepend=np.nan)
+        np.maximum(distance, np.abs(steps), out=distance)
+        np.maximum(bend, np.abs(np.diff(steps, append=np.nan)), out=bend)
     rounding = 1.5 * np.minimum(prices.tick, prices.move / 3) + 1e-12 * np.abs(prices.close)
 
     is_same = distance == 0
@@ -115,5 +116,8 @@ def _beyond_chance(hits: Mask, near_misses: Mask) -> Mask:
 
 def _in_runs(marks: Mask, shortest: int) -> Mask:
     """The marks that belong to so many in a row, or more."""
+    if marks.sum() < shortest:
+        return np.zeros_like(marks)
     runs = np.cumsum(~marks)
-    return marks & (np.bincount(runs, marks)[runs] >= shortest)
+    is_long: Mask = np.bincount(runs, marks)[runs] >= shortest
+    return marks & is_long

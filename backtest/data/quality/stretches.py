@@ -19,7 +19,7 @@ class Fit(NamedTuple):
 
     correlation: Floats
     slope: Floats
-    count: Floats
+    pairs: Floats
 
 
 class Related(NamedTuple):
@@ -37,7 +37,8 @@ def related(x: Floats, y: Floats, is_strong: Callable[[Fit], Mask], errors: floa
     starts, lengths = blocks(len(x), BLOCK)
     known = np.isfinite(x + y)
     x, y = np.where(known, x, 0.0), np.where(known, y, 0.0)
-    sums = np.stack([np.add.reduceat(each, starts, dtype=float) for each in (known, x, y, x * x, y * y, x * y)])
+    factors = ((known, 1.0), (x, 1.0), (y, 1.0), (x, x), (y, y), (x, y))
+    sums = np.stack([np.add.reduceat(one * other, starts) for one, other in factors])
     found, length = np.zeros(len(starts), dtype=bool), 1
     while length < max(len(starts), 2):
         length *= _GROWTH
@@ -45,7 +46,7 @@ def related(x: Floats, y: Floats, is_strong: Callable[[Fit], Mask], errors: floa
         fit = _fit(np.add.reduceat(sums * ~found, firsts, axis=1))
         alone = min(errors + np.log2(len(firsts)) / 2, ERRORS)
         needed = np.where(np.logical_or.reduceat(found, firsts), _ERRORS_NEARBY, alone)
-        is_sure = np.abs(fit.correlation) * np.sqrt(fit.count) >= needed
+        is_sure = np.abs(fit.correlation) * np.sqrt(fit.pairs) >= needed
         found |= np.repeat(is_sure & is_strong(fit), sizes)
     if not found.any():
         return None

@@ -101,7 +101,9 @@ def _warn_of_changes(bench: Workbench, run: StoredRun, fingerprint: dict[str, in
 
 def _warn_of_bars(run: StoredRun) -> None:
     tester, search = loading.training(run, run.folds), run.request.search
-    for warning in tester.all_warnings(window_bounds(tester.strategy, search.pins, search.ranges)):
+    of_calendar = tester.calendar_warning(window_bounds(tester.strategy, search.pins, search.ranges))
+    of_flaws = [] if run.summary() else loading.flaw_warnings(run)  # a verdict shows them itself
+    for warning in filter(None, [*of_flaws, of_calendar]):
         show.notice("warning", warning)
 
 
