@@ -51,12 +51,9 @@ class Portfolio(Backtest):
     ) -> None:
         strategy_class, cash = as_strategy(strategy), checked_cash(cash)
         _check_basket(markets)
-        options = (
-            _by_market(costs, "costs", markets),
-            _by_market(instrument, "instrument", markets),
-            _by_market(calendar, "calendar", markets),
-        )
-        members = [_market(name, bars, *terms) for (name, bars), *terms in zip(markets.items(), *options, strict=True)]
+        each_costs, instruments = _by_market(costs, "costs", markets), _by_market(instrument, "instrument", markets)
+        calendars = _by_market(calendar, "calendar", markets)
+        members = list(map(_market, markets, markets.values(), each_costs, instruments, calendars))
         basket = Markets.basket(members, start, end).with_references(reference_markets(references))
         self._tester = PortfolioTester(strategy_class, basket, cash, max_positions=max_positions)
 

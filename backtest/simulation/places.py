@@ -15,7 +15,7 @@ from features.jit import copy, helper, step
 
 @step
 def has_order(holding: Holding) -> bool:
-    return holding.sides.positions[LONG].order.stands or holding.sides.positions[SHORT].order.stands
+    return bool(holding.sides.positions[LONG].order.stands or holding.sides.positions[SHORT].order.stands)
 
 
 @step

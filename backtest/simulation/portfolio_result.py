@@ -82,7 +82,7 @@ def weights_at_closes(job: Job, record: Record) -> Floats:
     for at, fills in _by_market(record.fills):
         market, bars = job.markets[at], np.searchsorted(job.markets[at].times, clock, side="right") - 1
         units = np.append(0.0, fills["position"])[np.searchsorted(fills["bar"], bars, side="right")]
-        values[at] = units * np.abs(market.columns["close"][bars]) * market.instrument.point_value
+        values[at] += units * np.abs(market.columns["close"][bars]) * market.instrument.point_value  # never -0.0
     return np.divide(values, record.equity, out=np.zeros(values.shape), where=record.equity > 0).T
 
 

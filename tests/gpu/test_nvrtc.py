@@ -6,7 +6,7 @@ import pytest
 
 from backtest import Backtest
 from backtest.diagnosis.benchmark import random_candidates
-from backtest.simulation.gpu import trade_source
+from backtest.simulation.gpu import portfolio_source, trade_source
 from backtest.simulation.records import Position, Sides
 from backtest.simulation.signals import Questions
 from backtest.strategy.loading import builtin_names
@@ -46,9 +46,11 @@ def sources_of(name):
 
 
 def faults_in(source, options, stack=0):
+    """For a card's `compute_` type nothing is assembled, so there are no frames to check."""
     ptx, log = compile_cuda(source, (*options, *_ADDED_BY_CUPY))
     frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", log)
-    assert len(frames) >= len(re.findall(r"^KERNEL ", source, flags=re.MULTILINE)) > 0
+    kernels = len(re.findall(r"^KERNEL ", source, flags=re.MULTILINE))
+    assert (ptx.count(".entry") if "-arch=compute_75" in options else len(frames)) >= kernels > 0
     found = {
         # Without an explicit rounding, the assembler may still fuse a multiplication with an addition.
         "fused": re.search(r"\b(fma|mad)\.\S*f64|\b(add|sub|mul)\.f64", ptx),
@@ -69,6 +71,11 @@ def test_kernels_compile_without_fusing_float32_or_spills(name, card_type):
     for source in sources:
         stack = _INDEXED_RECORDS if source == trade_source() else 0
         assert faults_in(source, (*OPTIONS, f"-arch={card_type}"), stack) == []
+
+
+def test_the_portfolio_loop_compiles_without_fusing_or_float32():
+    """Its records lie in the card's memory anyway, and assembling it would double the time."""
+    assert faults_in(portfolio_source(), (*OPTIONS, "-arch=compute_75")) == []
 
 
 def test_those_faults_would_be_seen():

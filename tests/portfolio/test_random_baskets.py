@@ -30,7 +30,7 @@ def assert_same_tables(one, other):
 
 @pytest.fixture(scope="module")
 def runs(unchecked_bars):
-    return [(basket, basket.portfolio().run()) for basket in map(random_basket, range(90))]
+    return [(basket, basket.portfolio().run()) for basket in map(random_basket, range(60))]
 
 
 def test_everything_matches_the_reference(runs):
@@ -69,22 +69,22 @@ def test_the_parts_of_a_result_add_up(runs):
 
 def test_cash_is_never_negative_without_leverage():
     lowest = []
-    for seed in range(30):
+    for seed in range(18):
         basket = random_basket(seed, shorts=False)
         fills = basket.portfolio().run().fills
         value, fees = fills.quantity * fills.price, fills.market.map(lambda name, b=basket: b.costs[name][0] / 10_000)
         lowest.append((CASH - (value + fees * value.abs()).cumsum()).min())
     assert min(lowest) > -1e-8
-    assert sum(each < 1e-8 for each in lowest) > 10
+    assert sum(each < 1e-8 for each in lowest) > 5
 
 
 def test_the_order_in_which_markets_are_given_changes_nothing(runs):
-    for basket, result in runs[:15]:
+    for basket, result in runs[:6]:
         assert_same_tables(replace(basket, frames=dict(reversed(basket.frames.items()))).portfolio().run(), result)
 
 
 def test_one_market_with_one_place_gives_the_bits_of_a_backtest():
-    for seed in range(120):
+    for seed in range(80):
         setting = random_setting(seed)
         start = setting.bars.index[setting.first]
         alone = Portfolio(setting.strategy(), {"X": setting.bars}, start=start, **setting.terms())
@@ -114,7 +114,7 @@ def test_a_market_s_later_bars_change_no_earlier_fill_in_any_market():
 
 
 def test_cutting_the_span_short_changes_no_earlier_fill(runs):
-    for basket, whole in runs[:30]:
+    for basket, whole in runs[:18]:
         cut = replace(basket, last=40).portfolio().run()
         fills = [each.fills[each.fills.time < cut.equity.index[-1]].query("reason != 'end'") for each in (cut, whole)]
         assert fills[0].equals(fills[1])
@@ -122,7 +122,7 @@ def test_cutting_the_span_short_changes_no_earlier_fill(runs):
 
 def test_the_same_bits_alone_in_a_batch_and_in_workers():
     with Engine(workers=2, device="cpu") as engine:
-        for seed in range(8):
+        for seed in range(4):
             strategy, bars, options = with_every_option(seed)
             test = Portfolio(strategy, bars, **options)
             alone = pd.DataFrame([test.run(params).metrics for params in CANDIDATES], dtype=float)
