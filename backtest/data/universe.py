@@ -2,9 +2,10 @@
 
 import os
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -79,6 +80,7 @@ def read_universe(
         parts = read_basket_files(find_sources(as_path(path), findings), whole, options, findings)
     if "" in parts:
         raise InputError(f"{whole} names no symbols. Add a column `symbol`, or give each market a file of its name.")
+    findings.warnings += _about_look_alikes(whole, parts)
     markets, errors = {}, {}
     for name, own in parts.items():
         source = own[0].places.source if len(own) == 1 else f"{whole} ({name:.40})"
@@ -86,11 +88,24 @@ def read_universe(
             require_one_volume(own)
             markets[name] = reading_of(own, source, options, calendar, Findings())
         except InputError as error:
+            if len(parts) == 1:
+                raise InputError(f"{error} It was read as one market; several need a column `symbol`.") from error
             errors[name] = error
         else:
             check_basket_size(len(parts), len(markets[name].bars))
     raise_all(errors, "market")
     return Universe(markets, list(_one_of_each_kind(whole, findings.warnings, markets)))
+
+
+def _about_look_alikes(whole: str, names: Iterable[str]) -> Iterator[str]:
+    """One market under two spellings would pass for two, of which one is delisted."""
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for name in names:
+        spellings["".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))].append(name)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            shown = " and ".join(f"{name!r:.40}" for name in alike)
+            yield f"{whole} has look-alike symbols, which are separate markets: {shown}. If they are one, spell it so."
 
 
 def _one_of_each_kind(whole: str, of_whole: list[str], markets: Mapping[str, Reading]) -> Iterator[str]:

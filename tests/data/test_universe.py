@@ -123,6 +123,7 @@ def test_every_bad_file_is_named(tmp_path):
     ("table", "message"),
     [
         (market(), "names no symbols"),
+        (pd.concat([market(), market(seed=1)]).assign(symbol="A"), "read as one market; several need"),
         (LONG.rename(index={"LOW": ""}), "row 350: the symbol is missing"),
         (WIDE.mask(np.broadcast_to(WIDE.columns.get_level_values(0) == "LOW", WIDE.shape)), r"\(LOW\) holds no bars"),
         (pd.concat([LONG, LONG[-1:] * 2]), r"\(NA\), row \d+: the bar at .* is also at"),
@@ -131,6 +132,12 @@ def test_every_bad_file_is_named(tmp_path):
 def test_no_symbol_is_left_out(table, message):
     with pytest.raises(InputError, match=message):
         load_universe(table)
+
+
+def test_a_symbol_that_is_spelled_in_two_ways():
+    table = market().assign(symbol=["BRK.B"] * 20 + ["brk-b"] * 20)
+    with pytest.warns(UserWarning, match="separate markets: 'BRK.B' and 'brk-b'"):
+        assert list(load_universe(table)) == ["BRK.B", "brk-b"]
 
 
 def test_warnings_of_one_kind_are_one(tmp_path):

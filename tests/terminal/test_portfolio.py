@@ -136,6 +136,7 @@ def test_signal_lists_the_orders_that_the_next_open_fills(run, run_json, flags):
     assert ordered[largest["market"]] == pytest.approx(largest["quantity"], rel=0.05)
     text = run(line).stdout
     assert all(name in text for name in ordered)
+    assert not ("Rebalance" in text and "Exit:" in text)
 
 
 def test_signal_needs_all_the_bars(run):

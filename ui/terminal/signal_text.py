@@ -63,7 +63,7 @@ def _market_lines(summary: Facts, *, is_late: bool, in_basket: bool = False) -> 
         yield from _rows(() if position["exit"] else _holding(position))
     elif not in_basket:
         yield "Position: none", "bold"
-    if position and position["exit"]:
+    if position and position["exit"] and (is_late or position["exit"] != "rebalance"):  # or it would be ordered twice
         side = position["side"]
         what = (
             f"the {side} was to close at an open that has passed" if is_late else f"close the {side} at the next open"
