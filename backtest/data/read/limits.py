@@ -8,7 +8,7 @@ MAX_ROWS = 50_000_000
 MAX_SHEET_CELLS = 50_000_000  # the empty ones between the first and the last included
 MAX_FILES = 20_000
 MAX_NESTING = 3  # archives inside archives
-MAX_MARKET_BARS = 50_000_000  # of a portfolio: its markets times the bars of its clock
+MAX_MARKET_BARS = 20_000_000  # of a portfolio: its markets times the bars of its clock. Each takes about 250 bytes
 
 
 def check_limit(source: str, amount: int, limit: int, unit: str) -> None:
