@@ -87,6 +87,19 @@ class EveryOption(EveryRule):
         return Rules(long=Side(up, **shared, risk=0.002), short=Side(up, **shared, quantity=4), bracket=True)
 
 
+class EveryShape(EveryRule):
+    """Each window has a shape of its own, so that candidates are answered from their terms."""
+
+    def rules(self, bars: f.Bars) -> Rules:
+        entry = bars.close > bars.close.shift(self.window)
+        for digit in f"{self.window:b}":
+            one, other = (bars.close > bars.close.shift(lag) for lag in (1 + int(digit), self.window + 1))
+            entry &= one if digit == "1" else one | other
+        near = Level.distance(0.002 * self.room * bars.close)
+        side = Side(entry, stop=near, target=near if self.window % 3 else None, max_hold=9)
+        return Rules(long=side) if self.window % 4 == 1 else Rules(short=side)
+
+
 class EveryPortfolioRule(EveryOption):
     """`EveryOption`, or else leveraged weights on both sides, some of which must be scaled down."""
 
@@ -129,7 +142,11 @@ def portfolio_job(bars: int) -> Job:
     return Job(EveryPortfolioRule, list(starmap(market, enumerate(clocks))), 40_000.0, max_positions=len(clocks))
 
 
-SAMPLE_JOBS = sample_job, order_job, contract_job
+def shapes_job(bars: int) -> Job:
+    return sample_job(bars, EveryShape)
+
+
+SAMPLE_JOBS = sample_job, order_job, contract_job, shapes_job
 
 
 def trades_agree(gpu: Gpu, bars: int) -> bool:

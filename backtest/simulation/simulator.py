@@ -26,7 +26,7 @@ from features.compiler.backend import Selection
 from features.compiler.evaluator import Evaluator
 from features.compiler.grouping import MANY_SHAPES
 from features.cpu.backend import CpuBackend
-from features.series import bars_of
+from features.series import Bars, bars_of
 
 NO_LOG = empty_log()
 _MOST_FILLS_EXPECTED = 2**16
@@ -49,7 +49,7 @@ class Simulator:
     """Keeps a bounded cache of series between calls, and so serves one thread at a time."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.bars = job, bars_of(job.panel)
+        self.job = job
         self.evaluator: Evaluator[Selection] | None = None
 
     def tally(self, candidates: Sequence[Params]) -> Floats:
@@ -97,7 +97,13 @@ class Simulator:
 
     def close(self) -> None:
         """Frees the cache."""
-        self.evaluator, self.bars = None, bars_of(self.job.panel)
+        self.evaluator = None
+        vars(self).pop("bars", None)
+
+    @cached_property
+    def bars(self) -> Bars:
+        """They keep the terms that conditions have built."""
+        return bars_of(self.job.panel)
 
     @cached_property
     def _market(self) -> MarketData:

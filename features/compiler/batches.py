@@ -72,7 +72,7 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Term:
-    """A number, or a series as the data's bars see it: all that it takes to compute it. Equal ones are nearly always the same object."""
+    """All that it takes to compute a series on the data's bars. Equal ones are nearly always the same object."""
 
     outline: Outline
     numbers: bytes

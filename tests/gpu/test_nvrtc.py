@@ -13,7 +13,7 @@ from backtest.strategy.loading import builtin_names
 from features.compiler.grouping import group
 from features.compiler.programs import compile_program
 from features.cpu.operators import OPERATORS
-from features.gpu.codegen import fill_source, scan_source, select_source
+from features.gpu.codegen import fill_source, gather_source, scan_source, select_source
 from features.gpu.parity import every_operator
 from features.gpu.runtime import OPTIONS
 from features.series import Bars
@@ -40,6 +40,8 @@ def programs_of(name):
 def sources_of(name):
     if name == "fixed":
         return {scan_source(), trade_source()}
+    if name == "gather":
+        return {gather_source(programs_of("seller_exhaustion")[0].queries[0].values[1]).source}
     programs = programs_of(name)
     fills = [fill_source(each.formula, each.slot) for program in programs for each in program.stored if each.formula]
     return {each.source for each in [*fills, *(select_source(program.queries) for program in programs)]}
@@ -64,7 +66,7 @@ def faults_in(source, options, stack=0):
 
 
 @pytest.mark.parametrize("card_type", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("name", ["fixed", "operators", "random", *builtin_names()])
+@pytest.mark.parametrize("name", ["fixed", "gather", "operators", "random", *builtin_names()])
 def test_kernels_compile_without_fusing_float32_or_spills(name, card_type):
     sources = sources_of(name)
     assert sources

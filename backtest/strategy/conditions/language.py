@@ -40,7 +40,7 @@ def split(text: str) -> list[str]:
     if text in CONSTANTS:
         return []
     parts = text.split(AND)
-    is_cut_in_quotes = '"' in text and any([part.count('"') % 2 for part in parts])
+    is_cut_in_quotes = '"' in text and any(part.count('"') % 2 for part in parts)
     return _AND_OUTSIDE_QUOTES.split(text) if is_cut_in_quotes else parts
 
 
