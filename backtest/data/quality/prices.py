@@ -111,7 +111,8 @@ def _beyond_chance(hits: Mask, near_misses: Mask) -> Mask:
     """The hits that outnumber the near misses around them."""
     starts = np.arange(0, len(hits), 16 * BLOCK)
     exact, near = (np.add.reduceat(each, starts, dtype=np.int64) for each in (hits, near_misses))
-    return hits & np.repeat(exact > 2 * near + 2, np.diff(starts, append=len(hits)))
+    are_many: Mask = np.repeat(exact > 2 * near + 2, np.diff(starts, append=len(hits)))
+    return hits & are_many
 
 
 def _in_runs(marks: Mask, shortest: int) -> Mask:
