@@ -1,4 +1,4 @@
-"""Hourly markets whose truth is known: three kinds without an edge, and two with a planted edge of a chosen Sharpe."""
+"""Markets whose truth is known: some without an edge, and some with a planted one, each with a strategy to search."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import features as f
-from backtest import Float, Level, Rules, Side, Strategy, Window
+from backtest import Choice, Float, Level, Rules, Side, Strategy, Window
 from features.arrays import Floats
 
 KINDS = ("flat", "rising", "wild")
@@ -16,6 +16,7 @@ _VOLATILITY = 0.005  # of a bar
 _RISING_SHARPE = 3.0  # of buy-and-hold
 _TICKS = 8  # within a bar, so that its high and low are prices that the path really took
 _SPIKE_RATE, _SPIKE_SIZE, _DRIFT_BARS = 1 / 60, 8.0, 12
+_PRICES, _NEW_YORK = ["open", "high", "low", "close"], "America/New_York"
 _TREND_BARS = 720
 # Sharpe ratios, and the drift in volatilities that was found by trial to give each
 _TREND_DRIFTS = ((1, 2, 3, 4), (0.04, 0.055, 0.0685, 0.081))
@@ -93,6 +94,74 @@ EDGES: dict[str, tuple[type[Strategy], Callable[[float, int, int], pd.DataFrame]
     "spikes": (AfterSpike, with_spikes),
     "trends": (FollowTrend, with_trends),
 }
+
+
+def with_nights(days: int, seed: int) -> pd.DataFrame:
+    """Seven hourly bars each weekday, wildest at both ends. It has no edge, and does all its rising while closed."""
+    rng = np.random.default_rng([seed, len(KINDS) + 2])
+    scale = np.tile([0.006, 0.004, 0.003, 0.002, 0.002, 0.003, 0.005], days)
+    bars = _bars(rng, scale, np.zeros(len(scale)), scale / _VOLATILITY * rng.lognormal(0.0, 0.5, len(scale)))
+    nights = 1 + 0.001 + 0.007 * rng.standard_t(5, days) / math.sqrt(5 / 3)
+    bars[_PRICES] = bars[_PRICES].mul(np.repeat(nights.cumprod(), 7), axis=0)
+    dates = pd.bdate_range("2020-01-01", periods=days).repeat(7)
+    return bars.set_axis((dates + pd.to_timedelta(np.tile(np.arange(9, 16), days), "h")).tz_localize(_NEW_YORK))
+
+
+class Breakout(Strategy):
+    """Follow or fade the day's move so far, and be flat by the close."""
+
+    move = Float(0.0, 0.015)
+    stop = Float(0.003, 0.03)
+    way = Choice([1, -1])
+
+    def rules(self, bars: f.Bars) -> Rules:
+        day = bars.session("09:00-16:00", tz=_NEW_YORK)
+        change, stop = self.way * (bars.close / day.open - 1), Level.fraction(self.stop)
+        long, short = (
+            Side(each, stop=stop, session=day, max_entries=1) for each in (change > self.move, change < -self.move)
+        )
+        return Rules(long=long, short=short)
+
+
+def basket(days: int, seed: int, persistence: float = 0.0) -> dict[str, pd.DataFrame]:
+    """Eight markets that follow a strongly rising index, with betas from 0.5 to 1.9.
+
+    One lists late, one ends early, and one lacks some bars. With `persistence`, each has a drift of its own, of so many
+    volatilities, which turns about yearly.
+    """
+    rng = np.random.default_rng([seed, len(KINDS) + 3])
+    index = 0.01 * (rng.standard_normal((days, 1)) + 1.5 / math.sqrt(252))
+    dates, found = pd.bdate_range("2020-01-01", periods=days, tz="UTC"), {}
+    for number in range(8):
+        direction = rng.choice([-1, 1]) * (1 - 2 * (np.cumsum(rng.random(days) < 1 / 250) % 2))
+        drift = np.log1p((0.5 + 0.2 * number) * index[:, 0]) + 0.012 * persistence * direction
+        bars = _bars(rng, np.full(days, 0.012), drift, rng.lognormal(0.0, 0.5, days))
+        found[f"M{number}"] = bars.set_axis(dates)
+    late, ended, gappy = (found[name] for name in ("M1", "M4", "M6"))
+    return found | {"M1": late[days // 3 :], "M4": ended[: days * 9 // 10], "M6": gappy[rng.random(days) > 0.03]}
+
+
+class Rotation(Strategy):
+    """Hold the markets that have risen most, and choose again each week."""
+
+    window = Window(10, 150, default=60)
+    count = Choice([2, 3])
+
+    def rules(self, bars: f.Bars) -> Rules:
+        is_chosen, day = f.rank(f.roc(bars.close, self.window)) <= self.count, f.weekday(bars)
+        return Rules(weights=f.where(is_chosen, 0.98 / self.count, 0), rebalance=day < day.shift())
+
+
+class RankedDips(Strategy):
+    """Buy the most oversold first."""
+
+    window = Window(2, 14)
+    below = Float(10.0, 45.0)
+    hold = Window(2, 20)
+
+    def rules(self, bars: f.Bars) -> Rules:
+        rsi = f.rsi(bars.close, self.window)
+        return Rules(long=Side(rsi < self.below, rank=-rsi, max_hold=self.hold))
 
 
 def _bars(rng: np.random.Generator, scale: Floats, drift: Floats, volume: Floats) -> pd.DataFrame:

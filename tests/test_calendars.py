@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
@@ -16,9 +17,8 @@ from backtest.backtester import backtester_of
 from backtest.errors import DataWarning
 from backtest.simulation.simulator import Simulator
 from backtest.simulation.warm_up import warm_up
-from backtest.validation.null_model import shuffled
+from backtest.validation.null_model import NullModel
 from tests.support.bars import market_hours, random_bars
-from tests.support.internals import job_of
 from tests.support.strategies import strategy_of
 
 NEW_YORK = "America/New_York"
@@ -177,13 +177,16 @@ def test_parameters_their_ranges_and_a_side_s_durations_count_trading_time():
     assert 193 <= run.trials["n"].min() < 200 < 245 < run.trials["n"].max() <= 251
 
 
-def test_the_warm_up_and_a_shuffled_copy_know_the_calendar():
+def test_the_warm_up_and_a_null_copy_know_the_calendar():
     def define(kit, bars):
         return Rules(long=Side(cash_session(bars).last & (f.sma(cash_session(bars).bars.close, 10) > 0), max_hold="1d"))
 
-    job = job_of(Backtest(strategy_of(define), traded("XNYS"), calendar="XNYS"))
+    tester = backtester_of(Backtest(strategy_of(define), traded("XNYS"), calendar="XNYS"))
+    (job,), (copy,) = (
+        tester.jobs,
+        replace(tester, markets=NullModel(tester.markets).copy(np.random.default_rng(0))).jobs,
+    )
     assert warm_up(job, {}).bars == 1 + 11 * 13
-    copy = shuffled(job, np.random.RandomState(0).permutation(job.bars - 1))
     assert list(Simulator(copy).record({}).fills["bar"]) == list(Simulator(job).record({}).fills["bar"]) != []
 
 

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from backtest.errors import DeviceError
 from backtest.execution.modes import Cpu, Hybrid, Mode
 from backtest.execution.pool import Pool
+from backtest.execution.tasks import Computation, Shared
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record
 from backtest.strategy.base import Params
@@ -101,7 +102,7 @@ class Automatic:
         self._cpu = Cpu(pool, "One backtest does not repay starting the GPU.")
         self.workers = self._cpu.workers
         self._hybrid: Hybrid | None = None
-        self._choices: dict[Job, DeviceChoice] = {}  # of the open jobs, oldest first
+        self._choices: dict[Shared, DeviceChoice] = {}  # of the open jobs, oldest first
         self._tried_gpu = self._recorded = self._is_cpu_faster = False
         self._trying = threading.Lock()  # any thread may ask for the device, even while another runs a batch
 
@@ -124,7 +125,10 @@ class Automatic:
         self._recorded = True
         return self._cpu.record(job, params)
 
-    def forget(self, job: Job) -> None:
+    def compute(self, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
+        return self._cpu.compute(computation, items)
+
+    def forget(self, job: Shared) -> None:
         self._choices.pop(job, None)
         self._cpu.forget(job)
         if self._hybrid:

@@ -4,10 +4,10 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from backtest.errors import InputError, finite_number, whole_number
 from backtest.execution.dask.cluster import Cluster
@@ -17,6 +17,7 @@ from backtest.execution.gpu_allocation import GpuList, allocate_gpus
 from backtest.execution.job_cache import JobCache
 from backtest.execution.modes import Cpu, GpuWorkers, Mode
 from backtest.execution.pool import Pool
+from backtest.execution.tasks import Computation
 from backtest.execution.timeout import rules_timeout
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Record
@@ -27,6 +28,8 @@ from features.devices import check_device_name, rule_out_gpu
 MAX_WORKERS = 1024
 DEFAULT_TIMEOUT = 300.0
 _LONGEST_TIMEOUT = 1e6
+_ITEMS_BETWEEN_REPORTS = 16  # for each worker
+_T = TypeVar("_T")
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -126,6 +129,21 @@ class Dispatcher:
     def record(self, job: Job, params: Params) -> Record:
         with self._using(job):
             return self.mode.record(job, params)
+
+    def compute(
+        self, computation: Computation[_T], items: Sequence[Params], report: Callable[[int], object]
+    ) -> list[_T]:
+        """A result for each item, in order. Now and then `report` is told how many are done."""
+        results = list[_T]()
+        with self._lock, rules_timeout(self._timeout):
+            try:
+                while (done := len(results)) < len(items):
+                    report(done)
+                    size = _ITEMS_BETWEEN_REPORTS * max(self.mode.workers, 1)
+                    results += self.mode.compute(computation, items[done : done + size])
+            finally:
+                self.mode.forget(computation)
+        return results
 
     def close(self) -> None:
         with self._lock:

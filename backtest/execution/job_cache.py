@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 from weakref import WeakSet
 
+from backtest.execution.tasks import Shared
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.simulator import Simulator
@@ -61,8 +62,8 @@ class SimulatorCache(ABC, Generic[_S]):
                 self._make_room(simulator, waiting)
         return self._open[job]
 
-    def forget(self, job: Job) -> None:
-        if simulator := self._open.pop(job, None):
+    def forget(self, job: Shared) -> None:
+        if isinstance(job, Job) and (simulator := self._open.pop(job, None)):
             simulator.close()
 
     def close(self) -> None:

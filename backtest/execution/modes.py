@@ -9,7 +9,7 @@ import numpy as np
 from backtest.execution.gpu_allocation import GpuAllocation
 from backtest.execution.job_cache import CpuSimulatorCache, GpuSimulatorCache, SimulatorCache
 from backtest.execution.pool import Pool
-from backtest.execution.tasks import Simulate, Task, Trade, split
+from backtest.execution.tasks import Computation, Compute, Shared, Simulate, Task, Trade, split
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.records import TALLY_SIZE
@@ -41,7 +41,9 @@ class Mode(Protocol):
 
     def record(self, job: Job, params: Params) -> Record: ...
 
-    def forget(self, job: Job) -> None:
+    def compute(self, computation: Computation[Any], items: Sequence[Params]) -> list[Any]: ...
+
+    def forget(self, job: Shared) -> None:
         """Frees what is kept for that job, if anything. Until then its bars stay wherever they were sent."""
 
     def close(self) -> None: ...
@@ -58,7 +60,10 @@ class _TradesOnCpu:
         self.pool, self.simulators = pool, simulators
         self.workers = pool.size if pool else 1
 
-    def forget(self, job: Job) -> None:
+    def compute(self, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
+        return _compute(self.pool, computation, items) if self.pool else list(computation(items))
+
+    def forget(self, job: Shared) -> None:
         if self.pool:
             self.pool.forget(job)
         self.simulators.forget(job)
@@ -146,7 +151,10 @@ class GpuWorkers:
         record: Record = results.values[0]
         return record
 
-    def forget(self, job: Job) -> None:
+    def compute(self, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
+        return _compute(self.pool, computation, items)
+
+    def forget(self, job: Shared) -> None:
         self.pool.forget(job)
 
     def close(self) -> None:
@@ -159,6 +167,11 @@ def _start_method(pool: Pool) -> str:
 
 def _simulate(candidates: Sequence[Params], *, in_full: bool = False) -> Task:
     return Simulate(np.arange(len(candidates)), candidates, in_full)
+
+
+def _compute(pool: Pool, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
+    parts = pool.run(computation, items, split(Compute(np.arange(len(items)), items), pool.size))
+    return [value for part in sorted(parts, key=lambda part: part.members[0]) for value in part.values]
 
 
 def _tally(pool: Pool, job: Job, candidates: Sequence[Params], tasks: Iterable[Task]) -> Floats:

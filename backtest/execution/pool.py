@@ -18,11 +18,10 @@ from numpy.typing import NDArray
 
 from backtest.errors import WorkerError
 from backtest.execution.gpu_allocation import GpuAllocation
-from backtest.execution.tasks import Task, split
+from backtest.execution.tasks import Shared, Task, split
 from backtest.execution.worker import Failure, RunTask
 from backtest.execution.worker_group import WorkerGroup
 from backtest.execution.worker_process import WorkerLost
-from backtest.simulation.job import Job
 from backtest.strategy.base import Params
 
 _PARTS = 16  # each cut of a hanging task costs a timeout, so there are few cuts and many parts
@@ -55,12 +54,12 @@ class Pool:
         with self._in_use():
             self._group.prepare()
 
-    def run(self, job: Job, candidates: Sequence[Params], tasks: Iterable[Task]) -> list[Results]:
+    def run(self, job: Shared, candidates: Sequence[Params], tasks: Iterable[Task]) -> list[Results]:
         """The next task is taken from `tasks` while the workers are busy with the last."""
         with self._in_use():
             return _Run(self._group, self._group.open(job), candidates, self._timeout).finish(iter(tasks))
 
-    def forget(self, job: Job) -> None:
+    def forget(self, job: Shared) -> None:
         self._group.forget(job)
 
     def abandon(self) -> None:

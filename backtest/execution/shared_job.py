@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 
 from backtest.errors import InputError, WorkerError
-from backtest.simulation.job import Job
+from backtest.execution.tasks import Shared
 
 _ALIGNMENT = 64  # bytes
 
@@ -26,15 +26,15 @@ class JobHandle:
     arrays: list[tuple[int, int]]
     """Where each of the job's arrays starts and stops in the file."""
 
-    def open(self) -> Job:
+    def open(self) -> Shared:
         sys.path += [folder for folder in self.import_path if folder not in sys.path]
         # Copy-on-write, though nothing writes: read-only arrays would make Numba compile every kernel again.
         memory = np.memmap(self.file, dtype=np.uint8, mode="c")
-        job: Job = cloudpickle.loads(self.pickled_job, buffers=[memory[start:stop] for start, stop in self.arrays])
+        job: Shared = cloudpickle.loads(self.pickled_job, buffers=[memory[start:stop] for start, stop in self.arrays])
         return job
 
 
-def pickle_job(job: Job, arrays: list[PickleBuffer] | None = None) -> bytes:
+def pickle_job(job: Shared, arrays: list[PickleBuffer] | None = None) -> bytes:
     """The job's arrays are left out, and added to that list.
 
     Without a list it is for another machine: whole, and with the strategy's code even if it could be imported here.
@@ -61,7 +61,7 @@ def pickle_job(job: Job, arrays: list[PickleBuffer] | None = None) -> bytes:
 class SharedJob:
     """Owns the file. On Linux it lives in memory and has no name, so not even a killed process leaves it behind."""
 
-    def __init__(self, job: Job, number: int) -> None:
+    def __init__(self, job: Shared, number: int) -> None:
         arrays: list[PickleBuffer] = []
         pickled = pickle_job(job, arrays)
         self._on_disk = not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"))

@@ -3,16 +3,36 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from backtest.simulation.gpu import unpack
+from backtest.simulation.job import Job
 from backtest.simulation.signals import Signals
 from backtest.simulation.simulator import Record, Simulator
-from backtest.strategy.base import Params
+from backtest.strategy.base import Params, Strategy
 from features.arrays import Floats
 from features.gpu.selection import PackedSelection
+
+_T_co = TypeVar("_T_co", covariant=True)
+
+
+class Computation(Protocol[_T_co]):
+    """Any other work on the CPU. It is a dataclass that reaches the workers as a job does, with its arrays shared."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def strategy(self) -> type[Strategy]: ...
+
+    def __call__(self, items: Sequence[Params], /) -> Sequence[_T_co]:
+        """A list with a result for each."""
+
+
+Shared = Job | Computation[Any]
+"""What workers keep open between tasks."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +69,21 @@ class Trade:
         return Trade(Signals(members[piece], selection.part(piece), sides[piece]))
 
 
-Task = Simulate | Trade
+@dataclass(frozen=True)
+class Compute:
+    """Some items of a computation."""
+
+    members: NDArray[np.intp]
+    items: Sequence[Params]
+
+    def run(self, computation: Computation[Any]) -> Sequence[Any]:
+        return computation(self.items)
+
+    def part(self, piece: slice) -> "Compute":
+        return Compute(self.members[piece], self.items[piece])
+
+
+Task = Simulate | Trade | Compute
 """`run` gives one result for each member, and `part` is the same work for some of the members."""
 
 

@@ -10,13 +10,13 @@ import time
 import traceback
 from collections.abc import Iterator
 from multiprocessing import connection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.gpu_allocation import GpuAllocation
 from backtest.execution.job_cache import CpuSimulatorCache, GpuSimulatorCache, SimulatorCache
 from backtest.execution.shared_job import JobHandle
-from backtest.execution.tasks import Task, split
+from backtest.execution.tasks import Computation, Compute, Shared, Task, split
 from backtest.simulation.gpu import GpuSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.parity import portfolios_agree, trades_agree
@@ -60,7 +60,7 @@ class Failure(NamedTuple):
 
 class _Worker:
     def __init__(self) -> None:
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, Shared] = {}
         self._simulators: SimulatorCache[Any] = CpuSimulatorCache()
 
     def reply(self, message: Start | OpenJobs | RunTask) -> object:
@@ -81,7 +81,10 @@ class _Worker:
 
     def _answer(self, message: Start | OpenJobs | RunTask) -> object:
         if isinstance(message, RunTask):
-            return message.task.run(self._simulators.use(self._jobs[message.job]))
+            job, task = self._jobs[message.job], message.task
+            if isinstance(task, Compute):
+                return task.run(cast(Computation[Any], job))
+            return task.run(self._simulators.use(cast(Job, job)))
         if isinstance(message, Start):
             card = _open_device(message.allocation)
             if message.allocation:
@@ -91,7 +94,7 @@ class _Worker:
             self._simulators.forget(self._jobs.pop(number))
         if message.new:
             self._jobs[message.new.number] = job = message.new.open()
-            if job.max_positions:
+            if isinstance(job, Job) and job.max_positions:
                 _prepare_portfolios()
         return None
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from backtest.errors import DeviceError, WorkerError
 from backtest.execution.gpu_allocation import GpuAllocation
 from backtest.execution.shared_job import SharedJob
+from backtest.execution.tasks import Shared
 from backtest.execution.worker import Failure, OpenJobs, Start
 from backtest.execution.worker_process import WorkerLost, WorkerProcess, can_fork
 from backtest.simulation.job import Job
@@ -26,23 +27,23 @@ class WorkerGroup:
         """By the index of their allocation."""
         self._is_abandoned = False
         self._numbers = itertools.count()
-        self._shared: dict[Job, SharedJob] = {}
+        self._shared: dict[Shared, SharedJob] = {}
         self._current: SharedJob | None = None
         self._forgotten: list[SharedJob] = []
         self._open_jobs: dict[int, frozenset[int]] = {}  # the numbers of the jobs that each worker has open
 
-    def open(self, job: Job) -> int:
+    def open(self, job: Shared) -> int:
         """The number by which every worker now knows the job."""
         if job not in self._shared:
             self._shared[job] = SharedJob(job, next(self._numbers))
-        if job.max_positions:  # or each worker would compile it
+        if isinstance(job, Job) and job.max_positions:  # or each worker would compile it
             load_kernels(portfolio=True)
         self._current = self._shared[job]
         self.prepare()
         self._close_forgotten()  # only now: Windows cannot delete a file that is mapped
         return self._current.handle.number
 
-    def forget(self, job: Job) -> None:
+    def forget(self, job: Shared) -> None:
         """The workers hear of it when the next job is opened."""
         if job in self._shared:
             self._forgotten.append(self._shared.pop(job))

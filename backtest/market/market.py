@@ -109,8 +109,8 @@ class Market:
 
     def find(self, start: pd.Timestamp, end: pd.Timestamp) -> Span:
         """The bars between two times of the common clock."""
-        clock = self.clock[: len(self.times)]
-        return Span(int(clock.searchsorted(start)), int(clock.searchsorted(end, side="right")) - 1)
+        clock = self.clock.to_numpy("M8[ns]")[: len(self.columns[TIME])]  # pandas searches far more slowly
+        return Span(int(clock.searchsorted(start.asm8)), int(clock.searchsorted(end.asm8, side="right")) - 1)
 
     def between(self, span: Span) -> Self:
         """The same market on another span. It holds no later bar."""

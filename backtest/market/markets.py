@@ -104,7 +104,7 @@ class Markets:
 
     def places(self, market: Market) -> Ints:
         """Where on the clock each of a market's bars lies, up to the span's last."""
-        return np.asarray(self.times.searchsorted(market.clock[: len(market.times)]), dtype=np.int64)
+        return self.times.to_numpy("M8[ns]").searchsorted(market.clock.to_numpy("M8[ns]")[: len(market.times)])
 
     def is_delisted(self, market: Market) -> bool:
         """Whether it has ended before the clock does, and is not merely closed."""

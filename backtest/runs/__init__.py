@@ -11,7 +11,7 @@ from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
 from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
 from backtest.runs.summary import Summary, backtest_summary, plain, portfolio_figures, reuse_warnings
-from backtest.search.search import Search, SearchSettings
+from backtest.search.search import MAX_PERMUTATIONS, Search, SearchSettings
 from backtest.search.space import window_bounds
 from backtest.simulation.basket_orders import BasketOrders, basket_orders, has_weights
 from backtest.simulation.dropped_signals import CAUSES, explain_few_trades
@@ -23,13 +23,15 @@ from backtest.store.database import StoreError
 from backtest.store.reading import Store, StoredRun
 from backtest.store.recording import versions
 from backtest.store.results import PlottedResult, benchmark, plotted
-from backtest.validation.checks import Evidence
+from backtest.validation.checks import Evidence, Permutations
 from backtest.validation.splits import Holdout, WalkForward
-from backtest.validation.verdict import advise_on_trades
+from backtest.validation.verdict import BY_HAND, advise_on_trades
 
 __all__ = [
+    "BY_HAND",
     "CAUSES",
     "LOWER_IS_BETTER",
+    "MAX_PERMUTATIONS",
     "BacktestRequest",
     "Backtester",
     "BasketOrders",
@@ -39,6 +41,7 @@ __all__ = [
     "Market",
     "MarketRequest",
     "NextOrder",
+    "Permutations",
     "PlottedResult",
     "Request",
     "Result",

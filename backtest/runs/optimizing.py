@@ -37,6 +37,7 @@ def optimize(
     ranges: Mapping[str, tuple[object, object]] | None = None,
     patience: int | None = None,
     time_limit: float | None = None,
+    permutations: int = 0,
     seed: int | None = None,
     engine: Engine | None = None,
     store: StorePath | None = None,
@@ -46,7 +47,8 @@ def optimize(
     `objective` is a metric, a function of the metrics to maximize, or a list of those. `pins` fixes parameters, and
     `ranges` gives them other (low, high) bounds. The search ends after `generations`, after `patience` of them without
     a gain, after `time_limit` seconds, or when every candidate has been tried. With `store`, the path of a
-    file, each generation is kept there, under the result's `id`.
+    file, each generation is kept there, under the result's `id`. With `permutations`, the whole search is repeated on
+    up to so many copies of the training bars with nothing to predict, and that evidence joins the holdout's.
 
     Given several backtests by name, it seeks one set of parameters for all: `combine` is "mean" or "worst" of their
     objectives, and the constraints must be met on each. The results are then those of an equal-weight portfolio.
@@ -63,6 +65,7 @@ def optimize(
         ranges=ranges,
         patience=patience,
         time_limit=time_limit,
+        permutations=permutations,
     )
     runner = Runner(backtester_of(backtest), settings, Holdout(holdout))
     outcome = _finish(runner, engine, store)
@@ -104,6 +107,7 @@ def walk_forward(
     ranges: Mapping[str, tuple[object, object]] | None = None,
     patience: int | None = None,
     time_limit: float | None = None,
+    permutations: int = 0,
     seed: int | None = None,
     engine: Engine | None = None,
     store: StorePath | None = None,
@@ -125,6 +129,7 @@ def walk_forward(
         ranges=ranges,
         patience=patience,
         time_limit=time_limit,
+        permutations=permutations,
     )
     runner = Runner(backtester_of(backtest), settings, WalkForward(train, test, anchored))
     outcome = _finish(runner, engine, store)

@@ -31,6 +31,7 @@ def reopen(
     generations: int | None = None,
     patience: int | None = None,
     time_limit: float | None = None,
+    permutations: int | None = None,
     check: Callable[[Runner], None] | None = None,
 ) -> Runner:
     """Holds the run, ready for its next step on its stored bars. The limits that are given replace the stored ones,
@@ -47,7 +48,12 @@ def reopen(
     with ExitStack() as on_failure:
         recorder = on_failure.enter_context(closing(Recorder(run.store, run.id)))
         run = run.store.run(run.id)  # its last holder may have changed its limits
-        given = {"generations": generations, "patience": patience, "time_limit": time_limit}
+        given = {
+            "generations": generations,
+            "patience": patience,
+            "time_limit": time_limit,
+            "permutations": permutations,
+        }
         limits = {name: value for name, value in given.items() if value is not None}
         tester = stored_backtester(run, _unchanged_strategy(run, strategy))
         runner = _restored(run, tester, limits, check)
@@ -55,7 +61,7 @@ def reopen(
         if generations is not None and generations < done:
             raise InputError(f"Run {run.id} already has {done:,} generations. Ask for that many or more.")
         if (patience or time_limit) and runner.is_over and run.summary():
-            limits = {name: value for name, value in limits.items() if name == "generations"}
+            limits = {name: value for name, value in limits.items() if name not in ("patience", "time_limit")}
             runner = _restored(run, tester, limits, None)  # the two would claim an end that they never made
         if limits:
             recorder.save_request(run, replace(run.request, search=runner.request.search))

@@ -20,7 +20,9 @@ from backtest.store.recording import Recorder
 from backtest.strategy.base import Strategy
 from backtest.validation.data_checks import despite_flaws
 from backtest.validation.outcome import Outcome, judge_searches
+from backtest.validation.permutations import Saved
 from backtest.validation.splits import Method
+from backtest.validation.workers import Progress, Workers, unreported
 
 
 class Runner:
@@ -89,18 +91,20 @@ class Runner:
         if search.stopped != "exhausted":
             self._step(search, engine)
 
-    def conclude(self, engine: Engine) -> Outcome:
+    def conclude(self, engine: Engine, progress: Progress = unreported) -> Outcome:
         """Judges the searches as they stand. This alone counts as a use of the holdout."""
         with self._in_step_with_the_store():
-            evolutions, spans = [search.evolution for search in self.searches], self._test_spans
-            outcome = judge_searches(self.tester, self.request.method, self.splits, evolutions, engine)
+            workers, spans = Workers(engine, progress), self._test_spans
+            saved = Saved(self.stored.permutations(), self.recorder.save_permutations) if self.recorder else Saved()
+            outcome = judge_searches(self.tester, self.request.method, self.splits, self.searches, workers, saved)
             outcome = despite_flaws(outcome, self.tester, self.splits)
             if self.recorder:
                 holdout = self.tester.markets.between(Span(spans[0].first, spans[-1].last)) if spans else None
                 if holdout:
                     outcome = despite_earlier_training(outcome, self.stored, self.tester, holdout)
                 summary = run_summary(self.recorder.id, self.request, self.searches[0], outcome, engine.device)
-                self.recorder.save_outcome(self.tester, outcome, summary, holdout, self.generations)
+                seconds = self.searches[0].seconds_to_repeat
+                self.recorder.save_outcome(self.tester, outcome, summary, holdout, self.generations, seconds)
             return outcome
 
     def close(self) -> None:

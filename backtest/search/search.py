@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from backtest.strategy.base import Strategy
 from backtest.strategy.conditions.blocks import checked_families
 
 _MOST = 1_000_000  # individuals, or generations
+MAX_PERMUTATIONS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,8 @@ class SearchSettings:
     """The only families that conditions may use."""
     patience: int | None = None
     time_limit: float | None = None
+    permutations: int | None = None
+    """How often the verdict may repeat the search on copies with nothing to predict."""
 
     @property
     def scoring(self) -> Scoring:
@@ -58,8 +62,13 @@ class SearchSettings:
             seed=checked_seed(self.seed),
             patience=None if patience is None else whole_number(patience, "patience", least=1, most=_MOST),
             time_limit=self.time_limit and float(self.time_limit),
+            permutations=_checked_permutations(self.permutations),
             **describe_space(strategy, self.pins, self.ranges),
         )
+
+
+def _checked_permutations(count: int | None) -> int | None:
+    return None if count is None else whole_number(count, "permutations", least=0, most=MAX_PERMUTATIONS) or None
 
 
 def checked_size(size: int) -> int:
@@ -80,6 +89,7 @@ class Search:
             training, space, settings.scoring, settings.population, checked_seed(settings.seed)
         )
         self.settings, self.seconds = settings, 0.0
+        self._steps: list[float] = []  # the seconds of those that this process took
 
     @property
     def generation(self) -> int:
@@ -108,7 +118,13 @@ class Search:
         by_time = self.seconds / (self.settings.time_limit or math.inf)
         return 1.0 if self.stopped else max(self.generation / self.settings.generations, by_time)
 
+    @property
+    def seconds_to_repeat(self) -> float:
+        """An estimate, without the compiling and the start of the workers that the first step waits for."""
+        return statistics.median_low(self._steps) * self.generation if self._steps else self.seconds
+
     def step(self, engine: Engine) -> None:
         started = time.monotonic()
         self.evolution.step(engine)
-        self.seconds += time.monotonic() - started
+        self._steps.append(time.monotonic() - started)
+        self.seconds += self._steps[-1]

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.simulation.job import Job
 from backtest.simulation.records import ADD, ENTRY, SESSION, SIGNAL
 from backtest.simulation.records import Fills as Fills
-from features.arrays import Floats
+from features.arrays import Floats, Ints
 
 
 class Trades(NamedTuple):
@@ -44,22 +43,20 @@ def count_trades(fills: Fills) -> int:
     return int(np.count_nonzero(fills["reason"] == ENTRY))
 
 
-def per_entry(fills: Fills) -> Fills:
-    """Each trade scaled to an entry of one unit. Unlike its largest size, that is known from the start."""
-    is_entry, scaled = fills["reason"] == ENTRY, fills.copy()
-    units = np.abs(fills["quantity"][is_entry])[is_entry.cumsum() - 1]
-    with np.errstate(invalid="ignore"):  # an equity that has grown past the largest float buys an infinite quantity
-        for name in ("quantity", "position", "fee", "carry"):
-            scaled[name] = np.where(np.abs(fills[name]) == units, np.sign(fills[name]), fills[name] / units)
-    return scaled
-
-
 def exposure(fills: Fills, bars: int) -> Floats:
     """The units that are held just after the open of each of the job's bars; negative for a short.
 
     So what an order bought inside a bar counts from the next, and what a level sold counts to the end of that bar.
     """
-    changes = np.maximum.accumulate(fills["bar"] + fills["is_inside"])
+    return _held(fills, np.maximum.accumulate(fills["bar"] + fills["is_inside"]), bars)
+
+
+def exposure_before_opens(fills: Fills, bars: int) -> Floats:
+    """The units that are held from the close before each bar to its open."""
+    return _held(fills, fills["bar"] + 1, bars)
+
+
+def _held(fills: Fills, changes: Ints, bars: int) -> Floats:
     return np.repeat(np.append(0.0, fills["position"]), np.diff(changes, prepend=0, append=bars))
 
 
@@ -67,30 +64,3 @@ def made_at_close(fills: Fills) -> Fills:
     """Those of rules 23 and 25, which a trader orders: not the span's end, or ruin."""
     chosen: Fills = fills[fills["is_at_close"] & np.isin(fills["reason"], (ENTRY, SIGNAL, SESSION))]
     return chosen
-
-
-def holding_costs(fills: Fills, job: Job) -> float:
-    """The trades' funding, swaps and interest, each as a share of its entry's value."""
-    return _over_entry_values(per_entry(fills)["carry"], fills, job)
-
-
-def further_costs(fills: Fills, job: Job) -> float:
-    """The same for what their fills cost beyond `fee_bps` and `slippage_bps` of one entry and one exit."""
-    costs, point_value, scaled = job.costs, job.instrument.point_value, per_entry(fills)
-    share, units = (costs.fee_bps + costs.slippage_bps) / 10_000, np.abs(scaled["quantity"])
-    further = share * float(units.sum() - 2 * count_trades(fills))
-    if (
-        job.instrument.tick or costs.fee_per_unit or costs.minimum_fee or costs.spread
-    ):  # or all that follows is rounding
-        prices, unslipped = fills["price"], fills["unslipped"]
-        slippage = np.abs(prices - unslipped) - np.abs(unslipped) * costs.slippage_bps / 10_000
-        fees = scaled["fee"] - units * np.abs(prices) * point_value * costs.fee_bps / 10_000
-        further += _over_entry_values(units * slippage * point_value + fees, fills, job)
-    return further
-
-
-def _over_entry_values(money: Floats, fills: Fills, job: Job) -> float:
-    """`money` is for each fill, and for an entry of one unit. An entry at a price of zero is left out."""
-    is_entry = fills["reason"] == ENTRY
-    values = np.abs(fills["price"][is_entry])[is_entry.cumsum() - 1] * job.instrument.point_value
-    return float(np.divide(money, values, out=np.zeros(len(money)), where=values > 0).sum())

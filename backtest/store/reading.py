@@ -44,6 +44,12 @@ class SavedSearch(NamedTuple):
     """Those that were stored for every trial."""
 
 
+class Suggestion(NamedTuple):
+    permutations: int
+    seconds: float
+    """About how long they would take, if none stops them early."""
+
+
 class Store:
     """A file of runs. One that does not exist yet holds none."""
 
@@ -151,6 +157,21 @@ class StoredRun:
                 evidence = join_evidence(summary["evidence"], summary.pop("checks"))
                 return summary | {"looks": count_looks(db, self.id)}, evidence
         return None
+
+    def permutations(self) -> list[float]:
+        """The result of each that has been made since its last generation."""
+        with self._reading() as db:
+            rows = list(packets(db, "results", run=self.id, name="permutations"))
+        return list(rows[0][1]["copies"].tolist()) if rows else []
+
+    def suggestion(self) -> Suggestion | None:
+        """None unless permutations could settle its verdict, and it can be resumed for them."""
+        with self._reading() as db:
+            rows = metas(db, "results", run=self.id, name="suggestion")
+        if not rows or self.has_function_objective or self.strategy.origin == "python":
+            return None
+        count = rows[0]["permutations"]
+        return Suggestion(count, rows[0]["seconds_each"] * max(count - len(self.permutations()), 0))
 
     def bars(self, market: str | None = None) -> pd.DataFrame:
         """All that were read, those outside the span included. A run on one market need not name it."""

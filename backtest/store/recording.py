@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 
+import numpy as np
+
 from backtest.backtester import Backtester
 from backtest.market.markets import Markets
 from backtest.request import Request
@@ -78,13 +80,25 @@ class Recorder:
             put(db, "states", state, on_conflict="REPLACE", run=self.id, search=fold)
             db.execute("DELETE FROM results WHERE run = ?", (self.id,))
 
+    def save_permutations(self, copies: Sequence[float]) -> None:
+        """The results of all those made so far. It withdraws an earlier verdict, and a generation withdraws these."""
+        with self._writer.transaction(routine=True) as db:
+            db.execute("DELETE FROM results WHERE run = ?", (self.id,))
+            put(db, "results", pack({}, {"copies": np.array(copies)}), run=self.id, name="permutations")
+
     def save_outcome(
-        self, tester: Backtester, outcome: Outcome, summary: Meta, holdout: Markets | None, steps: int
+        self, tester: Backtester, outcome: Outcome, summary: Meta, holdout: Markets | None, steps: int, seconds: float
     ) -> None:
-        """It counts as a use of the `holdout`, unless there was one after as many `steps`."""
+        """It counts as a use of the `holdout`, unless there was one after as many `steps`.
+
+        `seconds` is about what one permutation would take.
+        """
         rows = result_packets(tester, outcome)
         rows["summary"] = pack(summary | {"checks": split_evidence(outcome.evidence)[1]})
+        if count := outcome.verdict.suggested_permutations:
+            rows["suggestion"] = pack({"permutations": count, "seconds_each": seconds})
         with self._writer.transaction() as db:
+            db.execute("DELETE FROM results WHERE run = ? AND name = 'suggestion'", (self.id,))
             for name, packet in rows.items():
                 put(db, "results", packet, on_conflict="REPLACE", run=self.id, name=name)
             for market in holdout.traded if holdout else ():

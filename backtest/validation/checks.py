@@ -3,33 +3,62 @@
 The store keeps both, so the report of an old run gives the thresholds of its day.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypedDict
 
 from backtest.strategy.parameters import Value
 
 
-def _unlisted(default: float) -> Any:
+def _unlisted(default: object) -> Any:
     """A field that is stored, but is no part of the public `evidence`."""
     return field(default=default, metadata={"unlisted": True})
 
 
 @dataclass(frozen=True)
 class Timing:
-    """The out-of-sample trades against randomly timed ones."""
+    """The out-of-sample trades against random entries. Figures for a trade are shares of the value that it opened."""
 
     p_value: float
     gain_per_trade: float
-    """The mean return of a trade before costs, less that of a randomly timed one."""
+    """The excess return over random entries, before costs."""
+    trading_cost: float = _unlisted(0.0)
+    """What the fills paid in fees, slippage and spread."""
     holding_cost: float = _unlisted(0.0)
-    """The mean share of its value that a trade paid in funding, swaps and interest; negative if more was received."""
+    """What was paid in funding, swaps and interest; negative if more was received."""
     shuffles: int = 0
-    further_cost: float = _unlisted(0.0)
-    """The mean share of its value that a trade's fills cost beyond the basis points of one entry and one exit."""
     fewest_trades: int = _unlisted(10)
     edge_level: float = _unlisted(0.025)  # half of the 5% that we promise, since no test is exact on every market
     no_edge_level: float = _unlisted(0.25)
+    training_share: float = _unlisted(0.8)
+    """The weight of permutations beside it: the share of the bars that they test, and at most this much."""
+
+    @property
+    def cost_per_trade(self) -> float:
+        """Funding that is received is no part of the timing, and lowers no hurdle."""
+        return self.trading_cost + max(self.holding_cost, 0.0)
+
+
+@dataclass(frozen=True)
+class Permutations:
+    """The search on the real training bars against the same search on copies with nothing to predict."""
+
+    count: int
+    p_value: float
+    combined_p_value: float | None
+    """With that of `Timing`, if there is one."""
+    real: float = _unlisted(0.0)
+    """The t-statistic of the winner's excess return in training."""
+    copies: Sequence[float] = _unlisted(())
+    """The same for each copy's winner."""
+    net_gain_per_trade: float = _unlisted(0.0)
+    """The winner's excess return in training, less its costs and the part that the copies' winners show too."""
+    edge_level: float = _unlisted(0.01)
+
+    @property
+    def matches(self) -> int:
+        """How many copies did as well as the real bars."""
+        return sum(each >= self.real for each in self.copies)
 
 
 @dataclass(frozen=True)
@@ -111,6 +140,7 @@ class Evidence(TypedDict, total=False):
     """None where a check cannot be computed. A walk-forward has no checks of its searches."""
 
     timing: Timing | None
+    permutations: Permutations | None
     intervals: Intervals | None
     deflated_sharpe: DeflatedSharpe | None
     overfitting: Overfitting | None
@@ -121,7 +151,13 @@ class Evidence(TypedDict, total=False):
     earlier_training: EarlierTraining | None
 
 
-_CHECKS = {"timing": Timing, "intervals": Intervals, "deflated_sharpe": DeflatedSharpe, "overfitting": Overfitting}
+_CHECKS = {
+    "timing": Timing,
+    "permutations": Permutations,
+    "intervals": Intervals,
+    "deflated_sharpe": DeflatedSharpe,
+    "overfitting": Overfitting,
+}
 
 
 def split_evidence(evidence: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

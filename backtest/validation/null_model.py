@@ -1,63 +1,120 @@
-"""Copies of the markets in which there is nothing to predict: the same bars, in shuffled order."""
+"""The null model: copies of the markets that keep their drift, volatility, volume and clock, with nothing to predict.
 
-from collections.abc import Sequence
+Each move of the span is mirrored or not, on the toss of a coin, and the drift that this loses is put back. So every
+bar keeps its size and its place, and with them clusters of volatility, the rhythm of a session, and missing bars. At
+one time all markets and references get the same toss, and so still move together.
+
+Returns are mirrored, and not their logarithms: those would make a volatile bar rise more than it falls.
+"""
+
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from backtest.market.markets import Markets
-from backtest.simulation.job import Job
-from features.arrays import Floats, Ints
-from features.series import TIME
+from backtest.market.costs import NOT_RATES
+from backtest.market.market import Market
+from backtest.market.markets import Markets, on_one_clock
+from backtest.validation.moves import Moves, Pair
 
-_PRICES = ("open", "high", "low", "close")
+_DEEPEST_FALL = -0.95  # a rise of 100% has no mirror image
+_STEADIER = 0.5  # a column is a price if, relative to the close, it varies this much less than it does by itself
 
 
-class Shuffler:
-    """Knows where the bars of each market's span, after its first, lie on the common clock."""
+class NullModel:
+    """Bars before the span stay as they are, and so does its first."""
 
     def __init__(self, markets: Markets) -> None:
-        own = [markets.times.searchsorted(market.span_clock[1:]) for market in markets]
-        is_open = np.zeros((len(own), len(markets.times)), dtype=bool)
-        for row, positions in zip(is_open, own, strict=True):
-            row[positions] = True
-        used = is_open.any(axis=0)
-        self._places = [used.cumsum()[positions] - 1 for positions in own]
-        self._ranks = is_open[:, used].cumsum(axis=1) - 1
-        self._kinds = np.zeros(used.sum(), dtype=np.int64)  # equal where the same markets are open
-        for row in is_open[:, used]:
-            self._kinds = np.unique(2 * self._kinds + row, return_inverse=True)[1]
-        self._by_kind = np.argsort(self._kinds, kind="stable")
+        self._markets = markets
+        self.moves = Moves(markets.members, is_basket=markets.is_basket)
+        self._members = _Mirror(list(markets), self.moves)
+        self._references = [_Reference(each, markets, self.moves) for each in markets.references]
 
-    def draw(self, jobs: Sequence[Job], rng: np.random.Generator) -> list[Job]:
-        """A copy of each market's job."""
-        return list(map(shuffled, jobs, self.orders(rng)))
-
-    def orders(self, rng: np.random.Generator) -> list[Ints]:
-        """A new order for each market's bars. A time trades places only with others at which the same are open."""
-        drawn = rng.permutation(len(self._kinds))
-        source = np.empty_like(drawn)
-        source[self._by_kind] = drawn[np.argsort(self._kinds[drawn], kind="stable")]
-        return [ranks[source[places]] for ranks, places in zip(self._ranks, self._places, strict=True)]
-
-    def on_clock(self, values: Sequence[Floats]) -> Floats:
-        """[market, time] from a value for each of those bars, with 0 where a market is closed."""
-        table = np.zeros(self._ranks.shape)
-        for row, places, each in zip(table, self._places, values, strict=True):
-            row[places] = each
-        return table
+    def copy(self, rng: np.random.Generator) -> Markets:
+        signs = _tosses(rng, len(self.moves.clock))
+        references = [each.copy(signs, rng) for each in self._references]
+        return replace(self._markets, members=self._members.copy(signs), references=references)
 
 
-def shuffled(job: Job, order: Ints) -> Job:
-    """The span's bars after its first in that order, each relative to the close before it. The last close stays."""
-    start = job.first + 1
-    order = start + order
-    columns = {name: np.concatenate((values[:start], values[order])) for name, values in job.columns.items()}
-    columns[TIME] = job.columns[TIME]
-    closes = job.columns["close"]
-    is_positive = bool((job.columns["low"][job.first :] > 0).all())
-    relate, apply = (np.divide, np.multiply) if is_positive else (np.subtract, np.add)
-    old_bases = closes[order - 1]
-    new_bases = apply.accumulate(np.concatenate(([closes[job.first]], relate(closes[order], old_bases)[:-1])))
-    for name in _PRICES:
-        columns[name][start:] = apply(new_bases, relate(columns[name][start:], old_bases))
-    return job.with_market(columns=columns)
+class _Reference:
+    """It gets the markets' toss where it has a bar at their time, or on their date, and its own elsewhere."""
+
+    def __init__(self, reference: Market, markets: Markets, their_moves: Moves) -> None:
+        clocks = [markets.times, reference.times]
+        is_alike = reference.timeframe == markets.timeframe and len(reference.times) > 1
+        theirs, ours = on_one_clock(clocks) if is_alike else clocks
+        first = int(ours.searchsorted(theirs[markets.first]))
+        spanned = [replace(reference, first=first)]
+        self._mirror = _Mirror(spanned, Moves(spanned, is_basket=False))
+        self._shared = theirs[markets.times.searchsorted(their_moves.clock)].get_indexer(ours[first + 1 :])
+
+    def copy(self, their_signs: Pair, rng: np.random.Generator) -> Market:
+        signs, is_shared = _tosses(rng, len(self._shared)), self._shared >= 0
+        for ours, theirs in zip(signs, their_signs, strict=True):
+            ours[is_shared] = theirs[self._shared[is_shared]]
+        return replace(self._mirror.copy(signs)[0], first=0)
+
+
+class _Mirror:
+    """Copies markets that share a table of moves."""
+
+    def __init__(self, markets: list[Market], moves: Moves) -> None:
+        self._markets, self._moves = list(map(prices_in_columns_only, markets)), moves
+        self._returns = moves.returns(markets)
+        self._drift = moves.drift(self._returns)
+        self._extra_prices = list(map(_extra_prices, markets, moves.units))
+
+    def copy(self, signs: Pair) -> list[Market]:
+        moves = self._moves
+        returns = self._returns * np.stack([signs.bodies, signs.gaps, signs.gaps])[:, None]
+        returns += self._drift - moves.drift(returns)
+        is_mirrored = (signs.bodies[places] < 0 for places in moves.places)
+        return list(map(_rebuilt, self._markets, moves.pairs(returns), is_mirrored, moves.units, self._extra_prices))
+
+
+def prices_in_columns_only(market: Market) -> Market:
+    """Without the frame's own copy of them, which no simulation reads."""
+    return replace(market, bars=market.bars.iloc[:, :0])
+
+
+def _tosses(rng: np.random.Generator, times: int) -> Pair:
+    return Pair(*(1.0 - 2.0 * rng.integers(2, size=(2, times))))
+
+
+def _rebuilt(
+    market: Market, returns: Pair, is_mirrored: NDArray[np.bool_], unit: float | None, extra_prices: list[str]
+) -> Market:
+    if not len(returns.gaps):
+        return market
+    start = market.first + 1
+    old = {name: values[start:] for name, values in market.columns.items()}
+    steps, origin = np.column_stack(returns).ravel(), market.columns["close"][market.first]
+    if unit is None:
+        path = origin * np.cumprod(1 + np.maximum(steps, _DEEPEST_FALL))
+    else:
+        path = origin + unit * np.cumsum(steps)
+    opens, closes = path[0::2], path[1::2]
+
+    rise, fall = old["high"] - old["open"], old["open"] - old["low"]
+    rise, fall = np.where(is_mirrored, fall, rise), np.where(is_mirrored, rise, fall)
+    if unit is None:
+        rise, fall = opens * (rise / old["open"]), opens * np.minimum(fall / old["open"], -_DEEPEST_FALL)
+    new = {"open": opens, "high": np.maximum(opens + rise, closes), "low": np.minimum(opens - fall, closes)}
+    new["close"] = closes
+    for name in extra_prices:
+        new[name] = old[name] * (closes / old["close"]) if unit is None else old[name] + (closes - old["close"])
+    whole = {name: np.concatenate((market.columns[name][:start], values)) for name, values in new.items()}
+    return replace(market, columns=market.columns | whole)
+
+
+def _extra_prices(market: Market, unit: float | None) -> list[str]:
+    """The extra columns that follow the close, such as a mark price. A copy keeps each one's distance from it."""
+    closes, found = market.columns["close"][market.first :], []
+    for name in market.columns.keys() - NOT_RATES:
+        values = market.columns[name][market.first :]
+        is_known = np.isfinite(values) & ((values > 0) | (unit is not None))
+        if is_known.sum() > 1:
+            own, close = (np.log(each[is_known]) if unit is None else each[is_known] for each in (values, closes))
+            if (own - close).std() < _STEADIER * own.std():
+                found.append(name)
+    return found

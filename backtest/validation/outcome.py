@@ -1,34 +1,37 @@
 """Trades each search's winner out of sample, gathers the evidence, and gives the verdict. A holdout is one fold."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from backtest.backtester import Backtester
 from backtest.errors import InputError
-from backtest.execution.engine import Engine
 from backtest.market.market import Span, years_of
 from backtest.search.evolution import Evolution
+from backtest.search.search import Search
 from backtest.search.trials import Trials, join
 from backtest.simulation.combined import markets_in
 from backtest.simulation.metrics import METRICS, bar_returns, same_metrics
 from backtest.simulation.result import Result
-from backtest.strategy.base import locate_require
+from backtest.strategy.base import Params, Strategy, locate_require
 from backtest.validation.bootstrap import bootstrap_intervals
 from backtest.validation.checks import Evidence, Overfitting
 from backtest.validation.deflated_sharpe import deflate
-from backtest.validation.overfitting import BLOCKS, overfitting_probability
+from backtest.validation.overfitting import BLOCKS, block_sums, overfitting_probability
+from backtest.validation.permutations import Saved, permutation_test
 from backtest.validation.sensitivity import sensitivity
 from backtest.validation.splits import Holdout, Legs, Method, Split
 from backtest.validation.stitching import trade_in_turn
 from backtest.validation.timing import compare_with_random_timing
-from backtest.validation.verdict import Verdict, judge, nothing_held_out, without_winner
+from backtest.validation.verdict import Verdict, judge, may_be_edge, nothing_held_out, without_winner
+from backtest.validation.workers import Workers, to_send
 from features.arrays import Floats
 from features.series import bars_of
 
+_T = TypeVar("_T")
 _TRIALS_COMPARED = 64  # where each one's curve must be simulated again
 
 
@@ -52,22 +55,32 @@ class Outcome:
 
 
 def judge_searches(
-    tester: Backtester, method: Method, splits: Sequence[Split], searches: Sequence[Evolution[Any]], engine: Engine
+    tester: Backtester, method: Method, splits: Sequence[Split], runs: Sequence[Search], workers: Workers, saved: Saved
 ) -> Outcome:
     """Nothing before this looks at the bars that were held out."""
-    winners = list(map(_winner_in_training, searches))
+    searches = [each.evolution for each in runs]
+    winners = list(map(_winner_in_training, workers.counting("Winners", searches)))
     legs = [(split.test, winner.params) for split, winner in zip(splits, winners, strict=True) if split.test]
     tested, holdout, doubled = list[Result](), None, None
-    verdict, evidence = nothing_held_out(), Evidence(timing=None, intervals=None)
+    evidence = Evidence(timing=None, permutations=None, intervals=None)
     if legs:
         tested, holdout = trade_in_turn(tester, legs)
-        verdict, evidence = judge_out_of_sample(tester, holdout, legs, searches[0].seed)
+        evidence |= examine_out_of_sample(tester, holdout, legs, searches[0].seed, workers)
         doubled = trade_in_turn(at_doubled_costs(tester), legs)[1].metrics
+    if timing := evidence["timing"]:
+        trained, judged = splits[0].train.last + 1 - splits[0].train.first, legs[-1][0].last + 1 - legs[0][0].first
+        evidence["timing"] = replace(timing, training_share=min(trained / (trained + judged), timing.training_share))
     in_sample = {}
     if isinstance(method, Holdout):
-        evidence |= _examine_search(searches[0], winners[0], engine)
+        evidence |= _examine_search(searches[0], winners[0], workers)
         in_sample["training"] = at_doubled_costs(searches[0].tester).run(winners[0].params).metrics
     evidence["doubled_costs"] = {**in_sample, "unseen": doubled}
+    verdict = judge(holdout, evidence["timing"]) if holdout else nothing_held_out()
+    if runs[0].settings.permutations:
+        # The first fold's alone: later ones train on bars that already count as out-of-sample evidence.
+        is_open = holdout is not None and may_be_edge(holdout, evidence["timing"])
+        evidence["permutations"] = permutation_test(runs[0], evidence["timing"], is_open, saved, workers)
+        verdict = judge(holdout, evidence["timing"], evidence["permutations"]) if holdout else verdict
     folds = [
         Fold(
             best=winner,
@@ -85,18 +98,14 @@ def judge_searches(
     return Outcome(folds=folds, holdout=holdout, verdict=no_winner or verdict, evidence=evidence)
 
 
-def judge_out_of_sample(tester: Backtester, result: Result, legs: Legs, seed: int) -> tuple[Verdict, Evidence]:
+def examine_out_of_sample(tester: Backtester, result: Result, legs: Legs, seed: int, workers: Workers) -> Evidence:
     """`result` is that of trading the legs in turn."""
-    if tester.is_portfolio:
-        reason = "A portfolio's trades are not compared with random entries."
-        return Verdict("inconclusive", [reason]), Evidence(timing=None, intervals=None)
     tester = tester.between(Span(legs[0][0].first, legs[-1][0].last))
-    timing = compare_with_random_timing(tester, legs, np.random.default_rng([seed, 1]))
+    timing = compare_with_random_timing(tester, legs, seed, workers)
     returns, years = bar_returns(result.equity.to_numpy()), years_of(tester.markets.span_times)
-    mean_hold = float(result.trades["bars"].mean()) if timing else 0.0
+    mean_hold = float(result.trades["bars"].mean()) if len(result.trades) else 0.0
     intervals = bootstrap_intervals(returns, mean_hold, len(returns) / years, np.random.default_rng([seed, 2]))
-    dearest = max((job.costs for job in tester.jobs), key=lambda costs: costs.fee_bps + costs.slippage_bps)
-    return judge(result, timing, dearest), Evidence(timing=timing, intervals=intervals)
+    return Evidence(timing=timing, intervals=intervals)
 
 
 def at_doubled_costs(tester: Backtester) -> Backtester:
@@ -142,29 +151,45 @@ def _require_replay(search: Evolution[Any], winner: Result) -> None:
         )
 
 
-def _examine_search(search: Evolution[Any], winner: Result, engine: Engine) -> Evidence:
+def _examine_search(search: Evolution[Any], winner: Result, workers: Workers) -> Evidence:
     """Diagnostics from the training span alone."""
     trials, returns = join(search.generations), bar_returns(winner.equity.to_numpy())
-    sharpes = trials.metrics[:, METRICS.index("sharpe")]
+    sharpes, tester = trials.metrics[:, METRICS.index("sharpe")], to_send(search.tester, search.tester.markets)
     defined = trials.take(np.flatnonzero(np.isfinite(sharpes)))
-    periods = len(returns) / years_of(search.tester.markets.span_times)
-    if search.tester.combined:  # the trials hold the markets' own Sharpe ratios, and the winner is a portfolio
-        sharpes = np.array([_sharpe(each) * math.sqrt(periods) for each in _sampled_returns(search, defined)])
+    periods = len(returns) / years_of(tester.markets.span_times)
+    if tester.combined:  # the trials hold the markets' own Sharpe ratios, and the winner is a portfolio
+        found = workers.compute("Deflated Sharpe", _OfReturns(tester, _sharpe), _sample(search, defined))
+        sharpes = np.array(found) * math.sqrt(periods)
     overfitting, qualified = None, defined.take(np.flatnonzero(defined.qualified))
     if qualified.size >= 2 and len(returns) >= 2 * BLOCKS:
-        probability = overfitting_probability(_sampled_returns(search, qualified))
-        overfitting = Overfitting(probability, min(qualified.size, _TRIALS_COMPARED), BLOCKS)
+        sums = workers.compute("Overfitting", _OfReturns(tester, block_sums), _sample(search, qualified))
+        overfitting = Overfitting(overfitting_probability(sums), len(sums), BLOCKS)
     return Evidence(
         deflated_sharpe=deflate(returns, sharpes, periods, defined.size),
         overfitting=overfitting,
-        sensitivity=sensitivity(search, winner.params, engine),
+        sensitivity=sensitivity(search, winner.params, workers.engine),
     )
 
 
-def _sampled_returns(search: Evolution[Any], trials: Trials) -> Iterator[Floats]:
-    # Evenly spread over the search, so that early and late generations count by their numbers.
-    sample = trials.take(np.linspace(0, trials.size - 1, min(trials.size, _TRIALS_COMPARED)).astype(np.int64))
-    return map(bar_returns, search.tester.curves(search.params_of(sample)))
+def _sample(search: Evolution[Any], trials: Trials) -> list[Params]:
+    """Evenly spread over the search, so that early and late generations count by their numbers."""
+    rows = np.linspace(0, trials.size - 1, min(trials.size, _TRIALS_COMPARED)).astype(np.int64)
+    return search.params_of(trials.take(rows))
+
+
+@dataclass(eq=False)
+class _OfReturns(Generic[_T]):
+    """What a function makes of each candidate's returns, which are too many to send back."""
+
+    tester: Backtester
+    summarize: Callable[[Floats], _T]
+
+    @property
+    def strategy(self) -> type[Strategy]:
+        return self.tester.strategy
+
+    def __call__(self, candidates: Sequence[Params]) -> list[_T]:
+        return [self.summarize(bar_returns(curve)) for curve in self.tester.curves(candidates)]
 
 
 def _sharpe(returns: Floats) -> float:

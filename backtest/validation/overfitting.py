@@ -1,6 +1,6 @@
 """The probability of backtest overfitting, by combinatorially symmetric cross-validation."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -10,14 +10,17 @@ from features.arrays import Floats
 BLOCKS = 16
 
 
-def overfitting_probability(trial_returns: Iterable[Floats], blocks: int = BLOCKS) -> float:
+def block_sums(returns: Floats, blocks: int = BLOCKS) -> Floats:
+    """[count or sum or squares, block of time] of one trial's returns. Each block needs one."""
+    edges = np.arange(blocks) * len(returns) // blocks
+    return np.array([np.add.reduceat(each, edges) for each in (np.ones(len(returns)), returns, returns * returns)])
+
+
+def overfitting_probability(trial_sums: Sequence[Floats]) -> float:
     """Over every choice of half the blocks of time: how often the trial with the best Sharpe ratio in that half is
-    below the median in the other. Exactly at the median counts half. Each trial needs a return in each block."""
-    rows = []
-    for returns in trial_returns:
-        edges = np.arange(blocks) * len(returns) // blocks
-        rows.append([np.add.reduceat(each, edges) for each in (np.ones(len(returns)), returns, returns * returns)])
-    totals: Floats = np.array(rows).transpose(1, 2, 0)  # [count or sum or squares, block, trial]
+    below the median in the other. Exactly at the median counts half."""
+    totals: Floats = np.array(trial_sums).transpose(1, 2, 0)  # [count or sum or squares, block, trial]
+    blocks = totals.shape[1]
     halves = np.array(list(combinations(range(blocks), blocks // 2)))
     count, total, squares = (sum(each[halves[:, k]] for k in range(blocks // 2)) for each in totals)
     variance = np.asarray(squares / count - (total / count) ** 2)

@@ -1,116 +1,149 @@
-"""Did the trades beat randomly timed ones of the same sides and lengths, by more than luck would?
+"""Did the strategy beat random entries with the same exposure, by more than luck would?
 
-A randomly timed trade earns the span's mean return for each of its bars, so the trades' lead is what their bars
-returned beyond that mean. It is measured in standard errors, from the volatility of the very bars that were held:
-otherwise a strategy that trades only in wild hours would often look skilled.
+Random entries earn the drift, so the excess return is what the bars returned beyond that, times the share of the equity
+that was held in them. Its standard error comes from the volatility of those very bars: otherwise a strategy that trades
+only in wild hours would often look skilled. Markets move together, so they are added up time by time first.
 
-That measure is about normal without an edge, but not for every strategy. One that buys after long falls is long just
-when the mean is low, and so leads by construction. So the strategy is also run on the same bars in shuffled order,
-where no edge can exist, and whatever head start or extra spread it shows there is taken off.
-
-Markets move together, so several are not that many independent tries. Their leads are added up time by time before the
-standard error is taken, and bars that share a time stay together in a shuffle.
+The ratio of the two is about normal without an edge, but not for every strategy. One that buys after long falls is long
+just when the mean is low, and so gains by construction. So the strategy is also run on copies with nothing to predict,
+and whatever bias or extra spread it shows there is taken off.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist, fmean, pstdev
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from backtest.backtester import Backtester
-from backtest.simulation.job import Job
-from backtest.simulation.simulator import Simulator
-from backtest.simulation.trades import (
-    Fills,
-    count_trades,
-    exposure,
-    further_costs,
-    holding_costs,
-    made_at_close,
-    per_entry,
-)
+from backtest.market.market import Span
+from backtest.market.markets import Markets
+from backtest.strategy.base import Params, Strategy
 from backtest.validation.checks import Timing
-from backtest.validation.null_model import Shuffler
-from backtest.validation.splits import Legs, legs_in
-from backtest.validation.stitching import job_between
+from backtest.validation.exposure import Traded, trade
+from backtest.validation.moves import BODY, Moves, Pair
+from backtest.validation.null_model import NullModel
+from backtest.validation.splits import Legs
+from backtest.validation.warm_up import enough_warm_up, with_warm_up
+from backtest.validation.workers import Workers, to_send
 from features.arrays import Floats
 from features.indicators.custom import already_checked
 
 SHUFFLES = 100
 _BLOCKS = 100
+_NOISE = 0.02  # an exposure that varies by less than this share, as through fees or rounding, is a constant one
 
 
-def compare_with_random_timing(tester: Backtester, legs: Legs, rng: np.random.Generator) -> Timing | None:
-    """`legs` make up the markets' span. None if there is no trade."""
-    null_model, jobs = Shuffler(tester.markets), tester.jobs
-    own_legs = [legs_in(tester.markets, market, legs) for market in tester.markets]
+class ExcessReturn(NamedTuple):
+    """Over random entries and before costs, as a share of the equity."""
 
-    def trade(jobs: Sequence[Job]) -> tuple[list[Fills], Floats]:
-        logs = list(map(_trade, jobs, own_legs))
-        return logs, null_model.on_clock(list(map(_leads, jobs, logs)))
+    parts: Floats
+    """[market, time]."""
+    variance: float
+    """Of their sum."""
 
-    logs, leads = trade(jobs)
-    trades = sum(map(count_trades, logs))
-    if not trades:
-        return None
-    by_luck = []
-    for _ in range(SHUFFLES):
-        with already_checked():
-            other_logs, other_leads = trade(null_model.draw(jobs, rng))
-        if any(map(len, other_logs)):
-            by_luck.append(_in_errors(other_leads))
-    # Shuffling also evens out volatility, which may change how a strategy trades. So it only ever raises the bar.
-    head_start, spread = (max(fmean(by_luck), 0.0), max(pstdev(by_luck), 1.0)) if by_luck else (0.0, 1.0)
-    lead = float(leads.sum())
-    errors = _in_errors(leads, _lagged_covariance(leads) if lead > 0 else 0.0)
-    holding, further = (sum(map(costs, logs, jobs)) / trades for costs in (holding_costs, further_costs))
-    return Timing(NormalDist().cdf((head_start - errors) / spread), lead / trades, holding, SHUFFLES, further)
+    def t_statistic(self, more_variance: float = 0.0) -> float:
+        error = math.sqrt(self.variance + more_variance)
+        return float(self.parts.sum()) / error if error else 0.0
 
 
-def _trade(job: Job, legs: Legs) -> Fills:
-    return np.concatenate([Simulator(job_between(job, span)).record(params).fills for span, params in legs])
+def excess_return(moves: Moves, markets: Markets, traded: Sequence[Sequence[Traded]]) -> ExcessReturn:
+    """`traded` is [leg, market], for legs that make up the span.
 
-
-def _leads(job: Job, fills: Fills) -> Floats:
-    """The trades' lead over random timing, as a return, in each bar of the span after its first.
-
-    A trade counts from the first open at which it is known to be on to the first at which it is known to be over. So
-    one that an order began inside a bar counts from the next, and one that a level ended counts to the end of that bar.
-    Random trades have no orders or levels, and this way neither gains from a price inside a bar.
-    A fill at a close is the exception: it gains or avoids just the gap to the next open, which is counted on its own.
-    A trade's weight is 1 at its entry, and follows its adds and partial exits.
+    A position counts in a bar's body if it was held just after the open. So one that an order began inside a bar counts
+    from that bar's close, and one that a level ended counts up to it. Random entries have no orders or levels, and this
+    way neither gains from a price inside a bar.
     """
-    start = job.first + 1  # nothing can be bought at the span's first open
-    prices = np.append(job.columns["open"][start:], job.columns["close"][-1])
-    opens, scaled = prices[:-1], per_entry(fills)
 
-    def lead(weights: Floats, moves: Floats) -> Floats:
-        returns = np.divide(moves, np.abs(opens), out=np.zeros(len(opens)), where=opens != 0)
-        leads: Floats = (weights - weights.mean()) * (returns - returns.mean())
-        return leads
+    def pair(legs: Sequence[Traded], bases: Pair) -> Pair:
+        gaps, bodies = np.hstack([leg.held() for leg in legs])[:, 1:]
+        return Pair(gaps * bases.gaps, bodies * bases.bodies)
 
-    leads = lead(exposure(scaled, job.bars)[start:], np.diff(prices))
-    if len(at_close := made_at_close(scaled)):
-        bought = np.bincount(at_close["bar"], at_close["quantity"], job.bars).astype(float)
-        leads += lead(bought[start:], prices[1:] - job.columns["close"][start:])
-    return leads
-
-
-def _in_errors(leads: Floats, more_variance: float = 0.0) -> float:
-    """The whole lead in standard errors, from its parts by [market, time]."""
-    joint = leads.sum(axis=0)
-    error = math.sqrt((joint * joint).sum() + more_variance)
-    return float(joint.sum()) / error if error else 0.0
+    returns = moves.returns(markets.members)
+    weights = moves.table(map(pair, zip(*traded, strict=True), moves.bases(markets.members)))
+    growth = 1 + moves.pooled(weights[BODY + 1 :] * returns[BODY + 1 :]).sum(axis=0)  # of the equity, up to the open
+    weights[BODY] /= np.where(growth > 0, growth, np.inf)
+    surprises = returns - moves.drift(returns)
+    parts = ((weights - moves.neutral(weights)) * surprises).sum(axis=0)
+    joint, noise = parts.sum(axis=0), _NOISE * (weights * surprises).sum(axis=(0, 1))
+    return ExcessReturn(parts, float((joint * joint).sum() + (noise * noise).sum()))
 
 
-def _lagged_covariance(leads: Floats) -> float:
+def compare_with_random_timing(tester: Backtester, legs: Legs, seed: int, workers: Workers) -> Timing | None:
+    """`legs` make up the markets' span. None if there is no trade."""
+    markets = tester.markets
+    traded = [list(trade(tester.between(span), params)) for span, params in workers.counting("Out-of-sample", legs)]
+    if not any(len(each.fills) for leg in traded for each in leg):
+        return None
+    excess = excess_return(Moves(markets.members, is_basket=markets.is_basket), markets, traded)
+    figures = per_trade(excess, traded)
+    if excess.t_statistic() <= 0:  # no copy could make it an edge
+        return Timing(NormalDist().cdf(-excess.t_statistic()), *figures)
+    pairs = zip(workers.counting("Warm-up", legs), traded, strict=True)
+    warm_ups = [enough_warm_up(tester.between(span), params, each) for (span, params), each in pairs]
+    numbers: list[Params] = [{"copy": number} for number in range(SHUFFLES)]
+    found = workers.compute("Random entries", _OnCopies.of(tester, legs, warm_ups, seed), numbers)
+    by_luck = [each for each in found if each is not None]
+    # A strategy may trade differently on the copies, so they only ever raise the bar.
+    bias, spread = (max(fmean(by_luck), 0.0), max(pstdev(by_luck), 1.0)) if by_luck else (0.0, 1.0)
+    t_statistic = excess.t_statistic(_lagged_covariance(excess.parts))
+    return Timing(NormalDist().cdf((bias - t_statistic) / spread), *figures, shuffles=SHUFFLES)
+
+
+def per_trade(excess: ExcessReturn, traded: Sequence[Sequence[Traded]]) -> tuple[float, float, float]:
+    """The excess return, the trading costs and the holding costs, as shares of the value that was opened."""
+    opened, trading, holding = np.sum([each.paid() for leg in traded for each in leg], axis=0).tolist()
+    return (float(excess.parts.sum()) / opened, trading / opened, holding / opened) if opened else (0.0, 0.0, 0.0)
+
+
+@dataclass(eq=False)
+class _OnCopies:
+    """The t-statistic on each numbered copy of the span; None if nothing is traded there."""
+
+    tester: Backtester
+    legs: Legs
+    warm_ups: Sequence[int]
+    seed: int
+
+    @classmethod
+    def of(cls, tester: Backtester, legs: Legs, warm_ups: Sequence[int], seed: int) -> Self:
+        markets = with_warm_up(tester.markets, max(warm_ups))
+        dropped = tester.markets.first - markets.first
+        legs = [(Span(span.first - dropped, span.last - dropped), params) for span, params in legs]
+        return cls(to_send(tester, markets), legs, warm_ups, seed)
+
+    @cached_property
+    def null_model(self) -> NullModel:
+        return NullModel(self.tester.markets)
+
+    @property
+    def strategy(self) -> type[Strategy]:
+        return self.tester.strategy
+
+    def __call__(self, items: Sequence[Params]) -> list[float | None]:
+        return [self._t_statistic(np.random.default_rng([self.seed, 1, cast(int, item["copy"])])) for item in items]
+
+    def _t_statistic(self, rng: np.random.Generator) -> float | None:
+        copy, traded = self.null_model.copy(rng), []
+        with already_checked():
+            for (span, params), bars in zip(self.legs, self.warm_ups, strict=True):
+                leg = copy if len(self.legs) == 1 else with_warm_up(copy.between(span), bars)
+                traded.append(list(trade(replace(self.tester, markets=leg), params)))
+        if not any(len(each.fills) for leg in traded for each in leg):
+            return None
+        return excess_return(self.null_model.moves, copy, traded).t_statistic()
+
+
+def _lagged_covariance(parts: Floats) -> float:
     """What markets share at nearby times, beyond what they share at the same time; never below 0.
 
     One may open with a move that another made overnight, or a file's clock may be some hours off.
     """
-    count = min(_BLOCKS, leads.shape[1])
-    centred = leads - leads.mean(axis=1, keepdims=True)  # a steady lead on every market is no covariance
-    blocks = np.add.reduceat(centred, np.arange(count) * leads.shape[1] // count, axis=1)
+    count = min(_BLOCKS, parts.shape[1])
+    centred = parts - parts.mean(axis=1, keepdims=True)  # a steady gain on every market is no covariance
+    blocks = np.add.reduceat(centred, np.arange(count) * parts.shape[1] // count, axis=1)
     nearby, at_once = ((each.sum(axis=0) ** 2 - (each**2).sum(axis=0)).sum() for each in (blocks, centred))
     return max(float(nearby - at_once), 0.0)

@@ -1,70 +1,103 @@
-"""The verdict: what the trades on unseen bars allow us to say."""
+"""The verdict: what the out-of-sample trades allow us to say."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
-from backtest.market.costs import Costs
 from backtest.search.scoring import Scoring
 from backtest.search.trials import Trials
 from backtest.simulation.combined import markets_in
 from backtest.simulation.dropped_signals import explain_few_trades
 from backtest.simulation.result import Result
-from backtest.validation.checks import Timing
+from backtest.validation.checks import Permutations, Timing
+from backtest.validation.permutations import SUGGESTED, could_pass
 
 EDGE, INCONCLUSIVE, NO_EDGE = "edge", "inconclusive", "no_edge"
+_EVEN = 0.5  # the p-value of trades that do just as well as random entries
+BY_HAND = (
+    "Permutations cannot see tuning done by hand beforehand, such as rules, pins or ranges that were chosen by looking "
+    "at the training bars."
+)
 
 
 class Verdict(NamedTuple):
     label: str
     reasons: list[str]
+    suggested_permutations: int = 0
+    """Above 0 if so many could settle it."""
 
 
-def judge(unseen: Result, timing: Timing | None, costs: Costs) -> Verdict:
+def judge(unseen: Result, timing: Timing | None, permutations: Permutations | None = None) -> Verdict:
     """`timing` is None if there was no trade."""
-    trades, profit = int(unseen.metrics["trades"]), unseen.metrics["total_return"]
+    trades, separate = int(unseen.metrics["trades"]), _separate_trades(unseen)
     if unseen.metrics["final_equity"] == 0:
-        return Verdict(NO_EDGE, ["On bars that the search never saw, the strategy lost all of its equity."])
-    markets = markets_in(unseen)
-    separate = _one_after_another(unseen.trades) if markets else trades
+        return Verdict(NO_EDGE, ["Out of sample, the strategy lost all of its equity."])
     if timing is None or separate < timing.fewest_trades:
-        overlap = [f"Trades that overlap in time count as one, so the markets' {trades:,} count as {separate}."]
+        together = "overlap in time" if markets_in(unseen) else "begin at the same time"
+        overlap = [f"Trades that {together} count as one, so the markets' {trades:,} count as {separate}."]
         return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, unseen))
-    market, gain = unseen.metrics["buy_and_hold_return"], timing.gain_per_trade
-    facts = [
-        f"On bars that the search never saw, {trades:,} trades returned {profit:+.1%} after costs"
-        + (f", and buy-and-hold {market:+.1%}." if math.isfinite(market) else "."),
-        f"They made {abs(gain):.3%} a trade {'less' if gain < 0 else 'more'} than randomly timed trades "
-        f"of the same sides and lengths. Luck does as well {_share(timing.p_value)} of the time, "
-        f"and an edge needs {timing.edge_level:.1%} or less.",
-    ]
-    if markets:
+    label, why, suggested = _decide(unseen.metrics["total_return"], timing, permutations)
+    reasons = [*_facts(unseen, timing, permutations), *why, *filter(None, [unseen.notes.get("close")])]
+    return Verdict(label, reasons, suggested)
+
+
+def may_be_edge(unseen: Result, timing: Timing | None) -> bool:
+    """Whether the out-of-sample trades give what `edge` needs of them, whatever the permutations show."""
+    if timing is None or _separate_trades(unseen) < timing.fewest_trades:
+        return False
+    return unseen.metrics["total_return"] > 0 and timing.p_value < _EVEN
+
+
+def _decide(profit: float, timing: Timing, permutations: Permutations | None) -> Verdict:
+    is_significant, net_gain = timing.p_value <= timing.edge_level, timing.gain_per_trade - timing.cost_per_trade
+    if profit <= 0:
+        lost = "The timing beats chance, but the trades still lost money."
+        return Verdict(NO_EDGE, [lost if is_significant else "The result did not last."])
+    if permutations and permutations.combined_p_value is not None:
+        is_significant = permutations.combined_p_value <= permutations.edge_level and timing.p_value < _EVEN
+        share = timing.training_share
+        net_gain = max(net_gain, share * permutations.net_gain_per_trade + (1 - share) * net_gain)
+    if is_significant and net_gain > 0:
+        why = "Luck is an unlikely explanation, provided that these bars were not used in earlier tries."
+        return Verdict(EDGE, [why, *([BY_HAND] if permutations else [])])
+    if not is_significant and timing.p_value > timing.no_edge_level:
+        return Verdict(NO_EDGE, ["Luck, or the market's own direction, explains the profit."])
+    suggested = SUGGESTED if could_pass(timing, permutations) and (net_gain > 0 or not permutations) else 0
+    if is_significant:
+        why = (
+            f"But a trade costs {timing.cost_per_trade:.3%}{' with funding and interest' * (timing.holding_cost > 0)}, "
+            "so the profit needed the market's help. Lower costs, or more out-of-sample bars, would settle it"
+        )
+    else:
+        why = "That is promising, but luck could do it. More out-of-sample bars would settle it"
+    return Verdict(INCONCLUSIVE, [f"{why}, and {suggested} permutations might." if suggested else f"{why}."], suggested)
+
+
+def _facts(unseen: Result, timing: Timing, permutations: Permutations | None) -> Iterator[str]:
+    trades, profit, held = (unseen.metrics[name] for name in ("trades", "total_return", "buy_and_hold_return"))
+    yield (
+        f"Out of sample, {trades:,.0f} trade{'s' * (trades != 1)} returned {profit:+.1%} after costs"
+        + (f", and buy-and-hold {held:+.1%}." if math.isfinite(held) else ".")
+    )
+    yield (
+        f"The excess return over random entries is {timing.gain_per_trade:+.3%} a trade, before costs. "
+        f"Luck does as well {_share(timing.p_value)} of the time"
+        + ("." if permutations else f", and an edge needs {timing.edge_level:.1%} or less.")
+    )
+    if permutations and permutations.combined_p_value is not None:
+        yield (
+            f"In training, the same search did as well on {permutations.matches:,} of {permutations.count:,} copies of "
+            f"the bars with nothing to predict. Luck gives both results {_share(permutations.combined_p_value)} of the "
+            f"time, and an edge needs {permutations.edge_level:.1%} or less."
+        )
+    if markets := markets_in(unseen):
         losers = [name for name, result in markets.items() if result.metrics["total_return"] <= 0]
-        facts.append(
+        yield (
             f"The portfolio made money on {len(markets) - len(losers) or 'none'} of its {len(markets)} markets"
             + (f", and not on {', '.join(losers)}." if 0 < len(losers) < len(markets) else ".")
         )
-    holding = max(timing.holding_cost, 0.0)  # funding received is no part of the timing, and lowers no bar
-    round_trip = 2 * (costs.fee_bps + costs.slippage_bps) / 10_000 + timing.further_cost + holding
-    is_skilled = timing.p_value <= timing.edge_level
-    if profit <= 0:
-        label = NO_EDGE
-        why = "The timing beats chance, but the trades still lost money." if is_skilled else "The result did not last."
-    elif timing.p_value > timing.no_edge_level:
-        label, why = NO_EDGE, "Luck, or the market's own direction, explains the profit."
-    elif not is_skilled:
-        label, why = INCONCLUSIVE, "That is promising, but luck could do it. More unseen bars would settle it."
-    elif gain <= round_trip:
-        label = INCONCLUSIVE
-        why = (
-            f"But a trade costs {round_trip:.3%}{' with funding and interest' if holding else ''}, so "
-            "the profit needed the market's help. Lower costs, or more unseen bars, would settle it."
-        )
-    else:
-        label, why = EDGE, "Luck is an unlikely explanation, provided that these bars were not used in earlier tries."
-    return Verdict(label, [*facts, why, *filter(None, [unseen.notes.get("close")])])
 
 
 def nothing_held_out() -> Verdict:
@@ -86,14 +119,14 @@ def without_winner(
     where = " on every market" if several else ""
     if leaders.qualified.any():
         goals = " and ".join(scoring.names)
-        problem = f"No candidate within the limits had a defined {goals}{where}, so the one shown is arbitrary."
+        problem = f"No candidate that met the constraints had a defined {goals}{where}, so the one shown is arbitrary."
         return Verdict(INCONCLUSIVE, [problem, "Choose another objective, or ask for more trades in training."])
     if leaders.ruined.all():
         problem = f"Every candidate lost all of its equity in training{' on some market' * several}, so none could win."
         return Verdict(INCONCLUSIVE, [problem, "Use less leverage or a smaller size, or add a stop."])
     wanted = f"{scoring.constraints}{where} in training{' without losing all of its equity' * any_ruined}"
-    problem = f"No candidate had {wanted}, so the result shown is only the nearest miss."
-    otherwise = "Loosen the limits, widen the ranges, or use more bars."
+    problem = f"No candidate had {wanted}, so the result shown is only the best candidate that fails the constraints."
+    otherwise = "Loosen the constraints, widen the ranges, or use more bars."
     return Verdict(INCONCLUSIVE, [problem, *advise_on_trades(winners, scoring.min_trades, otherwise)])
 
 
@@ -104,6 +137,16 @@ def advise_on_trades(results: Sequence[Result], needed: int, otherwise: str) -> 
         if trades < needed and (why := explain_few_trades(dropped, trades, result.notes)):
             return why + [otherwise] * (trades + sum(dropped.values()) < needed)
     return [otherwise]
+
+
+def _separate_trades(result: Result) -> int:
+    """In one account that holds several markets, or follows weights: the times at which it entered or rebalanced."""
+    if markets_in(result):
+        return _one_after_another(result.trades)
+    fills = result.fills
+    if "market" in fills or (fills["reason"] == "rebalance").any():
+        return int(fills["time"][fills["reason"].isin(["entry", "rebalance"])].nunique())
+    return int(result.metrics["trades"])
 
 
 def _one_after_another(trades: pd.DataFrame) -> int:
@@ -119,10 +162,10 @@ def _one_after_another(trades: pd.DataFrame) -> int:
 def _too_few(trades: int, unseen: Result) -> list[str]:
     needed, bars = Timing.fewest_trades, len(unseen.equity)
     made = {0: "There was no trade", 1: "There was only 1 trade"}.get(trades, f"There were only {trades} trades")
-    pace = f"At this pace that takes about {math.ceil(bars * needed / trades):,} unseen bars. " if trades else ""
-    otherwise = f"{pace}Use a longer history, leave more of it unseen, or ask for more trades in training."
+    pace = f"At this pace that takes about {math.ceil(bars * needed / trades):,} out-of-sample bars. " if trades else ""
+    otherwise = f"{pace}Use a longer history, hold out more of it, or ask for more trades in training."
     return [
-        f"{made} on the {bars:,} bars that the search never saw, and a verdict needs {needed}.",
+        f"{made} on the {bars:,} out-of-sample bars, and a verdict needs {needed}.",
         *advise_on_trades([unseen], needed, otherwise),
     ]
 

@@ -9,6 +9,7 @@ from backtest import Backtest, Costs, Engine, InputError, Instrument, Int, Rules
 from backtest.backtester import backtester_of
 from backtest.errors import DataWarning
 from backtest.execution import shared_job
+from backtest.simulation.job import Job
 from tests.support.bars import candles, random_bars
 
 ALWAYS = random_bars(1, 1200, price=1000)
@@ -167,7 +168,7 @@ def test_workers_give_the_same_run_and_get_each_markets_bars_once(engine, monkey
     settings = SMALL | {"generations": 5}
     with Engine(workers=2, device="cpu") as pool:
         pooled = optimize(pair(), engine=pool, **settings)
-    assert len(shared) == 2
+    assert sum(isinstance(each, Job) for each in shared) == 2  # the rest is the verdict's own work
     assert pooled.trials.equals(optimize(pair(), engine=engine, **settings).trials)
 
 

@@ -42,8 +42,10 @@ def assert_finds_what_one_process_does(engine):
 
     def search(engine):
         markets = {"always": market(1, 7), "weekdays": market(2, 5, "24/5")}
-        return optimize(markets, population=8, generations=2, min_trades=3, holdout=0, seed=1, engine=engine).trials
+        options = {"population": 8, "generations": 2, "min_trades": 3, "holdout": 0, "seed": 1, "permutations": 1}
+        return optimize(markets, **options, engine=engine)
 
-    expected = search(Engine(workers=1, device="cpu"))
-    assert expected["trades"].min() > 10
-    pd.testing.assert_frame_equal(search(engine), expected, check_exact=True)
+    expected, found = search(Engine(workers=1, device="cpu")), search(engine)
+    assert expected.trials["trades"].min() > 10
+    pd.testing.assert_frame_equal(found.trials, expected.trials, check_exact=True)
+    assert repr(found.evidence) == repr(expected.evidence)

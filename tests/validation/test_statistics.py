@@ -5,9 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from backtest.validation import overfitting
 from backtest.validation.bootstrap import bootstrap_intervals
 from backtest.validation.deflated_sharpe import deflate, deflated_sharpe, expected_best
-from backtest.validation.overfitting import overfitting_probability
+
+
+def overfitting_probability(returns, blocks=overfitting.BLOCKS):
+    return overfitting.overfitting_probability([overfitting.block_sums(each, blocks) for each in returns])
 
 
 def test_bailey_and_lopez_de_prados_example():

@@ -5,53 +5,77 @@ import pandas as pd
 import pytest
 
 import features as f
-from backtest import Backtest, Costs, Engine, Level, Rules, Side, Strategy, optimize
+from backtest import Backtest, Costs, Engine, Instrument, Level, Rules, Side, Strategy, optimize
 from backtest.backtester import backtester_of
 from backtest.market.market import Span
-from backtest.validation.checks import Timing
-from backtest.validation.null_model import shuffled
-from backtest.validation.outcome import at_doubled_costs, judge_out_of_sample
+from backtest.validation.checks import Permutations, Timing
+from backtest.validation.outcome import at_doubled_costs
 from backtest.validation.timing import compare_with_random_timing
 from backtest.validation.verdict import judge
+from backtest.validation.workers import Workers
 from benchmarks import markets
-from tests.support.bars import PRICES, candles, random_bars
-from tests.support.internals import job_of
-
-FREE = Costs(fee_bps=0, slippage_bps=0)
+from features.indicators.custom import already_checked
+from tests.support.bars import candles
+from tests.validation.common import FREE, fixed, in_process, timing_of, verdict_of
 
 
 def judged(rules, bars, seed=0):
-    test = Backtest(type("Fixed", (Strategy,), {"rules": lambda _, b: rules(b)}), bars, costs=FREE)
-    result = test.run()
-    verdict, evidence = judge_out_of_sample(backtester_of(test), result, [(Span(0, len(bars) - 1), {})], seed)
-    return verdict, evidence["timing"], result
+    return verdict_of(Backtest(fixed(rules), bars, costs=FREE), seed)
+
+
+def result_with(trades, profit):
+    return SimpleNamespace(
+        metrics={"trades": trades, "total_return": profit, "final_equity": 1 + profit, "buy_and_hold_return": 0},
+        equity=[1] * 1000,
+        fills=pd.DataFrame({"reason": []}),
+        dropped_signals={"levels": 0},
+        notes={},
+    )
 
 
 @pytest.mark.parametrize(
     ("trades", "profit", "timing", "label", "words"),
     [
         (0, 0.0, None, "inconclusive", "no trade"),
-        (5, 9.0, Timing(0.0005, 0.1), "inconclusive", "about 2,000 unseen bars"),
+        (5, 9.0, Timing(0.0005, 0.1), "inconclusive", "about 2,000 out-of-sample bars"),
         (1, -1.0, Timing(0.9, -1), "no_edge", "lost all of its equity"),
         (10, 0.1, Timing(0.025, 0.01), "edge", "unlikely"),
         (20, 0.1, Timing(0.026, 0.01), "inconclusive", "promising"),
         (20, 0.9, Timing(0.3, 0.01), "no_edge", "market's own direction"),
         (20, -0.1, Timing(0.001, 0.01), "no_edge", "still lost money"),
-        (20, 0.1, Timing(0.001, 0.0019), "inconclusive", "a trade costs 0.200%"),
-        (20, 0.1, Timing(0.001, 0.0029, 0.001), "inconclusive", "a trade costs 0.300% with funding and interest"),
-        (20, 0.1, Timing(0.001, 0.0019, -0.001), "inconclusive", "a trade costs 0.200%, so"),
+        (20, 0.1, Timing(0.001, 0.0019, 0.002), "inconclusive", "a trade costs 0.200%"),
+        (
+            20,
+            0.1,
+            Timing(0.001, 0.0029, 0.002, 0.001),
+            "inconclusive",
+            "a trade costs 0.300% with funding and interest",
+        ),
+        (20, 0.1, Timing(0.001, 0.0019, 0.002, -0.001), "inconclusive", "a trade costs 0.200%, so"),
     ],
 )
 def test_the_rule(trades, profit, timing, label, words):
-    result = SimpleNamespace(
-        metrics={"trades": trades, "total_return": profit, "final_equity": 1 + profit, "buy_and_hold_return": 0},
-        equity=[1] * 1000,
-        dropped_signals={"levels": 0},
-        notes={},
-    )
-    verdict = judge(result, timing, Costs())
+    verdict = judge(result_with(trades, profit), timing)
     assert verdict.label == label
     assert words in " ".join(verdict.reasons)
+
+
+@pytest.mark.parametrize(
+    ("profit", "timing", "combined", "net_in_training", "label", "suggested"),
+    [
+        (0.1, Timing(0.3, 0.01), 0.01, 0, "edge", 0),
+        (0.1, Timing(0.02, 0.01), 0.011, 0, "inconclusive", 250),
+        (0.1, Timing(0.3, 0.01), 0.011, 0, "no_edge", 0),
+        (0.1, Timing(0.5, 0.0), 0.001, 1, "no_edge", 0),
+        (-0.1, Timing(0.001, 0.01), 0.001, 1, "no_edge", 0),
+        (0.1, Timing(0.1, 0.001, 0.002), 0.001, 0.0003, "edge", 0),
+        (0.1, Timing(0.1, 0.001, 0.002), 0.001, 0.0002, "inconclusive", 0),
+    ],
+)
+def test_the_rule_with_permutations(profit, timing, combined, net_in_training, label, suggested):
+    verdict = judge(result_with(20, profit), timing, Permutations(9, 0.1, combined, 1.0, [0.0] * 9, net_in_training))
+    assert (verdict.label, verdict.suggested_permutations) == (label, suggested)
+    assert ("by hand" in verdict.reasons[-1]) == (label == "edge")
 
 
 def test_being_long_throughout_a_rising_market_is_no_edge():
@@ -59,7 +83,7 @@ def test_being_long_throughout_a_rising_market_is_no_edge():
         lambda b: Rules(long=Side(True, max_hold=50)), markets.without_edge("rising", 20_000, 1)
     )
     assert result.metrics["sharpe"] > 2
-    assert (verdict.label, timing.p_value) == ("no_edge", 0.5)
+    assert (verdict.label, timing.p_value) == ("no_edge", pytest.approx(0.5))
 
 
 @pytest.mark.parametrize("side", ["long", "short"])
@@ -85,12 +109,13 @@ def test_the_move_that_fills_an_order_is_no_part_of_its_lead(order, monkeypatch)
 
 def test_an_own_indicator_is_checked_on_the_real_bars_and_not_on_each_shuffle(monkeypatch):
     calls, bars = [], markets.without_edge("flat", 600, 1)
+    bars["volume"] = 1.0 * (bars.close > bars.open).shift(-1, fill_value=False)
     same = f.indicator(lambda values: calls.append(1) or values)
 
     def count(shuffles):
         monkeypatch.setattr("backtest.validation.timing.SHUFFLES", shuffles)
         calls.clear()
-        judged(lambda b: Rules(long=Side(same(b.close) > b.open, max_hold=2)), bars)
+        judged(lambda b: Rules(long=Side(same(b.volume) > 0, max_hold=2)), bars)
         return len(calls)
 
     assert count(7) - 7 == count(0) > 20
@@ -115,7 +140,7 @@ def held_for_a_day(side, rate):
 def test_holding_costs_are_measured_and_only_those_paid_are_doubled(side, rate, holding, doubled, monkeypatch):
     monkeypatch.setattr("backtest.validation.timing.SHUFFLES", 0)
     test = held_for_a_day(side, rate)
-    timing = compare_with_random_timing(backtester_of(test), [(Span(0, 11), {})], np.random.default_rng(0))
+    timing = timing_of(test)
     assert timing.holding_cost == pytest.approx(holding)
     assert at_doubled_costs(backtester_of(test)).run({}).trades["return"].tolist() == pytest.approx(
         [-0.004 - doubled] * 2
@@ -152,20 +177,61 @@ def test_p_values_are_fair_for_strategies_that_fool_simpler_tests(rules, kind, c
     assert 0.4 < p_values.mean() < 0.65
 
 
-@pytest.mark.parametrize("price", [1000, -1000])
-def test_shuffling_keeps_the_earlier_bars_the_shapes_of_the_later_ones_and_the_last_close(price):
-    job = job_of(Backtest("ema_cross", random_bars(1, 300, price=price), start="2024-01-05"))
-    other = shuffled(job, np.random.default_rng(0).permutation(job.bars - job.first - 1))
-    old, new = (pd.DataFrame(each.columns) for each in (job, other))
-    assert new[:97].equals(old[:97])
-    assert new.close.iloc[-1] == pytest.approx(old.close.iloc[-1])
-    assert (new.close != old.close).sum() > 190
+def test_sizing_counts_though_the_entries_know_nothing():
+    bars = markets.without_edge("flat", 1500, 1)
+    bars["volume"] = np.where((bars.close > bars.open).shift(-1, fill_value=False), 0.9, 0.3)
+    verdict, timing, _ = judged(lambda b: Rules(long=Side(True, max_hold=1, size=b.volume)), bars)
+    held, moves = bars.volume.to_numpy()[:-1], (bars.close / bars.open - 1).to_numpy()[1:]
+    assert verdict.label == "edge"
+    assert timing.gain_per_trade == pytest.approx(((held - held.mean()) * moves).sum() / held.sum())
 
-    def shapes(bars):
-        relative = (bars[PRICES].div if price > 0 else bars[PRICES].sub)(bars.close.shift(), axis=0)
-        return relative.assign(volume=bars.volume)[97:].sort_values("close").to_numpy()
 
-    assert shapes(new) == pytest.approx(shapes(old))
+@pytest.mark.parametrize(
+    ("costs", "points"),
+    [
+        (Costs(fee_bps=10, slippage_bps=5), 0.3),
+        (Costs(fee_per_unit=0.5, slippage_ticks=1), 0.2 + 0.1),
+        (Costs(fee_per_unit=0.5, minimum_fee=3, spread=0.2), 0.6 + 0.2),
+        (Costs(fee_bps=0, slippage_bps=0, swap_long=0.36525), 0.1),
+    ],
+)
+def test_the_hurdle_is_what_the_fills_paid(costs, points):
+    """Two contracts of five dollars a point, for a day at a price of 100."""
+    bars = candles([100.0] * 12, volume=[1, 0, 0, 0, 0, 0] * 2, freq="8h")
+    strategy = fixed(lambda b: Rules(long=Side(b.volume > 0, max_hold=3, quantity=2)))
+    test = Backtest(strategy, bars, costs=costs, instrument=Instrument(point_value=5, tick=0.05), cash=1e8)
+    assert timing_of(test).cost_per_trade == pytest.approx(points / 100, rel=1e-4)
+
+
+def test_a_rise_that_comes_overnight_is_no_edge_for_one_who_is_short_by_day(monkeypatch):
+    monkeypatch.setattr("backtest.validation.timing.SHUFFLES", 0)
+
+    def rules(b):
+        return Rules(short=Side(True, session=b.session("09:00-16:00", tz="America/New_York")))
+
+    p_values = [judged(rules, markets.with_nights(500, seed))[1].p_value for seed in range(10)]
+    assert 0.3 < np.mean(p_values) < 0.7
+
+
+def test_the_copies_of_a_walk_forward_are_given_a_bounded_history(monkeypatch):
+    monkeypatch.setattr("backtest.validation.timing.SHUFFLES", 2)
+    lengths = []
+
+    @f.indicator
+    def mean(values):
+        lengths.append(len(values))
+        return pd.Series(values).rolling(600).mean()
+
+    def rules(b):
+        return Rules(long=Side(b.close > mean(b.close), exit=b.close < mean(b.close)))
+
+    tester = backtester_of(Backtest(fixed(rules), markets.with_trends(4, 20_000, 1), start="2022-01-01"))
+    first, last = tester.markets.span
+    legs = [(Span(first, first + 999), {}), (Span(first + 1000, last), {})]
+    with already_checked():
+        timing = compare_with_random_timing(tester, legs, 0, Workers(in_process()))
+    assert timing.shuffles == 2
+    assert lengths[-4:] == [768 + 1000, 3 * (1456 // 4) + 1456] * 2
 
 
 def search(test, seed):

@@ -19,15 +19,22 @@ from backtest.runs import (
 from backtest.strategy import code_of
 from features.durations import format_duration
 from ui.charts.equity import equity_chart
+from ui.charts.permutations import permutations_chart
 from ui.labels import account_words, costs_text, metric_label, span_of, zoned_span_text
 from ui.sections import backtest
 from ui.sections.dates import Dates
 from ui.sections.metrics import headline, markets_section, metrics_section, refusals
-from ui.sections.model import Banner, Facts, Notice, Report, Section
+from ui.sections.model import Banner, Code, Facts, Notice, Report, Section, Text
 from ui.sections.portfolio import portfolio_section
 from ui.sections.reproduce import reproduce_backtest, reproduce_run
 from ui.sections.search import Progress
-from ui.sections.verdict import evidence_section, headline_section, result_sections, verdict_section
+from ui.sections.verdict import (
+    evidence_section,
+    headline_section,
+    permutations_advice,
+    result_sections,
+    verdict_section,
+)
 
 
 def run_title(run: StoredRun) -> str:
@@ -56,12 +63,19 @@ def objective_text(run: StoredRun) -> str:
     return f"the {run.request.search.combine} {goals} of {len(run.markets)} markets" if run.are_apart else goals
 
 
-def verdict_sections(summary: Summary) -> list[Section]:
-    return [verdict_section(summary), *([headline_section(summary["holdout"])] if summary["holdout"] else [])]
+def verdict_sections(run: StoredRun, summary: Summary) -> list[Section]:
+    sections = [verdict_section(summary)]
+    if advice := permutations_advice(run):
+        sections.append(Section("", "", [Text(advice[0]), Code(advice[1], is_command=True)]))
+    return [*sections, headline_section(summary["holdout"])] if summary["holdout"] else sections
 
 
 def detail_sections(summary: Summary, evidence: Evidence) -> list[Section]:
-    return [evidence_section(evidence), *result_sections(summary)]
+    sections = [evidence_section(evidence)]
+    if test := evidence.get("permutations"):
+        note = "Each search's winner in training: on the real bars, and on copies of them with nothing to predict."
+        sections.append(Section("Permutations", note, [permutations_chart(test)]))
+    return [*sections, *result_sections(summary)]
 
 
 def run_report(run: StoredRun, tz: str | None = None) -> Report:
@@ -72,7 +86,7 @@ def run_report(run: StoredRun, tz: str | None = None) -> Report:
         part, where = ("holdout", " out of sample") if holdout else ("training", " in sample")
         summary, evidence = dated(judged[0]), judged[1]
         sections = [
-            *verdict_sections(summary),
+            *verdict_sections(run, summary),
             *(_survivors(run.stamps, pd.DatetimeIndex(list(run.span.values()))) if shown.is_portfolio else ()),
             *backtest.equity_sections(dated(shown), dated(run.benchmark(shown)), where),
             *detail_sections(summary, evidence),

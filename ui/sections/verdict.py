@@ -1,13 +1,15 @@
 """The sections that show a judged run: its verdict, the evidence, and its winners."""
 
+import shlex
 from collections.abc import Iterator
 
-from backtest.runs import Evidence, Summary, reuse_warnings
+from backtest.runs import BY_HAND, Evidence, StoredRun, Summary, reuse_warnings
 from ui.labels import (
     FLAWS,
     FRONT_RULE,
     METRICS,
     VERDICTS,
+    flag_words,
     metric_label,
     metric_text,
     params_text,
@@ -19,6 +21,7 @@ from ui.sections.model import Banner, Facts, Notice, Section, Table, Text
 from ui.sections.portfolio import portfolio_section
 
 _MOST_OF_THE_FRONT = 10
+_UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 
 
 def verdict_section(summary: Summary) -> Section:
@@ -34,13 +37,29 @@ def verdict_section(summary: Summary) -> Section:
     return Section("", "", [banner, *(Notice("warning", each) for each in warnings)])
 
 
+def permutations_advice(run: StoredRun, resume_command: str | None = None) -> tuple[str, str] | None:
+    """A sentence and a command, if permutations could settle its verdict."""
+    if (suggestion := run.suggestion()) is None:
+        return None
+    count, seconds = suggestion
+    amount, unit = next((seconds / each, unit) for unit, each in _UNITS.items() if seconds >= 2 * each or each == 1)
+    store = flag_words({"resume": run.id, "store": run.store.path})
+    command = resume_command or shlex.join(["evoback", run.kind, *store])
+    return (
+        f"Repeating the search on {count} copies with nothing to predict could settle it. "
+        f"That takes about {max(round(amount), 2):,} {unit}, or less if it fails early:",
+        f"{command} --permutations {count}",
+    )
+
+
 def headline_section(holdout: Summary) -> Section:
     where = f"On the bars that the search never saw, {zoned_span_text(holdout['span'])}:"
     return Section("", "", [Text(where), headline(holdout["metrics"])])
 
 
 def evidence_section(evidence: Evidence) -> Section:
-    note = "The out-of-sample trades decide, unless their bars fail a check. The rest helps to weigh that."
+    also = " and the permutations" if evidence.get("permutations") else ""
+    note = f"The out-of-sample trades{also} decide, unless their bars fail a check. The rest helps to weigh that."
     rows = [*_checks(evidence), *_data_checks(evidence)]
     return Section("Evidence", note, [Table(("Check", "Result", ""), rows, layout="remarks")])
 
@@ -90,8 +109,16 @@ def _checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
     if timing := evidence["timing"]:
         meaning = "What an out-of-sample trade made beyond a random one, before costs."
         yield "Excess return over random entries", _number(timing.gain_per_trade, "+.3%"), meaning
-        meaning = f"How often chance alone gives such an excess. An edge needs {timing.edge_level:g} or less."
-        yield "p-value", _number(timing.p_value, ".2g"), meaning
+        needs = "" if evidence.get("permutations") else f" An edge needs {timing.edge_level:g} or less."
+        yield "p-value", _number(timing.p_value, ".2g"), f"How often chance alone gives such an excess.{needs}"
+    if test := evidence.get("permutations"):
+        meaning = (
+            f"The search did as well on {test.matches:,} of {test.count:,} copies with nothing to predict. {BY_HAND}"
+        )
+        yield "Permutation p-value", _number(test.p_value, ".2g"), meaning
+        if timing:
+            meaning = f"Of both tests together. An edge needs {test.edge_level:g} or less."
+            yield "Combined p-value", _number(test.combined_p_value, ".2g"), meaning
     if intervals := evidence["intervals"]:
         for name in ("total_return", "sharpe", "max_drawdown"):
             ends = " to ".join(metric_text(name, end) for end in getattr(intervals, name))

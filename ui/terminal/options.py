@@ -131,6 +131,12 @@ class SearchOptions:
     max_drawdown: Annotated[float | None, option(_SEARCH, "The deepest fall that it may have; 0.25 is 25%.")] = None
     patience: Annotated[int | None, option(_SEARCH, "Stop after this many generations without a gain.")] = None
     time_limit: Annotated[float | None, option(_SEARCH, "Stop after this long.", metavar="SECONDS")] = None
+    permutations: Annotated[
+        int | None,
+        option(
+            _SEARCH, "Repeat the search on up to N copies with nothing to predict: finds weaker edges.", metavar="N"
+        ),
+    ] = None
     seed: Annotated[
         int | None, option(_SEARCH, "The same seed gives the same result.", default="drawn, and printed")
     ] = None

@@ -38,7 +38,7 @@ def refuse_contradictions(
     if found := [*found, *_about_span(runner, setup), *_about_bars(runner, data), *_about_references(runner, data)]:
         raise InputError(
             f"A resumed run keeps its settings: {'; '.join(found)}. Leave that out, or start a new run. "
-            "Only --generations, --patience, --time-limit and the machine's options may change."
+            "Only --generations, --patience, --time-limit, --permutations and the machine's options may change."
         )
 
 

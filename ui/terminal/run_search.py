@@ -80,6 +80,7 @@ class _Flags:
 
 def _run(flags: _Flags, as_json: bool) -> None:
     from backtest.runs import reuse_warnings
+    from ui.sections.verdict import permutations_advice
     from ui.terminal import printing
     from ui.terminal.summaries import costs_lines, print_run
 
@@ -105,14 +106,19 @@ def _run(flags: _Flags, as_json: bool) -> None:
         from ui.sections.reports import run_report
 
         write_report(keep.report, run_report(run))
+    advice = permutations_advice(run, command)
     if as_json:
         printing.print_json(summary)
+        if advice:
+            tell(" ".join(advice))
         for warning in reuse_warnings(summary):
             tell(f"Warning: {warning}")
         return
     printing.say(f"{run.strategy.name} on {run.label} | {mode}", "bold")
     printing.say(costs)
     print_run(run, summary, evidence)
+    if advice:
+        printing.say("\n{}\n  {}".format(*advice))
     printing.say(f"\nStored as run {run.id} in {keep.store}.")
 
 
@@ -139,7 +145,7 @@ def _finish(runner: "Runner", engine: "Engine", command: str) -> None:
             if not isinstance(error, StoreError) and (done := runner.stored.generations_to_end_at()):
                 error.add_note(f"To end the search here and judge what it has found: {command} --generations {done}")
             raise
-        runner.conclude(engine)
+        runner.conclude(engine, progress.show_stage)
 
 
 def _start(flags: _Flags) -> "Runner":
@@ -165,6 +171,7 @@ def _reopen(flags: _Flags, id: str) -> "Runner":
         generations=search.generations,
         patience=search.patience,
         time_limit=search.time_limit,
+        permutations=search.permutations,
         check=lambda runner: refuse_contradictions(runner, flags.data, flags.setup, search, flags.of_method),
     )
     if flags.setup.strategy is None and not run.strategy.is_in_place():

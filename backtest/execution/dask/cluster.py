@@ -18,6 +18,7 @@ from backtest.execution.dask.scheduler import Scheduler
 from backtest.execution.modes import LARGEST_CHUNK, count_workers
 from backtest.execution.pool import name_candidates
 from backtest.execution.shared_job import pickle_job
+from backtest.execution.tasks import Computation, Shared
 from backtest.simulation.job import Job
 from backtest.simulation.records import TALLY_SIZE
 from backtest.simulation.simulator import Record, Simulator
@@ -52,7 +53,7 @@ class Cluster:
         self._nodes: dict[str, _Node] = {}
         self._capacities: list[remote.Capacity] = []
         self._refreshed_at = -math.inf
-        self._jobs: dict[Job, tuple[str, bytes]] = {}  # each one's name, and its pickle
+        self._jobs: dict[Shared, tuple[str, bytes]] = {}  # each one's name, and its pickle
         with self._connected() as scheduler:  # so that a wrong address or version shows at once
             self._refresh_workers(scheduler)
             deadline = time.monotonic() + _JOIN_SECONDS
@@ -74,17 +75,23 @@ class Cluster:
         return f"Dask cluster at {self._address}, {count_workers(self.workers)}{nodes}"
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
+        return np.array(self._results(job, candidates)).reshape(len(candidates), TALLY_SIZE)
+
+    def compute(self, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
+        return self._results(computation, items)
+
+    def _results(self, job: Shared, candidates: Sequence[Params]) -> list[Any]:
         if job not in self._jobs:
             self._jobs[job] = secrets.token_hex(8), pickle_job(job)
-        tallies, waiting = np.empty((len(candidates), TALLY_SIZE)), deque(range(len(candidates)))
-        losses, unanswered, had_workers_at = Counter[int](), len(candidates), time.monotonic()
+        results, waiting = dict[int, Any](), deque(range(len(candidates)))
+        losses, had_workers_at = Counter[int](), time.monotonic()
         with self._connected() as scheduler:
-            while unanswered:
+            while len(results) < len(candidates):
                 self._hand_out(scheduler, job, candidates, waiting)
                 scheduler.wait(_POLL_SECONDS)
                 for chunk, rows in self._finished_chunks(scheduler):
                     if rows is not None:
-                        tallies[list(chunk)], unanswered = rows, unanswered - len(chunk)
+                        results.update(zip(chunk, rows, strict=True))
                         continue
                     waiting.extend(chunk)
                     losses.update(chunk)
@@ -97,12 +104,12 @@ class Cluster:
                         f"The cluster at {self._address} has had no free worker for {self._timeout:g} s. "
                         f"Start one with `dask worker {self._address}`."
                     )
-        return tallies
+        return [results[each] for each in range(len(candidates))]
 
     def record(self, job: Job, params: Params) -> Record:
         return Simulator(job).record(params)
 
-    def forget(self, job: Job) -> None:
+    def forget(self, job: Shared) -> None:
         self._jobs.pop(job, None)
 
     def close(self) -> None:
@@ -126,7 +133,7 @@ class Cluster:
             self.close()  # replies that are still on their way would be taken for those of the next call
             raise
 
-    def _hand_out(self, scheduler: Scheduler, job: Job, candidates: Sequence[Params], waiting: deque[int]) -> None:
+    def _hand_out(self, scheduler: Scheduler, job: Shared, candidates: Sequence[Params], waiting: deque[int]) -> None:
         """Gives each idle worker its share. The job goes along only to one that lacks it."""
         (name, pickled), wanted = self._jobs[job], {name for name, _ in self._jobs.values()}
         for address, node in self._nodes.items():
@@ -138,7 +145,7 @@ class Cluster:
                 work = remote.Work(name, new, node.jobs, [candidates[each] for each in node.chunk])
                 node.future = scheduler.submit(address, remote.serve, self._settings, work)
 
-    def _finished_chunks(self, scheduler: Scheduler) -> Iterator[tuple[Sequence[int], Floats | None]]:
+    def _finished_chunks(self, scheduler: Scheduler) -> Iterator[tuple[Sequence[int], Sequence[Any] | None]]:
         """Moves each worker on. Yields each chunk that has ended, with its tallies, or None to run it again."""
         if time.monotonic() - self._refreshed_at >= _POLL_SECONDS:
             yield from ((chunk, None) for chunk in self._refresh_workers(scheduler))

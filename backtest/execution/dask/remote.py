@@ -20,6 +20,7 @@ from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.gpu_allocation import allocate_gpus
 from backtest.execution.modes import Cpu, GpuWorkers
 from backtest.execution.pool import Pool
+from backtest.execution.tasks import Shared
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params
 from features.arrays import Floats
@@ -87,7 +88,7 @@ class _EnginePool:
 
     def __init__(self, settings: EngineSettings) -> None:
         self.settings, self.lock, self.last_used = settings, threading.Lock(), time.monotonic()
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, Shared] = {}
         self._mode: Cpu | GpuWorkers | None = None
         self.dask_task: Any = None
         """Dask's record of the call in progress."""
@@ -97,12 +98,16 @@ class _EnginePool:
         self._mode = self._mode or _start(self.settings)
         return self._mode
 
-    def tally(self, work: Work) -> Floats | None:
+    def run(self, work: Work) -> Floats | list[Any] | None:
         for name in self._jobs.keys() - work.keep:
             self.mode.forget(self._jobs.pop(name))
         if work.pickled_job is not None and work.job not in self._jobs:
             self._jobs[work.job] = cloudpickle.loads(work.pickled_job)
-        return self.mode.tally(self._jobs[work.job], work.candidates) if work.job in self._jobs else None
+        if (job := self._jobs.get(work.job)) is None:
+            return None
+        return (
+            self.mode.tally(job, work.candidates) if isinstance(job, Job) else self.mode.compute(job, work.candidates)
+        )
 
     def abandon_if_cancelled(self) -> None:
         """Otherwise a strategy that hangs would hold the Dask worker for several timeouts after its client has gone."""
@@ -121,7 +126,7 @@ _pools_lock = threading.Lock()
 
 
 def serve(settings: EngineSettings, work: Work | None) -> Any:
-    """The capacity if there is no work; else the tallies, or None if the job is neither given nor here yet.
+    """The capacity if there is no work; else the results, or None if the job is neither given nor here yet.
 
     An expected failure is returned as (its class's name, its text), since the scheduler need not have our classes.
     """
@@ -138,7 +143,7 @@ def serve(settings: EngineSettings, work: Work | None) -> Any:
         try:
             if work is None:
                 return Capacity(engine_pool.mode.workers, engine_pool.mode.device, engine_pool.mode.describe())
-            return engine_pool.tally(work)
+            return engine_pool.run(work)
         except (InputError, DeviceError, WorkerError) as error:
             return type(error).__name__, str(error)
         finally:

@@ -71,7 +71,7 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
         if status.is_judged and (judged := run.judged()):
             dated = Dates.of(run)
             summary, evidence = dated(judged[0]), judged[1]
-            show.sections(verdict_sections(summary))
+            show.sections(verdict_sections(run, summary))
             if holdout := run.result("holdout"):
                 show.sections([equity_section(dated(holdout), dated(run.benchmark(holdout)), " out of sample")])
             with st.container(horizontal=True):
@@ -113,6 +113,8 @@ def _status(bench: Workbench, run: StoredRun, status: RunStatus, generation: int
     ]
     if status.doing:
         words.append(_DOING[status.doing])
+        if status.doing == "validate" and (most := bench.store.run(run.id).request.search.permutations):
+            words.append(f"{min(len(run.permutations()), most):,} of up to {most:,} permutations")
     elif status.is_held_elsewhere:
         words.append("Another process is advancing this run")
     elif status.is_judged:

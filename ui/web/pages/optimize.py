@@ -38,7 +38,7 @@ def page(bench: Workbench) -> None:
     run = None
     with messages:
         with show.plain_errors():
-            _carry_out(bench, request, fingerprint, machine, search["generations"])
+            _carry_out(bench, request, fingerprint, machine, search)
         with show.plain_errors():
             run = bench.store.run(state.settings()["run"]) if "run" in state.settings() else None
         if run and fingerprint:
@@ -52,7 +52,7 @@ def page(bench: Workbench) -> None:
         else:
             show.title(f"{controls.strategy_name()} on {controls.data_source().label}", _HOW)
     with buttons:
-        _buttons(run, status, can_start=request is not None, generations=search["generations"])
+        _buttons(run, status, can_start=request is not None, search=search)
     if run and status:
         live.show_run(bench, run, status)
 
@@ -62,9 +62,9 @@ def _carry_out(
     request: Request | None,
     fingerprint: dict[str, int] | None,
     machine: dict[str, Any],
-    generations: int,
+    search: dict[str, Any],
 ) -> None:
-    order, values = st.session_state.pop("order", None), state.settings()
+    order, values, generations = st.session_state.pop("order", None), state.settings(), search["generations"]
     if order in ("initialize", "start"):
         if request is None:
             return  # the reason is on the page
@@ -82,7 +82,8 @@ def _carry_out(
         # Steps may have gone beyond the limit, and the store refuses one below what is done.
         is_raised = order == "step" and generations > bench.store.run(values["run"]).request.search.generations
         limit = generations if order == "run" or is_raised else None
-        process = bench.searches.order(values["run"], order, machine, generations=limit)
+        permutations = search["permutations"] if order == "validate" else None
+        process = bench.searches.order(values["run"], order, machine, generations=limit, permutations=permutations)
         if order != "run":
             process.wait(_QUICK_SECONDS)
 
@@ -107,11 +108,12 @@ def _warn_of_bars(run: StoredRun) -> None:
         show.notice("warning", warning)
 
 
-def _buttons(run: StoredRun | None, status: live.RunStatus | None, *, can_start: bool, generations: int) -> None:
+def _buttons(run: StoredRun | None, status: live.RunStatus | None, *, can_start: bool, search: dict[str, Any]) -> None:
     is_free = status is not None and not status.is_busy
     has_begun = status is not None and run is not None and status.fold == run.folds and status.generation > 0
-    is_over = has_begun and status is not None and status.generation >= generations
-    can_validate = is_free and has_begun and status is not None and not status.is_judged
+    is_over = has_begun and status is not None and status.generation >= search["generations"]
+    asks_anew = run is not None and search["permutations"] != (run.request.search.permutations or 0)
+    can_validate = is_free and has_begun and status is not None and (asks_anew or not status.is_judged)
     buttons = {
         "Initialize Population": ("initialize", "casino", can_start and (run is None or is_free)),
         "Step": ("step", "skip_next", is_free and not (is_over and run is not None and run.kind != "optimize")),

@@ -21,6 +21,7 @@ def resume(run: StoredRun, paths: Paths) -> None:
     values |= {name: stored[name] for name in kept if stored.get(name) is not None}
     for name in ("max_drawdown", "seed", "train", "test", *controls.TYPED_TERMS):
         values[name] = "" if stored.get(name) in (None, usual.get(name)) else str(stored[name])
+    values["permutations"] = stored["permutations"] or 0
     values["method"] = HOLDOUT if run.kind == "optimize" else WALK_FORWARD
     if owner := paths.name_of(run.strategy):
         values["strategy"] = owner

@@ -10,7 +10,7 @@ import streamlit as st
 
 from backtest import Choice, Strategy
 from backtest.diagnosis import MAX_WORKERS, usable_cores
-from backtest.runs import Holdout, Request, WalkForward
+from backtest.runs import MAX_PERMUTATIONS, Holdout, Request, WalkForward
 from backtest.strategy import code_of, describe_parameter, parameters_of, parse_value
 from ui.labels import METRICS, metric_label
 from ui.web import controls, loading, show, state
@@ -31,6 +31,7 @@ _HINTS = {
     "train": "Bars, or a duration such as 180d, in each training span.",
     "test": "Bars, or a duration such as 60d, in each test span.",
     "anchored": "Start every training span at the first bar.",
+    "permutations": "Validate repeats the search on up to so many copies with nothing to predict.",
     "seed": "The same seed gives the same result.",
 }
 
@@ -59,6 +60,8 @@ def search_settings(defaults: Defaults) -> tuple[dict[str, Any], Holdout | WalkF
         else:
             split = {"train": _optional("Train", "train", "half"), "test": _optional("Test", "test", "a tenth")}
         search["seed"] = _optional("Seed", "seed", "random")
+        tie, hint = state.field("permutations", 0), _HINTS["permutations"]
+        search["permutations"] = int(st.number_input("Permutations", 0, MAX_PERMUTATIONS, step=50, help=hint, **tie))
         if method == WALK_FORWARD:
             tie = state.field("anchored", False)
             split["anchored"] = st.container(key="anchored").checkbox("Anchored", help=_HINTS["anchored"], **tie)

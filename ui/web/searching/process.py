@@ -9,6 +9,7 @@ import os
 import queue
 import sys
 import threading
+from contextlib import suppress
 from typing import IO, Any
 
 from backtest import DeviceError, Engine, InputError, WorkerError, load_strategy
@@ -18,6 +19,10 @@ from backtest.runs import Holdout, Request, Runner, Store, reopen, stored_strate
 Message = dict[str, Any]
 
 _HOLD_SECONDS = 30.0  # between Steps; after that the command line may resume the run
+
+
+class _Stopped(Exception):
+    """Stop was pressed during a verdict. The permutations made so far are stored."""
 
 
 class Searcher:
@@ -53,11 +58,16 @@ class Searcher:
         elif action == "validate":
             if not (has_holdout or runner.is_over):
                 raise InputError("A walk-forward is judged once all its folds are over. Press Run to finish them.")
-            runner.conclude(engine)
+            with suppress(_Stopped):
+                runner.conclude(engine, self._check_for_stop)
         if action in ("run", "validate"):
             self.release()
         stopped = runner.searches[-1].stopped
         return {"run": runner.id, "engine": str(engine), "stopped": stopped, "holds": self._runner is not None}
+
+    def _check_for_stop(self, *_: object) -> None:
+        if self._stop.is_set():
+            raise _Stopped
 
     def _engine_for(self, machine: Message) -> Engine:
         if self._engine is None or machine != self._machine:
@@ -74,12 +84,16 @@ class Searcher:
         return self._runner
 
     def _hold(self, order: Message) -> Runner:
-        held, generations = self._runner, order.get("generations")
-        if held and held.id == order["run"] and generations in (None, held.request.search.generations):
+        held, limits = self._runner, {name: each for name, each in order["limits"].items() if each is not None}
+        if (
+            held
+            and held.id == order["run"]
+            and all((held.request.settings[name] or 0) == limits[name] for name in limits)
+        ):
             return held
         self.release()
         run = Store(order["store"]).run(order["run"])
-        self._runner = reopen(run, strategy=stored_strategy(run)[0], generations=generations)
+        self._runner = reopen(run, strategy=stored_strategy(run)[0], **limits)
         return self._runner
 
 

@@ -130,9 +130,9 @@ class Searches:
         self._processes[process.reply["run"]] = process
         return str(process.reply["run"])
 
-    def order(self, run: str, action: str, machine: Message, *, generations: int | None = None) -> Process:
-        """Starts a "step", a "run" or a "validate", and returns at once."""
-        order = {"do": action, "store": self._store, "run": run, "machine": machine, "generations": generations}
+    def order(self, run: str, action: str, machine: Message, **limits: int | None) -> Process:
+        """Starts a "step", a "run" or a "validate", and returns at once. The `limits` are those of `reopen`."""
+        order = {"do": action, "store": self._store, "run": run, "machine": machine, "limits": limits}
         with self._lock:
             process = self._processes.get(run)
             if process is None or not process.offer(order):
