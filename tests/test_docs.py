@@ -68,6 +68,16 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
     assert (len(names["table"]), names["population"].generation, list(names["frame"])) == (28, 3, ["ema", "up"])
 
 
+def test_the_portfolio_page_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(
+        python_in("docs/portfolios.md").replace("seed=1", "seed=1, engine=engine"), {"engine": Engine(workers=1)}, names
+    )
+    assert names["result"].positions.max() == 5
+    assert names["run"].qualified
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):

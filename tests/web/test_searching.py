@@ -52,6 +52,17 @@ def test_one_process_stays_warm_and_keeps_the_strategy_that_a_run_began_with(sea
     assert [len(run.history()) for run in Store("runs.db").runs()] == [1, 3]
 
 
+def test_stop_ends_permutations_and_the_next_validation_carries_on(searches):
+    run = searches.initialize(asked("ema_cross", generations=1, min_trades=1, seed=1), MACHINE)
+    finish(searches, run, "run")
+    stored = Store("runs.db").run(run)
+    process = searches.order(run, "validate", MACHINE, permutations=10_000)
+    process.stop(patience=300)
+    assert ("error" in process.reply, process.has_ended) == (False, False)
+    searches.order(run, "validate", MACHINE, permutations=1).wait()
+    assert stored.summary()["evidence"]["permutations"]["count"] == 1
+
+
 def test_a_search_that_hangs_or_dies_loses_only_its_generation(searches, folder):
     run = searches.initialize(asked(), MACHINE)
     finish(searches, run, "step")

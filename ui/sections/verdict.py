@@ -60,6 +60,7 @@ def headline_section(holdout: Summary) -> Section:
 def evidence_section(evidence: Evidence) -> Section:
     also = " and the permutations" if evidence.get("permutations") else ""
     note = f"The out-of-sample trades{also} decide, unless their bars fail a check. The rest helps to weigh that."
+    note += f" {BY_HAND}" if also else ""
     rows = [*_checks(evidence), *_data_checks(evidence)]
     return Section("Evidence", note, [Table(("Check", "Result", ""), rows, layout="remarks")])
 
@@ -112,9 +113,7 @@ def _checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
         needs = "" if evidence.get("permutations") else f" An edge needs {timing.edge_level:g} or less."
         yield "p-value", _number(timing.p_value, ".2g"), f"How often chance alone gives such an excess.{needs}"
     if test := evidence.get("permutations"):
-        meaning = (
-            f"The search did as well on {test.matches:,} of {test.count:,} copies with nothing to predict. {BY_HAND}"
-        )
+        meaning = f"The search did as well on {test.matches:,} of {test.count:,} copies with nothing to predict."
         yield "Permutation p-value", _number(test.p_value, ".2g"), meaning
         if timing:
             meaning = f"Of both tests together. An edge needs {test.edge_level:g} or less."
