@@ -73,7 +73,7 @@ def demo_basket() -> tuple[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]:
         own = np.cumsum(noise(0.995, 0.0009) + 0.01 * random.standard_normal(count))
         paths[name] = random.uniform(0.7, 1.3) * common + own + noise(0.6, 0.007)
     paths["FIZZ"] = paths["COLA"] + noise(0.93, 0.02)
-    paths["KILN"] -= 0.006 * np.cumsum(index >= "2019-09-01") * (index < "2020-07-01")
+    paths["KILN"] -= 0.006 * np.cumsum(index >= pd.Timestamp("2019-09-01", tz=index.tz))
     markets = {name: _days(random, index, random.uniform(20, 120) * np.exp(path)) for name, path in paths.items()}
     markets["LATE"], markets["KILN"] = markets["LATE"].loc["2016-05-02":], markets["KILN"].loc[:"2020-06-30"]
     return markets, {"INDEX": _days(random, index, 1_000 * np.exp(common))}

@@ -90,7 +90,7 @@ class Moves:
         covariance, variance = ((basket * each).sum(axis=2, keepdims=True) for each in (returns, basket))
         betas = np.divide(covariance, variance, out=np.ones_like(variance), where=variance > 0) * self._present
         total = self._total(self._shares * betas)
-        return np.divide(betas, total, out=np.zeros_like(betas), where=total != 0)
+        return np.asarray(np.divide(betas, total, out=np.zeros_like(betas), where=total != 0))
 
 
 def _unit(market: Market) -> float | None:
