@@ -114,12 +114,12 @@ def test_an_exception_arrives_with_its_traceback_and_its_candidate():
         backtest_with(at_level(28, corrupt)).run_many(CANDIDATES, engine=engine)
     assert str(raised.value).startswith("A worker failed on the candidate with level=28.\nTraceback")
     assert "signals.py" in str(raised.value)
-    assert "ValueError: could not convert string to float: 'all of it'" in str(raised.value)
+    assert "struct.error: required argument is not a float" in str(raised.value)
 
 
 def test_an_exception_that_does_not_repeat_is_still_reported(tmp_path):
     test = backtest_with(at_level(2, corrupt, once=tmp_path / "raised"))
-    with Engine(workers=2, device="cpu") as engine, pytest.raises(WorkerError, match=r"(?s)20 candidates.*ValueError"):
+    with Engine(workers=2, device="cpu") as engine, pytest.raises(WorkerError, match=r"(?s)20 candidates.*not a float"):
         test.run_many(CANDIDATES, engine=engine)
 
 

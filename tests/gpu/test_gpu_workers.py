@@ -31,7 +31,7 @@ def test_a_lost_worker_is_replaced_on_its_card_and_an_exception_names_its_candid
     with Engine(gpus=[0], workers_per_gpu=1) as engine:
         with pytest.warns(RuntimeWarning, match="died with signal 9"):
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
-        with pytest.raises(WorkerError, match=r"(?s)with level=28\.\nTraceback.*ValueError"):
+        with pytest.raises(WorkerError, match=r"(?s)with level=28\.\nTraceback.*not a float"):
             backtest_with(at_level(28, corrupt)).run_many(CANDIDATES, engine=engine)
 
 

@@ -1,6 +1,7 @@
 """The `fetch` command."""
 
 import functools
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -47,7 +48,8 @@ def fetch(
     from ui.labels import span_text
     from ui.terminal import files, printing
 
-    fetcher, is_folder = _fetcher(exchange, timeframe, start, end), len(symbols) > 1 or out.expanduser().is_dir()
+    fetcher = _fetcher(exchange, timeframe, start, end)
+    is_folder = len(symbols) > 1 or os.path.isdir(out.expanduser())  # Path's raises on a name that is too long
     targets = _files_in(out, symbols) if is_folder else {symbols[0]: out}
     for file in targets.values():
         files.check_output(file.expanduser(), [])
