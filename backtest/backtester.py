@@ -134,6 +134,21 @@ class Backtester:
         markets, (job, _) = Markets.of([market]).with_references(self.markets.references), self._job_of(market)
         return replace(self, markets=markets, cash=job.cash, combined=False, apart=job.apart)
 
+    def at_doubled_costs(self) -> Self:
+        members = []
+        for market in self.markets:
+            costs = market.terms.costs
+            fee, slippage = (
+                min(2 * each, 9_999.0) for each in (costs.fee_bps, costs.slippage_bps)
+            )  # 10,000 is all of it
+            others = {
+                name: 2 * getattr(costs, name)
+                for name in ("borrow_rate", "fee_per_unit", "minimum_fee", "slippage_ticks")
+            }
+            doubled = replace(costs, fee_bps=fee, slippage_bps=slippage, **others)
+            members.append(replace(market, terms=replace(market.terms, costs=doubled)))
+        return replace(self, markets=replace(self.markets, members=members), surcharge=2.0)
+
     def complete(self, params: Mapping[str, object]) -> Params:
         """Checked, and with defaults for those that are left out."""
         return self._defaults | check_params(self.parameters, params, self.timeframe)

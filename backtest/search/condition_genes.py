@@ -1,5 +1,6 @@
 """The values that one `Condition` can take in a search. Each is a sorted tuple of the positions of its terms."""
 
+import math
 from bisect import bisect
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, combinations
@@ -9,27 +10,36 @@ import numpy as np
 from deap import tools
 
 from backtest.search.random_streams import drawing_from
-from backtest.search.screening import Screened, neighbours_of
+from backtest.search.screening import Screened, Vocabulary, neighbours_of
 from backtest.strategy.conditions.language import AND, split
 from features.arrays import Floats
 
 Chosen = tuple[int, ...]
 
 AXES = 16
+LEFT_OUT = 0.75
+"""How often a new candidate lacks each part that it can do without."""
+_PROMISING = 0.4  # the share of new conditions that are among those found to predict well
+_BY_LUCK = 3.0  # about the strength of the best terms in noise
 _ABOVE, _BELOW = (">", ">="), ("<", "<=")
 
 
 class ConditionGene:
-    def __init__(self, terms: Sequence[Screened], max_terms: int, empty: str | None) -> None:
+    def __init__(self, vocabulary: Vocabulary, max_terms: int, empty: str | None) -> None:
         """`empty` is its text without terms; None if it must have one."""
+        terms = vocabulary.terms
         self._terms, self._max_terms, self._empty = terms, max_terms, empty
         self._texts = [term.text for term in terms]
         self._positions = {text: at for at, text in enumerate(self._texts)}
-        self._near, self._odds = neighbours_of(terms), list(accumulate(_odds(terms)))
+        self._near, self._odds = neighbours_of(terms), list(accumulate(_odds(vocabulary)))
+        together = {each: strength for each, strength in vocabulary.combinations.items() if len(each) <= max_terms}
+        ranked = sorted(together, key=lambda each: -together[each])
+        self._promising = list(map(self._without_clashes, ranked))
+        self._promising_odds = list(accumulate(_share(together[each], rank) for rank, each in enumerate(ranked)))
         self._counts = self._count_by_size()
         self.count = float(sum(self._counts))
-        corners = {kind: _corner(kind) for kind in {_kind(term) for term in terms}}
-        self._points = np.array([*(corners[_kind(term)] for term in terms), [0.0] * AXES])
+        corners = {kind: _corner(kind) for kind in {term.kind for term in terms}}
+        self._points = np.array([*(corners[term.kind] for term in terms), [0.0] * AXES])
 
     def sample(self, rng: Random, *, evenly: bool = False) -> Chosen:
         if evenly:
@@ -37,8 +47,10 @@ class ConditionGene:
             while len(chosen := self._without_clashes(rng.sample(range(len(self._terms)), size))) < size:
                 continue
             return chosen
-        if self._empty and rng.random() < 0.5:
+        if self._empty and rng.random() < LEFT_OUT:
             return ()
+        if self._promising and rng.random() < _PROMISING:
+            return rng.choices(self._promising, cum_weights=self._promising_odds)[0]
         return self._without_clashes([self._draw(rng) for _ in range(rng.randint(1, self._max_terms))])
 
     def cross(self, one: Chosen, other: Chosen, rng: Random) -> tuple[Chosen, Chosen]:
@@ -76,7 +88,7 @@ class ConditionGene:
 
     def kinds(self, chosen: Chosen) -> frozenset[tuple[int, str | None]]:
         """What it has in common with those that differ from it only in their numbers."""
-        return frozenset(_kind(self._terms[at]) for at in chosen)
+        return frozenset(self._terms[at].kind for at in chosen)
 
     def coordinates(self, population: Sequence[Chosen]) -> Floats:
         """Those that share kinds of term lie close together."""
@@ -118,23 +130,25 @@ def _clash(one: Screened, other: Screened) -> bool:
     return not (low.number < high.number and low.comparison in _ABOVE and high.comparison in _BELOW)
 
 
-def _kind(term: Screened) -> tuple[int, str | None]:
-    return term.block, term.comparison
-
-
 def _corner(kind: tuple[int, str | None]) -> list[float]:
     rng = Random(str(kind))
     return [float(rng.random() < 0.5) for _ in range(AXES)]
 
 
-def _odds(terms: Sequence[Screened]) -> list[float]:
-    """How often to draw each. Kinds are ranked first, or the many variants of one strong term would crowd out all."""
+def _odds(vocabulary: Vocabulary) -> list[float]:
+    """How often to draw each term. Kinds are ranked first, or the variants of one strong term would crowd out all."""
     by_kind: dict[tuple[int, str | None], list[int]] = {}
-    for at in sorted(range(len(terms)), key=lambda at: -terms[at].strength):
-        by_kind.setdefault(_kind(terms[at]), []).append(at)
-    odds = [0.0] * len(terms)
+    for at in np.argsort(-vocabulary.strengths, kind="stable").tolist():
+        by_kind.setdefault(vocabulary.terms[at].kind, []).append(at)
+    odds = [0.0] * len(vocabulary.terms)
     for rank, members in enumerate(by_kind.values()):
-        total = sum(1 / (place + 2) for place in range(len(members)))
-        for place, at in enumerate(members):
-            odds[at] = 1 / ((rank + 3) * (place + 2) * total)
+        weights = [1 / ((place + 3) * (place + 3)) for place in range(len(members))]
+        share = _share(float(vocabulary.strengths[members[0]]), rank) / math.fsum(weights)
+        for at, weight in zip(members, weights, strict=True):
+            odds[at] = share * weight
     return odds
+
+
+def _share(strength: float, rank: int) -> float:
+    beyond_luck = min(max(strength / _BY_LUCK, 1.0), 3.0)
+    return beyond_luck * beyond_luck * beyond_luck / (rank + 3)

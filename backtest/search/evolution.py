@@ -72,14 +72,17 @@ class Evolution(Generic[Genes]):
         """One generation; the first begins with those `given`. If it fails while simulating, nothing has changed."""
         children = self._breed(dict(given or {}))
         keys, genes = list(children), [*self.genes, *children.values()]
-        candidates = list(map(self.space.params, keys))
-        metrics, scores, misses = self.scoring.assess(self.tester.measure(candidates, engine))
-        scores -= np.abs(scores) * np.array(list(map(self.space.price, candidates)))[:, None]
+        metrics, scores, misses = self.scoring.assess(self.tester.measure(list(map(self.space.params, keys)), engine))
+        scores -= np.abs(scores) * np.array(list(map(self.space.price, children.values())))[:, None]
         numbers = len(self._tried) + np.arange(len(keys))
         newcomers = Trials(numbers, to_values(self.space.columns, keys), metrics, scores, misses)
         everyone, leaders = join([self.survivors, newcomers]), join([self.front, newcomers])
         coordinates = self.space.coordinates(genes)
-        kept, front = selection.rank(everyone, coordinates)[: self.size], selection.pareto_front(leaders)
+        ranked = selection.rank(everyone, coordinates)
+        if (guide := self.space.guide(genes, everyone.metrics)) is not None:
+            guided = selection.rank(everyone._replace(scores=guide[:, None]), coordinates)
+            ranked = selection.in_turn(ranked, guided)
+        kept, front = ranked[: self.size], selection.pareto_front(leaders)
         self.survivors, self.front = everyone.take(kept), leaders.take(front)
         self.genes = [genes[row] for row in kept.tolist()]
         self._tried.update(keys)

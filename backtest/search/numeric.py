@@ -77,8 +77,11 @@ class NumericSpace:
         params.update(zip(self.genes, key, strict=True))
         return params
 
-    def price(self, params: Params) -> float:
+    def price(self, genes: list[float]) -> float:
         return 0.0
+
+    def guide(self, genes: Sequence[list[float]], metrics: Floats) -> None:
+        return None
 
     def neighbours(self, params: Params) -> dict[str, list[Value]]:
         return {name: _around(gene, params[name]) for name, gene in self.genes.items()}

@@ -1,8 +1,4 @@
-"""The terms that a search may put in a condition, made from blocks and the training bars, and what each predicts.
-
-Costs hide the way to a rule whose terms each lose money alone. So terms are drawn more often the better they predict
-returns before costs, while candidates are still scored after costs.
-"""
+"""The terms that a search may put in a condition, made from blocks and the training bars."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,6 +11,7 @@ from numpy.typing import NDArray
 import features as f
 from backtest.backtester import Backtester
 from backtest.errors import InputError
+from backtest.search.prediction import HORIZONS, Prediction, as_bits
 from backtest.search.support import support_of
 from backtest.search.thresholds import comparisons_for
 from backtest.strategy.base import describe_fault, file_of
@@ -27,9 +24,7 @@ from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.series import Bars, Series, bars_of
 
-_HORIZONS = (1, 4, 16, 64)
-_MOST_BARS = 100_000  # evenly spaced. With _LARGEST_MOVE, every sum is a whole number that float32 holds exactly
-_LARGEST_MOVE, _PER_DEVIATION = 127, 32
+_MOST_BARS = 100_000  # evenly spaced
 _LEAST_BARS, _MOST_TRUE = 10, 0.92  # a term must be true at so many bars, and at no more than that share
 _LEAST_WINDOWS = 4  # that fit in the bars
 _COMPUTED_AT_ONCE = 8
@@ -44,8 +39,19 @@ class Screened(NamedTuple):
     number: float
     share: float
     """Of the bars, at which it is true."""
-    strength: float
-    """The size of the t-statistic of the returns that follow it, at the horizon where that is largest."""
+
+    @property
+    def kind(self) -> tuple[int, str | None]:
+        """Equal for terms that differ only in their numbers."""
+        return self.block, self.comparison
+
+
+class Vocabulary(NamedTuple):
+    terms: list[Screened]
+    strengths: Floats
+    """How well each predicts."""
+    combinations: dict[tuple[int, ...], float]
+    """Some that predict more together, by their positions, and how well."""
 
 
 class Screening:
@@ -57,14 +63,13 @@ class Screening:
         self._stride = math.ceil(
             sum(each.bars - each.first for job in tester.jobs for each in job.markets) / _MOST_BARS
         )
-        self._moves = self._later_moves()
-        self._totals = self._moves.sum(axis=1, dtype=np.float64)
+        self._prediction = Prediction(self._later_moves(), self._stride)
 
     def blocks(self, families: Sequence[str]) -> list[Block]:
         return [block for family in families for block in blocks_of(family, self.support)]
 
-    def terms(self, blocks: Sequence[Block], functions: Functions) -> list[Screened]:
-        """Of those that are true at the same bars, only the first."""
+    def vocabulary(self, blocks: Sequence[Block], functions: Functions) -> Vocabulary | None:
+        """Of terms that are true at the same bars, it has only the first. None if it would have none."""
         outlines = [
             (number, block.form, _outline(block, window, functions))
             for number, block in enumerate(blocks)
@@ -81,11 +86,13 @@ class Screening:
                 most = _MOST_TRUE * np.count_nonzero(np.isfinite(values))
                 for term, truth in _tests(form, outline, values, functions):
                     if _LEAST_BARS <= (count := int(np.count_nonzero(truth))) <= most:
-                        facts = term.comparison, term.number or 0.0, count / len(truth), self._strength(truth)
-                        found.setdefault(
-                            np.packbits(truth).tobytes(), Screened(term_text(term), number, start + at, *facts)
-                        )
-        return list(found.values())
+                        facts = number, start + at, term.comparison, term.number or 0.0, count / len(truth)
+                        found.setdefault(as_bits(truth).tobytes(), Screened(term_text(term), *facts))
+        if not (terms := list(found.values())):
+            return None
+        rows = np.frombuffer(b"".join(found), "<u8").reshape(len(terms), -1)
+        together = self._prediction.combinations(rows, [term.kind for term in terms])
+        return Vocabulary(terms, self._prediction.strengths(rows), together)
 
     def _computed(self, series: Sequence[Sequence[Series]]) -> list[Floats]:
         """[bar, series] for each market's span, from the series of each job."""
@@ -101,32 +108,15 @@ class Screening:
         steps = np.arange(len(whole) // self._stride)
         return np.ascontiguousarray(whole[steps * self._stride + (steps // 97) % self._stride].T)
 
-    def _later_moves(self) -> NDArray[np.float32]:
-        """[horizon, sampled bar]: from the next open to a later close, in units of the volatility, less the drift."""
+    def _later_moves(self) -> Floats:
+        """[horizon, sampled bar]: from the next open to a later close, in units of the volatility."""
         tables = []
         for table in self._computed([[bars.open, bars.close, f.atr(bars, 14)] for bars in self._bars]):
-            opens, closes, ranges = np.concatenate([table, np.full((max(_HORIZONS), 3), np.nan)]).T
+            opens, closes, ranges = np.concatenate([table, np.full((max(HORIZONS), 3), np.nan)]).T
             count = len(table)
-            moves = np.column_stack([closes[bars : count + bars] - opens[1 : count + 1] for bars in _HORIZONS])
+            moves = np.column_stack([closes[bars : count + bars] - opens[1 : count + 1] for bars in HORIZONS])
             tables.append(moves / np.where(ranges[:count] > 0, ranges[:count], np.nan)[:, None])
-        return np.stack(list(map(_in_whole_numbers, self._thinned(tables))))
-
-    def _strength(self, truth: NDArray[np.bool_]) -> float:
-        count = int(np.count_nonzero(truth))
-        run = count / max(
-            int(np.count_nonzero(truth[1:] > truth[:-1])), 1
-        )  # in a run of true bars, later moves overlap
-        sums = np.einsum("hb,b", self._moves, truth.astype(np.float32)) - count * self._totals / len(truth)
-        overlaps = np.clip(np.array(_HORIZONS) / self._stride, 1.0, run)
-        return float(np.abs(sums / np.sqrt(count * (1 - count / len(truth)) * overlaps)).max()) / _PER_DEVIATION
-
-
-def _in_whole_numbers(moves: Floats) -> NDArray[np.float32]:
-    """So that their sums are the same on every machine, in whichever order they are added."""
-    known = np.isfinite(moves)
-    low, middle, high = np.quantile(moves[known], (0.16, 0.5, 0.84), method="lower") if known.any() else (0, 0, 0)
-    scaled = np.where(known, moves - middle, 0.0) * (2 * _PER_DEVIATION / ((high - low) or 1.0))
-    return np.rint(scaled).clip(-_LARGEST_MOVE, _LARGEST_MOVE).astype(np.float32)
+        return self._thinned(tables)
 
 
 def _outline(block: Block, window: int, functions: Functions) -> Term:
@@ -178,7 +168,7 @@ def neighbours_of(terms: Sequence[Screened]) -> list[list[int]]:
     """For each term, those a small step away: with the next threshold, or the next window and about as often true."""
     rows: dict[tuple[int, str | None], dict[int, list[int]]] = {}
     for at, term in enumerate(terms):
-        rows.setdefault((term.block, term.comparison), {}).setdefault(term.series, []).append(at)
+        rows.setdefault(term.kind, {}).setdefault(term.series, []).append(at)
     near: list[list[int]] = [[] for _ in terms]
     for by_window in rows.values():
         for one, other in (pair for row in by_window.values() for pair in pairwise(row)):

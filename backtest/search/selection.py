@@ -42,6 +42,12 @@ def rank(trials: Trials, coordinates: Floats) -> Rows:
     return ordered
 
 
+def in_turn(one: Rows, other: Rows) -> Rows:
+    """From two orders of the same rows, by turns, each where it first comes."""
+    both = np.column_stack([one, other]).ravel()
+    return both[np.sort(np.unique(both, return_index=True)[1])]
+
+
 def _by_niche(trials: Trials, coordinates: Floats, ordered: Rows) -> Rows:
     """Sends to the back whoever has several better ones close by, or only repeats a better one's score.
 

@@ -40,8 +40,11 @@ class Space(Protocol[Genes]):
     def params(self, key: Key) -> Params:
         """Every parameter, the fixed ones too."""
 
-    def price(self, params: Params) -> float:
+    def price(self, genes: Genes) -> float:
         """The share of its scores that a candidate pays for its complexity."""
+
+    def guide(self, genes: Sequence[Genes], metrics: Floats) -> Floats | None:
+        """A second score, by which every other survivor is chosen. None if the objectives alone decide."""
 
     def neighbours(self, params: Params) -> dict[str, list[Value]]:
         """For each parameter that varies, some values near its own, that one among them."""

@@ -6,9 +6,10 @@ import numpy as np
 
 from features.arrays import Floats
 
-_QUANTILES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995)
+_LOWER = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.15, 0.22, 0.3, 0.4)
+_QUANTILES = (*_LOWER, 0.5, *(1 - each for each in reversed(_LOWER)))
 _MOST_STATES = 24  # a series with so few values, such as the hour, is also tested for each of them
-_STEPS_IN_RANGE = 12
+_STEPS_IN_RANGE = 16
 
 
 def comparisons_for(values: Floats, *, is_whole: bool) -> list[tuple[str, float]]:

@@ -65,8 +65,11 @@ class Words:
     def params(self, key):
         return {"fast": key[0], "slow": 50}
 
-    def price(self, params):
+    def price(self, genes):
         return 0.0
+
+    def guide(self, genes, metrics):
+        return None
 
     def coordinates(self, genes):
         return np.array([[len(each) / 31] for each in genes])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from backtest.errors import InputError, unknown
 from backtest.strategy.conditions.functions import FUNCTIONS, Functions, own_function
 from backtest.strategy.conditions.terms import CROSSES, SOURCES, quoted
-from features.durations import SECOND, format_duration, parse_duration
+from features.durations import SECOND, parse_duration
 
 FAMILIES = (
     "trend",
@@ -165,12 +165,11 @@ def _time(support: Support) -> Iterator[Block]:
 
 
 def _timeframes(support: Support) -> Iterator[Block]:
-    lengths = (parse_duration(each) for each in ("1h", "4h", "1d", "1w"))
-    longer = [each for each in lengths if each >= 4 * support.timeframe and each % support.timeframe == 0]
-    for length in longer[:3]:
+    lengths, own = {parse_duration(name): name for name in ("1h", "4h", "1d", "1w")}, support.timeframe
+    for length in [each for each in lengths if each >= 4 * own and each % own == 0][:3]:
         for block in _OF_OTHER_BARS:
             if windows := tuple(n for n in block.windows if _fits(n * length // 2, support)):
-                yield block._replace(windows=windows, source=("resample", format_duration(length)))
+                yield block._replace(windows=windows, source=("resample", lengths[length]))
 
 
 def _columns(support: Support) -> Iterator[Block]:
