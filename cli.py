@@ -15,7 +15,7 @@ from ui.terminal.list_strategies import strategies
 from ui.terminal.new_strategy import new
 from ui.terminal.report import report
 from ui.terminal.run_backtest import backtest
-from ui.terminal.run_search import optimize, walk_forward
+from ui.terminal.run_search import discover, optimize, walk_forward
 from ui.terminal.serve_ui import ui
 from ui.terminal.signal import signal
 from ui.terminal.streams import own_descriptors
@@ -24,6 +24,7 @@ COMMANDS = {
     "backtest": command(backtest),
     "optimize": command(optimize),
     "walk-forward": command(walk_forward),
+    "discover": command(discover),
     "report": command(report),
     "signal": command(signal),
     "ui": command(ui),

@@ -7,6 +7,7 @@ from backtest.execution.engine import Engine
 from backtest.market.costs import Costs
 from backtest.market.instruments import Instrument
 from backtest.portfolio import Portfolio
+from backtest.runs.discovering import discover
 from backtest.runs.optimizing import optimize, walk_forward
 from backtest.strategy.base import Strategy
 from backtest.strategy.loading import load_strategy
@@ -36,6 +37,7 @@ __all__ = [
     "Window",
     "WorkerError",
     "demo_basket",
+    "discover",
     "load_bars",
     "load_strategy",
     "load_universe",

@@ -23,7 +23,7 @@ from backtest.search.search import SearchSettings
 from backtest.strategy.base import Strategy
 from backtest.strategy.code import code_of
 from backtest.strategy.loading import DEFAULT_STRATEGY
-from backtest.validation.splits import Holdout, Method, WalkForward
+from backtest.validation.splits import METHODS, Method
 
 Reader = Callable[[DataSource], pd.DataFrame]
 
@@ -187,7 +187,7 @@ class Request:
             for each in backtest["markets"]
         ]
         references = {name: DataSource(**each) for name, each in backtest.get("references", {}).items()}
-        kind = Holdout if method.pop("kind") == Holdout.kind else WalkForward
+        kind = METHODS[method.pop("kind")]
         asked = BacktestRequest(**backtest | {"markets": markets, "references": references})
         return cls(asked, SearchSettings(**fields["search"]), kind(**method))
 

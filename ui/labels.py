@@ -76,9 +76,8 @@ def metric_label(name: str) -> str:
 
 
 def params_text(params: Mapping[str, object]) -> str:
-    """A condition is quoted, since it has commas of its own."""
+    """In full, so that they can be copied and give the same result. A condition is quoted, since it has commas."""
     params = {name: f"'{each}'" if isinstance(each, str) and " " in each else each for name, each in params.items()}
-    """In full, so that they can be copied and give the same result."""
     return ", ".join(f"{name}={value}" for name, value in params.items()) or "none"
 
 

@@ -12,15 +12,14 @@ from backtest.backtester import Backtester
 from backtest.execution.engine import Engine
 from backtest.search.evolution import Evolution
 from backtest.search.rule_space import RuleSpace
+from backtest.search.selection import in_turn
 from backtest.search.trials import join
 from backtest.simulation.metrics import METRICS
 from backtest.strategy.base import Params
-from backtest.validation.outcome import at_doubled_costs
 from features.arrays import Floats
 
-MAX_KEEP = 100
 _EXAMINED = 30  # for each that is to be kept
-_LEAST_EXAMINED = 100
+_LEAST_EXAMINED, _LOOKED_AT = 100, 20_000
 _VARIANTS = 2  # of one outline
 _WORTH_A_TERM = 0.07  # the share of the score that must be lost without it
 _PARTS, _PARTS_WITH_A_PROFIT = 4, 3
@@ -63,12 +62,16 @@ class Keeper:
     def _best_of_each_outline(self) -> Iterator[Params]:
         trials, seen = join(self._search.generations), Counter[Hashable]()
         rows = np.flatnonzero(trials.competes & (trials.metrics[:, METRICS.index("total_return")] > 0))
-        ranked = rows[np.argsort(-trials.fitness[rows], kind="stable")]
-        for start in range(0, len(ranked), 1_000):
-            for params in self._search.params_of(trials.take(ranked[start : start + 1_000])):
-                seen[outline := self._space.outline(params)] += 1
-                if seen[outline] <= _VARIANTS:
-                    yield params
+        best = trials.take(rows[np.argsort(-trials.fitness[rows], kind="stable")[:_LOOKED_AT]])
+        for params in self._in_order(self._search.params_of(best), best.metrics, best.fitness):
+            seen[outline := self._space.outline(params)] += 1
+            if seen[outline] <= _VARIANTS:
+                yield params
+
+    def _in_order(self, candidates: Sequence[Params], metrics: Floats, fitness: Floats) -> list[Params]:
+        """By turns the one furthest beyond luck, which is before costs, and the best on the objective."""
+        guide = self._space.guide(list(map(self._space.genes_of, candidates)), metrics)
+        return [candidates[at] for at in in_turn(*(np.argsort(-each, kind="stable") for each in (guide, fitness)))]
 
     def _pruned(self, candidates: Sequence[Params]) -> list[Params]:
         """Each without the parts that add next to nothing; once each, and the best first."""
@@ -82,12 +85,13 @@ class Keeper:
                     pruned[at], scores[at] = simpler[int(theirs.argmax())], theirs.max()
                     changed.append(at)
             unsettled = changed
-        prices = np.array([self._space.price(each) for each in pruned])
-        order = np.argsort(np.abs(scores) * prices - scores, kind="stable")
-        return list({tuple(pruned[at].values()): pruned[at] for at in order}.values())
+        distinct = list({tuple(each.values()): each for each in pruned}.values())
+        metrics, scores, _ = self._assess(self._tester, distinct)
+        prices = np.array([self._space.price(self._space.genes_of(each)) for each in distinct])
+        return self._in_order(distinct, metrics, scores[:, 0] - np.abs(scores[:, 0]) * prices)
 
     def _survives_doubled_costs(self, candidates: Sequence[Params]) -> list[bool]:
-        metrics = self._assess(at_doubled_costs(self._tester), candidates)[0]
+        metrics = self._assess(self._tester.at_doubled_costs(), candidates)[0]
         return list((metrics[:, METRICS.index("total_return")] > 0).tolist())
 
     def _is_steady(self, candidates: Sequence[Params]) -> list[bool]:

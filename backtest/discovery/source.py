@@ -36,7 +36,7 @@ def discovered_code(template: type[Strategy], params: Params) -> StrategyCode:
     code = code_of(template)
     parameters: dict[str, Parameter[Any]] = parameters_of(template)
     if (code.origin, code.name) == ("builtin", DISCOVERY_TEMPLATE):
-        code = replace(code, class_name="Discovered", files={"discovered.py": _only_what_is_used(params)})
+        code = replace(code, files={"discovered.py": _only_what_is_used(params)})
         parameters = {name: each for name, each in parameters.items() if isinstance(each, Condition)}
     classes = {code.class_name, *(each.__name__ for each in template.__mro__)}
     try:
@@ -49,7 +49,10 @@ def discovered_code(template: type[Strategy], params: Params) -> StrategyCode:
 
 
 def _only_what_is_used(params: Mapping[str, Any]) -> str:
-    """The built-in template, as it would have been written for these choices alone."""
+    """The built-in template, as it would have been written for these choices alone.
+
+    It keeps the template's class name, so that a store knows which bars its rules were found on.
+    """
     levels = {name: role for name, role in _LEVELS.items() if params[name] is not None}
     numbers = [
         f"{name} = Float({params[name] / 2:g}, {params[name] * 2:g}, default={params[name]:g})" for name in levels

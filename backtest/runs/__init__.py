@@ -7,6 +7,7 @@ from backtest.market.market import Market
 from backtest.market.markets import survivors_warning
 from backtest.market.terms import Terms
 from backtest.request import BacktestRequest, MarketRequest, Request
+from backtest.runs.discovering import DISCOVERY_SIZE, with_sides
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
 from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
@@ -24,18 +25,21 @@ from backtest.store.reading import Store, StoredRun
 from backtest.store.recording import versions
 from backtest.store.results import PlottedResult, benchmark, plotted
 from backtest.validation.checks import Evidence, Permutations
-from backtest.validation.splits import Holdout, WalkForward
+from backtest.validation.splits import MAX_KEEP, Discovery, Holdout, WalkForward
 from backtest.validation.verdict import BY_HAND, advise_on_trades
 
 __all__ = [
     "BY_HAND",
     "CAUSES",
+    "DISCOVERY_SIZE",
     "LOWER_IS_BETTER",
+    "MAX_KEEP",
     "MAX_PERMUTATIONS",
     "BacktestRequest",
     "Backtester",
     "BasketOrders",
     "DataSource",
+    "Discovery",
     "Evidence",
     "Holdout",
     "Market",
@@ -80,4 +84,5 @@ __all__ = [
     "warm_up",
     "window_bounds",
     "winner_record",
+    "with_sides",
 ]

@@ -68,7 +68,10 @@ def optimize(
         permutations=permutations,
     )
     runner = Runner(backtester_of(backtest), settings, Holdout(holdout))
-    outcome = _finish(runner, engine, store)
+    return run_of(runner, finish(runner, engine, store))
+
+
+def run_of(runner: Runner, outcome: Outcome) -> Run:
     (search,), (fold,) = runner.searches, outcome.folds
     evolution = search.evolution
     trials = trials_frame(evolution.space.columns, evolution.generations)
@@ -132,7 +135,7 @@ def walk_forward(
         permutations=permutations,
     )
     runner = Runner(backtester_of(backtest), settings, WalkForward(train, test, anchored))
-    outcome = _finish(runner, engine, store)
+    outcome = finish(runner, engine, store)
     assert outcome.holdout  # every fold has a test span
     return WalkForwardRun(
         id=runner.id,
@@ -146,7 +149,7 @@ def walk_forward(
     )
 
 
-def _finish(runner: Runner, engine: Engine | None, store: StorePath | None) -> Outcome:
+def finish(runner: Runner, engine: Engine | None, store: StorePath | None) -> Outcome:
     """Without an engine, one is started for this run."""
     with Engine() if engine is None else nullcontext(engine) as running, runner:
         if store is not None:

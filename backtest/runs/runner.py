@@ -7,21 +7,23 @@ from dataclasses import replace
 from typing import Self
 
 from backtest.backtester import Backtester
+from backtest.discovery.judging import judge_discovery
 from backtest.errors import InputError
 from backtest.execution.engine import Engine
 from backtest.market.market import Span
 from backtest.request import BacktestRequest, Reader, Request
 from backtest.runs.earlier_training import despite_earlier_training
 from backtest.runs.summary import run_summary
+from backtest.search.rule_space import open_conditions
 from backtest.search.search import Search, SearchSettings
 from backtest.search.space import window_bounds
 from backtest.store.reading import Store, StoredRun, StorePath
 from backtest.store.recording import Recorder
 from backtest.strategy.base import Strategy
 from backtest.validation.data_checks import despite_flaws
-from backtest.validation.outcome import Outcome, judge_searches
+from backtest.validation.outcome import Chosen, Judge, Outcome
 from backtest.validation.permutations import Saved
-from backtest.validation.splits import Method
+from backtest.validation.splits import Discovery, Method
 from backtest.validation.workers import Progress, Workers, unreported
 
 
@@ -31,6 +33,11 @@ class Runner:
 
     def __init__(self, tester: Backtester, settings: SearchSettings, method: Method) -> None:
         settings = settings.checked(tester.strategy)
+        if isinstance(method, Discovery) and not open_conditions(tester.strategy, settings.pins):
+            raise InputError(
+                f"A template needs a Condition that is not pinned, and {tester.strategy.__name__} has none. "
+                "To tune its parameters, use `optimize`."
+            )
         self.tester, self.splits = tester, method.splits(tester.markets)
         self._test_spans = [split.test for split in self.splits if split.test]
         for span in self._test_spans:
@@ -94,16 +101,21 @@ class Runner:
     def conclude(self, engine: Engine, progress: Progress = unreported) -> Outcome:
         """Judges the searches as they stand. This alone counts as a use of the holdout."""
         with self._in_step_with_the_store():
-            workers, spans = Workers(engine, progress), self._test_spans
+            spans, method, first = self._test_spans, self.request.method, self.searches[0]
+            holdout = self.tester.markets.between(Span(spans[0].first, spans[-1].last)) if spans else None
             saved = Saved(self.stored.permutations(), self.recorder.save_permutations) if self.recorder else Saved()
-            outcome = judge_searches(self.tester, self.request.method, self.splits, self.searches, workers, saved)
-            outcome = despite_flaws(outcome, self.tester, self.splits)
+            judge = Judge(self.tester, method, self.splits, self.searches, Workers(engine, progress), saved)
+
+            def judged(chosen: Chosen | None = None) -> Outcome:
+                outcome = despite_flaws(judge.outcome(chosen), self.tester, self.splits)
+                if self.recorder and holdout:
+                    return despite_earlier_training(outcome, self.stored, self.tester, holdout)
+                return outcome
+
+            outcome = judge_discovery(first, method.keep, judged, engine) if isinstance(method, Discovery) else judged()
             if self.recorder:
-                holdout = self.tester.markets.between(Span(spans[0].first, spans[-1].last)) if spans else None
-                if holdout:
-                    outcome = despite_earlier_training(outcome, self.stored, self.tester, holdout)
-                summary = run_summary(self.recorder.id, self.request, self.searches[0], outcome, engine.device)
-                seconds = self.searches[0].seconds_to_repeat
+                summary = run_summary(self.recorder.id, self.request, first, outcome, engine.device)
+                seconds = first.seconds_to_repeat
                 self.recorder.save_outcome(self.tester, outcome, summary, holdout, self.generations, seconds)
             return outcome
 

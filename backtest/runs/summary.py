@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backtest.discovery.judging import Discovered, Kept
 from backtest.request import Request
 from backtest.runs.results import by_market
 from backtest.search.search import Search
@@ -89,6 +90,8 @@ def run_summary(id: str, request: Request, first: Search, outcome: Outcome, devi
         **_costs(folds[0].best),
         "device": device,
     }
+    if isinstance(outcome, Discovered):
+        summary |= {"strategies": list(map(_kept, outcome.kept)), "funnel": outcome.funnel._asdict()}
     return dict(plain(summary))
 
 
@@ -105,6 +108,21 @@ def _search(search: Search, fold: Fold) -> Summary:
         front = [{"params": params, "metrics": metrics_dict(metrics)} for params, metrics in members]
     best = _best(fold) | _in_full(fold.best)
     return {"stopped": search.stopped or "request", "history": evolution.history, "best": best, "front": front}
+
+
+def _kept(kept: Kept) -> Summary:
+    """Its `file` is for whoever writes one."""
+    outcome, best = kept.outcome, kept.outcome.folds[0].best
+    return {
+        "file": None,
+        "params": best.params,
+        "metrics": best.metrics,
+        "holdout": outcome.holdout and _scored(outcome.holdout),
+        "verdict": outcome.verdict.label,
+        "reasons": outcome.verdict.reasons,
+        "evidence": split_evidence(outcome.evidence)[0],
+        "source": kept.source,
+    }
 
 
 def _fold(fold: Fold) -> Summary:

@@ -109,6 +109,8 @@ class StoredRun:
         self.training_spans = [Span(*each) for each in header["splits"]]
         self.columns: list[Column] = header["columns"]
         self.kind, self.folds = self.request.method.kind, len(self.training_spans)
+        self.has_folds = not isinstance(self.request.method, Holdout)
+        """Whether it is a walk-forward, if only of one fold."""
         self.label, self.settings = self.request.backtest.label, self.request.settings
         self.markets = {market.name: market for market in self.request.backtest.markets}
         self.are_apart = len(self.markets) > 1 and not self.request.backtest.is_portfolio
@@ -233,7 +235,7 @@ class StoredRun:
         searches = [self.saved_search(fold) for fold in range(1, self.folds + 1)]
         frames = [trials_frame(self.columns, each.checkpoint.generations) for each in searches if each]
         frames = frames or [trials_frame(self.columns, [self._no_candidates()])]
-        if self.kind == Holdout.kind:
+        if not self.has_folds:
             return frames[0]
         joined = pd.concat(frames, ignore_index=True).rename(columns={"fold": "param_fold"})
         joined.insert(0, "fold", np.repeat(np.arange(1, len(frames) + 1), list(map(len, frames))))
@@ -253,6 +255,12 @@ class StoredRun:
         with self._reading() as db:
             found = list(packets(db, "results", run=self.id, name=name))
         return stored_result(*found[0]) if found else None
+
+    def kept_curves(self) -> pd.DataFrame:
+        """The equity of each strategy that a discovery kept, by its number: out of sample, if it has a holdout."""
+        with self._reading() as db:
+            rows = list(packets(db, "results", run=self.id, name="kept"))
+        return join_frame("curves", *rows[0]).set_index("timestamp") if rows else pd.DataFrame()
 
     def winner(self) -> PlottedResult:
         """The training result of the last winner, for those who cannot do without one."""

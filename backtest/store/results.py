@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from backtest.backtester import Backtester
+from backtest.discovery.judging import Discovered
 from backtest.market.market import Market
 from backtest.simulation.combined import buy_and_hold, markets_in
 from backtest.simulation.portfolio_result import PortfolioResult
@@ -88,11 +89,16 @@ def result_packets(tester: Backtester, outcome: Outcome) -> dict[str, Packet]:
     """By the names of their rows."""
     whole = None if tester.combined or tester.is_portfolio else tester.markets.members[0]
     owners = [(None, whole), *enumerate(tester.markets if tester.combined else (), 1)]
-    return {
+    rows = {
         row_name(part, fold, number): _packet(result)
         for number, market in owners
         for part, fold, result in _results(tester, outcome, market)
     }
+    if isinstance(outcome, Discovered) and outcome.kept:
+        shown = [each.outcome.holdout or each.outcome.folds[0].best for each in outcome.kept]
+        curves = pd.DataFrame({str(number): each.equity for number, each in enumerate(shown, 1)})
+        rows["kept"] = pack(*split_frame("curves", curves.reset_index(names="timestamp")))
+    return rows
 
 
 def stored_result(meta: Meta, arrays: Arrays) -> PlottedResult:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -54,48 +54,82 @@ class Outcome:
     evidence: Evidence
 
 
-def judge_searches(
-    tester: Backtester, method: Method, splits: Sequence[Split], runs: Sequence[Search], workers: Workers, saved: Saved
-) -> Outcome:
-    """Nothing before this looks at the bars that were held out."""
-    searches = [each.evolution for each in runs]
-    winners = list(map(_winner_in_training, workers.counting("Winners", searches)))
-    legs = [(split.test, winner.params) for split, winner in zip(splits, winners, strict=True) if split.test]
-    tested, holdout, doubled = list[Result](), None, None
-    evidence = Evidence(timing=None, permutations=None, intervals=None)
-    if legs:
-        tested, holdout = trade_in_turn(tester, legs)
-        evidence |= examine_out_of_sample(tester, holdout, legs, searches[0].seed, workers)
-        doubled = trade_in_turn(at_doubled_costs(tester), legs)[1].metrics
-    if timing := evidence["timing"]:
-        trained, judged = splits[0].train.last + 1 - splits[0].train.first, legs[-1][0].last + 1 - legs[0][0].first
-        evidence["timing"] = replace(timing, training_share=min(trained / (trained + judged), timing.training_share))
-    in_sample = {}
-    if isinstance(method, Holdout):
-        evidence |= _examine_search(searches[0], winners[0], workers)
-        in_sample["training"] = at_doubled_costs(searches[0].tester).run(winners[0].params).metrics
-    evidence["doubled_costs"] = {**in_sample, "unseen": doubled}
-    verdict = judge(holdout, evidence["timing"]) if holdout else nothing_held_out()
-    if runs[0].settings.permutations:
-        # The first fold's alone: later ones train on bars that already count as out-of-sample evidence.
-        is_open = holdout is not None and may_be_edge(holdout, evidence["timing"])
-        evidence["permutations"] = permutation_test(runs[0], evidence["timing"], is_open, saved, workers)
-        verdict = judge(holdout, evidence["timing"], evidence["permutations"]) if holdout else verdict
-    folds = [
-        Fold(
-            best=winner,
-            holdout=tested[number] if number < len(tested) else None,
-            qualified=bool(search.leader.qualified[0]),
-            evaluations=search.evaluations,
-        )
-        for number, (search, winner) in enumerate(zip(searches, winners, strict=True))
-    ]
-    leaders, any_ruined = (
-        join([each.leader for each in searches]),
-        any(trials.ruined.any() for each in searches for trials in each.generations),
-    )
-    no_winner = without_winner(searches[0].scoring, leaders, winners, several=tester.combined, any_ruined=any_ruined)
-    return Outcome(folds=folds, holdout=holdout, verdict=no_winner or verdict, evidence=evidence)
+class Chosen(NamedTuple):
+    """One of several candidates of a search that are judged on the same holdout, in the place of its winner."""
+
+    params: Params
+    rank: int
+    """From 0, by the training bars alone."""
+    among: int
+
+    @property
+    def share(self) -> float:
+        """Of the chance of a false edge that a lone winner has. The shares add up to 1 (weighted Bonferroni)."""
+        return 1.0 if self.among == 1 else 0.5 if self.rank == 0 else 0.5 / (self.among - 1)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Nothing before it looks at the out-of-sample bars."""
+
+    tester: Backtester
+    method: Method
+    splits: Sequence[Split]
+    searches: Sequence[Search]
+    workers: Workers
+    saved: Saved
+
+    def outcome(self, chosen: Chosen | None = None) -> Outcome:
+        searches = [each.evolution for each in self.searches]
+        winners = list(map(_winner_in_training, self.workers.counting("Winners", searches)))
+        if chosen:
+            winners = [searches[0].tester.run(chosen.params)]
+        legs = [(split.test, each.params) for split, each in zip(self.splits, winners, strict=True) if split.test]
+        tested, holdout = trade_in_turn(self.tester, legs) if legs else ([], None)
+        evidence = self._evidence(winners[0], legs, holdout, chosen)
+        folds = [
+            Fold(
+                best=winner,
+                holdout=tested[number] if number < len(tested) else None,
+                qualified=bool(search.leader.qualified[0]),
+                evaluations=search.evaluations,
+            )
+            for number, (search, winner) in enumerate(zip(searches, winners, strict=True))
+        ]
+        verdict = without_winner(
+            searches[0].scoring,
+            join([each.leader for each in searches]),
+            winners,
+            several=self.tester.combined,
+            any_ruined=any(trials.ruined.any() for each in searches for trials in each.generations),
+        ) or (judge(holdout, evidence["timing"], evidence["permutations"]) if holdout else nothing_held_out())
+        return Outcome(folds=folds, holdout=holdout, verdict=verdict, evidence=evidence)
+
+    def _evidence(self, first: Result, legs: Legs, holdout: Result | None, chosen: Chosen | None) -> Evidence:
+        """`first` is the first fold's winner in training."""
+        search, train = self.searches[0].evolution, self.splits[0].train
+        evidence = Evidence(timing=None, permutations=None, intervals=None)
+        if holdout:
+            evidence |= examine_out_of_sample(self.tester, holdout, legs, search.seed, self.workers)
+        if timing := evidence["timing"]:
+            trained, judged = train.last + 1 - train.first, legs[-1][0].last + 1 - legs[0][0].first
+            share = min(trained / (trained + judged), timing.training_share)
+            level = timing.edge_level * (chosen.share if chosen else 1.0)
+            evidence["timing"] = timing = replace(timing, training_share=share, edge_level=level)
+        doubled: dict[str, dict[str, float] | None] = {}
+        if isinstance(self.method, Holdout):
+            doubled["training"] = search.tester.at_doubled_costs().run(first.params).metrics
+            if not (chosen and chosen.rank):
+                evidence |= _examine_search(search, first, self.workers)
+        doubled["unseen"] = trade_in_turn(self.tester.at_doubled_costs(), legs)[1].metrics if legs else None
+        evidence["doubled_costs"] = doubled
+        if self.searches[0].settings.permutations:
+            # The first fold's alone: later ones train on bars that already count as out-of-sample evidence.
+            is_open = holdout is not None and may_be_edge(holdout, timing)
+            evidence["permutations"] = permutation_test(
+                self.searches[0], first.params, timing, is_open, self.saved, self.workers
+            )
+        return evidence
 
 
 def examine_out_of_sample(tester: Backtester, result: Result, legs: Legs, seed: int, workers: Workers) -> Evidence:
@@ -106,19 +140,6 @@ def examine_out_of_sample(tester: Backtester, result: Result, legs: Legs, seed: 
     mean_hold = float(result.trades["bars"].mean()) if len(result.trades) else 0.0
     intervals = bootstrap_intervals(returns, mean_hold, len(returns) / years, np.random.default_rng([seed, 2]))
     return Evidence(timing=timing, intervals=intervals)
-
-
-def at_doubled_costs(tester: Backtester) -> Backtester:
-    members = []
-    for market in tester.markets:
-        costs = market.terms.costs
-        fee, slippage = (min(2 * each, 9_999.0) for each in (costs.fee_bps, costs.slippage_bps))  # 10,000 is all of it
-        others = {
-            name: 2 * getattr(costs, name) for name in ("borrow_rate", "fee_per_unit", "minimum_fee", "slippage_ticks")
-        }
-        doubled = replace(costs, fee_bps=fee, slippage_bps=slippage, **others)
-        members.append(replace(market, terms=replace(market.terms, costs=doubled)))
-    return replace(tester, markets=replace(tester.markets, members=members), surcharge=2.0)
 
 
 def _winner_in_training(search: Evolution[Any]) -> Result:

@@ -7,13 +7,14 @@ bars, and so the two p-values can be combined.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist, fmean
 
 import numpy as np
 
 from backtest.errors import InputError
 from backtest.search.search import Search, SearchSettings
+from backtest.strategy.base import Params
 from backtest.validation.checks import Permutations, Timing
 from backtest.validation.exposure import Traded, trade
 from backtest.validation.moves import Moves
@@ -31,38 +32,40 @@ _NEARLY_CERTAIN = 1e-16
 
 @dataclass(frozen=True)
 class Saved:
-    """The copies' t-statistics from before a resume, and where to keep them as they grow."""
+    """The copies' t-statistics so far, and where to keep them as they grow."""
 
-    copies: Sequence[float] = ()
+    copies: list[float] = field(default_factory=list)
     save: Callable[[Sequence[float]], object] = lambda copies: None
 
 
 def permutation_test(
-    search: Search, timing: Timing | None, is_open: bool, saved: Saved, workers: Workers
+    search: Search, judged: Params, timing: Timing | None, is_open: bool, saved: Saved, workers: Workers
 ) -> Permutations:
     """`is_open` says whether the result can still change the verdict.
 
+    The copies give their winners. So where another candidate is `judged`, it counts for no more than the real winner.
     It ends early once enough copies have done as well as the real bars, with Besag and Clifford's p-value.
     """
     most, evolution = search.settings.permutations or 0, search.evolution
     null_model, settings = NullModel(evolution.tester.markets), _as_searched(search)
-    excess, traded = _in_training(search, null_model.moves)
-    real, copies, matches = excess.t_statistic(), list[float](), 0
+    excess, traded = _in_training(search, null_model.moves, judged)
+    real = min(excess.t_statistic(), _in_training(search, null_model.moves)[0].t_statistic())
+    copies, matches = list[float](), 0
     enough = _MOST_MATCHES if timing is None else _enough_matches(timing, most) if is_open else _FEWEST_MATCHES
     while len(copies) < most and matches < enough:
-        if len(copies) < len(saved.copies):
-            copies.append(saved.copies[len(copies)])
-        else:
+        if len(copies) == len(saved.copies):
             markets = null_model.copy(np.random.default_rng([evolution.seed, 3, len(copies)]))
             again = Search(replace(evolution.tester, markets=markets), settings)
-            copies.append(_search_a_copy(again, null_model.moves, workers, len(copies), most))
-            saved.save(copies)
+            saved.copies.append(_search_a_copy(again, null_model.moves, workers, len(copies), most))
+            saved.save(saved.copies)
+        copies.append(saved.copies[len(copies)])
         matches += copies[-1] >= real
     p_value = matches / len(copies) if matches == enough else (matches + 1) / (most + 1)
     combined = combine(timing, min(p_value, 1 - 0.5 / (len(copies) + 1))) if timing else None
     gain, trading, holding = per_trade(excess, traded)
     earned = max(1 - max(fmean(copies), 0.0) / real, 0.0) if real > 0 else 1.0
-    return Permutations(len(copies), p_value, combined, real, copies, earned * gain - trading - max(holding, 0.0))
+    net_gain = earned * gain - trading - max(holding, 0.0)
+    return Permutations(len(copies), p_value, combined, real, copies, net_gain, _edge_level(timing))
 
 
 def combine(timing: Timing, p_value: float) -> float:
@@ -78,6 +81,11 @@ def could_pass(timing: Timing, so_far: Permutations | None) -> bool:
     return count < SUGGESTED and matches < _matches_to_fail(timing, SUGGESTED)
 
 
+def _edge_level(timing: Timing | None) -> float:
+    """Where several are judged, it is shared out as that of the holdout is."""
+    return Permutations.edge_level * (timing.edge_level / Timing.edge_level if timing else 1.0)
+
+
 def _z(p_value: float) -> float:
     return _NORMAL.inv_cdf(min(max(p_value, _NEARLY_CERTAIN), 1 - _NEARLY_CERTAIN))
 
@@ -85,7 +93,7 @@ def _z(p_value: float) -> float:
 def _matches_to_fail(timing: Timing, most: int) -> int:
     """So many copies that do as well make the combined p-value too large, or are as many as are waited for."""
     p_values = [(matches + 1) / (most + 1) for matches in range(_MOST_MATCHES)]
-    return sum(combine(timing, each) <= Permutations.edge_level for each in p_values)
+    return sum(combine(timing, each) <= _edge_level(timing) for each in p_values)
 
 
 def _enough_matches(timing: Timing, most: int) -> int:
@@ -111,8 +119,8 @@ def _search_a_copy(search: Search, moves: Moves, workers: Workers, done: int, mo
         raise
 
 
-def _in_training(search: Search, moves: Moves) -> tuple[ExcessReturn, list[list[Traded]]]:
-    """What its winner made."""
+def _in_training(search: Search, moves: Moves, params: Params | None = None) -> tuple[ExcessReturn, list[list[Traded]]]:
+    """What that candidate made, or else its winner."""
     evolution = search.evolution
-    traded = [list(trade(evolution.tester, evolution.params_of(evolution.leader)[0]))]
+    traded = [list(trade(evolution.tester, params or evolution.params_of(evolution.leader)[0]))]
     return excess_return(moves, evolution.tester.markets, traded), traded

@@ -8,13 +8,13 @@ from typing import ClassVar, NamedTuple, Self, TypeGuard
 import numpy as np
 import pandas as pd
 
-from backtest.errors import InputError, finite_number
+from backtest.errors import InputError, finite_number, whole_number
 from backtest.market.market import Market, Span
 from backtest.market.markets import Markets
 from backtest.strategy.base import Params
 from features.durations import WindowLike, format_duration, parse_duration, whole_bars, whole_months
 
-MAX_FOLDS = 1_000
+MAX_FOLDS, MAX_KEEP = 1_000, 100
 
 Legs = Sequence[tuple[Span, Params]]
 """Consecutive spans, each traded with its own parameters."""
@@ -54,6 +54,17 @@ class Holdout:
 
 
 @dataclass(frozen=True)
+class Discovery(Holdout):
+    """A holdout on which several of the search's candidates are judged."""
+
+    kind: ClassVar[str] = "discover"
+    keep: int = 10
+
+    def plain(self) -> Self:
+        return replace(super().plain(), keep=whole_number(self.keep, "keep", least=1, most=MAX_KEEP))
+
+
+@dataclass(frozen=True)
 class WalkForward:
     """Test spans follow each other without a gap, and the last may be short.
 
@@ -78,6 +89,7 @@ class WalkForward:
 
 
 Method = Holdout | WalkForward
+METHODS: dict[str, type[Method]] = {each.kind: each for each in (Holdout, Discovery, WalkForward)}
 
 
 def legs_in(markets: Markets, market: Market, legs: Legs) -> Legs:

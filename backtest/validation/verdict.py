@@ -84,13 +84,13 @@ def _facts(unseen: Result, timing: Timing, permutations: Permutations | None) ->
     yield (
         f"The excess return over random entries is {timing.gain_per_trade:+.3%} a trade, before costs. "
         f"Luck does as well {_share(timing.p_value)} of the time"
-        + ("." if permutations else f", and an edge needs {timing.edge_level:.1%} or less.")
+        + ("." if permutations else f", and an edge needs {_level(timing.edge_level)} or less.")
     )
     if permutations and permutations.combined_p_value is not None:
         yield (
             f"In training, the same search did as well on {permutations.matches:,} of {permutations.count:,} copies of "
             f"the bars with nothing to predict. Luck gives both results {_share(permutations.combined_p_value)} of the "
-            f"time, and an edge needs {permutations.edge_level:.1%} or less."
+            f"time, and an edge needs {_level(permutations.edge_level)} or less."
         )
     if markets := markets_in(unseen):
         losers = [name for name, result in markets.items() if result.metrics["total_return"] <= 0]
@@ -171,4 +171,8 @@ def _too_few(trades: int, unseen: Result) -> list[str]:
 
 
 def _share(p_value: float) -> str:
-    return "under 0.1%" if p_value < 0.001 else f"{p_value:.1%}"
+    return "under 0.01%" if p_value < 0.0001 else f"{p_value:.{1 if p_value >= 0.03 else 2}%}"
+
+
+def _level(p_value: float) -> str:
+    return f"{100 * p_value:.3g}%"

@@ -9,7 +9,6 @@ from backtest import Backtest, Costs, Engine, Instrument, Level, Rules, Side, St
 from backtest.backtester import backtester_of
 from backtest.market.market import Span
 from backtest.validation.checks import Permutations, Timing
-from backtest.validation.outcome import at_doubled_costs
 from backtest.validation.timing import compare_with_random_timing
 from backtest.validation.verdict import judge
 from backtest.validation.workers import Workers
@@ -142,7 +141,7 @@ def test_holding_costs_are_measured_and_only_those_paid_are_doubled(side, rate, 
     test = held_for_a_day(side, rate)
     timing = timing_of(test)
     assert timing.holding_cost == pytest.approx(holding)
-    assert at_doubled_costs(backtester_of(test)).run({}).trades["return"].tolist() == pytest.approx(
+    assert backtester_of(test).at_doubled_costs().run({}).trades["return"].tolist() == pytest.approx(
         [-0.004 - doubled] * 2
     )
 

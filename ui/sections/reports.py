@@ -23,6 +23,7 @@ from ui.charts.permutations import permutations_chart
 from ui.labels import account_words, costs_text, metric_label, span_of, zoned_span_text
 from ui.sections import backtest
 from ui.sections.dates import Dates
+from ui.sections.discovery import curves_sections, found_sections, source_sections
 from ui.sections.metrics import headline, markets_section, metrics_section, refusals
 from ui.sections.model import Banner, Code, Facts, Notice, Report, Section, Text
 from ui.sections.portfolio import portfolio_section
@@ -86,20 +87,23 @@ def run_report(run: StoredRun, tz: str | None = None) -> Report:
         part, where = ("holdout", " out of sample") if holdout else ("training", " in sample")
         summary, evidence = dated(judged[0]), judged[1]
         sections = [
+            *found_sections(summary),
+            *curves_sections(dated(run.kept_curves()), where),
             *verdict_sections(run, summary),
             *(_survivors(run.stamps, pd.DatetimeIndex(list(run.span.values()))) if shown.is_portfolio else ()),
             *backtest.equity_sections(dated(shown), dated(run.benchmark(shown)), where),
             *detail_sections(summary, evidence),
             *_trade_sections(run, dated, dated(shown), part, where),
+            *source_sections(summary),
         ]
-        if holdout and training and run.kind == Holdout.kind:
+        if holdout and training and not run.has_folds:
             note = "The search picked the winner for this curve, so it flatters."
             chart = equity_chart(dated(training.equity), dated(run.benchmark(training)))
             sections.append(Section("Equity in sample", note, [chart]))
     else:
         line = "The holdout has not been traded since its last generation. Finish the run for a verdict."
         sections = [Section("", "", [Banner("unjudged", "No verdict yet", [line])])]
-    if run.kind == Holdout.kind and (progress := Progress.read(run, 1)).history:
+    if not run.has_folds and (progress := Progress.read(run, 1)).history:
         sections += [*progress.curves(), *progress.landscape(run.trials())]
     return Report(run_title(run), run_subtitle(run, tz), [*sections, reproduce_run(run)])
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from backtest.data import DEMO_BASKET
-from backtest.runs import Backtester, BacktestRequest, Holdout, StoredRun, Terms, versions
+from backtest.runs import Backtester, BacktestRequest, StoredRun, Terms, versions
 from backtest.strategy import Params, StrategyCode, code_of
 from features.durations import format_duration
 from ui.labels import flag_words
@@ -25,7 +25,7 @@ def reproduce_run(run: StoredRun) -> Section:
         "Its references need --reference NAME=FILE too.": any(each.is_frame for each in asked.references.values()),
         "Its markets have costs of their own, which the command line cannot give.": asked.terms is None,
         "Its folds had a time limit, so another machine may end them at other generations.": (
-            run.kind != Holdout.kind and run.request.search.time_limit
+            run.has_folds and run.request.search.time_limit
         ),
     }
     about = [
@@ -60,11 +60,10 @@ def _digests_text(request: BacktestRequest, digests: list[str]) -> str:
 def _run_command(run: StoredRun) -> list[str]:
     """It gives the run's population and verdict again, even if that was stopped early or stepped further."""
     request, search = run.request, run.request.search
-    if run.kind == Holdout.kind and (done := len(run.history())):
+    if not run.has_folds and (done := len(run.history())):
         search = replace(search, generations=done, patience=None, time_limit=None)
-    settings = (
-        asdict(search) | asdict(request.method) | {"objective": ",".join(run.goals), "pins": None, "ranges": None}
-    )
+    lists = {"objective": ",".join(run.goals), "blocks": search.blocks and ",".join(search.blocks)}
+    settings = asdict(search) | asdict(request.method) | lists | {"pins": None, "ranges": None}
     if not request.backtest.combined:
         del settings["combine"]
     ranges = {name: f"{low}:{high}" for name, (low, high) in (search.ranges or {}).items()}

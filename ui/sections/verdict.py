@@ -25,16 +25,19 @@ _UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 
 
 def verdict_section(summary: Summary) -> Section:
-    """With the warnings that are not among its reasons already."""
-    label, reasons = summary["verdict"], " ".join(summary["reasons"])
+    label, warnings = summary["verdict"], verdict_warnings(summary, " ".join(summary["reasons"]))
+    banner = Banner(label, f"Verdict: {VERDICTS[label]}", summary["reasons"])
+    return Section("", "", [banner, *(Notice("warning", each) for each in warnings)])
+
+
+def verdict_warnings(summary: Summary, reasons: str) -> list[str]:
+    """Of flawed bars and a reused holdout, unless the `reasons` have said it."""
     warnings = [
         f"{each['problem']} {'The gain does not depend on that.' if each['gain_depends'] is False else each['remedy']}"
         for each in summary["evidence"].get("data", [])
         if each["problem"] not in reasons
     ]
-    warnings += [each for each in reuse_warnings(summary) if each not in reasons]
-    banner = Banner(label, f"Verdict: {VERDICTS[label]}", summary["reasons"])
-    return Section("", "", [banner, *(Notice("warning", each) for each in warnings)])
+    return warnings + [each for each in reuse_warnings(summary) if each not in reasons]
 
 
 def permutations_advice(run: StoredRun, resume_command: str | None = None) -> tuple[str, str] | None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from backtest.runs import BacktestRequest, SearchSettings, Terms
     from backtest.strategy import Parameter, Params
 
+DISCOVERY = "Discovery"
 _TEST, _CONTRACT, _SEARCH = "Strategy and costs", "Instrument, and its costs", "Search"
 
 
@@ -161,6 +162,29 @@ class SearchOptions:
         space = {"pins": parse_params(strategy, self.param), "ranges": ranges}
         values = {name: value for name, value in given(self).items() if name not in ("param", "range")}
         return values | {name: each for name, each in space.items() if each}
+
+
+@dataclass(frozen=True)
+class DiscoveryOptions(SearchOptions):
+    population: Annotated[int | None, option(_SEARCH, "Candidates in a generation.", default="500")] = None
+    generations: Annotated[int | None, option(_SEARCH, "At most this many.", default="40")] = None
+    blocks: Annotated[
+        str | None, option(DISCOVERY, "Only these families, such as trend,volume.", default="all", metavar="NAMES")
+    ] = None
+    sides: Annotated[str | None, option(DISCOVERY, "long, short or both.", default="searched", metavar="SIDE")] = None
+
+    def settings(self, strategy: "type[Strategy]") -> "SearchSettings":
+        from backtest.runs import DISCOVERY_SIZE, SearchSettings
+
+        return SearchSettings(**DISCOVERY_SIZE | self.given_settings(strategy))
+
+    def given_settings(self, strategy: "type[Strategy]") -> dict[str, Any]:
+        from backtest.runs import with_sides
+
+        values = super().given_settings(strategy)
+        if pins := with_sides(strategy, values.get("pins"), values.pop("sides", None)):
+            values["pins"] = pins
+        return values | ({} if self.blocks is None else {"blocks": [each.strip() for each in self.blocks.split(",")]})
 
 
 def parse_params(strategy: "type[Strategy]", texts: list[str] | None) -> "Params":

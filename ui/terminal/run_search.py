@@ -1,8 +1,8 @@
-"""The `optimize` and `walk-forward` commands."""
+"""The `optimize`, `walk-forward` and `discover` commands."""
 
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +10,17 @@ from ui.labels import STOPS, flag, flag_words
 from ui.terminal.command import advise
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import EngineOptions
-from ui.terminal.options import DEFAULT_STORE, BacktestOptions, Json, SearchOptions, StoreFile, given, option
+from ui.terminal.options import (
+    DEFAULT_STORE,
+    DISCOVERY,
+    BacktestOptions,
+    DiscoveryOptions,
+    Json,
+    SearchOptions,
+    StoreFile,
+    given,
+    option,
+)
 from ui.terminal.report import ReportFile, inputs_of, strategy_file, write_report
 from ui.terminal.streams import tell
 
@@ -19,6 +29,9 @@ if TYPE_CHECKING:
     from backtest.runs import Holdout, Runner, WalkForward
 
 _LENGTH = "Bars, or a duration such as 180d, in each"
+_Holdout = Annotated[
+    float | None, option("Search", "The last share of the span, kept back to judge the winner.", default="0.2")
+]
 
 
 @dataclass(frozen=True)
@@ -35,16 +48,14 @@ def optimize(
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
-    keep: StoreOptions,
-    holdout: Annotated[
-        float | None, option("Search", "The last share of the span, kept back to judge the winner.", default="0.2")
-    ] = None,
+    storing: StoreOptions,
+    holdout: _Holdout = None,
     as_json: Json = False,
 ) -> None:
     """Evolve a strategy's parameters, and judge the winner on bars that the search never saw."""
     from backtest.runs import Holdout
 
-    _run(_Flags(data, setup, search, machine, keep, Holdout, {} if holdout is None else {"holdout": holdout}), as_json)
+    _run(_Flags(data, setup, search, machine, storing, Holdout, _set(holdout=holdout)), as_json)
 
 
 def walk_forward(
@@ -52,7 +63,7 @@ def walk_forward(
     setup: BacktestOptions,
     search: SearchOptions,
     machine: EngineOptions,
-    keep: StoreOptions,
+    storing: StoreOptions,
     train: Annotated[str | None, option("Folds", f"{_LENGTH} training span.", default="half of the span")] = None,
     test: Annotated[str | None, option("Folds", f"{_LENGTH} test span.", default="a tenth of the span")] = None,
     anchored: Annotated[bool, option("Folds", "Start every training span at the first bar.", "--anchored")] = False,
@@ -61,9 +72,37 @@ def walk_forward(
     """Search afresh before each of several test spans, and judge those spans joined together."""
     from backtest.runs import WalkForward
 
-    folds = {"train": _length(train), "test": _length(test), "anchored": anchored or None}
-    folds = {name: value for name, value in folds.items() if value is not None}
-    _run(_Flags(data, setup, search, machine, keep, WalkForward, folds), as_json)
+    folds = _set(train=_length(train), test=_length(test), anchored=anchored or None)
+    _run(_Flags(data, setup, search, machine, storing, WalkForward, folds), as_json)
+
+
+def discover(
+    data: DataOptions,
+    setup: BacktestOptions,
+    search: DiscoveryOptions,
+    machine: EngineOptions,
+    storing: StoreOptions,
+    holdout: _Holdout = None,
+    keep: Annotated[int | None, option(DISCOVERY, "At most this many strategies.", default="10")] = None,
+    template: Annotated[
+        str | None, option(DISCOVERY, "A strategy with a Condition.", default="discover", metavar="FILE")
+    ] = None,
+    out: Annotated[Path | None, option(DISCOVERY, "Write each strategy into this folder.", metavar="DIR")] = None,
+    as_json: Json = False,
+) -> None:
+    """Search for trading rules, keep a few that differ, and judge each on bars that the search never saw."""
+    from backtest import InputError
+    from backtest.runs import Discovery
+    from backtest.strategy import DISCOVERY_TEMPLATE
+
+    if template and setup.strategy:
+        raise InputError("--template and --strategy both name the template. Give one of them.")
+    setup = replace(setup, strategy=template or setup.strategy or (None if storing.resume else DISCOVERY_TEMPLATE))
+    _run(_Flags(data, setup, search, machine, storing, Discovery, _set(holdout=holdout, keep=keep), out), as_json)
+
+
+def _set(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -72,24 +111,28 @@ class _Flags:
     setup: BacktestOptions
     search: SearchOptions
     machine: EngineOptions
-    keep: StoreOptions
+    storing: StoreOptions
     method: "type[Holdout | WalkForward]"
     of_method: dict[str, Any]
     """The fields of `method` that flags have set."""
+    out: Path | None = None
+    """The folder for discovered strategies."""
 
 
 def _run(flags: _Flags, as_json: bool) -> None:
     from backtest.runs import reuse_warnings
     from ui.sections.verdict import permutations_advice
-    from ui.terminal import printing
+    from ui.terminal import found_files, printing
     from ui.terminal.summaries import costs_lines, print_run
 
-    keep = flags.keep
-    if keep.report:
-        _check_report(flags, keep.report)
+    storing = flags.storing
+    if storing.report:
+        _check_report(flags, storing.report)
+    if flags.out:
+        found_files.prepare_folder(flags.out, is_new_run=storing.resume is None)
     with (
         flags.machine.start() as engine,
-        _start(flags) if keep.resume is None else _reopen(flags, keep.resume) as runner,
+        _start(flags) if storing.resume is None else _reopen(flags, storing.resume) as runner,
     ):
         run = runner.stored
         command = _resume_command(flags, run.id)
@@ -102,10 +145,12 @@ def _run(flags: _Flags, as_json: bool) -> None:
         judged, mode = run.judged(), str(engine)
     assert judged  # nobody else could step it since
     summary, evidence = judged
-    if keep.report:
+    if flags.out:
+        summary = found_files.write_strategies(flags.out, run, summary)
+    if storing.report:
         from ui.sections.reports import run_report
 
-        write_report(keep.report, run_report(run))
+        write_report(storing.report, run_report(run))
     advice = permutations_advice(run, command)
     if as_json:
         printing.print_json(summary)
@@ -119,16 +164,18 @@ def _run(flags: _Flags, as_json: bool) -> None:
     print_run(run, summary, evidence)
     if advice:
         printing.say("\n{}\n  {}".format(*advice))
-    printing.say(f"\nStored as run {run.id} in {keep.store}.")
+    printing.say(f"\nStored as run {run.id} in {storing.store}.")
+    if summary.get("strategies"):
+        printing.say(found_files.whereabouts(summary, command))
 
 
 def _check_report(flags: _Flags, report: Path) -> None:
     from backtest.runs import Store
     from ui.terminal.files import check_output
 
-    keep = flags.keep
-    run = None if keep.resume is None else Store(keep.store).run(keep.resume)
-    inputs = [*flags.data.inputs, strategy_file(flags.setup.strategy_name), keep.store.expanduser()]
+    storing = flags.storing
+    run = None if storing.resume is None else Store(storing.store).run(storing.resume)
+    inputs = [*flags.data.inputs, strategy_file(flags.setup.strategy_name), storing.store.expanduser()]
     check_output(report, [*inputs, *inputs_of(run)] if run else inputs)
 
 
@@ -154,7 +201,7 @@ def _start(flags: _Flags) -> "Runner":
 
     strategy = load_strategy(flags.setup.strategy_name)
     request = Request(flags.setup.request(flags.data), flags.search.settings(strategy), flags.method(**flags.of_method))
-    return Runner.start(request, strategy, flags.keep.store, load)
+    return Runner.start(request, strategy, flags.storing.store, load)
 
 
 def _reopen(flags: _Flags, id: str) -> "Runner":
@@ -162,7 +209,7 @@ def _reopen(flags: _Flags, id: str) -> "Runner":
     from backtest.runs import Store, reopen
     from ui.terminal.resume_checks import refuse_contradictions
 
-    run, search = Store(flags.keep.store).run(id), flags.search
+    run, search = Store(flags.storing.store).run(id), flags.search
     if run.kind != flags.method.kind:
         raise InputError(f"Run {run.id} was made by `{run.kind}`. Resume it with `{run.kind} --resume {run.id}`.")
     runner = reopen(
@@ -185,10 +232,11 @@ def _reopen(flags: _Flags, id: str) -> "Runner":
 
 
 def _resume_command(flags: _Flags, id: str) -> str:
-    script, keep = sys.argv[0], flags.keep
+    script, storing = sys.argv[0], flags.storing
     program = [sys.executable, script] if script.endswith(".py") else [script]
-    store = None if keep.store == DEFAULT_STORE else Path(keep.store).expanduser().absolute()
-    settings = {"resume": id, "store": store, "report": keep.report and keep.report.absolute()}
+    store = None if storing.store == DEFAULT_STORE else Path(storing.store).expanduser().absolute()
+    settings = {"resume": id, "store": store, "report": storing.report and storing.report.absolute()}
+    settings["out"] = flags.out and flags.out.absolute()
     return shlex.join([*program, flags.method.kind, *flag_words(settings | given(flags.machine))])
 
 

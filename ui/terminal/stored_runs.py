@@ -53,7 +53,7 @@ def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> Non
     run = Store(store).run(id)
     overview, judged = run.overview(), run.judged()
     if as_json:
-        so_far = {"seed": run.settings["seed"], **({"history": run.history()} if run.kind == "optimize" else {})}
+        so_far = {"seed": run.settings["seed"], **({} if run.has_folds else {"history": run.history()})}
         details: dict[str, object] = {"settings": run.settings, "span": run.span, "versions": run.versions}
         asked = run.request.backtest
         details |= {"universe": list(run.markets)} if asked.is_portfolio else {}

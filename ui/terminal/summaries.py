@@ -5,6 +5,7 @@ import numpy as np
 from backtest.runs import Backtester, BacktestRequest, Evidence, StoredRun, Summary
 from ui.labels import STOPS, account_words, costs_text, params_text, zone_text, zoned_span_text
 from ui.sections.dates import Dates
+from ui.sections.discovery import finding_section, funnel_section, strategies_sections
 from ui.sections.metrics import markets_section, metrics_section, trades_table
 from ui.sections.model import Section
 from ui.sections.portfolio import portfolio_section
@@ -64,6 +65,9 @@ def print_run(run: StoredRun, summary: Summary, evidence: Evidence) -> None:
     if "markets" in summary:
         aim = f"the {summary['combine']} {aim} of {len(summary['markets'])} markets"
     say(f"{summary['evaluations']:,} candidates in {extent}, for {aim}, with seed {summary['seed']}")
+    if "funnel" in summary:
+        print_sections([funnel_section(summary), *strategies_sections(summary), finding_section(summary)])
+        return
     front = [front_section(summary)] if summary.get("front") else []
     print_sections(
         [*front, *result_sections(summary, explained=False), evidence_section(evidence), verdict_section(summary)]

@@ -4,7 +4,7 @@ import features as f
 from backtest import Choice, Condition, Level, Rules, Side, Strategy
 
 
-class Discover(Strategy):
+class Discovered(Strategy):
     """No rule of its own: a search finds the entry, the side, and the ways out. `discover` starts from it."""
 
     entry = Condition(max_terms=3)
