@@ -37,6 +37,7 @@ COMMANDS = {
 RUNS_COMMANDS = {
     "list": command(stored_runs.list_runs),
     "show": command(stored_runs.show),
+    "compare": command(stored_runs.compare),
     "export": command(stored_runs.export),
     "delete": command(stored_runs.delete),
 }
@@ -47,7 +48,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-runs = typer.Typer(help="List, show, export and delete stored runs.", no_args_is_help=True)
+runs = typer.Typer(help="List, show, compare, export and delete stored runs.", no_args_is_help=True)
 app.add_typer(runs, name="runs")
 for group, commands in ((app, COMMANDS), (runs, RUNS_COMMANDS)):
     for name, function in commands.items():

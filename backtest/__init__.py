@@ -1,7 +1,7 @@
 """Write a strategy, backtest it, and evolve its parameters."""
 
 from backtest.backtester import Backtest
-from backtest.data import demo_basket, load_bars, load_universe
+from backtest.data import demo_bars, demo_basket, load_bars, load_universe
 from backtest.errors import DeviceError, InputError, WorkerError
 from backtest.execution.engine import Engine
 from backtest.market.costs import Costs
@@ -36,6 +36,7 @@ __all__ = [
     "Trail",
     "Window",
     "WorkerError",
+    "demo_bars",
     "demo_basket",
     "discover",
     "load_bars",

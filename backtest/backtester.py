@@ -20,12 +20,13 @@ from backtest.market.market import Market, Span, years_of
 from backtest.market.markets import Markets, on_clock
 from backtest.market.references import reference_markets, shared_references
 from backtest.market.terms import Terms
-from backtest.simulation.combined import combine, mean_curve
+from backtest.simulation.combined import combine, mean_curve, with_origin
 from backtest.simulation.job import Job, JobMarket
 from backtest.simulation.metrics import METRICS, compute_metrics
 from backtest.simulation.result import Result, result_of
 from backtest.simulation.simulator import Simulator
 from backtest.strategy.base import Params, Strategy, check_params, default_params, parameters_of, rules_for
+from backtest.strategy.columns import beside, param_column
 from backtest.strategy.loading import StrategyLike, as_strategy
 from backtest.strategy.parameters import Parameter
 from features.arrays import Floats
@@ -69,16 +70,23 @@ class Backtest:
         """One backtest in full. Parameters that are left out take their defaults."""
         return self._tester.run({} if params is None else params)
 
-    def run_many(self, candidates: Iterable[Mapping[str, object]], *, engine: Engine | None = None) -> pd.DataFrame:
+    def run_many(
+        self, candidates: Iterable[Mapping[str, object]], *, engine: Engine | None = None, with_params: bool = False
+    ) -> pd.DataFrame:
         """A row for each candidate, in order, and a column for each metric. Without an engine it runs in this process.
 
-        The row of a candidate whose `require` is false is all NaN.
+        The row of a candidate whose `require` is false is all NaN. `with_params` puts every parameter before the
+        metrics, with windows in bars.
         """
         given = list(candidates)
         complete = list(map(self._tester.complete, given))
         self._tester.warn(given)
         (metrics,) = self._tester.measure(complete, engine or Engine(workers=1))
-        return pd.DataFrame(metrics, columns=list(METRICS))
+        table = pd.DataFrame(metrics, columns=list(METRICS))
+        if not with_params:
+            return table
+        params = {name: param_column([each[name] for each in complete]) for name in self._tester.parameters}
+        return pd.DataFrame({**beside(params, set(METRICS)), **table})
 
 
 @dataclass(eq=False)
@@ -214,7 +222,7 @@ class Backtester:
             record = dispatcher_of(engine).record(job, complete) if engine else Simulator(job).record(complete)
             return result_of(job, complete, record, market.times, years_of(market.span_times))
 
-        return self.join(self._on_each(run))
+        return with_origin(self.join(self._on_each(run)), self)
 
     def join(self, results: Sequence[Result | None]) -> Result:
         """One result from each market's. None stands for a market that was ruined earlier; not all may be."""

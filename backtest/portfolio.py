@@ -92,7 +92,7 @@ class PortfolioTester(Backtester):
         complete = self.complete(params)
         self.warn([params])
         record = dispatcher_of(engine).record(self.job, complete) if engine else Simulator(self.job).record(complete)
-        return self.result(complete, record)
+        return replace(self.result(complete, record), origin=self)
 
     def result(self, params: Params, record: Record) -> PortfolioResult:
         return portfolio_result(self.job, params, record, self.markets)

@@ -158,7 +158,8 @@ def command(*words: str) -> dict[str, object]:
 
 
 def digest(frame: pd.DataFrame) -> str:
-    """Of its labels, types and every bit of its values."""
+    """Of its labels, types and every bit of its values, without the columns that trades have gained."""
+    frame = frame.drop(columns=["mae", "mfe", "r"], errors="ignore")
     rows = pd.util.hash_pandas_object(frame).to_numpy()
     return hashlib.sha256(repr(frame.dtypes.to_dict()).encode() + rows.tobytes()).hexdigest()
 

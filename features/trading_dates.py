@@ -3,6 +3,8 @@
 Nothing but the bars' times is used, so files, DataFrames and stored bars all get the same dates.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -32,6 +34,19 @@ def date_index(index: pd.Index) -> pd.DatetimeIndex:
     times = index.to_numpy("M8[ns]").view(np.int64)
     dates = trading_dates(times, commonest_gap(times))
     return pd.DatetimeIndex(dates.view("M8[ns]"), tz="UTC", name=index.name)
+
+
+def dates_by_time(indexes: Iterable[pd.Index]) -> dict[pd.Timestamp, pd.Timestamp]:
+    """The date of each bar of some markets, unless they are stamped with their dates already."""
+    found: dict[pd.Timestamp, pd.Timestamp] = {}
+    known: pd.Index = pd.DatetimeIndex([], tz="UTC")  # the markets of a basket mostly have the same
+    for index in indexes:
+        dates = date_index(index)
+        if not dates.equals(index) and dates.is_unique:
+            is_new = ~index.isin(known)
+            found.update(zip(index[is_new], dates[is_new], strict=True))
+            known = known.append(index[is_new])
+    return found
 
 
 def _start_the_next_day(times: Ints, timeframe: int) -> bool:

@@ -140,7 +140,7 @@ def test_sound_bars_give_no_warning():
 def test_a_window_longer_than_the_data_gives_no_trades(name, params):
     result = Backtest(name, BARS).run(params)
     assert result.trades.empty
-    assert list(result.trades.columns) == TRADE_COLUMNS
+    assert list(result.trades.columns) == [*TRADE_COLUMNS, "mae", "mfe", "r"]
     assert result.metrics["trades"] == 0
     assert (result.equity == 10_000).all()
 

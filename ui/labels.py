@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from backtest.runs import BacktestRequest, Terms
+    from backtest.runs import BacktestRequest, StoredRun, Terms
 
 
 class Metric(NamedTuple):
@@ -70,15 +70,31 @@ def metric_text(name: str, value: float | None) -> str:
     return format(value, METRICS[name].format)
 
 
+def number_text(value: float | None, form: str) -> str:
+    return "n/a" if value is None or not math.isfinite(value) else format(value, form)
+
+
 def metric_label(name: str) -> str:
     """`name` may be that of a user's own objective."""
     return METRICS[name].label if name in METRICS else name
 
 
-def params_text(params: Mapping[str, object]) -> str:
-    """In full, so that they can be copied and give the same result. A condition is quoted, since it has commas."""
+def objective_text(run: "StoredRun") -> str:
+    goals = " and ".join(map(metric_label, run.goals))
+    return f"the {run.request.search.combine} {goals} of {len(run.markets)} markets" if run.are_apart else goals
+
+
+def value_text(value: object) -> str:
+    """A parameter to four digits, or to all those before its point."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def params_text(params: Mapping[str, object], *, exact: bool = False) -> str:
+    """A condition is quoted, since it has commas of its own."""
     params = {name: f"'{each}'" if isinstance(each, str) and " " in each else each for name, each in params.items()}
-    return ", ".join(f"{name}={value}" for name, value in params.items()) or "none"
+    return ", ".join(f"{name}={each if exact else value_text(each)}" for name, each in params.items()) or "none"
 
 
 def price_text(price: float, digits: int = 6) -> str:

@@ -1,5 +1,7 @@
 """Whole runs: started from a request, advanced by a runner, and read back from the store. This is what `ui` calls."""
 
+from backtest.analysis.equity import drawdowns
+from backtest.analysis.trades import MonteCarlo, breakdown, monte_carlo, streaks
 from backtest.backtester import Backtester
 from backtest.market.data_source import DataSource
 from backtest.market.flaws import describe_with_flaws
@@ -7,8 +9,11 @@ from backtest.market.market import Market
 from backtest.market.markets import survivors_warning
 from backtest.market.terms import Terms
 from backtest.request import BacktestRequest, MarketRequest, Request
-from backtest.runs.discovering import DISCOVERY_SIZE, with_sides
+from backtest.runs.discovering import DISCOVERY_SIZE, DiscoveryRun, with_sides
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
+from backtest.runs.heat_maps import heat_map_axes, stored_heat_map
+from backtest.runs.origin import RunOrigin
+from backtest.runs.results import Run, WalkForwardRun
 from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
 from backtest.runs.summary import Summary, backtest_summary, plain, portfolio_figures, reuse_warnings
@@ -25,6 +30,7 @@ from backtest.store.reading import Store, StoredRun
 from backtest.store.recording import versions
 from backtest.store.results import PlottedResult, benchmark, plotted
 from backtest.validation.checks import Evidence, Permutations
+from backtest.validation.heat_map import HeatMap
 from backtest.validation.splits import MAX_KEEP, Discovery, Holdout, WalkForward
 from backtest.validation.verdict import BY_HAND, advise_on_trades
 
@@ -40,15 +46,20 @@ __all__ = [
     "BasketOrders",
     "DataSource",
     "Discovery",
+    "DiscoveryRun",
     "Evidence",
+    "HeatMap",
     "Holdout",
     "Market",
     "MarketRequest",
+    "MonteCarlo",
     "NextOrder",
     "Permutations",
     "PlottedResult",
     "Request",
     "Result",
+    "Run",
+    "RunOrigin",
     "Runner",
     "Search",
     "SearchSettings",
@@ -58,15 +69,20 @@ __all__ = [
     "Summary",
     "Terms",
     "WalkForward",
+    "WalkForwardRun",
     "advise_on_trades",
     "backtest_summary",
     "basket_orders",
     "benchmark",
+    "breakdown",
     "describe_with_flaws",
+    "drawdowns",
     "explain_few_trades",
     "export",
     "has_weights",
+    "heat_map_axes",
     "lot_note",
+    "monte_carlo",
     "next_order",
     "plain",
     "plotted",
@@ -76,8 +92,10 @@ __all__ = [
     "safe_csv",
     "same_metrics",
     "stored_backtester",
+    "stored_heat_map",
     "stored_strategy",
     "stored_terms",
+    "streaks",
     "survivors_warning",
     "trades_csv",
     "versions",

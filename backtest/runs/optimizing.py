@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 from backtest.backtester import Backtest, backtester_of
 from backtest.execution.engine import Engine
+from backtest.runs.origin import RunOrigin
 from backtest.runs.results import Run, WalkForwardRun
 from backtest.runs.runner import Runner
 from backtest.runs.summary import reuse_warnings
@@ -76,12 +77,14 @@ def run_of(runner: Runner, outcome: Outcome) -> Run:
     evolution = search.evolution
     trials = trials_frame(evolution.space.columns, evolution.generations)
     has_front = len(evolution.scoring.goals) > 1
+    origin = RunOrigin(runner, outcome)
     return Run(
+        origin=origin,
         id=runner.id,
         verdict=outcome.verdict.label,
         reasons=outcome.verdict.reasons,
         best=fold.best,
-        holdout=outcome.holdout,
+        holdout=origin.holdout,
         qualified=fold.qualified,
         seed=evolution.seed,
         evaluations=fold.evaluations,
@@ -136,12 +139,15 @@ def walk_forward(
     )
     runner = Runner(backtester_of(backtest), settings, WalkForward(train, test, anchored))
     outcome = finish(runner, engine, store)
-    assert outcome.holdout  # every fold has a test span
+    origin = RunOrigin(runner, outcome)
+    holdout = origin.holdout
+    assert holdout  # every fold has a test span
     return WalkForwardRun(
+        origin=origin,
         id=runner.id,
         verdict=outcome.verdict.label,
         reasons=outcome.verdict.reasons,
-        holdout=outcome.holdout,
+        holdout=holdout,
         seed=runner.searches[0].evolution.seed,
         evaluations=sum(fold.evaluations for fold in outcome.folds),
         evidence=split_evidence(outcome.evidence)[0],

@@ -1,31 +1,43 @@
 """What `optimize` and `walk_forward` return."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from backtest.search.trials import beside
-from backtest.simulation.combined import markets_in
+from backtest.errors import InputError
+from backtest.runs.market_results import MarketResults, by_market
+from backtest.runs.origin import RunOrigin
 from backtest.simulation.result import Result
+from backtest.strategy.columns import beside
 from backtest.validation.outcome import Fold
+from backtest.viewable import Viewable
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MarketResults:
-    """The winner on one of several markets, as a backtest of that alone gives it."""
+class Searched(Viewable):
+    """What the runs of all kinds can do."""
 
-    best: Result
+    verdict: str
+    evaluations: int
     holdout: Result | None
 
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} verdict={self.verdict!r}, evaluations={self.evaluations}, holdout={self.holdout}>"
+        )
 
-def by_market(best: Result, holdout: Result | None) -> dict[str, MarketResults]:
-    out_of_sample = markets_in(holdout)
-    return {name: MarketResults(best=each, holdout=out_of_sample.get(name)) for name, each in markets_in(best).items()}
+    def heat_map(self, x: str, y: str, *, metric: str | None = None) -> pd.DataFrame:
+        """A metric in training around the winner, with a column for each value of `x` and a row for each of `y`.
+
+        The other parameters stay the winner's. The metric is by default the first objective, or else "sharpe".
+        """
+        if not isinstance(self.origin, RunOrigin):
+            raise InputError("A pickled or copied run has lost its strategy. Make the heat map from the original.")
+        return self.origin.heat_map(x, y, metric).values
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Run:
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Run(Searched):
     """What `optimize` returns."""
 
     id: str | None = None
@@ -39,10 +51,10 @@ class Run:
     seed: int
     evaluations: int
     stopped: str
-    evidence: dict[str, Any] = field(repr=False)
-    history: list[dict[str, float]] = field(repr=False)
-    trials: pd.DataFrame = field(repr=False)
-    front: pd.DataFrame | None = field(repr=False)
+    evidence: dict[str, Any]
+    history: list[dict[str, float]]
+    trials: pd.DataFrame
+    front: pd.DataFrame | None
     """With several objectives, the rows of `trials` that make the Pareto front."""
 
     @property
@@ -51,8 +63,8 @@ class Run:
         return by_market(self.best, self.holdout)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class WalkForwardRun:
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class WalkForwardRun(Searched):
     """What `walk_forward` returns."""
 
     id: str | None = None
@@ -63,8 +75,8 @@ class WalkForwardRun:
     """All the test spans as one. Its `params` are the last fold's."""
     seed: int
     evaluations: int
-    evidence: dict[str, Any] = field(repr=False)
-    _folds: list[Fold] = field(repr=False)
+    evidence: dict[str, Any]
+    _folds: list[Fold]
 
     @property
     def markets(self) -> dict[str, MarketResults]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from backtest.discovery.judging import Discovered, Kept
 from backtest.request import Request
-from backtest.runs.results import by_market
+from backtest.runs.market_results import by_market
 from backtest.search.search import Search
 from backtest.simulation.combined import markets_in
 from backtest.simulation.metrics import metrics_dict

@@ -1,6 +1,6 @@
 """The candidates that a search has tried, as arrays with a row for each, and as tables."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from backtest.search.scoring import RUIN_MISS
 from backtest.search.space import Column, Key
 from backtest.simulation.metrics import METRICS
+from backtest.strategy.columns import beside
 from features.arrays import Floats, Ints
 
 Values = NDArray[Any]
@@ -81,17 +82,6 @@ def from_values(columns: Sequence[Column], values: Values) -> list[Key]:
     arrays = _decode(columns, values)
     varying = [arrays[column["name"]].tolist() for column in columns if column["kind"] != "fixed"]
     return list(zip(*varying, strict=True)) if varying else [()] * len(values)
-
-
-def beside(params: Mapping[str, Any], taken: Set[str]) -> dict[str, Any]:
-    """The parameters under names that no other column has."""
-    renamed = {}
-    for name, value in params.items():
-        label = name
-        while label in taken or (label != name and label in params):
-            label = f"param_{label}"
-        renamed[label] = value
-    return renamed
 
 
 def candidates_frame(columns: Sequence[Column], trials: Trials) -> pd.DataFrame:

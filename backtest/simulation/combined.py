@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,19 +17,27 @@ from backtest.simulation.result import Result
 from features.arrays import Floats, Ints
 
 _SCALED_COLUMNS = ("quantity", "pnl")
+_R = TypeVar("_R", bound=Result)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CombinedResult(Result):
     """That of an equal-weight portfolio. Its `trades` and `fills` begin with the column `market`."""
 
-    by_market: dict[str, Result] = field(repr=False)
+    by_market: dict[str, Result]
     """Each market alone, before it is scaled. One that was ruined before the span is missing."""
 
 
 def markets_in(result: Result | None) -> dict[str, Result]:
     """Empty unless it is a combined result."""
     return result.by_market if isinstance(result, CombinedResult) else {}
+
+
+def with_origin(result: _R, origin: object) -> _R:
+    """Each of its markets' results too."""
+    parts = {name: replace(each, origin=origin) for name, each in markets_in(result).items()}
+    changes: dict[str, Any] = {"by_market": parts} if parts else {}
+    return replace(result, origin=origin, **changes)
 
 
 def combine(results: Mapping[str, Result], markets: Markets, scale: int) -> CombinedResult:
@@ -74,6 +83,7 @@ def combine(results: Mapping[str, Result], markets: Markets, scale: int) -> Comb
         levels=pd.concat([each.levels for each in parts], ignore_index=True).loc[order].reset_index(drop=True),
         bar_levels=pd.DataFrame(index=times),
         notes={topic: note for each in parts for topic, note in each.notes.items()},
+        closes=[close for each in parts for close in each.closes],
         by_market=dict(results),
     )
 

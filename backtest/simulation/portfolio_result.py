@@ -1,12 +1,13 @@
 """What a portfolio's backtest returns. docs/trading-rules.md defines its figures."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from backtest.market.market import years_of
 from backtest.market.markets import Markets
+from backtest.simulation.excursions import excursions
 from backtest.simulation.job import Job
 from backtest.simulation.records import ENTRY, TALLY_FIELDS, Fills
 from backtest.simulation.result import Result, fills_frame, levels_frame, summary_of, trades_frame
@@ -16,15 +17,15 @@ from backtest.strategy.base import Params
 from features.arrays import Floats
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PortfolioResult(Result):
     """That of several markets in one account. Its `trades` and `fills` begin with the column `market`."""
 
-    contributions: pd.DataFrame = field(repr=False)
+    contributions: pd.DataFrame
     """Each market's `trades`, `pnl`, `fees`, and `contribution`: its part of the total return."""
-    weights: pd.DataFrame = field(repr=False)
+    weights: pd.DataFrame
     """A column for each market: its position's value over the equity at each close, negative for a short."""
-    buy_and_hold: pd.Series = field(repr=False)
+    buy_and_hold: pd.Series
     """The worth of the cash, if an equal share had been put into each market at its first close in the span."""
     turnover: float
     """Half of the value that was bought and sold in a year, as a share of the equity."""
@@ -52,6 +53,7 @@ def portfolio_result(job: Job, params: Params, record: Record, markets: Markets)
     fills["bar"] += np.cumsum([0, *(market.bars for market in job.markets)])[fills["market"]]
     grouped = np.argsort(fills["market"], kind="stable")
     trades, entries = trades_of(fills[grouped]), grouped[fills["reason"][grouped] == ENTRY]
+    more = excursions(trades, fills[grouped], record.levels[grouped], job.markets)
 
     def named(frame: pd.DataFrame, rows: Fills) -> pd.DataFrame:
         frame.insert(0, "market", names[rows["market"]])
@@ -62,11 +64,12 @@ def portfolio_result(job: Job, params: Params, record: Record, markets: Markets)
 
     return PortfolioResult(
         **summary_of(job, params, record, years),
-        trades=as_entered(named(trades_frame(trades, pd.DatetimeIndex(times)), trades.entries)),
+        trades=as_entered(named(trades_frame(trades, pd.DatetimeIndex(times), more), trades.entries)),
         fills=named(fills_frame(fills, pd.DatetimeIndex(times)), fills),
         equity=pd.Series(record.equity, index=clock, name="equity"),
         levels=as_entered(levels_frame(trades, record.levels[entries])),
         bar_levels=pd.DataFrame(index=clock),
+        closes=[market.bars["close"] for market in markets],
         contributions=_contributions(fills, job.cash, names),
         weights=pd.DataFrame(weights_at_closes(job, record), index=clock, columns=names),
         buy_and_hold=pd.Series(job.cash * job.buy_and_hold, index=clock, name="buy_and_hold"),

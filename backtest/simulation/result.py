@@ -1,52 +1,97 @@
 """What a backtest returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from backtest.analysis.equity import daily_returns, drawdowns
+from backtest.analysis.trades import SHUFFLES, breakdown, monte_carlo, streaks
 from backtest.market.costs import Costs
 from backtest.simulation.dropped_signals import CAUSES
+from backtest.simulation.excursions import excursions
 from backtest.simulation.job import Job, JobMarket
 from backtest.simulation.metrics import compute_metrics, curve_sums, metrics_dict
 from backtest.simulation.records import ADD, ENTRY, REASONS, TALLY_FIELDS, BarLevels, Fills, Structs, empty_log
 from backtest.simulation.simulator import Record
 from backtest.simulation.trades import Trades, trades_of
 from backtest.strategy.base import Params
+from backtest.viewable import Viewable
 from features.arrays import Floats, Ints
+from features.clock import zone_of
+from features.durations import DAY, commonest_gap
+from features.trading_dates import dates_by_time
 
 _WIDE = 3  # times a bar's mean range
+_IN_A_REPR = {"total_return": "+.2%", "sharpe": ".2f", "max_drawdown": ".2%", "trades": ".0f"}
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Viewable):
     params: Params
     """Every parameter, with windows in bars."""
     metrics: dict[str, float]
-    trades: pd.DataFrame = field(repr=False)
-    fills: pd.DataFrame = field(repr=False)
-    equity: pd.Series = field(repr=False)
+    trades: pd.DataFrame
+    fills: pd.DataFrame
+    equity: pd.Series
     """The equity at each close of the span."""
     dropped_signals: dict[str, int]
     """The entry signals that could not be acted on, by cause."""
-    costs: Costs | None = field(repr=False)
+    costs: Costs | None
     """None for several markets whose costs differ."""
-    levels: pd.DataFrame = field(repr=False)
+    levels: pd.DataFrame
     """For charts: each trade's `stop` and `target`, NaN where it had none."""
-    bar_levels: pd.DataFrame = field(repr=False)
+    bar_levels: pd.DataFrame
     """For charts: the `stop`, nearest `target` and `add` at each bar's open, and the number of their `trade`.
 
     A portfolio has none of these columns.
     """
-    notes: dict[str, str] = field(repr=False)
+    notes: dict[str, str]
     """Sentences that belong with it, by topic."""
+    closes: Sequence[pd.Series]
+    """Each market's, from its very first bar: for buy-and-hold, and for its bars' trading dates."""
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={self.metrics[name]:{form}}" for name, form in _IN_A_REPR.items())
+        return f"<{type(self).__name__} {shown}>"
 
     @property
     def refused_entries(self) -> int:
         """Entry signals that were dropped because a level was missing, or on the wrong side of the open."""
         return self.dropped_signals["levels"]
+
+    @property
+    def daily_returns(self) -> pd.Series:
+        """The equity's return on each day that has bars, by date and without a zone, as quantstats takes it."""
+        return daily_returns(self.equity)
+
+    def breakdown(self, by: str, *, tz: str | None = None) -> pd.DataFrame:
+        """The trades' figures by "side", "reason" or "market", or by the "hour" or "weekday" of their entry in `tz`."""
+        zone, times = zone_of("UTC" if tz is None else tz), pd.DatetimeIndex(self.trades["entry_time"])
+        if (commonest_gap(self.equity.index.to_numpy("M8[ns]").view(np.int64)) or 0) < DAY:
+            return breakdown(self.trades.assign(entry_time=times.tz_convert(zone)), by)
+        dates = dates_by_time(each.index for each in self.closes)
+        return breakdown(self.trades.assign(entry_time=times.map(lambda time: dates.get(time, time))), by)
+
+    def streaks(self) -> pd.DataFrame:
+        """Every unbroken series of wins or of losses, longest first."""
+        return streaks(self.trades)
+
+    def drawdowns(self) -> pd.DataFrame:
+        """Every fall of the equity from a peak, deepest first."""
+        return drawdowns(self.equity)
+
+    def monte_carlo(self, *, shuffles: int = SHUFFLES, compound: bool | None = None, seed: int = 0) -> pd.Series:
+        """The deepest drawdown of the closed trades in each of so many random orders.
+
+        With `compound` a trade keeps its share of the equity, and without it its money. By default it compounds,
+        unless all entries had the same quantity.
+        """
+        cash = self.equity.iloc[0]
+        found = monte_carlo(self.trades, self.fills, cash, shuffles=shuffles, compound=compound, seed=seed)
+        return pd.Series(found.shuffled, name="max_drawdown")
 
 
 def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex, years: float) -> Result:
@@ -55,11 +100,12 @@ def result_of(job: Job, params: Params, record: Record, times: pd.DatetimeIndex,
     bar_levels = _finite({role: record.bar_levels[role] for role in BarLevels.__annotations__}, times[job.first :])
     return Result(
         **summary_of(job, params, record, years),
-        trades=trades_frame(trades, times),
+        trades=trades_frame(trades, times, excursions(trades, record.fills, record.levels, job.markets)),
         fills=fills_frame(record.fills, times),
         equity=pd.Series(record.equity, index=times[job.first :], name="equity"),
         levels=levels_frame(trades, record.levels[record.fills["reason"] == ENTRY]),
         bar_levels=bar_levels.assign(trade=_trade_numbers(job, record)),
+        closes=[pd.Series(job.columns["close"], index=times, copy=False)],
     )
 
 
@@ -161,7 +207,7 @@ def fills_frame(fills: Fills, times: pd.DatetimeIndex) -> pd.DataFrame:
     )
 
 
-def trades_frame(trades: Trades, times: pd.DatetimeIndex) -> pd.DataFrame:
+def trades_frame(trades: Trades, times: pd.DatetimeIndex, more: dict[str, Floats]) -> pd.DataFrame:
     entries, exits = trades.entries, trades.exits
     return pd.DataFrame(
         {
@@ -175,5 +221,6 @@ def trades_frame(trades: Trades, times: pd.DatetimeIndex) -> pd.DataFrame:
             "return": exits["returns"],
             "bars": exits["bar"] - entries["bar"],
             "reason": np.array(REASONS)[exits["reason"]],
+            **more,
         }
     )

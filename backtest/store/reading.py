@@ -108,6 +108,8 @@ class StoredRun:
         self.timeframe: int = header["timeframe"]
         self.training_spans = [Span(*each) for each in header["splits"]]
         self.columns: list[Column] = header["columns"]
+        self.windows: list[str] = header.get("windows", [])
+        """The parameters that count bars. A run from before these were kept names none."""
         self.kind, self.folds = self.request.method.kind, len(self.training_spans)
         self.has_folds = not isinstance(self.request.method, Holdout)
         """Whether it is a walk-forward, if only of one fold."""

@@ -22,6 +22,7 @@ from backtest.store.packets import Meta, pack, packets, put, split_frame
 from backtest.store.reading import Store, StoredRun
 from backtest.store.results import result_packets
 from backtest.store.searches import generation_packet, state_packet
+from backtest.strategy.base import window_names
 from backtest.strategy.code import code_of
 from backtest.validation.checks import split_evidence
 from backtest.validation.outcome import Outcome
@@ -55,6 +56,7 @@ class Recorder:
             "timeframe": tester.timeframe,
             "splits": [each.evolution.tester.markets.span for each in searches],
             "columns": first.space.columns,
+            "windows": window_names(tester.strategy),
             "metrics": METRICS,
         }
         state = state_packet(first, 0.0)
@@ -72,11 +74,14 @@ class Recorder:
         with self._writer.transaction() as db:
             db.execute("UPDATE runs SET meta_crc = ?, meta = ? WHERE id = ?", (header.meta_crc, header.meta, self.id))
 
-    def save_generation(self, fold: int, search: Search) -> None:
-        """It withdraws an earlier verdict."""
-        generation, state = generation_packet(search.evolution), state_packet(search.evolution, search.seconds)
+    def save_generation(self, fold: int, search: Search, since: int | None = None) -> None:
+        """Its latest, or all `since` that one. It withdraws an earlier verdict."""
+        numbers = range(since or search.generation, search.generation + 1)
+        rows = {number: generation_packet(search.evolution, number) for number in numbers}
+        state = state_packet(search.evolution, search.seconds)
         with self._writer.transaction(routine=True) as db:
-            put(db, "generations", generation, run=self.id, search=fold, generation=search.generation)
+            for number, packet in rows.items():
+                put(db, "generations", packet, run=self.id, search=fold, generation=number)
             put(db, "states", state, on_conflict="REPLACE", run=self.id, search=fold)
             db.execute("DELETE FROM results WHERE run = ?", (self.id,))
 

@@ -55,11 +55,12 @@ def plotted(tester: Backtester, result: Result, market: Market | None = None) ->
     return with_plots(own, tester.plots(market or tester.markets.members[0], own.params, own.equity.index[-1]))
 
 
-def benchmark(tester: Backtester, result: Result) -> pd.Series:
-    """Buy-and-hold, to draw beside a fresh result's equity."""
+def benchmark(tester: Backtester | None, result: Result) -> pd.Series:
+    """Buy-and-hold, to draw beside a fresh result's equity. Without a tester it is of the result's own markets."""
     if isinstance(result, PortfolioResult):
         return result.buy_and_hold
-    return buy_and_hold([market.bars["close"] for market in tester.markets], result.equity.index)
+    closes = [market.bars["close"] for market in tester.markets] if tester else result.closes
+    return buy_and_hold(closes, result.equity.index)
 
 
 def with_plots(result: Result, plots: pd.DataFrame | None = None) -> PlottedResult:

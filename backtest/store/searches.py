@@ -14,10 +14,10 @@ from backtest.store.packets import Arrays, Meta, Packet, pack
 _FIELDS = ("values", "metrics", "scores", "misses")
 
 
-def generation_packet(search: Evolution[Any]) -> Packet:
-    """Of its latest generation."""
-    texts, arrays = _split(search.generations[-1], "", search.space.columns)
-    return pack({"entry": search.history[-1], "metrics": METRICS, **texts}, arrays)
+def generation_packet(search: Evolution[Any], generation: int) -> Packet:
+    """The first is 1."""
+    texts, arrays = _split(search.generations[generation - 1], "", search.space.columns)
+    return pack({"entry": search.history[generation - 1], "metrics": METRICS, **texts}, arrays)
 
 
 def state_packet(search: Evolution[Any], seconds: float) -> Packet:

@@ -68,6 +68,10 @@ def check_params(
     return checked
 
 
+def window_names(strategy: type[Strategy]) -> list[str]:
+    return [name for name, each in parameters_of(strategy).items() if isinstance(each, Window)]
+
+
 def default_params(parameters: Mapping[str, Parameter[object]], timeframe: int | None) -> Params:
     return check_params(parameters, {name: each.default for name, each in parameters.items()}, timeframe)
 

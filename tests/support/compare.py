@@ -10,6 +10,7 @@ from tests.support.reference_features import bars_of
 from tests.support.reference_simulator import FILL_COLUMNS, TRADE_COLUMNS, simulate
 from tests.support.strategies import STEPWISE
 
+EXCURSION_COLUMNS = ["mae", "mfe", "r"]  # tests/analysis has their own references
 _EXACT = ["side", "entry_time", "exit_time", "bars", "reason"]
 
 
@@ -19,7 +20,7 @@ def reference_outcome(define, frame, params=None, **settings):
 
 def assert_same_outcome(result, expected):
     trades = pd.DataFrame(expected.trades, columns=TRADE_COLUMNS)
-    assert list(result.trades.columns) == TRADE_COLUMNS
+    assert list(result.trades.columns) == [*TRADE_COLUMNS, *EXCURSION_COLUMNS]
     for name in TRADE_COLUMNS:
         if name in _EXACT:
             assert result.trades[name].tolist() == trades[name].tolist(), name

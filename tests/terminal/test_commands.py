@@ -86,7 +86,7 @@ def test_undefined_metrics_are_null(run_json):
     assert run_json(f"backtest {DATA} --param rsi_window=99999")["metrics"]["sharpe"] is None
 
 
-def test_the_winner_replays_exactly_from_the_json_and_from_the_text(run, run_json):
+def test_the_winner_replays_exactly_from_the_json_and_the_text_has_four_digits(run, run_json):
     found = run_json(f"optimize {SMALL} --seed 4")
     assert set(found) >= {"run", "seed", "evaluations", "history", "best", "holdout", "verdict", "device"}
     Path("found.json").write_text(json.dumps(found))
@@ -95,7 +95,7 @@ def test_the_winner_replays_exactly_from_the_json_and_from_the_text(run, run_jso
         assert run_json(f"backtest {DATA} {span} --params found.json")["metrics"] == part["metrics"]
     text = run(f"optimize {SMALL} --seed 4").stdout
     for name, value in found["best"]["params"].items():
-        assert re.search(rf"{name} +{value} ", text)
+        assert re.search(rf"{name} +{f'{value:.4g}' if isinstance(value, float) else value} ", text)
     assert all(
         words in text for words in ("Out-of-sample", "Buy-and-hold", "Deflated", "diagnostic", "doubled", "Verdict")
     )

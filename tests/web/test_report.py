@@ -46,7 +46,7 @@ def test_it_opens_offline_with_the_verdict_first_and_users_text_as_text(command,
     expect(tab.page.locator("h2").first).to_have_text(f"Verdict: {VERDICTS[summary['verdict']]}")
     expect(tab.card("Sharpe")).to_have_text(metric_text("sharpe", summary["holdout"]["metrics"]["sharpe"]))
     expect(tab.page.locator(".js-plotly-plot:has(.trace)")).to_have_count(len(figures(file)))
-    assert len(figures(file)) == 10
+    assert len(figures(file)) == 13
     expect(tab.page.locator(".legendtext").filter(has_text="bold").first).to_have_text(MARKUP)
     expect(tab.page.locator(".legendtext").filter(has_text=re.compile("^(Stop|Target)$"))).to_have_count(6)
     expect(tab.page.locator("pre").last).to_contain_text(MARKUP)

@@ -43,6 +43,18 @@ def drawdown_chart(equity: pd.Series) -> Figure:
     )
 
 
+def overview_chart(equity: pd.Series, close: pd.Series, title: str) -> Figure:
+    """Equity above its drawdown, for a page that does not lend it its colours. Plotly checks what users change."""
+    upper, lower = equity_chart(equity, close, height=460), drawdown_chart(equity)
+    layout, hover = upper.layout.to_plotly_json(), {"bgcolor": "white", "font": {"color": "black"}}
+    unit = style.title(upper.layout.yaxis.title.text.replace("Equity", title))
+    layout["xaxis"] |= {"anchor": "y2"}
+    layout["yaxis"] |= {"domain": [0.32, 1], "title": unit}
+    layout["yaxis2"] = lower.layout.yaxis.to_plotly_json() | {"domain": [0, 0.26]}
+    traces = [*(each.to_plotly_json() for each in upper.data), lower.data[0].to_plotly_json() | {"yaxis": "y2"}]
+    return Figure(traces, layout | {"font": {"color": GREY}, "hoverlabel": hover})
+
+
 def exposure_chart(exposure: pd.Series) -> Figure:
     return _steps(exposure, "Exposure", "%{y:.1%}", tickformat=",.0%", title=style.title("Of equity"))
 

@@ -11,6 +11,7 @@ from ui.charts.equity import drawdown_chart, equity_chart, exposure_chart, posit
 from ui.charts.prices import around_trade, price_chart, price_note
 from ui.charts.style import Figure
 from ui.labels import span_of, zone_text
+from ui.sections.analysis import drawdowns_tables
 from ui.sections.metrics import trades_table
 from ui.sections.model import MonthlyReturns, Section
 
@@ -32,7 +33,7 @@ def equity_sections(result: PlottedResult, close: pd.Series, where: str = "") ->
     equity = result.equity
     return [
         equity_section(result, close, where),
-        Section(f"Drawdown{where}", "", [drawdown_chart(equity)]),
+        Section(f"Drawdown{where}", "", [drawdown_chart(equity), *drawdowns_tables(equity)]),
         Section(f"Monthly returns{where}", "The first and last may be partial.", [MonthlyReturns(equity)]),
         *holdings_sections(result, where),
     ]

@@ -11,7 +11,7 @@ import pandas as pd
 from backtest.runs import Backtester, PlottedResult, StoredRun
 from features.clock import zone_of
 from features.durations import DAY
-from features.trading_dates import date_index
+from features.trading_dates import dates_by_time
 
 _TIMES = ("from", "to", "time", "entry_time", "exit_time", "signal_time", "session_end")  # as keys, and as columns
 
@@ -20,15 +20,7 @@ class Dates:
     """Puts the dates, or the times in `zone`, in the place of the times, in whatever is to be shown of some bars."""
 
     def __init__(self, indexes: Iterable[pd.Index], zone: ZoneInfo | None = None) -> None:
-        self._zone = zone
-        self._dates: dict[pd.Timestamp, pd.Timestamp] = {}
-        known: pd.Index = pd.DatetimeIndex([], tz="UTC")  # the markets of a basket mostly have the same
-        for index in indexes:
-            dates = date_index(index)
-            if not dates.equals(index) and dates.is_unique:
-                is_new = ~index.isin(known)
-                self._dates.update(zip(index[is_new], dates[is_new], strict=True))
-                known = known.append(index[is_new])
+        self._zone, self._dates = zone, dates_by_time(indexes)
 
     @classmethod
     def of(cls, source: Backtester | StoredRun, tz: str | None = None) -> Self:

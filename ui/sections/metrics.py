@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from backtest.runs import CAUSES, PlottedResult, Result, explain_few_trades
-from ui.labels import METRICS, OF_A_PORTFOLIO, metric_label, metric_text, price_text, time_text
+from ui.labels import METRICS, OF_A_PORTFOLIO, metric_label, metric_text, number_text, price_text, time_text
 from ui.sections.model import Cards, Section, Table
 
 Metrics = Mapping[str, Any]
@@ -60,8 +60,12 @@ def trades_table(trades: Sequence[Metrics], total: int, *, brief: bool = False) 
         "Bars": lambda trade: f"{trade['bars']:,}",
         "Profit": lambda trade: f"{trade['pnl']:+,.2f}",
         "Return": lambda trade: f"{trade['return']:+.2%}",
+        "R": lambda trade: number_text(trade["r"], "+.2f"),
+        "MAE": lambda trade: number_text(trade["mae"], ".2%"),
+        "MFE": lambda trade: number_text(trade["mfe"], ".2%"),
     }
-    left_out = ["Market"] * ("market" not in trades[0]) + ["Bars", "Profit"] * brief
+    left_out = [header for header in ("Market", "R", "MAE", "MFE") if header.lower() not in trades[0]]
+    left_out += ["Bars", "Profit", "R", "MAE", "MFE"] * brief
     columns = {header: cell for header, cell in columns.items() if header not in left_out}
     numbered = enumerate(trades, total - len(trades) + 1)
     rows = [[f"{number:,}", *(cell(trade) for cell in columns.values())] for number, trade in numbered]

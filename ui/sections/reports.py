@@ -1,5 +1,7 @@
 """Which sections make up the report of a run, or of a single backtest."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from backtest.runs import (
@@ -20,12 +22,14 @@ from backtest.strategy import code_of
 from features.durations import format_duration
 from ui.charts.equity import equity_chart
 from ui.charts.permutations import permutations_chart
-from ui.labels import account_words, costs_text, metric_label, span_of, zoned_span_text
+from ui.labels import account_words, costs_text, objective_text, span_of, zoned_span_text
 from ui.sections import backtest
+from ui.sections.analysis import analysis_sections
 from ui.sections.dates import Dates
 from ui.sections.discovery import curves_sections, found_sections, source_sections
 from ui.sections.metrics import headline, markets_section, metrics_section, refusals
 from ui.sections.model import Banner, Code, Facts, Notice, Report, Section, Text
+from ui.sections.parameters import ParamWords
 from ui.sections.portfolio import portfolio_section
 from ui.sections.reproduce import reproduce_backtest, reproduce_run
 from ui.sections.search import Progress
@@ -59,11 +63,6 @@ def run_subtitle(run: StoredRun, tz: str | None = None) -> str:
     return " · ".join(parts)
 
 
-def objective_text(run: StoredRun) -> str:
-    goals = " and ".join(map(metric_label, run.goals))
-    return f"the {run.request.search.combine} {goals} of {len(run.markets)} markets" if run.are_apart else goals
-
-
 def verdict_sections(run: StoredRun, summary: Summary) -> list[Section]:
     sections = [verdict_section(summary)]
     if advice := permutations_advice(run):
@@ -71,16 +70,16 @@ def verdict_sections(run: StoredRun, summary: Summary) -> list[Section]:
     return [*sections, headline_section(summary["holdout"])] if summary["holdout"] else sections
 
 
-def detail_sections(summary: Summary, evidence: Evidence) -> list[Section]:
+def detail_sections(run: StoredRun, summary: Summary, evidence: Evidence) -> list[Section]:
     sections = [evidence_section(evidence)]
     if test := evidence.get("permutations"):
         note = "Each search's winner in training: on the real bars, and on copies of them with nothing to predict."
         sections.append(Section("Permutations", note, [permutations_chart(test)]))
-    return [*sections, *result_sections(summary)]
+    return [*sections, *result_sections(summary, ParamWords.of(run))]
 
 
-def run_report(run: StoredRun, tz: str | None = None) -> Report:
-    """It runs no stored code. Until the run is judged, it shows nothing of the holdout."""
+def run_report(run: StoredRun, tz: str | None = None, heat_map: Sequence[Section] = ()) -> Report:
+    """It runs no stored code, so a heat map must be given. Until the run is judged, it shows nothing of the holdout."""
     judged, holdout, training = run.judged(), run.result("holdout"), run.result("training")
     shown, dated = holdout or training, Dates.of(run, tz)
     if judged and shown:
@@ -92,8 +91,10 @@ def run_report(run: StoredRun, tz: str | None = None) -> Report:
             *verdict_sections(run, summary),
             *(_survivors(run.stamps, pd.DatetimeIndex(list(run.span.values()))) if shown.is_portfolio else ()),
             *backtest.equity_sections(dated(shown), dated(run.benchmark(shown)), where),
-            *detail_sections(summary, evidence),
+            *detail_sections(run, summary, evidence),
+            *heat_map,
             *_trade_sections(run, dated, dated(shown), part, where),
+            *analysis_sections(dated(shown), run.timeframe, where),
             *source_sections(summary),
         ]
         if holdout and training and not run.has_folds:
@@ -139,6 +140,7 @@ def backtest_report(tester: Backtester, result: Result, tz: str | None = None) -
         trades = [*charts, *backtest.trades_sections(shown.trades)]
     else:
         parts, trades = [], backtest.trade_sections(shown, dated(tester.markets.members[0].bars))
+    params = [(name, ParamWords.of(tester).value(name, each)) for name, each in result.params.items()]
     why = "One backtest cannot tell an edge from luck. A search with a holdout can."
     warnings = [Notice("warning", each) for each in tester.flaw_warnings()]
     sections = [
@@ -147,8 +149,9 @@ def backtest_report(tester: Backtester, result: Result, tz: str | None = None) -
         *backtest.equity_sections(shown, dated(benchmark(tester, result))),
         metrics_section({"Value": result.metrics}, refusals(result), of_portfolio=tester.is_portfolio),
         *parts,
-        *[Section("Parameters", "Windows are in bars.", [Facts(list(result.params.items()))])] * bool(result.params),
+        *[Section("Parameters", "Windows are in bars.", [Facts(params)])] * bool(params),
         *trades,
+        *analysis_sections(shown, tester.timeframe),
         reproduce_backtest(tester, result.params),
     ]
     return Report(

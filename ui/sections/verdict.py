@@ -12,12 +12,12 @@ from ui.labels import (
     flag_words,
     metric_label,
     metric_text,
-    params_text,
     span_text,
     zoned_span_text,
 )
 from ui.sections.metrics import headline, markets_section, metrics_section
 from ui.sections.model import Banner, Facts, Notice, Section, Table, Text
+from ui.sections.parameters import ParamWords
 from ui.sections.portfolio import portfolio_section
 
 _MOST_OF_THE_FRONT = 10
@@ -68,7 +68,7 @@ def evidence_section(evidence: Evidence) -> Section:
     return Section("Evidence", note, [Table(("Check", "Result", ""), rows, layout="remarks")])
 
 
-def result_sections(summary: Summary, *, explained: bool = True) -> list[Section]:
+def result_sections(summary: Summary, words: ParamWords, *, explained: bool = True) -> list[Section]:
     """The winner or the folds, the metrics, and each market's."""
     is_walk = "folds" in summary
     parts = {"Out-of-sample": "holdout"} if is_walk else {"In-sample": "best", "Out-of-sample": "holdout"}
@@ -80,7 +80,7 @@ def result_sections(summary: Summary, *, explained: bool = True) -> list[Section
     columns = {heading: summary[part]["metrics"] for heading, part in parts.items()}
     of_portfolio = all("contributions" in summary[part] for part in parts.values())
     sections = [
-        _folds(summary) if is_walk else _winner(summary),
+        _folds(summary, words) if is_walk else _winner(summary, words),
         metrics_section(columns, " ".join(spans), explained=explained, of_portfolio=of_portfolio),
     ]
     if markets := summary.get("markets"):
@@ -164,15 +164,15 @@ def _data_checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
         yield "Trained on before", f"{earlier['share']:.0%}", meaning
 
 
-def _winner(summary: Summary) -> Section:
+def _winner(summary: Summary, words: ParamWords) -> Section:
     best, goal = summary["best"], summary["objective"][0]
     rows = []
     for name, value in best["params"].items():
         moves = [each for each in summary["evidence"]["sensitivity"].get(name, []) if each["value"] != value]
         scores = [each["score"] for each in moves if each["score"] is not None]
         nearby = f"{metric_text(goal, min(scores))} to {metric_text(goal, max(scores))}" if scores else "n/a"
-        rows.append([name, value, nearby if moves else "fixed"])
-    note = "Windows are in bars. A training score that collapses when one parameter moves a little marks a fluke."
+        rows.append([name, words.value(name, value), nearby if moves else "fixed"])
+    note = "Rounded, with windows in bars. A training score that collapses when one moves a little marks a fluke."
     if summary["front"]:
         note += f" From the Pareto front, this is {FRONT_RULE}."
     if not best["qualified"]:
@@ -185,7 +185,7 @@ def _winner(summary: Summary) -> Section:
     )
 
 
-def _folds(summary: Summary) -> Section:
+def _folds(summary: Summary, words: ParamWords) -> Section:
     rows, winners = [], list[tuple[str, object]]()
     for number, fold in enumerate(summary["folds"], 1):
         best, holdout = fold["best"], fold["holdout"]
@@ -195,7 +195,7 @@ def _folds(summary: Summary) -> Section:
         spans = span_text(best["span"]), span_text(holdout["span"]) if holdout else "after ruin"
         name = f"{number}{'' if best['qualified'] else '*'}"
         rows.append([name, *spans, metric_text("sharpe", best["metrics"]["sharpe"]), *tested])
-        winners.append((f"Fold {name}", params_text(best["params"])))
+        winners.append((f"Fold {name}", words.line(best["params"])))
     has_failed = not all(fold["best"]["qualified"] for fold in summary["folds"])
     note = "* No candidate met the constraints, so the best that fails them was traded." if has_failed else ""
     headers = ("Fold", "Training", "Test", "Training Sharpe", "Test Sharpe", "Return", "Trades")

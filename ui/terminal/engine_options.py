@@ -38,3 +38,8 @@ class EngineOptions:
             cluster=self.cluster,
             timeout=self.timeout,
         )
+
+
+def brief_mode(engine: "Engine") -> str:
+    """Without why it is the CPU, which a search says once, as it starts."""
+    return str(engine).partition(". ")[0]

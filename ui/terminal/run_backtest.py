@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ui.terminal.data_options import DataOptions, load
-from ui.terminal.engine_options import Device, EngineOptions
+from ui.terminal.engine_options import Device, EngineOptions, brief_mode
 from ui.terminal.options import DEFAULT_STORE, BacktestOptions, DisplayTz, Json, StoreFile, given, option, parse_params
 from ui.terminal.report import ReportFile, strategy_file, write_report
 from ui.terminal.streams import tell
@@ -32,6 +32,7 @@ def backtest(
     from backtest.runs import BacktestRequest, Store, backtest_summary, trades_csv
     from ui.sections.dates import Dates
     from ui.sections.metrics import refusals
+    from ui.sections.parameters import ParamWords
     from ui.terminal import files, printing
     from ui.terminal.replay import compare_with_stored, replay, warn_about_winner
     from ui.terminal.summaries import TRADES_SHOWN, costs_lines, print_backtest
@@ -49,7 +50,7 @@ def backtest(
         from_file, beside = files.read_params(params) if params else ({}, {})
         warn_about_winner(beside, tester)
         result = tester.run(winner | from_file | parse_params(tester.strategy, param), engine)
-        summary, mode = backtest_summary(result, engine.device, None if as_json else TRADES_SHOWN), str(engine)
+        summary, mode = backtest_summary(result, engine.device, None if as_json else TRADES_SHOWN), brief_mode(engine)
         if report:
             from ui.sections.reports import backtest_report
 
@@ -65,5 +66,5 @@ def backtest(
     else:
         printing.say(f"{strategy} on {BacktestRequest.of(tester).label}", "bold")
         printing.say(costs_lines(tester))
-        print_backtest(dated(summary))
+        print_backtest(dated(summary), ParamWords.of(tester))
         printing.say(f"\n{refusals(result)}\nDevice: {mode}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from ui.labels import STOPS, flag, flag_words
 from ui.terminal.command import advise
 from ui.terminal.data_options import DataOptions, load
-from ui.terminal.engine_options import EngineOptions
+from ui.terminal.engine_options import EngineOptions, brief_mode
 from ui.terminal.options import (
     DEFAULT_STORE,
     DISCOVERY,
@@ -137,20 +137,22 @@ def _run(flags: _Flags, as_json: bool) -> None:
         run = runner.stored
         command = _resume_command(flags, run.id)
         advise(f"To carry on: {command}")
-        tell(f"Run {run.id} | Seed {run.request.search.seed} | {engine}")
+        started_on = str(engine)
+        tell(f"Run {run.id} | Seed {run.request.search.seed} | {started_on}")
         costs = costs_lines(runner.tester)
         if as_json:
             tell(costs)
         _finish(runner, engine, command)
-        judged, mode = run.judged(), str(engine)
+        judged, mode = run.judged(), brief_mode(engine) if str(engine) == started_on else str(engine)
     assert judged  # nobody else could step it since
     summary, evidence = judged
     if flags.out:
         summary = found_files.write_strategies(flags.out, run, summary)
     if storing.report:
+        from ui.sections.analysis import usual_heat_map
         from ui.sections.reports import run_report
 
-        write_report(storing.report, run_report(run))
+        write_report(storing.report, run_report(run, None, usual_heat_map(run, runner.tester)))
     advice = permutations_advice(run, command)
     if as_json:
         printing.print_json(summary)

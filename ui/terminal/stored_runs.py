@@ -51,17 +51,10 @@ def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> Non
     from ui.terminal.summaries import print_run
 
     run = Store(store).run(id)
-    overview, judged = run.overview(), run.judged()
     if as_json:
-        so_far = {"seed": run.settings["seed"], **({} if run.has_folds else {"history": run.history()})}
-        details: dict[str, object] = {"settings": run.settings, "span": run.span, "versions": run.versions}
-        asked = run.request.backtest
-        details |= {"universe": list(run.markets)} if asked.is_portfolio else {}
-        details |= {"references": list(asked.references)} if asked.references else {}
-        printing.print_json(
-            plain(overview | (judged[0] if judged else so_far) | details | {"source": run.strategy.files})
-        )
+        printing.print_json(plain(_record(run)))
         return
+    overview, judged = run.overview(), run.judged()
     printing.say(f"Run {run.id}: {run.strategy.name} on {run.label} | {overview['status']}", "bold")
     printing.say(f"Started {time_text(run.created)} UTC, with evoback {run.versions['evoback']}")
     printing.say(f"Strategy: {run.strategy.reference}\nSpan: {span_text(Dates.of(run)(run.span))} UTC")
@@ -70,13 +63,33 @@ def show(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> Non
     printing.say(f"Costs: {costs_text(run.request.backtest.terms)}")
     terms = run.request.backtest.shared_settings
     settings = {name: value for name, value in run.settings.items() if value not in (None, {}) and name not in terms}
-    printing.say(f"Settings: {params_text(settings | {'objective': ','.join(settings['objective'])})}\n")
+    printing.say(f"Settings: {params_text(settings | {'objective': ','.join(settings['objective'])}, exact=True)}\n")
     if judged:
         print_run(run, *judged)
         return
     printing.say(f"{overview['evaluations']:,} candidates in {overview['generations']:,} generations so far.")
     if overview["status"] == "unfinished":
         printing.say(run.advice())
+
+
+def compare(
+    ids: Annotated[list[str], Argument(metavar="ID ID...", help="Two or more runs' IDs, or last.")],
+    store: StoreFile = DEFAULT_STORE,
+    as_json: Json = False,
+) -> None:
+    """Show runs side by side: their settings, winners and out-of-sample results."""
+    from backtest import InputError
+    from backtest.runs import Store, plain
+    from ui.sections.compare import comparison_sections
+    from ui.terminal import printing
+
+    runs = list({run.id: run for run in map(Store(store).run, ids)}.values())
+    if len(runs) < 2:
+        raise InputError(f"That is only run {runs[0].id}. Name two or more different runs; `runs list` shows them.")
+    if as_json:
+        printing.print_json({"runs": [plain(_record(run)) for run in runs]})
+    else:
+        printing.print_sections(comparison_sections(runs, explained=False))
 
 
 def export(
@@ -115,6 +128,19 @@ def delete(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> N
         printing.print_json({"run": run.id, "deleted": True})
     else:
         printing.say(f"Deleted run {run.id}.")
+
+
+def _record(run: "StoredRun") -> dict[str, object]:
+    """All that `runs show --json` gives."""
+    from features.durations import format_duration
+
+    overview, summary, asked = run.overview(), run.summary(), run.request.backtest
+    so_far = {"seed": run.settings["seed"], **({} if run.has_folds else {"history": run.history()})}
+    details: dict[str, object] = {"settings": run.settings, "span": run.span, "versions": run.versions}
+    details |= {"timeframe": format_duration(run.timeframe)}
+    details |= {"universe": list(run.markets)} if asked.is_portfolio else {}
+    details |= {"references": list(asked.references)} if asked.references else {}
+    return overview | (summary or so_far) | details | {"source": run.strategy.files}
 
 
 def _with_neighbours(run: "StoredRun", file: Path, content: bytes) -> dict[Path, bytes]:

@@ -3,11 +3,12 @@
 import numpy as np
 
 from backtest.runs import Backtester, BacktestRequest, Evidence, StoredRun, Summary
-from ui.labels import STOPS, account_words, costs_text, params_text, zone_text, zoned_span_text
+from ui.labels import STOPS, account_words, costs_text, zone_text, zoned_span_text
 from ui.sections.dates import Dates
 from ui.sections.discovery import finding_section, funnel_section, strategies_sections
 from ui.sections.metrics import markets_section, metrics_section, trades_table
 from ui.sections.model import Section
+from ui.sections.parameters import ParamWords
 from ui.sections.portfolio import portfolio_section
 from ui.sections.verdict import evidence_section, front_section, result_sections, verdict_section
 from ui.terminal.printing import print_sections, say
@@ -38,9 +39,9 @@ def _price(value: float, digits: int) -> str:
     return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
-def print_backtest(summary: Summary) -> None:
+def print_backtest(summary: Summary, words: ParamWords) -> None:
     """Its `trades` are the latest few."""
-    say(f"{zoned_span_text(summary['span'])}\nParameters: {params_text(summary['params'])}")
+    say(f"{zoned_span_text(summary['span'])}\nParameters: {words.line(summary['params'])}")
     of_portfolio = "contributions" in summary
     sections = [metrics_section({"Value": summary["metrics"]}, explained=False, of_portfolio=of_portfolio)]
     if markets := summary.get("markets"):
@@ -69,6 +70,5 @@ def print_run(run: StoredRun, summary: Summary, evidence: Evidence) -> None:
         print_sections([funnel_section(summary), *strategies_sections(summary), finding_section(summary)])
         return
     front = [front_section(summary)] if summary.get("front") else []
-    print_sections(
-        [*front, *result_sections(summary, explained=False), evidence_section(evidence), verdict_section(summary)]
-    )
+    results = result_sections(summary, ParamWords.of(run), explained=False)
+    print_sections([*front, *results, evidence_section(evidence), verdict_section(summary)])

@@ -58,6 +58,11 @@ def backtester(request: BacktestRequest, strategy: type[Strategy]) -> Backtester
     return _backtester((repr(request), stamps, id(strategy)), request, strategy)
 
 
+def whole(run: StoredRun) -> Backtester:
+    """On all the run's bars. This runs the run's strategy."""
+    return _stored(run.id, run)
+
+
 def training(run: StoredRun, fold: int) -> Backtester:
     """One of the run's searches, without a single later bar. This runs the run's strategy."""
     return _stored(run.id, run).between(run.training_spans[fold - 1])

@@ -18,6 +18,7 @@ from ui.sections.reports import backtest_label, backtest_report, backtest_subtit
 from ui.web import controls, loading, show, state
 from ui.web.controls import PICKED
 from ui.web.loading import Workbench
+from ui.web.pages.analysis import analysis_panel
 
 
 def page(bench: Workbench) -> None:
@@ -42,6 +43,7 @@ def page(bench: Workbench) -> None:
     if not tester.is_portfolio:
         shown, bars = dated([whole, tester.markets.members[0].bars])
         _prices_and_trades(traded_bars(shown, bars), shown)
+    analysis_panel(dated(whole), tester.timeframe)
     show.sections(equity_sections(*dated([whole, benchmark(tester, result)])))
     show.sections([metrics_section({"Value": result.metrics}, refusals(result), of_portfolio=tester.is_portfolio)])
     if tester.is_portfolio:

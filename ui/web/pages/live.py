@@ -18,6 +18,7 @@ from ui.sections.reports import detail_sections, verdict_sections
 from ui.sections.search import Progress
 from ui.web import controls, loading, show
 from ui.web.loading import Workbench
+from ui.web.pages.analysis import analysis_panel, heat_map_panel
 from ui.web.pages.exports import export_buttons, winner_button
 
 _POLL_SECONDS = 1.0
@@ -77,7 +78,10 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
             with st.container(horizontal=True):
                 winner_button(run)
                 export_buttons(run, is_judged=True)
-            show.sections(detail_sections(summary, evidence))
+            show.sections(detail_sections(run, summary, evidence))
+            if holdout:
+                analysis_panel(dated(holdout), run.timeframe, " out of sample")
+            heat_map_panel(run)
             st.divider()
     with st.container():
         if progress.history:

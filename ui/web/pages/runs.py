@@ -6,15 +6,16 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from backtest.runs import StoredRun, Summary
+from backtest.runs import StoredRun
 from ui.charts.equity import comparison_chart
-from ui.labels import VERDICTS, account_words, costs_text, params_text, span_text
+from ui.labels import VERDICTS
+from ui.sections.compare import comparison_sections
 from ui.sections.dates import Dates
-from ui.sections.metrics import metrics_section
-from ui.sections.model import Section, Table
-from ui.sections.reports import objective_text, run_report, run_title
+from ui.sections.model import Section
+from ui.sections.reports import run_report, run_title
 from ui.web import controls, show, state
 from ui.web.loading import Workbench
+from ui.web.pages.analysis import heat_map_panel
 from ui.web.pages.exports import code_hint, export_buttons, winner_button
 from ui.web.pages.resume import resume
 
@@ -90,37 +91,12 @@ def _open(bench: Workbench, run: StoredRun) -> None:
         )
         winner_button(run)
         export_buttons(run, is_judged=run.overview()["verdict"] is not None)
+    heat_map_panel(run)
     show.sections(report.sections)
 
 
 def _compare(runs: Sequence[StoredRun]) -> None:
-    summaries = {run.id: Dates.of(run)(run.summary()) for run in runs}
-    facts = [_facts(run, summaries[run.id]) for run in runs]
-    rows = [[name, *(each[name] for each in facts)] for name in facts[0]]
-    even = Table(["", *summaries], rows, left=len(runs) + 1, layout="even")
-    show.sections([Section("Side by side", "", [even])])
-    holdouts = {run.id: Dates.of(run)(result) for run in runs if (result := run.result("holdout"))}
-    if not holdouts:
-        show.notice("info", "None of these has been judged out of sample, so there are no results to compare.")
-        return
-    note = "Picking the best of several verdicts is itself a search, so confirm the pick on newer bars."
-    chart = comparison_chart({id: result.equity for id, result in holdouts.items()})
-    columns = {id: result.metrics for id, result in holdouts.items()}
-    of_portfolio = any(result.is_portfolio for result in holdouts.values())  # one market has one place
-    metrics = metrics_section(columns, "On each run's holdout.", of_portfolio=of_portfolio)
-    show.sections([Section("Out-of-sample return", note, [chart]), metrics])
-
-
-def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
-    settings, winner = run.settings, run.result("training")
-    return {
-        "Verdict": VERDICTS[summary["verdict"]] if summary else "None yet",
-        "Strategy": run.strategy.name,
-        "Bars": ", ".join([run.label, *account_words(run.request.backtest)]),
-        "Span": span_text(Dates.of(run)(run.span)),
-        "Holdout": span_text(summary["holdout"]["span"]) if summary and summary["holdout"] else "n/a",
-        "Costs": costs_text(run.request.backtest.terms),
-        "Search": f"{run.kind}, population {settings['population']:,}, seed {settings['seed']}",
-        "Objective": objective_text(run),
-        "Winner": "Of the last fold: " * (run.folds > 1) + params_text(winner.params) if winner else "n/a",
-    }
+    settings, results = comparison_sections(runs)
+    curves = {run.id: Dates.of(run)(result.equity) for run in runs if (result := run.result("holdout"))}
+    charts = [Section("Out-of-sample return", "", [comparison_chart(curves)])] if curves else []
+    show.sections([settings, *charts, results])

@@ -1,0 +1,78 @@
+"""Results and runs in a notebook. `backtest.viewable` calls these."""
+
+import os
+from pathlib import Path
+
+from backtest import InputError
+from backtest.runs import Backtester, Result, Run, RunOrigin, WalkForwardRun, benchmark
+from backtest.strategy import code_of
+from ui.charts.equity import overview_chart
+from ui.charts.style import Figure
+from ui.labels import VERDICTS, params_text, span_of
+from ui.report.document import document
+from ui.report.html import asset, render, tag
+from ui.sections.analysis import usual_heat_map
+from ui.sections.dates import Dates
+from ui.sections.metrics import headline
+from ui.sections.model import Banner, HtmlPart, Text
+from ui.sections.reports import backtest_report, run_report
+from ui.terminal.files import check_output, write_file
+from ui.terminal.report import inputs_of
+
+Shown = Result | Run | WalkForwardRun
+
+# A notebook would read what lies between two dollar signs as mathematics.
+_CLASSES = "evo-notebook tex2jax_ignore mathjax_ignore"
+_LAYOUT = ".evo-notebook { display: grid; gap: 0.6rem; max-width: 56rem; }"
+
+
+def plot(shown: Shown) -> Figure:
+    result, where = _main_result(shown)
+    equity, held = _dates(result)([result.equity, benchmark(None, result)])
+    return overview_chart(equity, held, f"Equity{where}")
+
+
+def html_of(shown: Shown) -> str:
+    result, where = _main_result(shown)
+    span = span_of(_dates(result)([result.equity.index[0], result.equity.index[-1]]))
+    whose = "The last fold's parameters" if isinstance(shown, WalkForwardRun) else "Parameters"
+    parts: list[HtmlPart] = [
+        Text(f"Traded{where} from {span}:"),
+        headline(result.metrics),
+        Text(f"{whose}: {params_text(result.params)}"),
+        *map(Text, result.notes.values()),
+    ]
+    if not isinstance(shown, Result):
+        parts.insert(0, Banner(shown.verdict, f"Verdict: {VERDICTS[shown.verdict]}", shown.reasons))
+    return f"<style>{asset('sections.css')}{_LAYOUT}</style>{tag('div', *map(render, parts), kind=_CLASSES)}"
+
+
+def write_report(shown: Shown, path: str | os.PathLike[str], tz: str | None) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must name a file, such as 'report.html', not {path!r:.60}.")
+    file, origin = Path(path).expanduser(), shown.origin
+    if isinstance(origin, RunOrigin):
+        with origin.stored() as run:
+            check_output(file, inputs_of(run))
+            report = run_report(run, tz, usual_heat_map(run, origin.runner.tester))
+    elif isinstance(origin, Backtester) and isinstance(shown, Result):
+        check_output(file, [Path(source) if (source := code_of(origin.strategy).path) else None])
+        report = backtest_report(origin, shown, tz)
+    else:
+        raise InputError("A pickled or copied result has lost its strategy. Write the report from the original.")
+    content = document(report)
+    write_file(file, lambda draft: draft.write_bytes(content))
+
+
+def _main_result(shown: Shown) -> tuple[Result, str]:
+    """And words for where it was traded."""
+    if isinstance(shown, Result):
+        return shown, " out of sample" * isinstance(shown.origin, RunOrigin)
+    if isinstance(shown, Run) and shown.holdout is None:
+        return shown.best, " in sample"
+    assert shown.holdout
+    return shown.holdout, " out of sample"
+
+
+def _dates(result: Result) -> Dates:
+    return Dates(each.index for each in result.closes)
