@@ -1,6 +1,7 @@
 """How results and runs show themselves in a notebook. It alone calls `ui`, and only once a view is asked for."""
 
 import os
+import sys
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,11 @@ def views() -> ModuleType:
     from ui import notebook
 
     return notebook
+
+
+def in_notebook() -> bool:
+    """Whether IPython runs this in a kernel, as it does for Jupyter, VS Code and Colab."""
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,10 +1,11 @@
 """Results and runs in a notebook. `backtest.viewable` calls these."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from backtest import InputError
-from backtest.runs import Backtester, Result, Run, RunOrigin, WalkForwardRun, benchmark
+from backtest.runs import Backtester, DiscoveryRun, Result, Run, RunOrigin, Search, WalkForwardRun, benchmark
 from backtest.strategy import code_of
 from ui.charts.equity import overview_chart
 from ui.charts.style import Figure
@@ -13,10 +14,12 @@ from ui.report.document import document
 from ui.report.html import asset, render, tag
 from ui.sections.analysis import usual_heat_map
 from ui.sections.dates import Dates
+from ui.sections.discovery import finding_section, strategies_sections
 from ui.sections.metrics import headline
 from ui.sections.model import Banner, HtmlPart, Text
 from ui.sections.reports import backtest_report, run_report
 from ui.terminal.files import check_output, write_file
+from ui.terminal.progress import SearchProgress
 from ui.terminal.report import inputs_of
 
 Shown = Result | Run | WalkForwardRun
@@ -26,6 +29,12 @@ _CLASSES = "evo-notebook tex2jax_ignore mathjax_ignore"
 _LAYOUT = ".evo-notebook { display: grid; gap: 0.6rem; max-width: 56rem; }"
 
 
+def progress(searches: Sequence[Search]) -> SearchProgress:
+    from ui.notebook_progress import NotebookProgress  # it needs IPython
+
+    return NotebookProgress(searches)
+
+
 def plot(shown: Shown) -> Figure:
     result, where = _main_result(shown)
     equity, held = _dates(result)([result.equity, benchmark(None, result)])
@@ -33,6 +42,18 @@ def plot(shown: Shown) -> Figure:
 
 
 def html_of(shown: Shown) -> str:
+    parts = _found(shown) if isinstance(shown, DiscoveryRun) else _figures(shown)
+    return f"<style>{asset('sections.css')}{_LAYOUT}</style>{tag('div', *map(render, parts), kind=_CLASSES)}"
+
+
+def _found(run: DiscoveryRun) -> list[HtmlPart]:
+    strategies = [vars(each) | {"holdout": each.holdout and vars(each.holdout)} for each in run.strategies]
+    summary = {"strategies": strategies, "holdout": run.holdout, "evidence": run.evidence, "looks": None}
+    sections = [finding_section(summary), *strategies_sections(summary)]
+    return [part for section in sections for part in section.parts if isinstance(part, HtmlPart)]
+
+
+def _figures(shown: Shown) -> list[HtmlPart]:
     result, where = _main_result(shown)
     span = span_of(_dates(result)([result.equity.index[0], result.equity.index[-1]]))
     whose = "The last fold's parameters" if isinstance(shown, WalkForwardRun) else "Parameters"
@@ -44,7 +65,7 @@ def html_of(shown: Shown) -> str:
     ]
     if not isinstance(shown, Result):
         parts.insert(0, Banner(shown.verdict, f"Verdict: {VERDICTS[shown.verdict]}", shown.reasons))
-    return f"<style>{asset('sections.css')}{_LAYOUT}</style>{tag('div', *map(render, parts), kind=_CLASSES)}"
+    return parts
 
 
 def write_report(shown: Shown, path: str | os.PathLike[str], tz: str | None) -> None:

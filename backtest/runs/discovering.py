@@ -19,6 +19,7 @@ from backtest.runs.results import Run
 from backtest.runs.runner import Runner
 from backtest.search.scoring import Objective
 from backtest.search.search import SearchSettings
+from backtest.simulation.combined import with_origin
 from backtest.simulation.result import Result
 from backtest.store.reading import StorePath
 from backtest.strategy.base import Params, Strategy, parameters_of
@@ -43,7 +44,7 @@ class FoundStrategy:
     """The text of a strategy file that makes the same trades."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class DiscoveryRun(Run):
     """What `discover` returns. Its `best`, `holdout` and `verdict` are those of the first strategy."""
 
@@ -51,6 +52,10 @@ class DiscoveryRun(Run):
     """The best in training first."""
     funnel: dict[str, int]
     """How many candidates were examined, fell at each check, and were kept."""
+
+    def __repr__(self) -> str:
+        edges = sum(each.verdict == "edge" for each in self.strategies)
+        return f"<DiscoveryRun strategies={len(self.strategies)}, edges={edges}, evaluations={self.evaluations}>"
 
 
 def discover(
@@ -109,8 +114,9 @@ def discover(
     runner = Runner(tester, settings, Discovery(holdout, keep))
     outcome = finish(runner, engine, store)
     assert isinstance(outcome, Discovered)
-    found = list(map(_found, outcome.kept))
-    return DiscoveryRun(**vars(run_of(runner, outcome)), strategies=found, funnel=outcome.funnel._asdict())
+    run = run_of(runner, outcome)
+    found = [_found(each, run.origin) for each in outcome.kept]
+    return DiscoveryRun(**vars(run), strategies=found, funnel=outcome.funnel._asdict())
 
 
 def with_sides(template: type[Strategy], pins: Mapping[str, object] | None, sides: str | None) -> Any:
@@ -139,14 +145,14 @@ def _backtests(given: Any, template: StrategyLike | None, max_positions: int | N
     return Backtest(strategy, given, **options)
 
 
-def _found(kept: Kept) -> FoundStrategy:
+def _found(kept: Kept, origin: object) -> FoundStrategy:
     outcome = kept.outcome
     return FoundStrategy(
         params=outcome.folds[0].best.params,
         verdict=outcome.verdict.label,
         reasons=outcome.verdict.reasons,
         metrics=outcome.folds[0].best.metrics,
-        holdout=outcome.holdout,
+        holdout=outcome.holdout and with_origin(outcome.holdout, origin),
         evidence=split_evidence(outcome.evidence)[0],
         source=kept.source,
     )

@@ -17,6 +17,7 @@ from backtest.store.reading import StorePath
 from backtest.validation.checks import split_evidence
 from backtest.validation.outcome import Outcome
 from backtest.validation.splits import Holdout, WalkForward
+from backtest.viewable import in_notebook, views
 from features.durations import WindowLike
 
 Tests = Backtest | Mapping[str, Backtest]
@@ -160,8 +161,13 @@ def finish(runner: Runner, engine: Engine | None, store: StorePath | None) -> Ou
     with Engine() if engine is None else nullcontext(engine) as running, runner:
         if store is not None:
             runner.store_in(store)
-        runner.advance(running)
-        outcome = runner.conclude(running)
+        if in_notebook():
+            with views().progress(runner.searches) as progress:
+                runner.advance(running, progress.show)
+                outcome = runner.conclude(running, progress.show_stage)
+        else:
+            runner.advance(running)
+            outcome = runner.conclude(running)
         summary = None if store is None else runner.stored.summary()
     for warning in reuse_warnings(summary) if summary else ():
         warnings.warn(warning, stacklevel=3)

@@ -1,17 +1,34 @@
 """What a notebook sees of results and runs, and heat maps."""
 
 import ast
+import html
 import json
 import pickle
 import re
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from plotly.graph_objects import Figure
 
-from backtest import Backtest, Choice, Engine, Float, InputError, Int, Portfolio, Rules, Side, optimize, walk_forward
+from backtest import (
+    Backtest,
+    Choice,
+    Engine,
+    Float,
+    InputError,
+    Int,
+    Portfolio,
+    Rules,
+    Side,
+    demo_bars,
+    discover,
+    optimize,
+    walk_forward,
+)
 from backtest.runs import Store
 from tests.support.bars import random_bars
 from tests.support.strategies import strategy_of
@@ -120,6 +137,37 @@ def test_a_heat_map_is_backtests_on_the_training_bars(run):
     for names, message in ((("stop", "stop"), "two different"), (("stops", "note"), "'stop'")):
         with pytest.raises(InputError, match=message):
             run.heat_map(*names)
+
+
+@pytest.fixture
+def frames(monkeypatch):
+    """Stands in for IPython in a kernel, and gives all that is displayed. Every search counts as a long one."""
+    shown = []
+
+    def display(content, **_):
+        shown.append(content["text/html"])
+        return SimpleNamespace(update=display)
+
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=object())))
+    monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=display, DisplayHandle=object))
+    for name in ("_SECONDS_BEFORE_SHOWING", "_SECONDS_BETWEEN_FRAMES"):
+        monkeypatch.setattr(f"ui.notebook_progress.{name}", 0)
+    monkeypatch.setattr("ui.notebook_progress.display", display)
+    return shown
+
+
+def test_a_search_shows_its_progress_and_then_clears_it(run, frames):
+    assert optimize(Backtest(Sample, BARS), **SMALL).trials.equals(run.trials)
+    assert re.match(r'<div><progress value="0.500".*</progress>gen 1/2, best sharpe', frames[0])
+    assert ("gen 2/2" in frames[1], "verdict: " in frames[-2], frames[-1]) == (True, True, "")
+
+
+def test_a_discovery_shows_its_progress_and_its_strategies(frames):
+    found = discover(demo_bars()[:4_000], keep=2, **SMALL | {"population": 30})
+    assert ("gen 1/2" in frames[0], frames[-1]) == (True, "")
+    assert repr(found).startswith(f"<DiscoveryRun strategies={len(found.strategies)}, edges=")
+    for page in (found._repr_html_(), page_of(found.strategies[-1].holdout)):
+        assert html.escape(found.strategies[-1].params["entry"]) in page
 
 
 def test_run_many_with_params():

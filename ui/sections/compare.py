@@ -43,7 +43,7 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
     ranges += [f"blocks {', '.join(search.blocks)}"] if search.blocks else []
     fall = f", drawdown at most {metric_text('max_drawdown', search.max_drawdown)}" * bool(search.max_drawdown)
     return {
-        "Verdict": VERDICTS[summary["verdict"]] if summary else "None yet",
+        "Verdict": _verdict(summary) if summary else "None yet",
         "Strategy": f"{run.strategy.name} (source {source[:6]})",
         "Bars": ", ".join([f"{run.label} (digest {bars[:6]})", *account_words(asked)]),
         "Timeframe": format_duration(run.timeframe),
@@ -60,6 +60,12 @@ def _facts(run: StoredRun, summary: Summary | None) -> dict[str, str]:
         "Candidates": f"{overview['evaluations']:,} in {overview['generations']:,} generations",
         "Winner": _winner(run, summary) if summary else "n/a",
     }
+
+
+def _verdict(summary: Summary) -> str:
+    """A discovery's winner and metrics are those of its first strategy, as its verdict is."""
+    kept = len(summary.get("strategies", ()))
+    return VERDICTS[summary["verdict"]] + f", for the first of {kept} strategies" * (kept > 1)
 
 
 def _holdout(run: StoredRun, summary: Summary | None) -> str:
@@ -85,6 +91,7 @@ def _search(run: StoredRun) -> str:
         "up to {:,} generations": search.generations,
         "patience {:,}": search.patience,
         "time limit {:g} s": search.time_limit,
+        "keep {:,}": getattr(run.request.method, "keep", None),
         "{:,} permutations": search.permutations,
     }
     return ", ".join([run.kind, *(form.format(value) for form, value in limits.items() if value)])

@@ -19,6 +19,7 @@ class SearchProgress:
         self._searches = searches
         console = Console(stderr=True)
         self._is_live = console.is_interactive
+        self._seconds_between = _SECONDS_BETWEEN_FRAMES if self._is_live else _SECONDS_BETWEEN_LINES
         # No thread refreshes it: the pool forks while it is shown.
         columns = BarColumn(bar_width=14), TextColumn("{task.description}", markup=False)
         self._bar = Progress(
@@ -66,7 +67,7 @@ class SearchProgress:
             self._draw(done / total, f"verdict: {stage.lower()} {done:,}/{total:,}{left}")
 
     def _is_due(self, now: float) -> bool:
-        return now - self._shown >= (_SECONDS_BETWEEN_FRAMES if self._is_live else _SECONDS_BETWEEN_LINES)
+        return now - self._shown >= self._seconds_between
 
     def _draw(self, done: float, text: str) -> None:
         if self._is_live:
