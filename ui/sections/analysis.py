@@ -57,12 +57,12 @@ def drawdowns_tables(equity: pd.Series) -> list[Table]:
             *map(time_text, (each["peak"], each["trough"])),
             "not yet" if pd.isna(each["recovery"]) else time_text(each["recovery"]),
             metric_text("max_drawdown", each["depth"]),
-            f"{each['duration'] / pd.Timedelta(days=1):,.1f}".removesuffix(".0"),
+            f"{each['duration'] / pd.Timedelta(days=1):,.2f}".removesuffix(".00"),
             f"{each['bars']:,}",
         ]
         for each in drawdowns(equity).head(_DEEPEST).to_dict("records")
     ]
-    return [Table(("Deepest falls: peak", "Trough", "Recovered", "Depth", "Days", "Bars"), rows, 3)] if rows else []
+    return [Table(("Peak", "Trough", "Recovered", "Depth", "Days", "Bars"), rows, 3)] if rows else []
 
 
 def heat_map_section(run: StoredRun, found: HeatMap) -> Section:
@@ -92,9 +92,7 @@ def usual_heat_map(run: StoredRun, tester: Backtester) -> list[Section]:
 
 def _sides_and_exits(trades: pd.DataFrame, where: str) -> Section:
     sides, exits = breakdown(trades, "side"), breakdown(trades, "reason").sort_values("trades", ascending=False)
-    table = pd.concat(
-        [sides.rename(index=lambda side: f"{side.capitalize()}s"), exits.rename(index="Ended by {}".format)]
-    )
+    table = pd.concat([sides.rename(index=lambda side: f"{side.capitalize()}s"), exits.rename(index="Exit: {}".format)])
     names = [name for name in _FIGURES if name in table and table[name].notna().any()]
     rows = [
         [group, *(number_text(each[name], _FIGURES[name][1]) for name in names)] for group, each in table.iterrows()
@@ -143,11 +141,12 @@ def _monte_carlo(result: PlottedResult, where: str) -> Iterator[Section]:
         return
     median, bad = np.quantile(found.shuffled, [0.5, 0.95])
     figures = {"As traded": found.actual, "Half are deeper than": median, "1 in 20 is deeper than": bad}
+    figures["As traded, with open losses"] = result.metrics["max_drawdown"]
     kept = "share of the equity" if found.compound else "profit in money, since the quantity is fixed"
     together = ", and so are losses that come together in several markets" * ("market" in result.trades)
     note = (
         f"The deepest drawdown of the same trades in {len(found.shuffled):,} random orders. Each keeps its {kept}. "
-        f"Open losses are left out{together}, so real drawdowns can be deeper."
+        f"Open losses are left out{together}, so real drawdowns can be much deeper."
     )
     cards = Cards([(label, metric_text("max_drawdown", each)) for label, each in figures.items()])
     yield Section(f"Monte Carlo{where}", note, [cards, monte_carlo_chart(found)])

@@ -30,10 +30,11 @@ def equity_section(result: PlottedResult, close: pd.Series, where: str) -> Secti
 
 
 def equity_sections(result: PlottedResult, close: pd.Series, where: str = "") -> list[Section]:
-    equity = result.equity
+    equity, deepest = result.equity, drawdowns_tables(result.equity)
+    lengths = "The table has the deepest, each from its peak to its recovery."
     return [
         equity_section(result, close, where),
-        Section(f"Drawdown{where}", "", [drawdown_chart(equity), *drawdowns_tables(equity)]),
+        Section(f"Drawdown{where}", lengths * bool(deepest), [drawdown_chart(equity), *deepest]),
         Section(f"Monthly returns{where}", "The first and last may be partial.", [MonthlyReturns(equity)]),
         *holdings_sections(result, where),
     ]

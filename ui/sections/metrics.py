@@ -64,7 +64,8 @@ def trades_table(trades: Sequence[Metrics], total: int, *, brief: bool = False) 
         "MAE": lambda trade: number_text(trade["mae"], ".2%"),
         "MFE": lambda trade: number_text(trade["mfe"], ".2%"),
     }
-    left_out = [header for header in ("Market", "R", "MAE", "MFE") if header.lower() not in trades[0]]
+    left_out = [header for header in ("Market", "MAE", "MFE") if header.lower() not in trades[0]]
+    left_out += ["R"] * all(number_text(trade.get("r"), "") == "n/a" for trade in trades)
     left_out += ["Bars", "Profit", "R", "MAE", "MFE"] * brief
     columns = {header: cell for header, cell in columns.items() if header not in left_out}
     numbered = enumerate(trades, total - len(trades) + 1)
