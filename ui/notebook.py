@@ -26,7 +26,8 @@ Shown = Result | Run | WalkForwardRun
 
 # A notebook would read what lies between two dollar signs as mathematics.
 _CLASSES = "evo-notebook tex2jax_ignore mathjax_ignore"
-_LAYOUT = ".evo-notebook { display: grid; gap: 0.6rem; max-width: 56rem; }"
+_LAYOUT = """.evo-notebook { display: grid; gap: 0.6rem; max-width: 56rem; }
+.evo-notebook .evo-facts > * { width: auto; float: none; }"""
 
 
 def progress(searches: Sequence[Search]) -> SearchProgress:
@@ -60,7 +61,7 @@ def _figures(shown: Shown) -> list[HtmlPart]:
     parts: list[HtmlPart] = [
         Text(f"Traded{where} from {span}:"),
         headline(result.metrics),
-        Text(f"{whose}: {params_text(result.params)}"),
+        Text(f"{whose}, with windows in bars: {params_text(result.params)}"),
         *map(Text, result.notes.values()),
     ]
     if not isinstance(shown, Result):
