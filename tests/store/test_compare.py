@@ -1,4 +1,4 @@
-"""`runs compare`, and parameters as the terminal words them."""
+"""`runs compare`, `report --heat-map`, and parameters as the terminal words them."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from features.durations import parse_duration, to_bars
-from tests.store.common import SEARCH, STORE
+from tests.store.common import SEARCH, STORE, STRATEGY
 from ui.labels import metric_text, value_text
 from ui.sections.parameters import ParamWords
 
@@ -80,3 +80,19 @@ def test_on_a_calendar_a_day_is_not_24_hours():
 def test_numbers_have_four_digits():
     values = [2.718281828, 0.000123456, 2.0, 123456.789, 123456789, True, None]
     assert list(map(value_text, values)) == ["2.718", "0.0001235", "2", "123457", "123456789", "True", "None"]
+
+
+def test_a_report_runs_the_strategy_only_for_a_heat_map(run, monkeypatch):
+    leak = "        fast, slow = f.ema(bars.close, self.fast + int(os.environ['EXTRA'])),"
+    Path("mine.py").write_text(
+        "import os\n" + STRATEGY.replace("        fast, slow = f.ema(bars.close, self.fast),", leak)
+    )
+    monkeypatch.setenv("EXTRA", "0")
+    run(f"optimize {SEARCH} --generations 1 --param note=None")
+    for names, message in (("fast", "two parameters"), ("fast,note", "varied fast, slow, stop")):
+        assert message in run(f"report last --heat-map {names}", 2).stderr
+    monkeypatch.setenv("EXTRA", "5")
+    assert "no longer gives its stored result" in run("report last --heat-map fast,slow", 2).stderr
+    monkeypatch.delenv("EXTRA")
+    run("report last --out r.html")
+    assert re.search(r"--heat-map \w+,\w+` adds one", Path("r.html").read_text(encoding="utf-8"))

@@ -103,7 +103,10 @@ def _close_up(title: str, result: PlottedResult, bars: pd.DataFrame, at: int) ->
 def trade_text(trades: pd.DataFrame, position: int) -> str:
     trade = trades.iloc[position]
     span = span_of([trade["entry_time"], trade["exit_time"]])
-    return f"Trade {trades.index[position] + 1:,}: {trade['side']}, {span}, {trade['return']:+.2%} ({trade['reason']})."
+    text = f"Trade {trades.index[position] + 1:,}: {trade['side']}, {span}, {trade['return']:+.2%} ({trade['reason']})."
+    forms = {"mae": ".2%", "mfe": ".2%", "r": "+.2f"}
+    known = [f"{name.upper()} {trade[name]:{form}}" for name, form in forms.items() if pd.notna(trade.get(name))]
+    return f"{text} {', '.join(known)}." if known else text
 
 
 def trades_sections(trades: pd.DataFrame, where: str = "") -> list[Section]:
