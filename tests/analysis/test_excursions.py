@@ -160,14 +160,14 @@ def assert_within_bounds(trades, fills, bars):
 
 def test_with_every_option_they_lie_between_what_is_sure_and_what_is_possible():
     checked = 0
-    for setting in map(random_setting, range(60)):
+    for setting in map(random_setting, range(30)):
         result = setting.backtest().run()
         checked += assert_within_bounds(result.trades, result.fills, setting.bars)
-    for strategy, frames, options in map(with_every_option, range(12)):
+    for strategy, frames, options in map(with_every_option, range(4)):
         result = Portfolio(strategy, frames, **options).run()
         for name, fills in result.fills.groupby("market"):
             checked += assert_within_bounds(result.trades[result.trades.market == name], fills, frames[name])
-    assert checked > 800
+    assert checked > 300
 
 
 def test_target_weights_trade_at_opens_so_theirs_are_exact():

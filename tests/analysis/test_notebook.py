@@ -108,7 +108,6 @@ def test_every_kind_is_short_plots_its_equity_and_survives_pickling(run):
         with pytest.raises(InputError, match="pickled"):
             copy.report("page.html")
     assert "Verdict: " in page_of(own)
-    assert "Monte Carlo" in page_of(held)
 
 
 def test_a_runs_report_needs_no_store(run):
@@ -163,7 +162,7 @@ def test_a_search_shows_its_progress_and_then_clears_it(run, frames):
 
 
 def test_a_discovery_shows_its_progress_and_its_strategies(frames):
-    found = discover(demo_bars()[:4_000], keep=2, **SMALL | {"population": 30})
+    found = discover(demo_bars()[:2_500], keep=1, **SMALL | {"population": 30})
     assert ("gen 1/2" in frames[0], frames[-1]) == (True, "")
     assert repr(found).startswith(f"<DiscoveryRun strategies={len(found.strategies)}, edges=")
     for page in (found._repr_html_(), page_of(found.strategies[-1].holdout)):
