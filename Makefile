@@ -4,16 +4,17 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
 	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 POETRY = .poetry/bin/poetry
 INSTALLED = .venv/.installed
+PINE = .pine/.installed
 # The tests start many interpreters, which would each compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark install
+.PHONY: demo test lint benchmark install pine
 
 demo: $(INSTALLED)
 	.venv/bin/python cli.py backtest --from 2024-12-01 --to 2025-01-15
 	.venv/bin/python cli.py optimize --seed 1
 
-test: $(INSTALLED)
+test: $(INSTALLED) $(PINE)
 	.venv/bin/python -m pytest -n 2
 
 lint: $(INSTALLED)
@@ -30,6 +31,14 @@ benchmark: $(INSTALLED)
 	.venv/bin/python -m benchmarks.throughput "$(FILE)" $(OPTIONS)
 
 install: $(INSTALLED)
+
+pine: $(PINE)
+
+# The tests run exported Pine scripts in PyneCore, which stays apart from the project's packages.
+$(PINE): tests/export/requirements.txt | $(POETRY)
+	.poetry/bin/python -m venv .pine
+	.pine/bin/python -m pip install --quiet -r $<
+	touch $@
 
 $(POETRY):
 	@test -n "$(PYTHON)" || { echo "evoback needs Python 3.11 to 3.13: make PYTHON=/path/to/python"; exit 1; }

@@ -168,6 +168,11 @@ def locate_require(strategy: type[Strategy], params: Params, bars: Bars, timefra
     return _quote("\nIt is in", *places[-1]).rstrip() if places else ""  # none if the rules were built beforehand
 
 
+def is_traders(file: str) -> bool:
+    """Whether code in that file may be a strategy's. A built-in counts, and the rest of the product does not."""
+    return not file.startswith(_NOT_SHOWN) or Path(file).parent.name == "builtin"
+
+
 def file_of(function: Any) -> str:
     """The file in which a function was written; empty for other callables."""
     return _file(function.__code__, function.__globals__) if hasattr(function, "__globals__") else ""
