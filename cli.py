@@ -10,6 +10,7 @@ from ui.terminal import stored_runs
 from ui.terminal.check_device import check_device
 from ui.terminal.command import command
 from ui.terminal.describe_data import data
+from ui.terminal.export import export
 from ui.terminal.fetch import fetch
 from ui.terminal.list_strategies import strategies
 from ui.terminal.new_strategy import new
@@ -27,6 +28,7 @@ COMMANDS = {
     "discover": command(discover),
     "report": command(report),
     "signal": command(signal),
+    "export": command(export),
     "ui": command(ui),
     "strategies": command(strategies),
     "new": command(new),

@@ -1,7 +1,6 @@
-"""A discovered strategy as an ordinary file: its template's text, with the conditions written out and new defaults."""
+"""A strategy's own text with new defaults, and with its conditions written out. Discoveries and exports share it."""
 
 import ast
-import json
 import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,10 +10,11 @@ from backtest.discovery.methods import LINE, ConditionWriter, Names
 from backtest.errors import InputError
 from backtest.strategy.base import Params, Strategy, parameters_of
 from backtest.strategy.code import StrategyCode, code_of
-from backtest.strategy.conditions.terms import number_text
+from backtest.strategy.conditions.terms import number_text, quoted
 from backtest.strategy.loading import DISCOVERY_TEMPLATE
 from backtest.strategy.parameters import Choice, Condition, Float, Int, Parameter, Range, Window
 from backtest.strategy.rules import Add, Exit, Level, Rules, Side, Target, Trail
+from features.durations import parse_duration
 
 _LEVELS = {"stop_atr": "stop", "target_atr": "target", "trail_atr": "trail"}
 _EXPORTS = {
@@ -126,6 +126,12 @@ def _filled_in(
         assert node.end_lineno
         whole = _Edit(offsets[node.lineno], offsets[node.end_lineno + 1], "")
         edits.append(edit(node, f"\n{indent}".join(writer.declarations)) if writer.declarations else whole)
+    if inherited := [name for name in parameters if name not in declared]:  # from another file, or by no plain line
+        if not owners:
+            raise InputError("Python kept no source for the strategy's class. Put it in a file of its own.")
+        indent = " " * owners[-1].body[0].col_offset
+        lines = [f"{indent}{name} = {_declaration(parameters[name], params[name])}" for name in inherited]
+        methods.setdefault(owners[-1], []).extend(["", *lines])
     for owner, lines in methods.items():
         assert owner.end_lineno
         edits.append(_Edit(offsets[owner.end_lineno + 1], offsets[owner.end_lineno + 1], "\n".join(lines) + "\n"))
@@ -146,21 +152,25 @@ def _is_mirror_of(node: ast.AST, name: str) -> bool:
 def _declaration(parameter: Parameter[Any], value: Any) -> str:
     """With that default, and a range that holds it."""
     if isinstance(parameter, Choice):
-        return f"Choice([{', '.join(map(_literal, parameter.options))}], default={_literal(value)})"
+        *options, default = (_literal(each, is_option=True) for each in (*parameter.options, value))
+        return f"Choice([{', '.join(options)}], default={default})"
+    if isinstance(parameter, Condition):
+        return f"Condition(max_terms={parameter.max_terms}, default={value!r})"
     assert isinstance(parameter, Range)
     low, high = parameter.low, parameter.high
-    if not (isinstance(low, str) or isinstance(high, str)):
-        low, high = min(low, value), max(high, value)
+    if len({isinstance(each, str) for each in (low, high, value)}) == 1:  # bars and durations do not compare
+        order = sorted((low, value, high), key=lambda each: parse_duration(each) if isinstance(each, str) else each)
+        low, high = order[0], order[-1]
     is_stepped = parameter.step not in (None, 1) or (parameter.step == 1 and isinstance(low, float))
     more = f", step={_literal(parameter.step)}" * is_stepped + ", log=True" * (parameter.log and low > 0)
     kind = "Window" if isinstance(parameter, Window) else "Float" if isinstance(low, float) else "Int"
     return f"{kind}({_literal(low)}, {_literal(high)}, default={_literal(value)}{more})"
 
 
-def _literal(value: Any) -> str:
-    return (
-        number_text(value) if isinstance(value, float) else json.dumps(value) if isinstance(value, str) else repr(value)
-    )
+def _literal(value: Any, *, is_option: bool = False) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    return number_text(value) if isinstance(value, float) and not is_option else repr(value)
 
 
 def _with_imports(text: str) -> str:

@@ -88,7 +88,10 @@ def session_of(hours: Hours, source: Source | None) -> Session:
     if hours.step % MINUTE:
         since = refused("a session on bars that are not whole minutes")
     length, time = literal((hours.end - hours.start) // MINUTE), builtin("time", source)
-    active, at_close = infix(since, "<", length, hint="in session"), infix(since, "+", literal(hours.step // MINUTE), hint="minutes at close")
+    active, at_close = (
+        infix(since, "<", length, hint="in session"),
+        infix(since, "+", literal(hours.step // MINUTE), hint="minutes at close"),
+    )
     gap = call("nz", infix(time, "-", earlier(time, ONE)), literal(DAY // 1000), missing=NEVER)
     first = infix(active, "and", infix(gap, ">", infix(since, "*", literal(MINUTE // 1000))), hint="session starts")
     last = infix(active, "and", infix(at_close, ">=", length), hint="session ends")

@@ -60,7 +60,7 @@ def expression(form: str, *args: Expression, **fields: Any) -> Expression:
     sources = {each.source for each in args if each.is_series}
     if len(sources) > 1:
         args, sources = tuple(map(on_chart, args)), set()
-    derived = {
+    derived: dict[str, Any] = {
         "is_series": any(each.is_series for each in args),
         "missing": max((each.missing for each in args), default=NEVER),
         "source": next(iter(sources), None),

@@ -13,7 +13,7 @@ WIDTH = 118
 
 
 class Commission(NamedTuple):
-    """Pine charges one kind. Its slippage spares limit orders and would move the levels, so that is charged here too."""
+    """Pine charges one kind. It includes our slippage, since Pine's would spare limit orders and move the levels."""
 
     share: float
     per_unit: float
@@ -24,7 +24,10 @@ class Commission(NamedTuple):
         costs, instrument = terms.costs, terms.instrument
         spread = 0.0 if isinstance(costs.spread, str) else costs.spread
         moved = costs.slippage_ticks * (instrument.tick or 0.0) + spread / 2
-        share, per_unit = (costs.fee_bps + costs.slippage_bps) / 10_000, costs.fee_per_unit + moved * instrument.point_value
+        share, per_unit = (
+            (costs.fee_bps + costs.slippage_bps) / 10_000,
+            costs.fee_per_unit + moved * instrument.point_value,
+        )
         names = ["funding", "borrow_rate", "swap_long", "swap_short", "minimum_fee"]
         names += ["fee_per_unit", "slippage_ticks", "spread"] if share else ["spread"] * (not spread)
         return cls(share, 0.0 if share else per_unit, [name for name in names if getattr(costs, name)])
@@ -62,8 +65,9 @@ def differences(sides: Sequence[PineSide], terms: Terms, series: Sequence[Expres
     yield "End: a position that is open at the last bar stays open."
     if "minutesSince" in forms:
         yield (
-            "Sessions: they follow the clock, also on the night that it changes, and know of no holiday or early close. "
-            "If one's last bar is missing, an order may fill in the next bar, and a position closes at that bar's close."
+            "Sessions: they follow the clock, also on the night that it changes, and know of no holiday or early "
+            "close. If one's last bar is missing, an order may fill in the next bar, and a position closes at that "
+            "bar's close."
         )
     if "request.security" in forms:
         yield (
@@ -77,16 +81,17 @@ def differences(sides: Sequence[PineSide], terms: Terms, series: Sequence[Expres
 def _of_fills(sides: Sequence[PineSide]) -> Iterator[str]:
     placed = [(side, each) for side in sides for each in levels_of(side)]
     has_stop = any(each.way == LOSS or each.role in ("breakEven", "trailStart") for _, each in placed)
-    has_target, waits, adds = (any(map(test, sides)) for test in (PineSide.targets, _waits, _adds))
-    if (has_stop and has_target) or waits or adds:
+    has_target, adds = any(side.spec.targets for side in sides), any(side.spec.add for side in sides)
+    if (has_stop and has_target) or adds or any(side.waits for side in sides):
         yield (
             "Inside a bar: TradingView takes the price to the nearer extreme first. Where a bar reaches several "
             "orders, evoback takes the worst order of events, so this script can look better."
         )
     if any(side.is_at_open and each.level.kind in ("price", "fraction") for side, each in placed):
         yield (
-            "The next open: a script cannot see it. A level that is a price allows or refuses the entry by the signal's "
-            "close. In the entry's own bar, a fraction and the distance to such a level are measured from that close."
+            "The next open: a script cannot see it. A level that is a price allows or refuses the entry by the "
+            "signal's close. In the entry's own bar, a fraction and the distance to such a level are measured from "
+            "that close."
         )
     if any(side.spec.limit or (side.spec.add and side.spec.add.against) for side in sides):
         yield "Limits: a touch fills one. In evoback the price must pass it."
@@ -97,11 +102,3 @@ def _of_fills(sides: Sequence[PineSide]) -> Iterator[str]:
         )
     if any(side.spec.fills_at_close for side in sides):
         yield "At the close: an alert comes after it, too late for that price. A stop that lies beyond it fills there."
-
-
-def _waits(side: PineSide) -> object:
-    return side.waits
-
-
-def _adds(side: PineSide) -> object:
-    return side.spec.add

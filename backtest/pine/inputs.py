@@ -36,7 +36,7 @@ class _Float(Traced, float):
     pass
 
 
-def as_input(name: str, value: float, assumed: list[Expression]) -> Any:
+def as_input(name: str, value: Any, assumed: list[Expression]) -> Any:
     """`name` is that of its variable."""
     return _traced(value, expression(name, rank=NAME, kind="int" if isinstance(value, int) else "float"), assumed)
 
@@ -46,7 +46,9 @@ def formula_of(number: Any) -> Expression:
 
 
 def untraced(number: Any) -> Any:
-    return int.__int__(number) if type(number) is _Int else float.__float__(number) if type(number) is _Float else number
+    return (
+        int.__int__(number) if type(number) is _Int else float.__float__(number) if type(number) is _Float else number
+    )
 
 
 def _traced(value: Any, formula: Expression, assumed: list[Expression]) -> Any:

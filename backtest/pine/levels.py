@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from backtest.pine.side import GAIN, LOSS, PineSide, all_of, block, extreme, is_aged
-from backtest.strategy.specs import LevelSpec
+from backtest.strategy.specs import AddSpec, LevelSpec
 from features.series import Series
 
 _MEASURED = ("distance", "fraction")
@@ -88,7 +88,11 @@ def exit_orders(
             lines += order(f'"{side.id} {role}"', [role, *whole], f"qty_percent = {side.percent(each)}")
     lines += order(f'"{side.id} exit"', whole)
     if is_open and side.spec.add and (of_add := order('addId + " exit"', whole, entry="addId")):
-        lines += ["for n = 1 to strategy.opentrades", f'    addId = "{side.id} add " + str.tostring(n)', f"    {of_add[0]}"]
+        lines += [
+            "for n = 1 to strategy.opentrades",
+            f'    addId = "{side.id} add " + str.tostring(n)',
+            f"    {of_add[0]}",
+        ]
     return lines
 
 
@@ -102,7 +106,7 @@ def _remembered(side: PineSide) -> dict[str, LevelSpec]:
     if spec.add:
         found = {role: each.level for role, each in side.targets()} if spec.add.against else {"stop": spec.stop}
         found["add"] = spec.add.level
-    found["trail"] = spec.trail and spec.trail.level
+    found["trail"] = spec.trail.level if spec.trail else None
     return {role: level for role, level in found.items() if level and level.kind in _MEASURED}
 
 
@@ -176,18 +180,24 @@ def _adding(side: PineSide) -> Iterator[str]:
         elif role.startswith("target"):
             moved.append(f"{_variable(side, role)} := {side.price(level, value, GAIN, 'meanPrice')}")
     yield from block("strategy.opentrades > 1", moved) if len(moved) > add.against else ()
-    price = side.price(add.level, _memory(side, "add", add.level), LOSS if add.against else GAIN, "lastPrice")
+    yield from block(f"strategy.opentrades <= {side.number(add, 'times')}", list(_next_add(side, add)))
+
+
+def _next_add(side: PineSide, add: AddSpec) -> Iterator[str]:
+    """Each has an ID of its own, or the exit order of one that still waits could fill for those before it."""
+    yield f'{side.name}AddId := "{side.id} add " + str.tostring(strategy.opentrades)'
+    way, kind = (LOSS, "limit") if add.against else (GAIN, "stop")
+    yield f"addPrice = {side.price(add.level, _memory(side, 'add', add.level), way, 'lastPrice')}"
     scale, held = side.number(add, "scale"), "math.abs(strategy.position_size)"
-    most = [f"{scale} * " * (scale != "1") + "math.abs(strategy.opentrades.size(strategy.opentrades - 1))"]
-    equity = "strategy.equity + strategy.position_size * (addPrice - close) * syminfo.pointvalue"
-    if side.spec.quantity is None:
+    wanted = f"{scale} * " * (scale != "1") + "math.abs(strategy.opentrades.size(strategy.opentrades - 1))"
+    is_sized = side.spec.quantity is None
+    units = side.limited([wanted, *["affordable"] * is_sized], "equityThere", held)
+    if is_sized or "equityThere" in units:
+        yield "equityThere = strategy.equity + strategy.position_size * (addPrice - close) * syminfo.pointvalue"
+    if is_sized:
         leverage = side.number(side.spec, "leverage")
-        tied = f"{held} * addPrice * syminfo.pointvalue" + f" / {leverage}" * (leverage != "1")
-        most.append("affordable")
-    units = side.limited(most, "equityThere", held)
-    order = f"strategy.order({side.name}AddId, strategy.{side.name}, units, {'limit' if add.against else 'stop'} = addPrice)"
-    lines = [f"addPrice = {price}", *[f"equityThere = {equity}"] * ("equityThere" in units or len(most) > 1)]
-    lines += [f"tiedUp = {tied}", f"affordable = unitsFor(equityThere - tiedUp, {leverage}, addPrice)"] if len(most) > 1 else []
-    lines.append(f'{side.name}AddId := "{side.id} add " + str.tostring(strategy.opentrades)')
-    lines += [f"units = {units}", *block(all_of("units > 0", "addPrice > 0" * (len(most) > 1)), [order])]
-    yield from block(f"strategy.opentrades <= {side.number(add, 'times')}", lines)
+        yield f"tiedUp = {held} * addPrice * syminfo.pointvalue" + f" / {leverage}" * (leverage != "1")
+        yield f"affordable = unitsFor(equityThere - tiedUp, {leverage}, addPrice)"
+    yield f"units = {units}"
+    order = f"strategy.order({side.name}AddId, strategy.{side.name}, units, {kind} = addPrice)"
+    yield from block(all_of("units > 0", "addPrice > 0" * is_sized), [order])

@@ -14,19 +14,19 @@ def order_lines(sides: list[PineSide], *, is_bracket: bool) -> list[str]:
         if leaving := list(_position(side)):
             lines += ["", f"// Leaving a {side.name}", *leaving]
     lines += ["", "// Entering", *_readiness(sides)]
+    against = {side: _against(side, [] if is_bracket else sides) for side in sides}
     for side in sides:
-        rivals = [] if is_bracket else [each.entry for each in sides if each is not side]
-        lines += _lapsing(side, rivals)
+        lines += _lapsing(side, against[side])
     for side in sides:
-        rivals = [] if is_bracket else [each.entry for each in sides if each is not side]
-        against = dict.fromkeys([*rivals, *[side.exit] * _blocks_entry(side)])
-        signal = all_of("canEnter", side.entry, *(f"not {each}" for each in against))
+        signal = all_of("canEnter", side.entry, *(f"not {each}" for each in against[side]))
         lines += _entry(side, signal, is_bracket=is_bracket)
     return lines
 
 
-def _blocks_entry(side: PineSide) -> bool:
-    return side.has_plain_exit and side.exit != "false"
+def _against(side: PineSide, rivals: list[PineSide]) -> list[str]:
+    """Rules 3 and 9: the signals that refuse its entry, and cancel its order."""
+    signals = [each.entry for each in rivals if each is not side] + [str(side.exit)] * side.has_plain_exit
+    return [each for each in dict.fromkeys(signals) if each != "false"]
 
 
 def _position(side: PineSide) -> Iterator[str]:
@@ -57,10 +57,11 @@ def _reasons(side: PineSide) -> dict[str, str]:
     if spec.exit:
         mean = "strategy.position_avg_price"
         gain = f"(close - {mean})" if side.is_long else f"({mean} - close)"
+        hold, profit = spec.exit.min_hold, spec.exit.min_profit
         reasons["signal"] = all_of(
             side.exit,
-            spec.exit.min_hold is not None and f"{side.age} >= {side.bars(spec.exit, 'min_hold')}" or None,
-            spec.exit.min_profit is not None and f"{gain} / math.abs({mean}) > {side.number(spec.exit, 'min_profit')}" or None,
+            None if hold is None else f"{side.age} >= {side.bars(spec.exit, 'min_hold')}",
+            None if profit is None else f"{gain} / math.abs({mean}) > {side.number(spec.exit, 'min_profit')}",
         )
     if spec.max_hold:
         reasons["time"] = f"{side.age} >= {side.bars(spec, 'max_hold')}"
@@ -104,19 +105,20 @@ def _readiness(sides: list[PineSide]) -> Iterator[str]:
     if counting := [side for side in sides if side.spec.max_entries]:
         bar = "bar_index - 1" if sides[0].spec.fills_at_close else "bar_index"
         yield "var int entries = 0"
-        yield f"enteredAt = strategy.opentrades > 0 ? strategy.opentrades.entry_bar_index(0) : strategy.closedtrades.entry_bar_index({_LAST})"
+        yield f"lastEntry = strategy.closedtrades.entry_bar_index({_LAST})"
+        yield "enteredAt = strategy.opentrades > 0 ? strategy.opentrades.entry_bar_index(0) : lastEntry"
         yield f"entries := {counting[0].session('first')} ? 0 : enteredAt == {bar} ? entries + 1 : entries"
     yield f"canEnter = {_bare(ready[0]) if len(ready) == 1 else all_of(*ready)}"
 
 
-def _lapsing(side: PineSide, rivals: list[str]) -> list[str]:
+def _lapsing(side: PineSide, against: list[str]) -> list[str]:
     """Rule 9."""
     if not side.waits:
         return []
     cancel = f"strategy.cancel({side.order_id})"
     if side.spec.expires is None:
         return [cancel]
-    ends = [f"bar_index >= {side.name}Expiry", side.entry, *rivals, *[side.exit] * _blocks_entry(side)]
+    ends = [f"bar_index >= {side.name}Expiry", side.entry, *against]
     ends += [side.session("last"), f"not {side.session('active')}"] if side.spec.session else []
     return [f"var int {side.name}Expiry = 0", *block(_bare(any_of(*ends)), [cancel])]
 
@@ -134,7 +136,7 @@ def _entry(side: PineSide, signal: str, *, is_bracket: bool) -> list[str]:
         prices |= {role: f"{role}Level" for role in prices if role not in ("trailStart", "breakEven")}
     stops = [prices[role] for role in ("stop", "trail") if role in prices]
     lines.append(f"units = {side.units(origin, side.nearest(LOSS, stops) if stops else '')}")
-    has_price = ("not na(price)" if side.waits else None) if spec.quantity is not None else f"{origin} > 0" * bool(side.waits)
+    has_price = None if not side.waits else ("price > 0" if spec.quantity is None else "not na(price)")
     is_counted = lines[-1].removeprefix("units = ").isdigit()
     checks = dict.fromkeys([None if is_counted else "units > 0", has_price, *levels.checks(side, origin, prices)])
     return block(signal, [*lines, *block(all_of(*checks), _placing(side, prices, is_bracket=is_bracket))])

@@ -61,7 +61,9 @@ def pine_script(job: Job, params: Params, terms: Terms, about: Sequence[str] = (
         for each, variable in names.items()
         if variable in used
     ]
-    declared += [f"{each.form} = input.symbol({quoted(market)}, {quoted(market)})" for market, each in body.symbols.items()]
+    declared += [
+        f"{each.form} = input.symbol({quoted(market)}, {quoted(market)})" for market, each in body.symbols.items()
+    ]
     functions = [block for each, block in FUNCTIONS.items() if each in used]
     lines = [
         "//@version=6",

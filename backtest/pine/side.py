@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from backtest.market.terms import Terms
-from backtest.pine.expressions import Expression, infix, literal
-from backtest.pine.inputs import untraced
+from backtest.pine.expressions import Expression
+from backtest.pine.inputs import Traced, formula_of, untraced
 from backtest.pine.operators import number, truth
 from backtest.pine.tracing import Trace
 from backtest.strategy.specs import LevelSpec, SideSpec, TargetSpec
@@ -74,7 +74,9 @@ class PineSide:
         return f"{value} * {size}" if level.kind == "fraction" else value
 
     def price(self, level: LevelSpec, value: str, way: int, origin: str, risk: str = "") -> str:
-        price = value if level.kind == "price" else f"{origin} {self.sign(way)} {self.distance(level, value, origin, risk)}"
+        price = (
+            value if level.kind == "price" else f"{origin} {self.sign(way)} {self.distance(level, value, origin, risk)}"
+        )
         return self.on_tick(price, self.sign(way))
 
     def on_tick(self, price: str, sign: str) -> str:
@@ -94,7 +96,9 @@ class PineSide:
         if spec.quantity is not None:
             return self.limited([self.number(spec, "quantity")], equity)
         size = self.number(spec, "size")
-        money = equity if size == "1" else f"{f'math.min({size}, 1)' if isinstance(spec.size, Series) else size} * {equity}"
+        money = (
+            equity if size == "1" else f"{f'math.min({size}, 1)' if isinstance(spec.size, Series) else size} * {equity}"
+        )
         most = [f"unitsFor({money}, {self.number(spec, 'leverage')}, {origin})"]
         if spec.risk:
             most.append(f"unitsAtRisk({self.number(spec, 'risk')}, {origin}, {stop})")
@@ -114,22 +118,24 @@ class PineSide:
         return [(f"target{at}" if count > 1 else "target", each) for at, each in enumerate(self.spec.targets, 1)]
 
     def percent(self, target: TargetSpec) -> str:
-        share = number(self._trace.on_chart(self._trace.argument(target, "share")))
-        percent = infix(literal(100), "*", share) if share.form[0].isalpha() or share.args else literal(100 * target.share)
-        return self._namer(percent, "target percent")
+        share = self._trace.argument(target, "share")
+        percent = 100 * share if isinstance(share, Traced) else round(100 * share, 10)
+        return self._namer(formula_of(percent), "target percent")
 
     @property
     def is_managed(self) -> bool:
         """Whether its exit orders change while the position is open."""
         spec = self.spec
         kinds = {each.kind for each in (spec.stop, *(each.level for each in spec.targets)) if each}
-        needs_open = self.is_at_open and ("fraction" in kinds or ("risk" in kinds and spec.stop.kind == "price"))  # type: ignore[union-attr]
+        is_stop_a_price = spec.stop and spec.stop.kind == "price"
+        needs_open = self.is_at_open and ("fraction" in kinds or ("risk" in kinds and is_stop_a_price))
         return bool(needs_open or spec.trail or spec.break_even or spec.add or any(map(is_aged, spec.targets)))
 
     def refusals(self) -> list[str]:
         spec, parts = self.spec, [each for each in self.spec.targets if each.share < 1]
         found = {
-            'max_hold with fill="close", since Pine then fills nothing at an open': spec.max_hold and spec.fills_at_close,
+            'max_hold with fill="close", since Pine then fills nothing at an open': spec.max_hold
+            and spec.fills_at_close,
             "a target with a share together with add, since Pine shares out each entry": parts and spec.add,
             "a target with both share and after": any(map(is_aged, parts)),
             "targets whose shares sum to more than 1": sum(each.share for each in parts) > 1 + 1e-9,

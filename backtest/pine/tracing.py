@@ -48,7 +48,9 @@ _UNARY: dict[CodeType, Callable[[Any], Value]] = {
     Series.__abs__.__code__: lambda x: call("math.abs", number(x)),
 }
 _POWER = Series.__pow__.__code__
-_REFUSED = {each.__code__: f"f.{each.__name__}(), which needs a portfolio" for each in (f.rank, f.market_mean, f.market_sum)}
+_REFUSED = {
+    each.__code__: f"f.{each.__name__}(), which needs a portfolio" for each in (f.rank, f.market_mean, f.market_sum)
+}
 _REFUSED[Bars.is_market.__code__] = "bars.is_market(), which needs several markets"
 _POINTWISE = {_BINARY, _POWER, *_UNARY, *(each.__code__ for each in POINTWISE)}
 _WATCHED = {*_FACES, *_SESSION_PARTS, *_FUNCTIONS, *_POINTWISE, *_REFUSED, _SHIFT, _OWN}
@@ -58,6 +60,10 @@ class _Call(NamedTuple):
     code: CodeType
     args: dict[str, Any]
     result: Any
+
+
+def _fields_of(value: object) -> tuple[str, ...]:
+    return getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
 
 
 def _is_pythons(frame: FrameType) -> bool:
@@ -100,7 +106,7 @@ class Trace:
         """Those of the trader's variables. The outermost function's come last, and win."""
         found = {}
         for name, value in self._variables:
-            parts = value._asdict() if isinstance(value, tuple) and hasattr(value, "_fields") else {"": value}
+            parts = dict(zip(fields, value, strict=True)) if (fields := _fields_of(value)) else {"": value}
             for part, each in parts.items():
                 if isinstance(each, Level):
                     part, each = spec_of(each).kind, self.argument(spec_of(each), "value")

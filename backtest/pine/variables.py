@@ -14,13 +14,14 @@ FUNCTIONS = {
     for block in files(__package__).joinpath("functions.pine").read_text("utf-8").strip().split("\n\n")
 }
 _RESERVED = """
-    adjustment alert alertcondition and array as ask backadjustment barcolor barmerge barstate bgcolor bid bool box break
-    by catch chart class close color const continue currency dayofmonth dayofweek display dividends do earnings ellipse
-    else enum export extend false fill fixnan float font footprint for format high hl2 hlc3 hlcc4 hline hour if import in
-    indicator input int is label library line linefill location log low map math matrix method minute month na not nz
-    ohlc4 once open or order plot plotarrow plotbar plotcandle plotchar plotshape polygon polyline position range request
-    return runtime scale second series session shape simple size splits str strategy string struct switch syminfo ta table
-    text throw ticker time timeframe timenow timestamp to true try type var varip volume weekofyear while xloc year yloc
+    adjustment alert alertcondition and array as ask backadjustment barcolor barmerge barstate bgcolor bid bool box
+    break by catch chart class close color const continue currency dayofmonth dayofweek display dividends do earnings
+    ellipse else enum export extend false fill fixnan float font footprint for format high hl2 hlc3 hlcc4 hline hour
+    if import in indicator input int is label library line linefill location log low map math matrix method minute
+    month na not nz ohlc4 once open or order plot plotarrow plotbar plotcandle plotchar plotshape polygon polyline
+    position range request return runtime scale second series session shape simple size splits str strategy string
+    struct switch syminfo ta table text throw ticker time timeframe timenow timestamp to true try type var varip
+    volume weekofyear while xloc year yloc
 """
 _LONGEST = 90  # characters of an expression inside another
 
@@ -68,7 +69,9 @@ class Variables:
         if not (each.has_state and each.kind == "float" and len(each.args) > 1):
             return each.hint or ("condition" if each.kind == "bool" else "value")
         first = self._code[each.args[0]].text
-        subject = first * (first in ("open", "high", "low", "volume")) or "range" * (first == "ta.tr" and each.hint != "atr")
+        subject = first * (first in ("open", "high", "low", "volume")) or "range" * (
+            first == "ta.tr" and each.hint != "atr"
+        )
         return f"{each.hint} {subject} {last * (last.isdigit() and last != '0')}"
 
     def _new(self, words: str) -> str:

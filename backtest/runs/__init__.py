@@ -11,6 +11,7 @@ from backtest.market.terms import Terms
 from backtest.request import BacktestRequest, MarketRequest, Request
 from backtest.runs.discovering import DISCOVERY_SIZE, DiscoveryRun, with_sides
 from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
+from backtest.runs.going_live import pine_export, python_export, winner_pine, winner_python
 from backtest.runs.heat_maps import heat_map_axes, stored_heat_map
 from backtest.runs.origin import RunOrigin
 from backtest.runs.results import Run, WalkForwardRun
@@ -23,6 +24,7 @@ from backtest.simulation.basket_orders import BasketOrders, basket_orders, has_w
 from backtest.simulation.dropped_signals import CAUSES, explain_few_trades
 from backtest.simulation.metrics import LOWER_IS_BETTER, same_metrics
 from backtest.simulation.next_order import NextOrder, next_order
+from backtest.simulation.own_equity import basket_orders_for, next_order_for
 from backtest.simulation.result import Result, lot_note
 from backtest.simulation.warm_up import warm_up
 from backtest.store.database import StoreError
@@ -73,6 +75,7 @@ __all__ = [
     "advise_on_trades",
     "backtest_summary",
     "basket_orders",
+    "basket_orders_for",
     "benchmark",
     "breakdown",
     "describe_with_flaws",
@@ -84,9 +87,12 @@ __all__ = [
     "lot_note",
     "monte_carlo",
     "next_order",
+    "next_order_for",
+    "pine_export",
     "plain",
     "plotted",
     "portfolio_figures",
+    "python_export",
     "reopen",
     "reuse_warnings",
     "safe_csv",
@@ -101,6 +107,8 @@ __all__ = [
     "versions",
     "warm_up",
     "window_bounds",
+    "winner_pine",
+    "winner_python",
     "winner_record",
     "with_sides",
 ]

@@ -10,7 +10,8 @@ from backtest.runs.summary import Summary, plain, with_iso_times
 from backtest.simulation.result import Result
 from backtest.store.reading import StoredRun
 from backtest.strategy.code import as_bytes
-from features.durations import format_duration
+from backtest.validation.splits import WalkForward
+from features.durations import format_duration, whole_months
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SUSPECT = re.compile(rf"[;\t\r\n]|^(?:{_FORMULA.pattern})")  # quick, since nearly all text is harmless
@@ -28,7 +29,7 @@ def export(run: StoredRun, suffix: str) -> bytes:
     if suffix != ".py":
         raise InputError(
             "The file's name must say what to export. End it with .csv or .parquet for the "
-            "trials, .json for the winner, or .py for the strategy."
+            "trials, .json for the winner, or .py for the strategy. For a Pine script, use `export --run ID`."
         )
     if not run.strategy.text:
         raise InputError(f"Run {run.id} has no source: Python kept none for the class {run.strategy.name}.")
@@ -48,10 +49,27 @@ def winner_record(run: StoredRun) -> Summary:
         "timeframe": format_duration(run.timeframe),
         "qualified": last["best"]["qualified"],
         "verdict": summary["verdict"],
+        **_age(run, summary.get("folds", [summary])[0], last),
         "params": winner.params,
         "metrics": winner.metrics,
         **({"markets": markets} if markets else {}),
     }
+
+
+def _age(run: StoredRun, first: Summary, last: Summary) -> Summary:
+    """When the winner's training ended, and when it is old. `first` and `last` are folds of the run's summary."""
+
+    def end(part: Summary) -> pd.Timestamp:
+        return pd.Timestamp(part["span"]["to"])
+
+    trained, method = end(last["best"]), run.request.method
+    tested = end(first["holdout"]) - end(first["best"]) if first["holdout"] else None
+    if isinstance(method, WalkForward):
+        assert tested is not None
+        due = _later(trained, method.test) if isinstance(method.test, str) else trained + tested
+        return {"trained_to": trained.isoformat(), "refit_due": due.isoformat()}
+    life = trained - pd.Timestamp(last["best"]["span"]["from"]) if tested is None else 2 * tested
+    return {"trained_to": trained.isoformat(), "old_after": (trained + life).isoformat()}
 
 
 def trades_csv(result: Result) -> bytes:
@@ -70,6 +88,11 @@ def safe_csv(table: pd.DataFrame) -> bytes:
     safe = pd.DataFrame({_defused(name): text.get(name, each) for name, each in table.items()})
     # With this ending, either half of it in a cell is quoted, and so cannot start a row of its own.
     return safe.to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def _later(time: pd.Timestamp, length: str) -> pd.Timestamp:
+    months, rest = whole_months(length)
+    return pd.Timestamp(time + pd.DateOffset(months=months) + pd.Timedelta(rest))
 
 
 def _defused(value: object) -> object:

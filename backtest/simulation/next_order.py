@@ -47,6 +47,7 @@ class NextOrder(NamedTuple):
     is_too_small: bool
     """An order would be for less than one lot."""
     ruined_at: datetime | None
+    equity: float
     rank_without_place: float | None = None
     """In a portfolio, the rank of a signal that gets no place. A missing one is minus infinity."""
 
@@ -112,7 +113,15 @@ class _Reader:
             for each in made_at_close(fills[fills["bar"] == self._next - 1])
         ]
         return NextOrder(
-            position, orders, at_close, cooldown, "refused" in asked, "too small" in asked, ruined_at, rank
+            position,
+            orders,
+            at_close,
+            cooldown,
+            "refused" in asked,
+            "too small" in asked,
+            ruined_at,
+            trial.equity,
+            rank,
         )
 
     def _is_next(self, position: Position) -> bool:

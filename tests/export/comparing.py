@@ -67,12 +67,15 @@ def their_trades(closed):
 
 
 class Comparison:
-    """`partings` counts causes by their names in the script's header. Trades after one count only once both agree again."""
+    """`partings` counts causes by their names in the header. What follows from one is not counted again."""
 
     def __init__(self, pine, strategy, bars, params=None, *, runtime=None, **options):
         self._run = lambda end=None: Backtest(strategy, bars, end=end, **options).run(params)
         self.bars, self.script = bars, script_of(Backtest(strategy, bars, **options), params)
-        self.ours, self.theirs = our_trades(self._run(), bars), their_trades(pine(self.script, bars, **runtime or {})[0])
+        self.ours, self.theirs = (
+            our_trades(self._run(), bars),
+            their_trades(pine(self.script, bars, **runtime or {})[0]),
+        )
         self.same, self.partings = [], Counter()
         ours, theirs, busy_until = list(self.ours), list(self.theirs), -1
         while ours or theirs:
@@ -99,7 +102,7 @@ class Comparison:
         bar = min([*ends, *adds], default=trade.entry)
         candidates = {
             "Adds": any(bar in each.adds for each in (one, other) if each),
-            "Inside a bar": self._is_ambiguous(bar) or (is_paired and any(map(self._is_ambiguous, range(trade.entry, bar)))),
+            "Inside a bar": self._is_ambiguous(trade.entry, bar),
             "The next open": has_gap and bar == trade.entry,
             "Limits": other and other.entry_price in (bars.low.iloc[other.entry], bars.high.iloc[other.entry]),
             "End": is_last and not is_paired and trade.exit == len(bars) - 1,
@@ -107,6 +110,6 @@ class Comparison:
         stated = (name for name, applies in candidates.items() if applies and f"// - {name}:" in self.script)
         return next(stated, f"unexplained: {one}, {other}")
 
-    def _is_ambiguous(self, bar):
-        before, after = (self._run(self.bars.index[end]).metrics["ambiguous_bars"] for end in (bar - 1, bar))
+    def _is_ambiguous(self, first, last):
+        before, after = (self._run(self.bars.index[end]).metrics["ambiguous_bars"] for end in (first - 1, last))
         return after > before

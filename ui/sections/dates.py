@@ -13,7 +13,8 @@ from features.clock import zone_of
 from features.durations import DAY
 from features.trading_dates import dates_by_time
 
-_TIMES = ("from", "to", "time", "entry_time", "exit_time", "signal_time", "session_end")  # as keys, and as columns
+# As keys, and as columns.
+_TIMES = ("from", "to", "time", "entry_time", "exit_time", "signal_time", "session_end", "trained_to", "refit_due")
 
 
 class Dates:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from backtest import InputError
+from backtest.strategy import StrategyCode, as_bytes
 from ui.terminal.streams import results
 
 _NAMES_OF_STDOUT = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")  # descriptor 1 itself leads to stderr by now
@@ -54,6 +55,28 @@ def write_file(path: Path, write: Callable[[Path], object]) -> None:
         write(draft)
         if draft != target:
             draft.replace(target)
+
+
+def write_code(file: Path, code: StrategyCode) -> list[Path]:
+    """A strategy's file and those that it imports. Somebody's code is never written over."""
+    (_, text), *neighbours = code.placed_in(file.parent)
+    if file in dict(neighbours):
+        raise InputError(f"The strategy imports a file named {file.name}. Export to another name.")
+    contents = {path: as_bytes(each) for path, each in [(file, text), *neighbours]}
+    for path, wanted in contents.items():
+        if path.exists() and not (path.is_file() and path.read_bytes() == wanted):
+            raise InputError(f"{path} exists, and holds other code. Export to another name or an empty folder.")
+    for path, content in contents.items():
+        write_bytes(path, content)
+    return list(contents)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    def write(draft: Path) -> None:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content)
+
+    write_file(path, write)
 
 
 @contextmanager

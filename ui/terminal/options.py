@@ -108,6 +108,27 @@ class BacktestOptions:
 
 
 @dataclass(frozen=True)
+class LiveOptions(BacktestOptions):
+    """For `signal` and `export`, which have no default strategy."""
+
+    strategy: Annotated[
+        str | None, option(_TEST, "A built-in, file.py or file.py:Class. It replaces a run's own.", metavar="NAME")
+    ] = None
+
+    def check(self, run: str | None) -> None:
+        from backtest import InputError
+
+        if run is None and self.strategy is None:
+            raise InputError("Name a stored run with --run ID, or a strategy with --strategy NAME.")
+
+
+@dataclass(frozen=True)
+class ParamFlags:
+    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Set a parameter. Repeatable.")] = None
+    params: Annotated[Path | None, Option(metavar="FILE", help="Parameters from JSON; --param beats it.")] = None
+
+
+@dataclass(frozen=True)
 class SearchOptions:
     param: Annotated[list[str] | None, option(_SEARCH, "Pin a parameter. Repeatable.", metavar="NAME=VALUE")] = None
     range: Annotated[

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from backtest import InputError, load_strategy
+from backtest import InputError, Strategy, load_strategy
 from backtest.runs import (
     Backtester,
     BacktestRequest,
@@ -25,17 +25,24 @@ from ui.terminal.streams import tell
 
 
 def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[Backtester, Params]:
-    winner, stored = run.winner(), run.request.backtest
-    if data.reading and not (data.names_markets or data.reference):
-        flags = " and ".join(map(flag, data.reading))
-        bars = "--universe" if stored.is_portfolio else "--data"
-        raise InputError(f"The bars of run {run.id} are stored as they were read. To use {flags}, give {bars} too.")
+    winner = run.winner()
     strategy, origin = (
         stored_strategy(run) if setup.strategy is None else (load_strategy(setup.strategy), setup.strategy)
     )
     tell(f"Replaying the {'last fold' if run.folds > 1 else 'run'}'s winner from {run.id}, with {origin}.")
     if setup.strategy is not None and run.strategy.changes_in(strategy):
         tell("Warning: that is not the source that the run searched with, so the results may differ.")
+    tester = backtester_for(run, strategy, data, setup)
+    warn_about_winner(winner_record(run), tester)
+    return tester, winner.params
+
+
+def backtester_for(run: StoredRun, strategy: type[Strategy], data: DataOptions, setup: BacktestOptions) -> Backtester:
+    stored = run.request.backtest
+    if data.reading and not (data.names_markets or data.reference):
+        flags = " and ".join(map(flag, data.reading))
+        bars = "--universe" if stored.is_portfolio else "--data"
+        raise InputError(f"The bars of run {run.id} are stored as they were read. To use {flags}, give {bars} too.")
     cash = stored.cash if setup.cash is None else setup.cash
     if data.names_markets or data.reference:  # the other options describe one file, so they do not carry over
         data = replace(data, timeframe=data.timeframe or stored.markets[0].source.options.get("timeframe"))
@@ -44,7 +51,7 @@ def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[B
         if difference := read_otherwise(run, data.sources()[0]):
             tell(f"Warning: {difference}")
     else:
-        first, last = (time.isoformat() for time in winner.equity.index[[0, -1]])
+        first, last = (time.isoformat() for time in run.winner().equity.index[[0, -1]])
         asked = replace(
             stored,
             markets=[replace(market, terms=setup.terms(market.terms)) for market in stored.markets],
@@ -55,8 +62,7 @@ def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[B
             cash=cash,
         )
         tester = stored_backtester(run, strategy, asked, load)
-    warn_about_winner(winner_record(run), tester)
-    return tester, winner.params
+    return tester
 
 
 def on_other_bars(

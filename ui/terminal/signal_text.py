@@ -22,9 +22,13 @@ _BREAK_EVEN = "a touch moves the stop to the entry price"
 def signal_lines(summary: Facts, *, is_late: bool) -> _Lines:
     """Each line with its style. `is_late` says that the open after the last bar has passed."""
     bar = summary["last_bar"]
-    yield f"{summary['strategy']}, from run {summary['run']}", "bold"
+    yield summary["strategy"] + f", from run {summary['run']}" * bool(summary["run"]), "bold"
     yield f"Parameters: {params_text(summary['params'])}", None
-    worth = f"equity {summary['equity']:,.2f}" if "markets" in summary else f"close {_price(bar['close'])}"
+    if "refit_due" in summary:
+        trained, due = (zoned_time_text(summary[name]) for name in ("trained_to", "refit_due"))
+        yield f"Trained on bars up to {trained}; the next refit is due at {due}", None
+    facts = [f"close {_price(bar['close'])}"] if "close" in bar else []
+    worth = ", ".join(facts + ([f"equity {summary['equity']:,.2f}"] if "equity" in summary else []))
     yield f"Last bar: {zoned_time_text(bar['time'])} ({summary['timeframe']}), {worth}\n", None
     yield from (_basket_lines if "markets" in summary else _market_lines)(summary, is_late=is_late)
 

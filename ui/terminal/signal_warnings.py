@@ -1,14 +1,17 @@
 """What `signal` warns of."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from backtest import InputError
 from backtest.data import Reading
 from backtest.runs import Backtester, BasketOrders, NextOrder, lot_note, warm_up
+from backtest.strategy import Params
 from features.durations import Timeframe
 from features.trading_dates import date_index
 from ui.labels import names_text, time_text
@@ -17,11 +20,23 @@ from ui.sections.dates import Dates
 _RECENT = timedelta(days=31)  # a market that ended since may only lack its latest bars
 
 
-def about_run(winner: dict[str, Any]) -> Iterator[str]:
-    if winner["verdict"] != "edge":
-        yield f"The run's verdict was {winner['verdict']}: it has not shown that these orders make money."
-    if not winner["qualified"]:
-        yield "These parameters fail their search's constraints, as every candidate did."
+def about_age(tester: Backtester, winner: dict[str, Any]) -> Iterator[str]:
+    """By the last bar, not by this machine's clock, so that --to shows what was said then."""
+    trained, due, old = (_time_in(winner, name) for name in ("trained_to", "refit_due", "old_after"))
+    if trained and (limit := due or old) and (last := tester.markets.times[-1]) >= limit:
+        age = f"The parameters are old: they were trained on bars up to {time_text(trained)} UTC"
+        age += f", {(last - trained).days:,} days before the last" * (last - trained >= timedelta(days=2))
+        if due:
+            yield f"{age}, and a refit was due at {time_text(due)}. Run `walk-forward --refit` on the latest bars."
+        else:
+            yield f"{age}, far longer than their run tested them for. Search again on the latest bars."
+
+
+def _time_in(winner: dict[str, Any], name: str) -> pd.Timestamp | None:
+    try:
+        return None if winner.get(name) is None else pd.to_datetime(str(winner[name]), utc=True, format="ISO8601")
+    except ValueError:
+        raise InputError(f"The {name} beside these parameters must be a time, not {winner[name]!r:.60}.") from None
 
 
 def about_lateness(tester: Backtester, reading: Reading) -> Iterator[str]:
@@ -65,10 +80,10 @@ def about_references(tester: Backtester) -> Iterator[str]:
             )
 
 
-def about_history(tester: Backtester, winner: dict[str, Any]) -> Iterator[str]:
+def about_history(tester: Backtester, params: Params) -> Iterator[str]:
     (job,) = tester.jobs
-    yield from tester.all_warnings([winner["params"]])
-    needs = warm_up(job, winner["params"])
+    yield from tester.all_warnings([params])
+    needs = warm_up(job, params)
     if job.bars < needs.bars:
         yield (
             f"Too few bars: the indicators need about {needs.bars:,} to warm up, and there are {job.bars:,}. "
@@ -81,11 +96,12 @@ def about_history(tester: Backtester, winner: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def about_trading(found: NextOrder, tester: Backtester) -> Iterator[str]:
+def about_trading(found: NextOrder, tester: Backtester, equity: float | None) -> Iterator[str]:
     if found.is_refused:
         yield "The last bar signals an entry, but its levels refuse it: one is missing, or on the wrong side."
     if found.is_too_small:
-        yield f"An entry is signalled, but its quantity comes to nothing. {lot_note(tester.jobs[0])}".rstrip()
+        note = lot_note(tester.jobs[0] if equity is None else replace(tester.jobs[0], cash=equity))
+        yield f"An entry is signalled, but its quantity comes to nothing. {note}".rstrip()
     yield from _about_ruin(found, tester)
 
 
@@ -107,7 +123,7 @@ def about_basket(found: BasketOrders, tester: Backtester) -> Iterator[str]:
 def _about_ruin(found: NextOrder | BasketOrders, tester: Backtester) -> Iterator[str]:
     if found.ruined_at:
         yield (
-            f"The winner lost all its equity on these bars at {time_text(Dates.of(tester)(found.ruined_at))} UTC, "
+            f"The strategy lost all its equity on these bars at {time_text(Dates.of(tester)(found.ruined_at))} UTC, "
             "and trades no more. To start afresh after that, use --from."
         )
 

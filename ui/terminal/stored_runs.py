@@ -1,6 +1,5 @@
 """The `runs` commands. None of them runs a strategy's code."""
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +7,7 @@ from typer import Argument
 
 from ui.sections.model import Table
 from ui.terminal.options import DEFAULT_STORE, Json, StoreFile
+from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
     from backtest.runs import StoredRun
@@ -106,15 +106,16 @@ def export(
 
     run, suffix = runs.Store(store).run(id), file.suffix.lower()
     files.check_output(file, [run.store.path, *run.files])
-    contents = {file: runs.export(run, suffix)}
+    content, written = runs.export(run, suffix), [file]
     if suffix == ".py":
-        contents = _with_neighbours(run, file, contents[file])
-    for path, content in contents.items():
-        files.write_file(path, functools.partial(_write, content))
-    if as_json:
-        printing.print_json({"run": run.id, "files": list(map(str, contents))})
+        written = files.write_code(file, run.strategy)
+        tell(f"This is the source as it was searched. `export --run {run.id} --out FILE.py` has the winner's defaults.")
     else:
-        printing.say(f"Wrote {', '.join(map(str, contents))} from run {run.id}.")
+        files.write_bytes(file, content)
+    if as_json:
+        printing.print_json({"run": run.id, "files": list(map(str, written))})
+    else:
+        printing.say(f"Wrote {', '.join(map(str, written))} from run {run.id}.")
 
 
 def delete(id: Id, store: StoreFile = DEFAULT_STORE, as_json: Json = False) -> None:
@@ -141,20 +142,3 @@ def _record(run: "StoredRun") -> dict[str, object]:
     details |= {"universe": list(run.markets)} if asked.is_portfolio else {}
     details |= {"references": list(asked.references)} if asked.references else {}
     return overview | (summary or so_far) | details | {"source": run.strategy.files}
-
-
-def _with_neighbours(run: "StoredRun", file: Path, content: bytes) -> dict[Path, bytes]:
-    """The strategy's file and those that it imports. Somebody's code is never written over."""
-    from backtest import InputError
-    from backtest.strategy import as_bytes
-
-    contents = {file: content} | {path: as_bytes(text) for path, text in run.strategy.placed_in(file.parent)[1:]}
-    for path, wanted in contents.items():
-        if path.exists() and not (path.is_file() and path.read_bytes() == wanted):
-            raise InputError(f"{path} exists, and holds other code. Export to another name or an empty folder.")
-    return contents
-
-
-def _write(content: bytes, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
