@@ -37,7 +37,7 @@ def discovered_code(template: type[Strategy], params: Params) -> StrategyCode:
     parameters: dict[str, Parameter[Any]] = parameters_of(template)
     if (code.origin, code.name) == ("builtin", DISCOVERY_TEMPLATE):
         code = replace(code, files={"discovered.py": _only_what_is_used(params)})
-        parameters = {name: each for name, each in parameters.items() if isinstance(each, Condition)}
+        parameters = {name: parameters[name] for name in ("entry", "exit") if f" {name} = Condition()" in code.text}
     classes = {code.class_name, *(each.__name__ for each in template.__mro__)}
     try:
         text = code.text if code.origin != "python" else textwrap.dedent(code.text)

@@ -98,13 +98,13 @@ def untrue(x: Expression) -> Expression:
 
 
 def earlier(x: Expression, bars: Expression) -> Expression:
-    if not x.is_series:
+    if not (x.is_series or bars.refusals):
         return x
     return expression(f"{{:{NAME}}}[{{}}]", x, bars, kind=x.kind, missing=max(x.missing, AT_FIRST), hint="previous")
 
 
 def refused(what: str) -> Expression:
-    return expression("na", is_series=True, refusals=(what,))
+    return expression("na", refusals=(what,))
 
 
 def literal(value: float) -> Expression:

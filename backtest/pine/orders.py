@@ -148,13 +148,13 @@ def _placing(side: PineSide, prices: dict[str, str], *, is_bracket: bool) -> lis
         "// Under the ID of a position that is closing, the new one would lose its exit orders.",
         f'{side.order_id} := {side.held} and {side.order_id} == "{side.id}" ? "{side.id} again" : "{side.id}"',
     ] * side.takes_turns
-    if side.is_at_open:
-        return [*lines, f"strategy.entry({start})", *levels.exits_in_ticks(side)]
-    if not side.waits:
-        lines.append(f"strategy.entry({start})")
-    else:  # strategy.entry would size it to reverse a position that is about to close
+    if side.waits:
         group = ', oca_name = "Bracket", oca_type = strategy.oca.cancel' * is_bracket
-        lines.append(f"strategy.order({start}, {'limit' if spec.limit else 'stop'} = price{group})")
+        start += f", {'limit' if spec.limit else 'stop'} = price{group}"
+    # strategy.entry would size a waiting order to reverse a position that is about to close.
+    lines.append(f"strategy.{'order' if side.waits else 'entry'}({start})")
+    if side.is_at_open:
+        return lines + levels.exits_in_ticks(side)
     if spec.expires is not None:
         lines.append(f"{side.name}Expiry := bar_index + {side.bars(spec, 'expires')}")
     lines += levels.exit_orders(side, prices, {})

@@ -29,9 +29,10 @@ class PineSide:
         self.held = f"in{self.id}"
         self.closes = f"closes{self.id}" if spec.exit or spec.max_hold or spec.session or spec.add else None
         self.age = f"{name}Age"
-        has_levels = spec.stop or spec.targets or spec.trail
-        self.takes_turns = bool(has_levels and (spec.max_hold or (spec.exit and not self.has_plain_exit)))
-        """It can enter at the open at which it leaves, and the exit orders of one ID would go with the old position."""
+        self.enters_again = bool(spec.max_hold or spec.add or (spec.exit and not self.has_plain_exit))
+        """It can enter at the open at which it leaves."""
+        self.takes_turns = bool(self.enters_again and (spec.stop or spec.targets or spec.trail))
+        """Between two IDs, since the exit orders of a single one would go with the old position."""
         self.order_id = f"{name}Id" if self.takes_turns else f'"{self.id}"'
 
     def condition(self, operand: Any, role: str) -> str:

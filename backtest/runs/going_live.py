@@ -12,8 +12,8 @@ from backtest.runs.exporting import winner_record
 from backtest.runs.resuming import stored_backtester, stored_strategy
 from backtest.store.reading import StoredRun
 from backtest.strategy.base import Strategy, check_params, default_params, parameters_of
-from backtest.strategy.code import StrategyCode
-from backtest.strategy.parameters import Window
+from backtest.strategy.code import StrategyCode, code_of
+from backtest.strategy.parameters import Condition, Window
 from features.durations import format_duration, parse_duration
 
 Record = Mapping[str, Any]
@@ -46,6 +46,10 @@ def pine_export(tester: Backtester, params: Mapping[str, object], record: Record
     terms, *others = dict.fromkeys(market.terms for market in tester.markets)
     if others:
         raise InputError("These markets have different costs or instruments, and a script has one set. Give --data.")
+    params = tester.complete(params)
+    has_conditions = any(isinstance(each, Condition) for each in tester.parameters.values())
+    if has_conditions and code_of(tester.strategy).origin != "python":  # written out, their numbers can be inputs
+        tester, params = replace(tester, strategy=discovered_code(tester.strategy, params).load_copy()), {}
     return pine_script(tester.jobs[0], tester.complete(params), terms, _about(record))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from backtest import Backtest
 from backtest.backtester import backtester_of
-from backtest.pine.script import pine_script
+from backtest.runs import pine_export
 
 
 class Trade(NamedTuple):
@@ -29,8 +29,7 @@ class Trade(NamedTuple):
 
 
 def script_of(test, params=None):
-    tester = backtester_of(test)
-    return pine_script(tester.jobs[0], tester.complete(params or {}), tester.markets.members[0].terms).text
+    return pine_export(backtester_of(test), params or {}, {}).text
 
 
 def our_trades(result, bars):
@@ -87,6 +86,9 @@ class Comparison:
             if first > busy_until:
                 self.partings[self._cause(one, other, is_last=not (ours and theirs))] += 1
             busy_until = max(busy_until, *(each.exit + self._pause() for each in (one, other) if each))
+
+    def sizes_differ_by(self):
+        return max(abs(other.quantity / one.quantity - 1) for one, other in self.same)
 
     def _pause(self):
         """The bars for which a trade that only one side made can still keep it from an entry."""

@@ -9,7 +9,7 @@ from tests.export.comparing import script_of
 from tests.support.bars import random_bars
 from tests.support.operators import every_use, of_a_session
 
-BARS = random_bars(5, 260, price=300, tick=0.25, freq="30min").drop(random_bars(5, 260, freq="30min").index[[44, 92]])
+BARS = random_bars(5, 260, price=300, tick=0.1, freq="30min").drop(random_bars(5, 260, freq="30min").index[[44, 92]])
 OTHER = random_bars(6, 260, price=50, tick=0.25, freq="30min").iloc[np.arange(260) % 17 != 5]
 NO_PINE = ["rank.", "market_mean.", "market_sum.", "indicator.", "session atr", "session volume"]
 
@@ -36,8 +36,8 @@ def with_gaps(bars):
         "count": f.sum(high, 3),
         "since": f.bars_since(high),
         "when": f.value_when(high, heavy),
-        "log": f.log(bars.close - late),
-        "root": (bars.close - late) ** 0.5,
+        "log": f.log(bars.close - late + 0.003),
+        "root": (bars.close - late + 0.003) ** 0.5,
         "brackets": 1 - (bars.close - (late - 2)) / (2 / -late),
     }
 
