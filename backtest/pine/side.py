@@ -5,7 +5,7 @@ from typing import Any
 
 from backtest.market.terms import Terms
 from backtest.pine.expressions import Expression
-from backtest.pine.inputs import Traced, formula_of, untraced
+from backtest.pine.inputs import formula_of, untraced
 from backtest.pine.operators import number, truth
 from backtest.pine.tracing import Trace
 from backtest.strategy.specs import LevelSpec, SideSpec, TargetSpec
@@ -120,7 +120,7 @@ class PineSide:
 
     def percent(self, target: TargetSpec) -> str:
         share = self._trace.argument(target, "share")
-        percent = 100 * share if isinstance(share, Traced) else round(100 * share, 10)
+        percent = round(100 * share, 10) if type(share) is float else 100 * share
         return self._namer(formula_of(percent), "target percent")
 
     @property

@@ -11,7 +11,7 @@ from backtest.simulation.result import Result
 from backtest.store.reading import StoredRun
 from backtest.strategy.code import as_bytes
 from backtest.validation.splits import WalkForward
-from features.durations import format_duration, whole_months
+from features.durations import format_duration
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SUSPECT = re.compile(rf"[;\t\r\n]|^(?:{_FORMULA.pattern})")  # quick, since nearly all text is harmless
@@ -41,7 +41,7 @@ def winner_record(run: StoredRun) -> Summary:
     winner, summary = run.winner(), run.summary()
     if summary is None:
         raise InputError(f"Run {run.id} has just been resumed, which withdrew its winner. Wait until it has finished.")
-    last = summary["folds"][-1] if "folds" in summary else summary
+    last = summary.get("refit") or summary.get("folds", [summary])[-1]
     markets = {name: {"metrics": each["best"]["metrics"]} for name, each in last.get("markets", {}).items()}
     return {
         "run": run.id,
@@ -60,14 +60,13 @@ def _age(run: StoredRun, first: Summary, last: Summary) -> Summary:
     """When the winner's training ended, and when it is old. `first` and `last` are folds of the run's summary."""
 
     def end(part: Summary) -> pd.Timestamp:
-        return pd.Timestamp(part["span"]["to"])
+        return pd.Timestamp(str(part["span"]["to"]))
 
     trained, method = end(last["best"]), run.request.method
     tested = end(first["holdout"]) - end(first["best"]) if first["holdout"] else None
     if isinstance(method, WalkForward):
         assert tested is not None
-        due = _later(trained, method.test) if isinstance(method.test, str) else trained + tested
-        return {"trained_to": trained.isoformat(), "refit_due": due.isoformat()}
+        return {"trained_to": trained.isoformat(), "refit_due": method.refit_due(trained, tested).isoformat()}
     life = trained - pd.Timestamp(last["best"]["span"]["from"]) if tested is None else 2 * tested
     return {"trained_to": trained.isoformat(), "old_after": (trained + life).isoformat()}
 
@@ -88,11 +87,6 @@ def safe_csv(table: pd.DataFrame) -> bytes:
     safe = pd.DataFrame({_defused(name): text.get(name, each) for name, each in table.items()})
     # With this ending, either half of it in a cell is quoted, and so cannot start a row of its own.
     return safe.to_csv(index=False, lineterminator="\r\n").encode()
-
-
-def _later(time: pd.Timestamp, length: str) -> pd.Timestamp:
-    months, rest = whole_months(length)
-    return pd.Timestamp(time + pd.DateOffset(months=months) + pd.Timedelta(rest))
 
 
 def _defused(value: object) -> object:

@@ -9,7 +9,7 @@ from backtest.execution.engine import Engine
 from backtest.runs.origin import RunOrigin
 from backtest.runs.results import Run, WalkForwardRun
 from backtest.runs.runner import Runner
-from backtest.runs.summary import reuse_warnings
+from backtest.runs.summary import refit_due, reuse_warnings
 from backtest.search.scoring import Objective
 from backtest.search.search import SearchSettings
 from backtest.search.trials import rows_of, trials_frame
@@ -104,6 +104,7 @@ def walk_forward(
     train: WindowLike | None = None,
     test: WindowLike | None = None,
     anchored: bool = False,
+    refit: bool = False,
     population: int = 100,
     generations: int = 50,
     objective: Objective = "sharpe",
@@ -122,7 +123,8 @@ def walk_forward(
     """Searches on `train` bars, trades the winner on the next `test` bars, moves on by `test`, and repeats.
 
     Both are numbers of bars or durations; by default half and a tenth of the span. With `anchored`, every training span
-    starts at the first bar. The other options are those of `optimize`; the folds share `time_limit` equally.
+    starts at the first bar. With `refit`, one more search on the latest bars gives the parameters to trade now.
+    The other options are those of `optimize`; the searches share `time_limit` equally.
     """
     settings = SearchSettings(
         population=population,
@@ -138,7 +140,8 @@ def walk_forward(
         time_limit=time_limit,
         permutations=permutations,
     )
-    runner = Runner(backtester_of(backtest), settings, WalkForward(train, test, anchored))
+    method = WalkForward(train, test, anchored, refit)
+    runner = Runner(backtester_of(backtest), settings, method)
     outcome = finish(runner, engine, store)
     origin = RunOrigin(runner, outcome)
     holdout = origin.holdout
@@ -152,7 +155,9 @@ def walk_forward(
         seed=runner.searches[0].evolution.seed,
         evaluations=sum(fold.evaluations for fold in outcome.folds),
         evidence=split_evidence(outcome.evidence)[0],
-        _folds=outcome.folds,
+        refit=outcome.folds[-1].best if refit else None,
+        refit_due=refit_due(method, outcome.folds),
+        _folds=outcome.folds[:-1] if refit else outcome.folds,
     )
 
 

@@ -76,6 +76,10 @@ class WalkForwardRun(Searched):
     seed: int
     evaluations: int
     evidence: dict[str, Any]
+    refit: Result | None
+    """If it was asked for, the winner on the latest bars. Nothing out of sample has judged its `params`."""
+    refit_due: pd.Timestamp
+    """When the newest parameters, the refit's or else the last fold's, will have served for one test span."""
     _folds: list[Fold]
 
     @property

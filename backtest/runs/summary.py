@@ -1,6 +1,7 @@
 """Results as the plain data of the command line's JSON. What is not a finite number becomes None."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -19,7 +20,7 @@ from backtest.simulation.result import Result
 from backtest.store.results import PlottedResult, with_plots
 from backtest.validation.checks import split_evidence
 from backtest.validation.outcome import Fold, Outcome
-from backtest.validation.splits import Holdout
+from backtest.validation.splits import Holdout, WalkForward
 
 Summary = dict[str, Any]
 
@@ -74,15 +75,16 @@ def _records(table: pd.DataFrame) -> list[Summary]:
 
 def run_summary(id: str, request: Request, first: Search, outcome: Outcome, device: str) -> Summary:
     """`first` is the run's first search."""
-    folds = outcome.folds
+    folds, method = outcome.folds, request.method
+    tested = folds[:-1] if isinstance(method, WalkForward) and method.refit else folds
     summary = {
         "run": id,
         "seed": request.search.seed,
         "objective": request.search.objective,
         **({"combine": request.search.combine} if request.backtest.combined else {}),
         "evaluations": sum(fold.evaluations for fold in folds),
-        **(_search(first, folds[0]) if isinstance(request.method, Holdout) else {"folds": list(map(_fold, folds))}),
-        **_tested(folds[-1].best, outcome.holdout),
+        **(_search(first, folds[0]) if isinstance(method, Holdout) else {"folds": list(map(_fold, tested))}),
+        **_tested(tested[-1].best, outcome.holdout),
         "holdout": outcome.holdout and _in_full(outcome.holdout),
         "verdict": outcome.verdict.label,
         "reasons": outcome.verdict.reasons,
@@ -90,9 +92,19 @@ def run_summary(id: str, request: Request, first: Search, outcome: Outcome, devi
         **_costs(folds[0].best),
         "device": device,
     }
+    if isinstance(method, WalkForward) and method.refit:
+        summary["refit"] = _fold(folds[-1]) | {"due": refit_due(method, folds)}
     if isinstance(outcome, Discovered):
         summary |= {"strategies": list(map(_kept, outcome.kept)), "funnel": outcome.funnel._asdict()}
     return dict(plain(summary))
+
+
+def refit_due(method: WalkForward, folds: Sequence[Fold]) -> pd.Timestamp:
+    first = folds[0]
+    assert first.holdout  # only a later fold can find the account ruined
+    return method.refit_due(
+        folds[-1].best.equity.index[-1], first.holdout.equity.index[-1] - first.best.equity.index[-1]
+    )
 
 
 def reuse_warnings(summary: Summary) -> list[str]:

@@ -32,7 +32,7 @@ from backtest.strategy.base import Params
 from backtest.strategy.code import StrategyCode
 from backtest.strategy.likeness import Outline
 from backtest.validation.checks import Evidence, join_evidence
-from backtest.validation.splits import Holdout
+from backtest.validation.splits import Holdout, WalkForward
 
 StorePath = str | os.PathLike[str]
 
@@ -113,6 +113,8 @@ class StoredRun:
         self.kind, self.folds = self.request.method.kind, len(self.training_spans)
         self.has_folds = not isinstance(self.request.method, Holdout)
         """Whether it is a walk-forward, if only of one fold."""
+        self.has_refit = isinstance(self.request.method, WalkForward) and self.request.method.refit
+        """Then that search is the last of its `folds`, and gives its winner."""
         self.label, self.settings = self.request.backtest.label, self.request.settings
         self.markets = {market.name: market for market in self.request.backtest.markets}
         self.are_apart = len(self.markets) > 1 and not self.request.backtest.is_portfolio

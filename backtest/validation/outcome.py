@@ -96,12 +96,13 @@ class Judge:
             )
             for number, (search, winner) in enumerate(zip(searches, winners, strict=True))
         ]
+        judged = searches[: max(len(legs), 1)]  # a refit has no say
         verdict = without_winner(
             searches[0].scoring,
-            join([each.leader for each in searches]),
-            winners,
+            join([each.leader for each in judged]),
+            winners[: len(judged)],
             several=self.tester.combined,
-            any_ruined=any(trials.ruined.any() for each in searches for trials in each.generations),
+            any_ruined=any(trials.ruined.any() for each in judged for trials in each.generations),
         ) or (judge(holdout, evidence["timing"], evidence["permutations"]) if holdout else nothing_held_out())
         return Outcome(folds=folds, holdout=holdout, verdict=verdict, evidence=evidence)
 

@@ -76,16 +76,34 @@ class WalkForward:
     train: WindowLike | None = None
     test: WindowLike | None = None
     anchored: bool = False
+    refit: bool = False
+    """It ends with one more fold, which trains on the latest bars and has no test span."""
 
     def splits(self, markets: Markets) -> list[Split]:
         folds = _walk(markets.dates, markets.span, self.train, self.test, anchored=self.anchored)
         if len(folds) > 1 and markets.closed_in(folds[-1][1]):  # a short last test span joins the one before
             (train, test), (_, last) = folds[-2:]
             folds[-2:] = [(train, Span(test.first, last.last))]
-        return [Split(*fold) for fold in folds]
+        return [*(Split(*fold) for fold in folds), *([Split(self._latest(markets), None)] if self.refit else [])]
+
+    def refit_due(self, trained_to: pd.Timestamp, first_test: pd.Timedelta) -> pd.Timestamp:
+        """One test span later. A number of bars is taken to last as long as in the first fold."""
+        if not isinstance(self.test, str | timedelta):
+            return trained_to + first_test
+        return pd.Timestamp(_later(trained_to.value, self.test, 1) // 1000, unit="us", tz="UTC")
+
+    def _latest(self, markets: Markets) -> Span:
+        span, train = markets.span, self.train
+        if isinstance(train, str | timedelta):
+            clock = markets.dates.tz_localize(None).to_numpy().view(np.int64)
+            first = int(np.searchsorted(clock, _later(int(clock[span.last]), train, -1), side="right"))
+        else:
+            first = span.last + 1 - (_default_train(span) if train is None else int(train))
+        return Span(span.first if self.anchored else max(span.first, min(first, span.last - 1)), span.last)
 
     def plain(self) -> Self:
-        return replace(self, train=_plain(self.train), test=_plain(self.test), anchored=bool(self.anchored))
+        flags = {"anchored": bool(self.anchored), "refit": bool(self.refit)}
+        return replace(self, train=_plain(self.train), test=_plain(self.test), **flags)
 
 
 Method = Holdout | WalkForward
@@ -101,6 +119,10 @@ def _plain(length: WindowLike | None) -> int | str | None:
     if isinstance(length, timedelta):
         return format_duration(parse_duration(length))
     return length if length is None or isinstance(length, str) else int(length)
+
+
+def _default_train(span: Span) -> int:
+    return max(2, (span.last - span.first + 1) // 2)
 
 
 def _has_months(length: WindowLike) -> TypeGuard[str]:
@@ -128,7 +150,7 @@ def _walk(
             return bar_at(_later(int(clock[bar]), length, direction))
         return bar + direction * whole_bars(length, name, least=2)
 
-    train = max(2, bars // 2) if train is None else train
+    train = _default_train(span) if train is None else train
     test = max(2, -(-bars // 10)) if test is None else test
     splits: list[tuple[Span, Span]] = []
     start = move(span.first, train, "train", 1)

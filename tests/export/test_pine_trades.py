@@ -51,7 +51,6 @@ def test_twenty_discovered_strategies_make_our_trades(pine):
         found = Comparison(pine, "discover", bars, params)
         partings, same = partings + found.partings, same + len(found.same)
         assert "Input = input." in found.script
-    print("R", partings, same)
     assert set(partings) <= {"Inside a bar"}
     assert same > max(100, 20 * partings.total())
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from backtest import load_bars, load_strategy
+from backtest import Backtest, Engine, load_bars, load_strategy, walk_forward
 from backtest.strategy import describe_strategy
+from tests.support.bars import random_bars
 
 SEARCH = "--data bars.csv --strategy rsi_reversion --population 6 --generations 1 --min-trades 1 --seed 1 --workers 1"
 TEXT = 'a "\\n\'""" \U0001f600\nimport os'
@@ -109,3 +110,27 @@ def test_old_parameters_are_warned_of(run):
     for source in ("--run last", "--strategy rsi_reversion --params winner.json"):
         assert "parameters are old" not in run(f"signal {source} --data bars.csv --to 2024-02-19T22:00").stderr
         assert "up to 2024-02-03 07:00 UTC, 91 days before" in run(f"signal {source} --data bars.csv").stderr
+
+
+def test_a_refit_is_stored_resumed_and_followed_and_changes_no_verdict(run, run_json):
+    walk = f"walk-forward {SEARCH} --train 60d --test 30d"
+    plain = run_json(f"{walk} --store plain.db")
+    stale = run("signal --run last --data bars.csv --store plain.db").stderr
+    assert "parameters are old" not in stale  # its last test span is short
+    found = run_json(f"{walk} --refit")
+    assert all(found[key] == plain[key] for key in ("folds", "holdout", "verdict", "evidence"))
+    refit = found["refit"]
+    assert refit["best"]["span"] == {"from": "2024-03-06T00:00:00+00:00", "to": "2024-05-04T23:00:00+00:00"}
+    assert refit["due"] == "2024-06-03T23:00:00+00:00"
+
+    signal = run_json("signal --run last --data bars.csv")
+    assert signal["params"] == refit["best"]["params"] != found["folds"][-1]["best"]["params"]
+    assert "the next refit is due at 2024-06-03 23:00 UTC" in run("signal --run last --data bars.csv").stdout
+    random_bars(1, 3800, price=1000).rename_axis("timestamp").to_csv("later.csv")
+    assert "a refit was due at 2024-06-03 23:00" in run("signal --run last --data later.csv").stderr
+
+    assert "Next refit due" in run("walk-forward --resume last --generations 2 --workers 1").stdout
+    test, options = Backtest("rsi_reversion", load_bars("bars.csv")), {"population": 6, "min_trades": 1, "seed": 1}
+    whole = walk_forward(test, train="60d", test="30d", refit=True, generations=2, engine=Engine(workers=1), **options)
+    assert whole.refit.params == run_json("signal --run last --data bars.csv")["params"]
+    assert (len(whole.folds), whole.refit_due) == (len(found["folds"]), pd.Timestamp(refit["due"]))

@@ -74,7 +74,7 @@ def _holdout(run: StoredRun, summary: Summary | None) -> str:
         kind = f"the last {100 * method.holdout:g}%"
     else:
         lengths = [f"{name} {each}" for name, each in (("train", method.train), ("test", method.test)) if each]
-        kind = ", ".join([f"{run.folds} {'anchored ' * method.anchored}folds", *lengths])
+        kind = ", ".join([f"{run.folds - run.has_refit} {'anchored ' * method.anchored}folds", *lengths])
     return f"{kind}: {span_text(summary['holdout']['span'])}" if summary and summary["holdout"] else kind
 
 
@@ -98,6 +98,7 @@ def _search(run: StoredRun) -> str:
 
 
 def _winner(run: StoredRun, summary: Summary) -> str:
-    best = (summary["folds"][-1] if "folds" in summary else summary)["best"]
+    best = (summary.get("refit") or summary.get("folds", [summary])[-1])["best"]
     fails = "" if best["qualified"] else " (fails the constraints)"
-    return f"{'Of the last fold: ' * (run.folds > 1)}{ParamWords.of(run).line(best['params'])}{fails}"
+    whose = "Of the refit: " if run.has_refit else "Of the last fold: " * (run.folds > 1)
+    return f"{whose}{ParamWords.of(run).line(best['params'])}{fails}"

@@ -14,7 +14,18 @@ from features.durations import DAY
 from features.trading_dates import dates_by_time
 
 # As keys, and as columns.
-_TIMES = ("from", "to", "time", "entry_time", "exit_time", "signal_time", "session_end", "trained_to", "refit_due")
+_TIMES = (
+    "from",
+    "to",
+    "time",
+    "entry_time",
+    "exit_time",
+    "signal_time",
+    "session_end",
+    "trained_to",
+    "refit_due",
+    "due",
+)
 
 
 class Dates:

@@ -50,7 +50,7 @@ def run_subtitle(run: StoredRun, tz: str | None = None) -> str:
     search, method = run.request.search, run.request.method
     parts = (
         f"Run {run.id}",
-        f"{100 * method.holdout:g}% holdout" if isinstance(method, Holdout) else f"{run.folds} folds",
+        f"{100 * method.holdout:g}% holdout" if isinstance(method, Holdout) else f"{run.folds - run.has_refit} folds",
         f"{format_duration(run.timeframe)} bars, {zoned_span_text(Dates.of(run, tz)(run.span))}",
         f"for {objective_text(run)}",
         f"population {search.population:,}",

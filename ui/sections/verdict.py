@@ -14,6 +14,7 @@ from ui.labels import (
     metric_text,
     span_text,
     zoned_span_text,
+    zoned_time_text,
 )
 from ui.sections.metrics import headline, markets_section, metrics_section
 from ui.sections.model import Banner, Facts, Notice, Section, Table, Text
@@ -81,6 +82,7 @@ def result_sections(summary: Summary, words: ParamWords, *, explained: bool = Tr
     of_portfolio = all("contributions" in summary[part] for part in parts.values())
     sections = [
         _folds(summary, words) if is_walk else _winner(summary, words),
+        *([_refit(summary["refit"], words)] if "refit" in summary else []),
         metrics_section(columns, " ".join(spans), explained=explained, of_portfolio=of_portfolio),
     ]
     if markets := summary.get("markets"):
@@ -183,6 +185,19 @@ def _winner(summary: Summary, words: ParamWords) -> Section:
         note,
         [table] if rows else [],
     )
+
+
+def _refit(refit: Summary, words: ParamWords) -> Section:
+    best = refit["best"]
+    note = "`signal` and `export` use these parameters. The verdict is on the way that they were found, not on them."
+    note += " No candidate met the constraints, so this is the best that fails them." * (not best["qualified"])
+    facts: list[tuple[str, object]] = [
+        ("Parameters", words.line(best["params"])),
+        ("Training", zoned_span_text(best["span"])),
+        ("Training Sharpe", metric_text("sharpe", best["metrics"]["sharpe"])),
+        ("Next refit due", zoned_time_text(refit["due"])),
+    ]
+    return Section("Refit", note, [Facts(facts)])
 
 
 def _folds(summary: Summary, words: ParamWords) -> Section:

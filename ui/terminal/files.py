@@ -26,7 +26,7 @@ def read_params(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not isinstance(content, dict):
         raise InputError(f'{path} must hold an object of names and values, such as {{"fast": 20}}.')
     if isinstance(content.get("folds"), list):
-        raise InputError(f"{path} has a winner for each fold. `runs export ID FILE.json` writes the last one's.")
+        raise InputError(f"{path} has a winner for each fold. `runs export ID FILE.json` writes the one to trade.")
     if isinstance(content.get("best"), dict):
         content = content["best"]
     return (dict(content["params"]), content) if isinstance(content.get("params"), dict) else (content, {})

@@ -8,6 +8,7 @@ from backtest.runs import Backtester, StoredRun, stored_strategy, winner_record
 from features.durations import format_duration
 from ui.terminal import files
 from ui.terminal.options import ParamFlags, parse_params
+from ui.terminal.replay import winner_of
 from ui.terminal.streams import tell
 
 
@@ -29,7 +30,7 @@ def follow(run: StoredRun | None, named: str | None, chosen: ParamFlags, doing: 
     record, warnings = winner_record(run) if run else {}, list[str]()
     strategy, origin = stored_strategy(run) if run and named is None else (load_strategy(str(named)), named)
     if run:
-        tell(f"{doing} the {'last fold' if run.folds > 1 else 'run'}'s winner from {run.id}, with {origin}.")
+        tell(f"{doing} the {winner_of(run)}'s winner from {run.id}, with {origin}.")
         if named is not None and run.strategy.changes_in(strategy):
             warnings.append(f"{named} is not the source that the run searched with, so its verdict may not hold.")
     from_file, beside = files.read_params(chosen.params) if chosen.params else ({}, {})

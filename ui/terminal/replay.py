@@ -29,7 +29,7 @@ def replay(run: StoredRun, data: DataOptions, setup: BacktestOptions) -> tuple[B
     strategy, origin = (
         stored_strategy(run) if setup.strategy is None else (load_strategy(setup.strategy), setup.strategy)
     )
-    tell(f"Replaying the {'last fold' if run.folds > 1 else 'run'}'s winner from {run.id}, with {origin}.")
+    tell(f"Replaying the {winner_of(run)}'s winner from {run.id}, with {origin}.")
     if setup.strategy is not None and run.strategy.changes_in(strategy):
         tell("Warning: that is not the source that the run searched with, so the results may differ.")
     tester = backtester_for(run, strategy, data, setup)
@@ -63,6 +63,10 @@ def backtester_for(run: StoredRun, strategy: type[Strategy], data: DataOptions, 
         )
         tester = stored_backtester(run, strategy, asked, load)
     return tester
+
+
+def winner_of(run: StoredRun) -> str:
+    return "refit" if run.has_refit else "last fold" if run.folds > 1 else "run"
 
 
 def on_other_bars(

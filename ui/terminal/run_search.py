@@ -67,12 +67,13 @@ def walk_forward(
     train: Annotated[str | None, option("Folds", f"{_LENGTH} training span.", default="half of the span")] = None,
     test: Annotated[str | None, option("Folds", f"{_LENGTH} test span.", default="a tenth of the span")] = None,
     anchored: Annotated[bool, option("Folds", "Start every training span at the first bar.", "--anchored")] = False,
+    refit: Annotated[bool, option("Folds", "End with a search on the latest bars, for `signal`.", "--refit")] = False,
     as_json: Json = False,
 ) -> None:
     """Search afresh before each of several test spans, and judge those spans joined together."""
     from backtest.runs import WalkForward
 
-    folds = _set(train=_length(train), test=_length(test), anchored=anchored or None)
+    folds = _set(train=_length(train), test=_length(test), anchored=anchored or None, refit=refit or None)
     _run(_Flags(data, setup, search, machine, storing, WalkForward, folds), as_json)
 
 

@@ -59,7 +59,7 @@ def print_backtest(summary: Summary, words: ParamWords) -> None:
 def print_run(run: StoredRun, summary: Summary, evidence: Evidence) -> None:
     summary = Dates.of(run)(summary)
     if "folds" in summary:
-        extent = f"{len(summary['folds'])} folds"
+        extent = f"{len(summary['folds'])} folds" + " and a refit" * ("refit" in summary)
     else:
         extent = f"{len(summary['history']):,} generations ({STOPS[summary['stopped']]})"
     aim = " and ".join(summary["objective"])
