@@ -46,7 +46,11 @@ class DataSource:
     @classmethod
     def of_universe(cls, path: Path, options: Mapping[str, Any]) -> Self:
         is_demo = str(path) == DEMO_BASKET and not path.exists()
-        return cls(BASKET_LABEL, None, options) if is_demo else cls.of(path, options)
+        return cls.demo_basket(options) if is_demo else cls.of(path, options)
+
+    @classmethod
+    def demo_basket(cls, options: Mapping[str, Any]) -> Self:
+        return cls(BASKET_LABEL, None, options)
 
     @property
     def is_demo(self) -> bool:

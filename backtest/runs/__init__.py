@@ -18,7 +18,7 @@ from backtest.runs.results import Run, WalkForwardRun
 from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
 from backtest.runs.summary import Summary, backtest_summary, plain, portfolio_figures, reuse_warnings
-from backtest.search.search import MAX_PERMUTATIONS, Search, SearchSettings
+from backtest.search.search import MAX_PERMUTATIONS, Search, SearchSettings, Standing
 from backtest.search.space import window_bounds
 from backtest.simulation.basket_orders import BasketOrders, basket_orders, has_weights
 from backtest.simulation.dropped_signals import CAUSES, explain_few_trades
@@ -65,6 +65,7 @@ __all__ = [
     "Runner",
     "Search",
     "SearchSettings",
+    "Standing",
     "Store",
     "StoreError",
     "StoredRun",

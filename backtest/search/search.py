@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from backtest.backtester import Backtester
 from backtest.errors import InputError, finite_number, whole_number
@@ -80,6 +80,26 @@ def checked_seed(seed: int | None) -> int:
     return secrets.randbelow(10**9) if seed is None else whole_number(seed, "The seed", least=0)
 
 
+class Standing(NamedTuple):
+    """How far a search has come. The store keeps it, so that a reader can tell whether the search is over."""
+
+    generation: int = 0
+    evaluations: int = 0
+    seconds: float = 0.0
+    exhausted: bool = False
+    stale_generations: int = 0
+    """Counted only under a limit of patience."""
+
+    def limits_reached(self, settings: SearchSettings) -> list[str]:
+        ends = {
+            "exhausted": self.exhausted,
+            "generations": self.generation >= settings.generations,
+            "patience": self.stale_generations >= (settings.patience or math.inf),
+            "time_limit": self.seconds >= (settings.time_limit or math.inf),
+        }
+        return [reason for reason, holds in ends.items() if holds and self.generation]
+
+
 class Search:
     """It is given only the training bars, so it cannot depend on any others. Its settings have been checked."""
 
@@ -102,16 +122,13 @@ class Search:
 
     @property
     def limits_reached(self) -> list[str]:
-        if not self.generation:
-            return []
-        evolution, settings = self.evolution, self.settings
-        ends = {
-            "exhausted": evolution.exhausted,
-            "generations": self.generation >= settings.generations,
-            "patience": settings.patience is not None and evolution.stale_generations >= settings.patience,
-            "time_limit": self.seconds >= (settings.time_limit or math.inf),
-        }
-        return [reason for reason, holds in ends.items() if holds]
+        return self.standing.limits_reached(self.settings)
+
+    @property
+    def standing(self) -> Standing:
+        evolution = self.evolution
+        stale = evolution.stale_generations if self.generation and self.settings.patience else 0
+        return Standing(self.generation, evolution.evaluations, self.seconds, bool(evolution.exhausted), stale)
 
     @property
     def share_done(self) -> float:

@@ -5,6 +5,7 @@ import sqlite3
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from backtest.errors import InputError, unknown
 from backtest.market.market import Span
 from backtest.request import Request
 from backtest.search.evolution import Checkpoint
+from backtest.search.search import Standing
 from backtest.search.space import Column
 from backtest.search.trials import Trials, candidates_frame, trials_frame
 from backtest.simulation.combined import buy_and_hold
@@ -216,6 +218,19 @@ class StoredRun:
     def trainings(self) -> list[Training]:
         spans = self.spans_trained_on()
         return list(trainings_in(self.all_bars(), spans, self.timeframe)) if spans else []
+
+    def standings(self) -> list[Standing]:
+        """Of each fold's search. One that an earlier release stored does not tell of patience or exhaustion."""
+        with self._reading() as db:
+            states = metas(db, "states", "search", run=self.id)
+        begun = [Standing(**{name: state[name] for name in Standing._fields if name in state}) for state in states]
+        return begun + [Standing()] * (self.folds - len(begun))
+
+    def limits_reached(self, standing: Standing, **limits: Any) -> list[str]:
+        """Why that search is over, if it is. The `limits` are those of `reopen`."""
+        settings = replace(self.request.search, **{name: each for name, each in limits.items() if each is not None})
+        share = settings.time_limit and settings.time_limit / self.folds
+        return standing.limits_reached(replace(settings, time_limit=share))
 
     def history(self, fold: int = 1) -> list[dict[str, float]]:
         with self._reading() as db:

@@ -59,7 +59,7 @@ class Recorder:
             "windows": window_names(tester.strategy),
             "metrics": METRICS,
         }
-        state = state_packet(first, 0.0)
+        state = state_packet(first, searches[0].standing)
         with self._writer.transaction() as db:
             put(db, "runs", pack(header), id=self.id)
             for digest, packet in dict(zip(digests, bars, strict=True)).items():
@@ -78,7 +78,7 @@ class Recorder:
         """Its latest, or all `since` that one. It withdraws an earlier verdict."""
         numbers = range(since or search.generation, search.generation + 1)
         rows = {number: generation_packet(search.evolution, number) for number in numbers}
-        state = state_packet(search.evolution, search.seconds)
+        state = state_packet(search.evolution, search.standing)
         with self._writer.transaction(routine=True) as db:
             for number, packet in rows.items():
                 put(db, "generations", packet, run=self.id, search=fold, generation=number)

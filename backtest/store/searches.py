@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from backtest.search.evolution import Evolution
+from backtest.search.search import Standing
 from backtest.search.space import Column
 from backtest.search.trials import Trials
 from backtest.simulation.metrics import METRICS
@@ -20,13 +21,11 @@ def generation_packet(search: Evolution[Any], generation: int) -> Packet:
     return pack({"entry": search.history[generation - 1], "metrics": METRICS, **texts}, arrays)
 
 
-def state_packet(search: Evolution[Any], seconds: float) -> Packet:
+def state_packet(search: Evolution[Any], standing: Standing) -> Packet:
     population = search.survivors if search.history else search.founders()
     arrays = {"population.genes": search.space.coordinates(search.genes)}
     meta: Meta = {
-        "generation": len(search.history),
-        "evaluations": search.evaluations,
-        "seconds": seconds,
+        **standing._asdict(),
         "leader": search.params_of(search.leader)[0] if search.history else None,
         "metrics": METRICS,
     }

@@ -15,7 +15,7 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
     with driver.chromium() as started:  # far from UTC, which the charts must not notice
         yield started.new_context(
-            viewport={"width": 1280, "height": 800}, timezone_id="Asia/Tokyo", reduced_motion="reduce"
+            viewport={"width": 1280, "height": 720}, timezone_id="Asia/Tokyo", reduced_motion="reduce"
         )
 
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ CLI = Path(__file__).parents[2] / "cli.py"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 _QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+_CHEAP = "--disable-gpu --disable-software-rasterizer"  # an emulated GPU costs more than drawing without one
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,19 @@ class Server:
 
 
 @contextmanager
-def serving(folder: Path, *options: str) -> Iterator[Server]:
+def serving(folder: Path, *options: str, port: int = 0) -> Iterator[Server]:
     log = folder / "server.log"
-    command = [sys.executable, str(CLI), "ui", "--port", "0", *options]
+    command = [sys.executable, str(CLI), "ui", "--port", str(port), *options]
     with log.open("wb") as output, subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as process:
 
-        def port() -> int | None:
+        def answering() -> int | None:
             if process.poll() is not None:
                 raise RuntimeError(f"The server ended: {log.read_text()}")
             found = re.search(r"http://127\.0\.0\.1:(\d+) ", log.read_text())
             return int(found[1]) if found and _answers(int(found[1])) else None
 
         try:
-            yield Server(folder, until(port), process)
+            yield Server(folder, until(answering), process)
         finally:
             process.kill()
 
@@ -67,7 +68,7 @@ def _answers(port: int) -> bool:
 def chromium() -> Iterator[Browser]:
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET.split())
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=f"{_QUIET} {_CHEAP}".split())
         with closing(browser):
             yield browser
 
@@ -110,6 +111,33 @@ class Tab:
 
     def press(self, label: str) -> None:
         self.button(label).click()
+
+    def why_not(self, label: str, reason: str) -> None:
+        """A disabled button gives it to the pointer."""
+        expect(self.button(label)).to_be_disabled()
+
+        def is_told() -> bool:
+            self.page.mouse.move(0, 0)
+            self.button(label).hover(force=True)
+            with suppress(AssertionError):
+                expect(self.page.get_by_test_id("stTooltipContent").last).to_contain_text(reason, timeout=2_000)
+                return True
+            return False
+
+        until(is_told)
+        self.page.mouse.move(0, 0)
+
+    def open_panel(self, title: str) -> None:
+        self.page.locator("summary").filter(has_text=title).click()
+
+    def upload(self, label: str, *files: Path) -> None:
+        with self.changing_a_setting():
+            uploader = self.page.get_by_test_id("stFileUploader").filter(has_text=label)
+            uploader.locator("input").set_input_files(files)
+
+    def cells(self, table: str, column: int) -> list[str]:
+        """Those in view, from the copy that a table keeps for screen readers."""
+        return self.page.locator(f'.st-key-table-{table} [data-testid^="glide-cell-{column}-"]').all_text_contents()
 
     def box(self, label: str) -> Locator:
         return self.page.locator(f'input[aria-label="{label}"]')

@@ -33,6 +33,16 @@ class Stuck(Strategy):
             time.sleep(0.05)
         return Rules(long=Side(bars.volume > self.size, max_hold=3))
 """
+_PICKY = f"""{_HEAD}
+from helper import dip
+class Picky(Strategy):
+    window = Int(5, 40)
+    depth = Int(20, 45)
+    def rules(self, bars):
+        plot = {{"rsi": f.rsi(bars.close, 14), "volume": bars.volume * 1000, "up": bars.close > bars.open}}
+        return Rules(long=Side(dip(bars, self.window, self.depth), max_hold=8), require=self.depth < 45, plot=plot)
+"""
+_HELPER = f"{_HEAD}def dip(bars, window, depth):\n    return f.rsi(bars.close, window) < depth\n"
 
 
 def write(folder):
@@ -41,7 +51,8 @@ def write(folder):
     bars.drop(bars.index[500:900]).to_csv(folder / ODD_FILE)
     (folder / "notes.csv").write_text("name,colour\nrose,red\n")
     (strategies := folder / "strategies").mkdir()
-    for name, text in {"odd": _ODD, "failing": _FAILING, "stuck": _STUCK, "broken": "class Broken(:\n"}.items():
+    texts = {"odd": _ODD, "failing": _FAILING, "stuck": _STUCK, "picky": _PICKY, "helper": _HELPER}
+    for name, text in (texts | {"broken": "class Broken(:\n"}).items():
         (strategies / f"{name}.py").write_text(text)
     for place in (folder, strategies):
         for name in ("backtest", "features", "cli", "ui"):

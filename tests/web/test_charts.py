@@ -159,6 +159,14 @@ def test_an_oscillator_among_the_prices_is_told_from_a_band_around_them():
     assert (trace(figure, "band").yaxis, trace(figure, "rsi").yaxis) == ("y", "y2")
 
 
+def test_a_flag_stays_below_prices_near_one_and_only_like_series_share_a_panel():
+    bars = random_bars(1, 300, price=1.05, step=0.001)
+    wave = np.sin(np.arange(300) / 9)
+    plots = {"flag": wave > -0.9, "rsi": 50 + 40 * wave, "level": 30, "macd": wave / 900, "signal": wave / 1000}
+    figure = price_chart(bars, plots=pd.DataFrame(plots, bars.index).astype(float))
+    assert [trace(figure, name).yaxis for name in plots] == ["y2", "y3", "y3", "y4", "y4"]
+
+
 def test_a_weekend_takes_no_room_among_trades_but_shows_in_the_data():
     bars = random_bars(1, 120).drop(times(120)[30:78])
     (closed,) = price_chart(bars, trades_at(bars, np.array([0.1]))).layout.xaxis.rangebreaks

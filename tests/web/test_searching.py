@@ -43,8 +43,10 @@ def finish(searches, run, action):
 
 
 def test_one_process_stays_warm_and_keeps_the_strategy_that_a_run_began_with(searches, folder):
-    first = searches.initialize(asked(generations=2), MACHINE)
-    finish(searches, first, "run")
+    for _ in range(2):  # as a second click would
+        searches.start("ticket", asked(generations=2), MACHINE, previous=None, and_run=True)
+    searches.of(first := searches.started("ticket")).wait()
+    assert "nothing left to run" in finish(searches, first, "run").reply["error"]
     (folder / "strategies" / "stuck.py").write_text("raise SystemExit")
     assert "error" not in finish(searches, first, "step").reply
     second = searches.initialize(asked("ema_cross"), MACHINE, previous=first)

@@ -3,13 +3,17 @@
 import json
 import re
 import shutil
+import zipfile
+from contextlib import ExitStack
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from backtest import Backtest, Costs, Engine, load_bars, optimize
+from backtest import Backtest, Costs, Engine, Portfolio, demo_basket, discover, load_bars, optimize
 from backtest.store.reading import Store
+from benchmarks.planted import RULES, with_rule
 from tests.support.processes import until
 from tests.web.driver import CLI, serving
 from tests.web.samples import MARKUP, ODD_FILE
@@ -20,12 +24,28 @@ SMALL = {"file": "bars.csv", "population": 12, "min_trades": 3, "workers": 1, "d
 
 
 @pytest.fixture(scope="module")
-def server(browser, sample_folder, tmp_path_factory):
-    home = shutil.copytree(sample_folder, tmp_path_factory.mktemp("server") / "home")
-    with serving(home, "--strategies", "strategies") as started:
-        yield started
-        assert "Traceback" not in started.log
-        assert "deprecat" not in started.log.lower()
+def servers(browser, sample_folder, tmp_path_factory):
+    """The last is the one that runs. Calling `restart` adds another in its place."""
+    home, started = shutil.copytree(sample_folder, tmp_path_factory.mktemp("server") / "home"), []
+
+    def restart():
+        for old in started[-1:]:
+            assert "Traceback" not in old.log
+            assert "deprecat" not in old.log.lower()
+        running.close()
+        port = started[-1].port if started else 0
+        started.append(running.enter_context(serving(home, "--strategies", "strategies", port=port)))
+
+    with ExitStack() as running:
+        restart()
+        yield started, restart
+        assert "Traceback" not in started[-1].log
+        assert "deprecat" not in started[-1].log.lower()
+
+
+@pytest.fixture
+def server(servers):
+    return servers[0][-1]
 
 
 @pytest.fixture
@@ -43,10 +63,13 @@ def bars(server):
     return load_bars(server.folder / "bars.csv")
 
 
+def settings_of(tab):
+    return decode(tab.page.wait_for_function("location.search.slice(3)").json_value())
+
+
 def run_of(tab, store):
     id = re.search(r"Run (\w{8}) ", tab.sees(re.compile(r"^Run \w{8} ")).inner_text())[1]
-    tab.page.wait_for_function("location.search")
-    until(lambda: decode(tab.page.evaluate("location.search.slice(3)")).get("run") == id)
+    until(lambda: settings_of(tab).get("run") == id)
     return store.run(id)
 
 
@@ -63,8 +86,11 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
     tab.page.locator("input[type=file]").set_input_files(upload)
     tab.sees("How the file was understood")
     tab.fill("Fee, bps", "2")
-    tab.sees("Funding and borrowing").click()
+    tab.open_panel("Funding and borrowing")
     tab.fill("Funding", "0.001")
+    tab.page.get_by_test_id("stMainMenuButton").click()
+    tab.page.get_by_role("menuitemradio").filter(has_text="Dark").click()
+    tab.page.keyboard.press("Escape")
 
     tab.press("Backtest it once")
     tab.sees("seller_exhaustion on mine.csv")
@@ -80,9 +106,11 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
         tab.fill(label, value)
     tab.fill("Pin max_hold", "12h")
     tab.fill("vol_z high", "2.5")
-    tab.press("Initialize Population")
+    before = len(store.runs())
+    tab.button("Initialize Population").dblclick(delay=30)
     tab.sees("Drawn at random, and not scored yet")
     run = run_of(tab, store)
+    tab.why_not("Validate", "No candidate is scored yet")
     for generation in (1, 2):
         step_to(tab, generation)
     same = {"population": 12, "min_trades": 3, "seed": 7, "pins": {"max_hold": "12h"}, "ranges": {"vol_z": (1.0, 2.5)}}
@@ -98,11 +126,13 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
     tab.page.reload()
     tab.sees("· Running")
     expect(tab.box("Population")).to_have_value("12")
+    expect(tab.page.get_by_test_id("stApp")).to_have_css("background-color", "rgb(17, 21, 28)")
     tab.press("Stop")
     tab.sees("· Waiting")
     tab.settle()
     done = len(run.history())
     assert done > 2
+    assert len(store.runs()) == before + 1
     tab.sees(f"Generation {done:,} of 100,000")
 
     first_unseen = alone.holdout.equity.index[0]
@@ -116,15 +146,17 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
     summary = run.summary()
     verdict = tab.sees(f"Verdict: {VERDICTS[summary['verdict']]}").inner_text()
     assert pd.Timestamp(tab.traces("Equity-out-of-sample")["Strategy"]["x"][0], tz="UTC") == first_unseen
-    tab.page.reload()
-    tab.sees(verdict)
     tab.settle()
 
     assert json.loads(tab.download("Winner, JSON", tmp_path).read_text())["params"] == summary["best"]["params"]
     assert len(pd.read_csv(tab.download("Trials, CSV", tmp_path))) == summary["evaluations"]
     open_tab(tab.download("Report", tmp_path).as_uri()).sees(verdict)
+    link = tab.page.get_by_test_id("stTopNavLink").filter(has_text="Backtest")
+    link.hover()
+    assert link.get_attribute("href") == f"{server.url}/backtest{tab.page.evaluate('location.search')}"
     tab.go("Backtest")
     expect(tab.box("vol_z")).to_have_value("1.5")
+    tab.page.evaluate("localStorage.clear()")
 
 
 def test_a_changed_setting_and_another_tab_leave_a_run_alone(visit, open_tab, server, store, bars):
@@ -153,6 +185,11 @@ def test_a_changed_setting_and_another_tab_leave_a_run_alone(visit, open_tab, se
     pd.testing.assert_frame_equal(first.trials(), alone.trials, check_exact=True)
     assert sorted(one.traces("Pareto-front")["Pareto front"]["y"]) == sorted(alone.front["sharpe"])
 
+    assert one.traces("Pareto-front")["Leader"]["y"] == [alone.best.metrics["sharpe"]]
+    one.page.locator(".st-key-table-front").scroll_into_view_if_needed()
+    at = first.front()["sharpe"].tolist().index(alone.best.metrics["sharpe"])
+    until(lambda: one.cells("front", 2) == ["★" * (row == at) for row in range(len(alone.front))])
+
     one.click_row("population", 2)
     one.sees("on its training bars alone")
     third = first.population().iloc[2]
@@ -171,6 +208,10 @@ def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     tab.sees("Trade 2: long")
     tab.page.reload()
     tab.sees("Trade 2: long")
+    table = tab.page.locator(".st-key-table-trades .dvn-scroller")
+    table.scroll_into_view_if_needed()
+    until(lambda: tab.cells("trades", 0)[:3] == ["Show", "▶ Shown", "Show"])
+    assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
     drawn = tab.traces("prices")
     times = pd.to_datetime(drawn["Price"]["x"], utc=True)
     assert drawn["Price"]["y"] == bars["low"][times[0] : times[-1]].tolist()
@@ -201,6 +242,7 @@ def test_users_text_stays_text(visit):
     tab.sees(f"{ODD_FILE} has 1 gap")
     tab.go("Backtest")
     tab.sees(f"odd.py on {ODD_FILE}")
+    tab.sees(f"{ODD_FILE} has 1 gap")
     expect(tab.page.get_by_test_id("stSidebar").locator(".evo-aside")).to_have_text(MARKUP)
     expect(tab.box("mode")).to_have_value(MARKUP)
     expect(tab.plot("prices").locator(".legendtext").first).to_have_text(MARKUP)
@@ -210,31 +252,62 @@ def test_users_text_stays_text(visit):
     expect(tab.page.locator('img[src="/pwned"], img[src=x], a[href="/x"]')).to_have_count(0)
 
 
-def test_bad_input_shows_its_message(visit, server):
+def test_bad_data_is_refused_on_its_own_page_in_the_words_of_its_boxes(visit, server, bars, tmp_path):
     (server.folder.parent / "outside.csv").write_bytes((server.folder / "bars.csv").read_bytes())
     tab = visit(file="../outside.csv")
     error = tab.page.locator(".evo-error")
     expect(error).to_contain_text("There is no data file '../outside.csv' inside the working folder")
-    tab.choose("Bars", "notes.csv")
-    expect(error).to_contain_text("notes.csv")
     tab.choose("Bars", "bars.csv")
     tab.fill("From", "2031-01-01")
     expect(error).to_contain_text("is empty")
 
-    tab = visit("optimize", **SMALL, strategy="broken.py")
+    days = bars.iloc[:12].set_axis(pd.Index([f"{day:02}/{day % 2 + 1:02}/2020" for day in range(1, 13)], name="date"))
+    days.iloc[[0, 2, 4]].to_csv(tmp_path / "days.csv")
+    tab.upload("Or upload a file", tmp_path / "days.csv")
+    expect(error).to_contain_text(re.compile("^days.csv.* '%d/%m/%Y' in “Date format”"))
+    assert not re.search("--|uploads", error.inner_text())
+    tab.fill("Date format", "'%d/%m/%Y'")  # the message has opened its panel
+    tab.sees("3 bars, 2020-02-01 to 2020-02-05")
+    expect(error).to_have_count(0)
+
+    tab.fill("Fee, bps", "7,5")
+    expect(error).to_contain_text("“Fee, bps” cannot read 7,5")
+    tab.why_not("Search for an edge", "First correct")
+    tab.fill("Fee, bps", "-1")
+    expect(error).to_contain_text("“Fee, bps” must be at least 0")
+
+
+def test_a_search_that_cannot_go_on_says_why(visit, store):
+    pins = {"space/picky.py/window/pin": "5", "space/picky.py/depth/pin": "45"}
+    tab = visit("optimize", **SMALL | pins, strategy="broken.py")
     error = tab.page.locator(".evo-error")
     expect(error).to_contain_text("broken.py, line 1")
-    expect(tab.button("Initialize Population")).to_be_disabled()
+    tab.why_not("Initialize Population", "First correct")
     tab.choose("Strategy", "failing.py")
     tab.press("Run")
     expect(error).to_contain_text("failing.py, line 7")
     expect(tab.button("Step")).to_be_enabled()
 
+    tab.choose("Strategy", "picky.py")
+    tab.press("Initialize Population")
+    tab.sees("Picky on bars.csv")
+    tab.press("Step")
+    tab.sees("Generation 1 of 50 · No candidate was simulated")
+    expect(error).to_contain_text("`require` was false for every candidate")
+    expect(tab.button("Validate")).to_be_disabled()
+    tab.fill("Pin depth", "30")  # the message has opened its panel
+    tab.press("Initialize Population")
+    tab.sees("depth pinned to 30")
+    tab.press("Run")
+    tab.sees("Ready to validate: every candidate was tried")
+    tab.why_not("Run", "every candidate was tried")
+
 
 def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, server, store):
     common = f"--population 8 --generations 2 --min-trades 3 --workers 1 --store {store.path} --json"
     common += f" --data {server.folder}/bars.csv --timeframe 30m --to 2024-03-25 --fee-bps 1 --calendar 24/7"
-    ids = [json.loads(command(f"{kind} {common} --seed 5").stdout)["run"] for kind in ("walk-forward", "optimize")]
+    kinds = ("walk-forward --train 2000 --test 1100", "optimize")
+    ids = [json.loads(command(f"{kind} {common} --seed 5").stdout)["run"] for kind in kinds]
     tab = visit("runs", workers=1)
     tab.click_row("runs", 0)
     tab.sees(f"Run {ids[1]} ")
@@ -249,15 +322,21 @@ def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, 
     tab.press("Resume")
     tab.sees("Generation 2 of 2")
     expect(tab.box("Seed")).to_have_value("5")
-    tab.fill("Generations", "4")
+    command(f"optimize --resume {ids[1]} --generations 3 --workers 1 --store {store.path}")
+    tab.sees("Generation 3 of 3 · Validated")
+    step_to(tab, 4)
+    step_to(tab, 5)
+    tab.fill("Generations", "4")  # above the stored limit, and below what is done
+    step_to(tab, 6)
+    tab.fill("Generations", "7")
     tab.press("Run")
-    tab.sees("Generation 4 of 4 · Ready to validate")
-    expect(tab.page.get_by_text("Changed since")).to_have_count(0)
+    tab.sees("Generation 7 of 7 · Ready to validate")
+    expect(tab.page.locator(".evo-notice")).to_have_count(0)
 
     tab.press("Initialize Population")  # the controls now describe that very run
-    tab.sees("Generation 0 of 4")
+    tab.sees("Generation 0 of 7")
     tab.press("Run")
-    tab.sees("Generation 4 of 4 · Ready to validate")
+    tab.sees("Generation 7 of 7 · Ready to validate")
     pd.testing.assert_frame_equal(store.run(ids[1]).trials(), run_of(tab, store).trials(), check_exact=True)
 
 
@@ -267,7 +346,7 @@ def test_a_run_on_several_markets_that_the_controls_cannot_describe_is_resumed(v
     summary = json.loads(command(f"{line} --store {store.path} --json").stdout)
     tab = visit("runs", opened=[summary["run"]])
     tab.press("Resume")
-    tab.sees("Changed since this run began: the bars.")
+    tab.sees("The run goes on with its stored copy of the bars")
     tab.sees("No candidate meets the constraints yet: at least 999 trades")
     best = summary["best"]["metrics"]
     ends = {name: curve["y"][-1] for name, curve in tab.traces("leader").items()}
@@ -280,22 +359,112 @@ def test_a_run_on_several_markets_that_the_controls_cannot_describe_is_resumed(v
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", own["total_return"]))
 
 
-def test_a_portfolio_is_opened_resumed_and_backtested(visit, command, store):
-    strategy = CLI.with_name("docs") / "examples/portfolios/dips.py"
-    line = f"optimize --universe demo --from 2019 --to 2021 --max-positions 3 --strategy {strategy} --population 4"
-    summary = json.loads(command(f"{line} --generations 1 --workers 1 --store {store.path} --json").stdout)
-    tab, best = visit("runs", opened=[summary["run"]]), summary["best"]
-    tab.sees("Contributions, out-of-sample")
+def test_two_markets_are_backtested_reported_and_resumed(visit, command, server, store, bars, tmp_path):
+    bars.iloc[::-1].set_axis(bars.index).to_csv(server.folder / "back.csv")
+    picky, files = (
+        server.folder / "strategies/picky.py",
+        f"--data {server.folder}/bars.csv --data {server.folder}/back.csv",
+    )
+    line = f"optimize {files} --to 2024-01-20 --strategy {picky} --population 800 --generations 1 --min-trades 0"
+    summary = json.loads(command(f"{line} --workers 1 --seed 1 --store {store.path} --json").stdout)
+    tab = visit("runs", opened=[summary["run"]])
+    scores = store.run(summary["run"]).trials()["fitness"].loc[np.isfinite]
+    tab.sees(f"a random sample of 600 of the {len(scores)} candidates")
+    tab.sees("the mean of the markets', so it differs from their portfolio's")
+    chart = tab.plot("Parameters-against-fitness")
+    expect(chart.locator(".ytick").nth(1)).to_be_attached()
+    drawn = chart.evaluate("chart => [...chart._fullData[0].y]")
+    assert len(drawn) == 600
+    assert np.mean(drawn < scores.quantile(0.1)) == pytest.approx(0.1, abs=0.02)
+    with zipfile.ZipFile(tab.download("Strategy", tmp_path)) as archive:
+        kept = {name: archive.read(name) for name in archive.namelist()}
+    assert kept == {name: picky.with_name(name).read_bytes() for name in ("picky.py", "helper.py")}
+
     tab.press("Resume")
-    tab.sees("Changed since this run began: the bars")
+    tab.sees("Generation 1 of 1")
+    tab.settle()
+    expect(tab.page.get_by_text(re.compile("Changed since|stored copy"))).to_have_count(0)
+    tab.go("Backtest")
+    tests = [Backtest(picky, each, end="2024-01-20") for each in (bars, load_bars(server.folder / "back.csv"))]
+    total = np.mean([each.run().metrics["total_return"] for each in tests])
+    expect(tab.card("Total return")).to_have_text(metric_text("total_return", total))
+    tab.traces("prices")
+    axes = tab.plot("prices").evaluate("chart => chart._fullData.slice(0, 4).map(each => each.yaxis)")
+    assert axes == ["y", "y2", "y3", "y4"]
+
+
+def test_a_portfolio_from_its_upload_to_its_exports(visit, server, store, tmp_path):
+    basket, references = demo_basket()
+    files = [tmp_path / f"{name}.csv" for name in ("COLA", "FIZZ", "KILN", "LATE", "index")]
+    for file in files:
+        (basket | references)[file.stem.upper()].loc["2018":"2021"].to_csv(file)
+    dips = shutil.copy(CLI.with_name("docs") / "examples/portfolios/dips.py", server.folder / "strategies")
+    tab = visit(**SMALL | {"file": "", "population": 6}, generations=2, strategy="dips.py")
+    tab.upload("Or upload a file", *files[:-1])
+    tab.sees("4 markets, in one account")
+    tab.press("Backtest it once")
+    tab.sees("Add one with “References”. That is set on the Data page.")
+    tab.go("Data")
+    tab.upload("Or upload a reference", files[-1])  # the message has opened its panel
+    tab.fill("Name of reference 1", "INDEX")
+    tab.fill("Max positions", "2")
+
+    before = len(store.runs())
+    tab.press("Search for an edge")
+    until(lambda: settings_of(tab).keys() & {"starting", "run"})
+    tab.page.reload()  # while a new process draws the population
+    tab.sees("Generation 2 of 2 · Ready to validate")
+    assert len(store.runs()) == before + 1
+    tab.press("Validate")
+    tab.sees("Contributions, out-of-sample")
+    *traded, index = map(load_bars, files)
+    markets = {file.stem: each for file, each in zip(files, traded, strict=False)}
+    test = Portfolio(dips, markets, max_positions=2, references={"INDEX": index})
+    with Engine(workers=1, device="cpu") as engine:
+        alone = optimize(test, population=6, generations=2, min_trades=3, seed=7, engine=engine)
+    tab.sees(f"Verdict: {VERDICTS[alone.verdict]}")
+    expect(tab.card("Total return")).to_have_text(metric_text("total_return", alone.holdout.metrics["total_return"]))
+    best = alone.best.metrics
     ends = {name: curve["y"][-1] for name, curve in tab.traces("leader").items()}
-    held = 10_000 * (1 + best["metrics"]["buy_and_hold_return"])
-    assert ends == pytest.approx({"Strategy": best["metrics"]["final_equity"], "Buy and hold": held})
+    held = 10_000 * (1 + best["buy_and_hold_return"])
+    assert ends == pytest.approx({"Strategy": best["final_equity"], "Buy and hold": held})
+    tab.settle()
+    assert json.loads(tab.download("Winner, JSON", tmp_path).read_text())["params"] == alone.best.params
+    assert "COLA and 3 more (4 markets)" in tab.download("Report", tmp_path).read_text()
+
     tab.press("Backtest the winner")
     tab.sees("on its training bars alone")
-    expect(tab.card("Total return")).to_have_text(metric_text("total_return", best["metrics"]["total_return"]))
+    expect(tab.card("Total return")).to_have_text(metric_text("total_return", best["total_return"]))
     tab.choose("Market", "LATE")
-    assert len(tab.traces("prices")["Long entry"]["x"]) == best["contributions"]["LATE"]["trades"]
+    assert len(tab.traces("prices")["Long entry"]["x"]) == alone.best.contributions["trades"]["LATE"]
+
+
+def test_a_discovery_from_its_upload_to_its_files(visit, tmp_path):
+    with_rule(RULES["two terms that each lose alone"], 8, 8_000, seed=0)[0].to_csv(file := tmp_path / "planted.csv")
+    small = {"population": 60, "generations": 3, "holdout": 0.4, "keep": 2, "blocks": ["candles", "volume"]}
+    tab = visit(**SMALL | small)
+    tab.upload("Or upload a file", file)
+    tab.go("Optimize")
+    with tab.changing_a_setting():
+        tab.sees("Discovery").click()
+    expect(tab.box("Strategy")).to_have_value("discover")
+    tab.press("Run")
+    with Engine(workers=1, device="cpu") as engine:
+        kept = discover(load_bars(file), min_trades=3, seed=7, engine=engine, **small).strategies
+    assert len(kept) == 2
+    tab.sees("Ready to validate")
+    tab.press("Validate")
+    curves = tab.traces("Their-returns-out-of-sample")
+    for number, each in enumerate(kept, 1):
+        tab.sees(f"when {each.params['entry']}")
+        assert curves[f"Strategy {number}"]["y"][-1] == pytest.approx(each.holdout.metrics["total_return"])
+    tab.settle()
+    with zipfile.ZipFile(tab.download("All strategies", tmp_path)) as archive:
+        assert [archive.read(name).decode() for name in archive.namelist()] == [each.source for each in kept]
+    assert tab.download("strategy_02.py", tmp_path).read_text() == kept[1].source
+    tab.press("Backtest the winner")
+    tab.sees("on its training bars alone")
+    expect(tab.card("Total return")).to_have_text(metric_text("total_return", kept[0].metrics["total_return"]))
 
 
 def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit, store):
@@ -304,9 +473,12 @@ def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit,
     tab.sees("Ready to validate")
     tab.press("Validate")
     tab.sees("Verdict: ")
+    tab.fill("Permutations", "2")
+    tab.press("Validate")
+    tab.sees("Permutation p-value")
 
     tab.sees("Walk-forward").click()
-    tab.sees("Changed since this run began: the holdout.")
+    tab.sees("Changed since this run began: the method.")
     tab.press("Initialize Population")
     tab.sees("Fold 1 of 2")
     step_to(tab, 1)
@@ -318,9 +490,29 @@ def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit,
     total = run_of(tab, store).summary()["holdout"]["metrics"]["total_return"]
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", total))
 
+    tab.fill("Generations", "100000")
+    tab.press("Run")
+    tab.sees(re.compile(r"Fold 1 of 2 · Generation \d+ of 100,000 · Running"))
+    tab.press("Stop")
+    tab.sees(re.compile(r"Fold 1 of 2 · Generation \d+ of 100,000 · Waiting"))
+    tab.why_not("Validate", "Press Run")
+    tab.open_panel("Early stopping and device")
+    tab.fill("Patience", "1")
+    tab.press("Run")
+    tab.sees("Ready to validate: it stopped gaining")
+    tab.why_not("Run", "raise “Patience”")
 
-def test_the_device_page_says_what_check_device_says(visit, command):
-    tab = visit("device")
+
+def test_the_device_page_and_the_first_action_after_a_restart(visit, command, servers):
+    tab = visit("device", file="bars.csv", to="2024-01-05")
     found = json.loads(command("check-device --json").stdout)
     tab.sees(found["system"])
     tab.sees(found["problem"] or "The GPU works")
+
+    tab.go("Data")
+    with tab.page.expect_event("load"):
+        servers[1]()
+    tab.sees("How the file was understood")
+    tab.fill("Fee, bps", "10")
+    tab.sees("Traded with fee 10 bps")
+    expect(tab.box("To")).to_have_value("2024-01-05")

@@ -15,6 +15,7 @@ from ui.charts.trades import trade_traces
 MOST_TRADES = 600
 _LEAST_MARGIN = 40  # bars on each side of a single trade
 _MOST_BREAKS = 100
+_PANEL_HEIGHT = 80  # pixels. The first comes out of the chart's height, and the others add to it
 
 
 def price_chart(
@@ -30,24 +31,29 @@ def price_chart(
     """Draws all of `bars`, and what falls among them. `chosen` is the position of a trade to shade."""
     merged = candles(bars)
     low, high = float(merged["low"].min()), float(merged["high"].max())
-    series = list(_series(plots.reindex(bars.index), bars["close"])) if plots is not None else []
+    panels = [[]] if plots is None else _panels(plots, bars["close"])
+    series = list(_series(plots, bars.index, panels)) if plots is not None else []
     marks = []
     if trades is not None:
         marks = list(trade_traces(bars.index, trades, _drawn(_among(trades, bars)), fills, levels))
-    has_panel = any(trace["yaxis"] == "y2" for trace in series)
+    height += _PANEL_HEIGHT * max(len(panels) - 2, 0)
+    share = _PANEL_HEIGHT / (height - style.MARGIN["t"] - style.MARGIN["b"])
     margin = (merged.index[1:] - merged.index[:-1]).min() if len(merged) > 1 else pd.Timedelta(0)
     layout: dict[str, Any] = {
         "xaxis": style.time_axis(
             rangeslider={"visible": False},
             range=clock(pd.Index([bars.index[0] - margin, bars.index[-1] + margin])).tolist(),
             rangebreaks=[] if trades is None else [{"bounds": each} for each in _closed_times(bars)],
-            anchor="y2" if has_panel else "y",
+            anchor=_axis(len(panels) - 1),
         ),
-        "yaxis": style.value_axis(low, high, "Price", domain=[0.28 if has_panel else 0, 1]),
+        "yaxis": style.value_axis(low, high, "Price", domain=[share * (len(panels) - 1), 1]),
         "showlegend": trades is not None,
     }
-    if has_panel:
-        layout["yaxis2"] = style.axis(domain=[0, 0.23])
+    for at, names in enumerate(panels[1:], 1):
+        bottom = share * (len(panels) - 1 - at)
+        is_flag = plots is not None and all(_is_a_flag(plots[name]) for name in names)
+        ticks = {"tickvals": [0, 1], "ticktext": ["false", "true"], "range": [-0.15, 1.15]} if is_flag else {}
+        layout[f"yaxis{at + 1}"] = style.axis(domain=[bottom, bottom + 0.8 * share], **ticks)
     if trades is not None and chosen is not None:
         start, end = clock(pd.Index([trades[name].iloc[chosen] for name in ("entry_time", "exit_time")])).tolist()
         shade = {"fillcolor": faint(BLUE, 0.1), "line": {"color": faint(BLUE, 0.3), "width": 1}, "layer": "below"}
@@ -95,10 +101,44 @@ def _closed_times(bars: pd.DataFrame) -> list[list[str]]:
     return list(np.column_stack([clock(times[gaps] + step), clock(times[gaps + 1])]).tolist())
 
 
-def _series(plots: pd.DataFrame, close: pd.Series) -> Iterator[Trace]:
-    for (name, values), colour in zip(plots.items(), cycle(SERIES)):
-        panel = "y" if _is_a_price(values, close) else "y2"
-        yield style.line(thin(values), str(name), colour, width=1.2, yaxis=panel, hoverinfo="x+y+name")
+def _series(plots: pd.DataFrame, times: pd.Index, panels: list[list[str]]) -> Iterator[Trace]:
+    axes = {name: _axis(at) for at, names in enumerate(panels) for name in names}
+    for name, colour in zip(map(str, plots), cycle(SERIES)):
+        trace = style.line(thin(plots[name].reindex(times)), name, colour, width=1.2, hoverinfo="x+y+name")
+        yield trace | {
+            "yaxis": axes[name],
+            "line": trace["line"] | {"shape": "hv" if _is_a_flag(plots[name]) else "linear"},
+        }
+
+
+def _axis(panel: int) -> str:
+    return f"y{panel + 1}" if panel else "y"
+
+
+def _panels(plots: pd.DataFrame, close: pd.Series) -> list[list[str]]:
+    """The names of the series among the prices, and then of those in each panel below, which are on one scale."""
+    prices, below = list[str](), list[list[str]]()
+    for name in map(str, plots):
+        if not _is_a_flag(plots[name]) and _is_a_price(plots[name].reindex(close.index), close):
+            prices.append(name)
+        elif panel := next((each for each in below if _share_a_scale(plots[[*each, name]])), None):
+            panel.append(name)
+        else:
+            below.append([name])
+    return [prices, *below]
+
+
+def _is_a_flag(values: pd.Series) -> bool:
+    """A true or false series is plotted as 1 or 0."""
+    return bool(values.notna().any() and values.dropna().isin((0, 1)).all())
+
+
+def _share_a_scale(plots: pd.DataFrame) -> bool:
+    """Each fills a good part of their common range, or is a fixed level in it."""
+    finite = plots.where(np.isfinite(plots))
+    ranges, whole = finite.max() - finite.min(), finite.max().max() - finite.min().min()
+    moving = ranges[ranges > 0]
+    return len({_is_a_flag(finite[name]) for name in moving.index}) < 2 and bool((4 * moving >= whole).all())
 
 
 def _is_a_price(values: pd.Series, close: pd.Series) -> bool:

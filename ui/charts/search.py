@@ -9,12 +9,13 @@ import pandas as pd
 from backtest.runs import LOWER_IS_BETTER
 from ui.charts import style
 from ui.charts.style import AMBER, BLUE, GREY, SERIES, Figure, Trace, faint
-from ui.charts.thinning import extremes, thin
+from ui.charts.thinning import thin
 from ui.labels import METRICS, metric_label
 
 History = Sequence[Mapping[str, float]]
 
-_MOST_DOTS, _PANELS_ACROSS = 600, 4
+MOST_DOTS, _PANELS_ACROSS = 600, 4
+_TICKS = 6  # Plotly rounds its step up by as much as 2.5, so fewer can leave an axis with a single tick
 _PANEL_AXIS = {"automargin": False, "fixedrange": True}  # each Step draws them all afresh, so they are kept plain
 _FEW_GENERATIONS = 30  # up to here, each gets a dot
 
@@ -38,11 +39,16 @@ def diversity_chart(history: History) -> Figure:
     return _by_generation([_progress(diversity, "Diversity", SERIES[1])], len(diversity), scale)
 
 
-def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -> Figure:
-    """A panel for each of these columns. Candidates without a score are left out."""
-    scored = candidates[np.isfinite(candidates["fitness"])]
-    scored = scored.iloc[extremes(scored["fitness"].to_numpy(), _MOST_DOTS)]
-    score, best = natural(scored["fitness"], goal).to_numpy(), int(scored["fitness"].argmax())
+def fair_sample(candidates: pd.DataFrame) -> pd.DataFrame:
+    """Those with a score. Of too many, each has the same chance, so that the dots are as dense as the candidates."""
+    scored: pd.DataFrame = candidates[np.isfinite(candidates["fitness"])]
+    return scored.sample(MOST_DOTS, random_state=0).sort_index() if len(scored) > MOST_DOTS else scored
+
+
+def parameter_chart(candidates: pd.DataFrame, leader: pd.DataFrame, names: Sequence[str], goal: str) -> Figure:
+    """A panel for each of these columns. `leader` has at most one row."""
+    scored = pd.concat([sample := fair_sample(candidates), leader])
+    score = natural(scored["fitness"], goal).to_numpy()
     across = min(_PANELS_ACROSS, len(names))
     rows = -(-len(names) // across)
     markers = {"color": faint(BLUE, 0.45), "size": 5}, {"color": AMBER, "size": 9}
@@ -52,7 +58,7 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
         x, y = _number(at), _number(row)
         is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
         spots = values.to_numpy() if is_number else np.array([style.plain(each) for each in values])
-        for members, marker in zip((slice(None), slice(best, best + 1)), markers, strict=True):
+        for members, marker in zip((slice(len(sample)), slice(len(sample), None)), markers, strict=True):
             traces.append(_dots(spots[members], score[members], name, marker) | {"xaxis": f"x{x}", "yaxis": f"y{y}"})
         layout[f"xaxis{x}"] = style.axis(
             domain=[column / across + 0.012, (column + 1) / across - 0.012],
@@ -62,25 +68,24 @@ def parameter_chart(candidates: pd.DataFrame, names: Sequence[str], goal: str) -
             showgrid=False,
             showline=True,
             linecolor=faint(GREY, 0.5),
-            nticks=5,
+            nticks=_TICKS,
             tickangle=0 if is_number else None,
             **_PANEL_AXIS,
         )
         if not column:
             place = [(rows - row - 1 + 0.32) / rows, (rows - row) / rows]
-            layout[f"yaxis{y}"] = _metric_axis(goal, domain=place, anchor=f"x{x}", nticks=4, **_PANEL_AXIS)
+            layout[f"yaxis{y}"] = _metric_axis(goal, domain=place, anchor=f"x{x}", nticks=_TICKS, **_PANEL_AXIS)
     margin = style.MARGIN | {"t": 8, "b": 0}
     return style.figure(traces, height=175 * rows, showlegend=False, margin=margin, **layout)
 
 
-def front_chart(front: pd.DataFrame, others: pd.DataFrame, goals: Sequence[str]) -> Figure:
+def front_chart(front: pd.DataFrame, others: pd.DataFrame, leader: pd.DataFrame, goals: Sequence[str]) -> Figure:
     """The first two of `goals`, which are metrics."""
     first, second = goals[:2]
-    others = others[np.isfinite(others["fitness"])]
-    others = others.iloc[extremes(others["fitness"].to_numpy(), _MOST_DOTS)]
     groups = (
-        (others, "Other candidates", {"color": faint(GREY, 0.5), "size": 6}),
+        (fair_sample(others), "Other candidates", {"color": faint(GREY, 0.5), "size": 6}),
         (front, "Pareto front", {"color": BLUE, "size": 9}),
+        (leader, "Leader", {"color": AMBER, "size": 16, "symbol": "star"}),
     )
     return style.figure(
         [_dots(rows[second].to_numpy(), rows[first].to_numpy(), name, marker) for rows, name, marker in groups],

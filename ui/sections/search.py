@@ -9,8 +9,8 @@ import pandas as pd
 
 from backtest.runs import StoredRun
 from backtest.strategy import Params
-from ui.charts.search import diversity_chart, fitness_chart, front_chart, parameter_chart
-from ui.labels import METRICS, metric_label
+from ui.charts.search import MOST_DOTS, diversity_chart, fitness_chart, front_chart, parameter_chart
+from ui.labels import FRONT_RULE, METRICS, metric_label
 from ui.sections.model import Section
 
 
@@ -23,10 +23,14 @@ class Progress:
     history: list[dict[str, float]]
     population: pd.DataFrame
     front: pd.DataFrame
+    leader: Params | None = None
+    scoring: str = ""
+    """Why its scores differ from the metrics of the winner's own backtest, if they do."""
 
     @classmethod
     def read(cls, run: StoredRun, fold: int) -> Self:
-        return cls(run.goals, run.columns, run.history(fold), run.population(fold), run.front(fold))
+        members = run.population(fold), run.front(fold)
+        return cls(run.goals, run.columns, run.history(fold), *members, run.leader(fold), _scoring(run))
 
     @property
     def names(self) -> dict[str, str]:
@@ -43,22 +47,40 @@ class Progress:
             params[column["name"]] = column.get("value", value)
         return params
 
+    def is_leader(self, members: pd.DataFrame) -> pd.Series:
+        """Whether each is the one that would be judged now."""
+        same = pd.Series(self.leader is not None, members.index)
+        for name, value in (self.leader or {}).items():
+            own = members[self.names[name]]
+            same &= own.isna() if value is None else own == value
+        return same
+
     def curves(self) -> list[Section]:
         goal = self.goals[0]
         return [
-            Section("Fitness", f"{metric_label(goal)} in training.", [fitness_chart(self.history, goal)]),
+            Section("Fitness", f"{metric_label(goal)} in-sample. {self.scoring}", [fitness_chart(self.history, goal)]),
             Section("Diversity", "1 is random; near 0, all are alike.", [diversity_chart(self.history)]),
         ]
 
     def landscape(self, candidates: pd.DataFrame) -> Iterator[Section]:
         """Nothing until a candidate meets the constraints."""
-        if not np.isfinite(candidates["fitness"]).any():
+        count = int(np.isfinite(candidates["fitness"]).sum())
+        leader = self.front[self.is_leader(self.front)]  # none, if a running search moved on between two reads
+        if not count:
             return
+        sample = f" The dots are a random sample of {MOST_DOTS:,} of the {count:,} candidates." * (count > MOST_DOTS)
         if len(metrics := [goal for goal in self.goals if goal in METRICS]) > 1:
-            note = "No candidate beats these on every objective at once."
-            yield Section("Pareto front", note, [front_chart(self.front, candidates, metrics)])
+            note = f"No candidate beats these on every objective at once. The leader (a star) is {FRONT_RULE}."
+            yield Section("Pareto front", note + sample, [front_chart(self.front, candidates, leader, metrics)])
         if searched := [
             self.names[each["name"]] for each in self.columns if each["kind"] not in ("fixed", "condition")
         ]:
-            note = "Candidates that meet the constraints, with the best in amber. Windows are in bars."
-            yield Section("Parameters against fitness", note, [parameter_chart(candidates, searched, self.goals[0])])
+            note = f"Candidates that meet the constraints, with the leader in amber. Windows are in bars.{sample}"
+            chart = parameter_chart(candidates, leader, searched, self.goals[0])
+            yield Section("Parameters against fitness", note, [chart])
+
+
+def _scoring(run: StoredRun) -> str:
+    apart = f"Each figure is the {run.request.search.combine} of the markets', so it differs from their portfolio's."
+    priced = "Fitness is a little below the metric, since each term of a rule lowers it."
+    return " ".join([apart] * run.are_apart + [priced] * any(each["kind"] == "condition" for each in run.columns))

@@ -175,6 +175,8 @@ def _winner(summary: Summary, words: ParamWords) -> Section:
         nearby = f"{metric_text(goal, min(scores))} to {metric_text(goal, max(scores))}" if scores else "n/a"
         rows.append([name, words.value(name, value), nearby if moves else "fixed"])
     note = "Rounded, with windows in bars. A training score that collapses when one moves a little marks a fluke."
+    if "combine" in summary:
+        note += f" These scores are the {summary['combine']} of the markets'; the metrics below are their portfolio's."
     if summary["front"]:
         note += f" From the Pareto front, this is {FRONT_RULE}."
     if not best["qualified"]:

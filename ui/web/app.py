@@ -1,6 +1,7 @@
 """What Streamlit runs at every click: the navigation, and the page that is open."""
 
 from functools import partial
+from importlib import resources
 
 import streamlit as st
 
@@ -17,10 +18,11 @@ _PAGES = {
     "device": (device.page, "memory"),
 }
 _STYLE = """
-.st-key-address, [data-testid="stLayoutWrapper"]:has(> .st-key-address) { display: none; }
+.st-key-scripts, [data-testid="stLayoutWrapper"]:has(> .st-key-scripts) { display: none; }
 .st-key-anchored { padding-top: 2.2rem; }
 [data-testid="stMainBlockContainer"] { max-width: 84rem; padding: 4.5rem 2.5rem 4rem; }
 """
+_SCRIPT = resources.files("ui.web").joinpath("page.js").read_text(encoding="utf-8")
 _MARK = """<rect width="24" height="24" rx="6" fill="#3b82f6"/><path d="M5 16l4.5-4.5 3.5 3 6-7" fill="none"
 stroke="#fff" stroke-width="2.2" stroke-linecap="round" stroke-linejoin="round"/>"""
 _NAME = '<text x="31" y="18" font-family="system-ui, sans-serif" font-size="17" font-weight="700" fill="#3b82f6">'
@@ -32,7 +34,9 @@ def draw(bench: Workbench) -> None:
     st.set_page_config(page_title="evoback", page_icon=_ICON, layout="wide", initial_sidebar_state=330)
     st.logo(_LOGO)
     st.html(f"<style>{asset('sections.css')}{_STYLE}</style>")
-    address = st.container(key="address").empty()
+    with st.container(key="scripts"):
+        st.html(f"<script>{_SCRIPT}({list(_PAGES)})</script>", unsafe_allow_javascript=True)
+        address = st.container(key="address").empty()
     with st.container(), show.plain_errors():
         state.restore()
     pages = {
@@ -48,6 +52,7 @@ def draw(bench: Workbench) -> None:
     page = st.navigation(list(pages.values()), position="top")
     if wanted := st.session_state.pop("page", None):
         st.switch_page(pages[wanted])
+    st.session_state["open page"] = page.title
     address.html(state.address_script(page.title), unsafe_allow_javascript=True)
     with show.plain_errors():
         page.run()

@@ -1,14 +1,15 @@
 """Controls that several pages share, and what they currently say."""
 
+import hashlib
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
 
-from backtest import Choice, Condition, Float, InputError, Int, Strategy
-from backtest.runs import BacktestRequest, DataSource, StoredRun, Terms
+from backtest import Choice, Condition, Float, Int, Strategy
+from backtest.runs import BacktestRequest, StoredRun
 from backtest.strategy import (
     DEFAULT_STRATEGY,
     Parameter,
@@ -18,38 +19,25 @@ from backtest.strategy import (
     describe_strategy,
     parse_value,
 )
-from ui.web import loading, show, state
+from ui.web import loading, markets, show, state
+from ui.web.boxes import BOXES
 from ui.web.paths import Paths
 
-CASH = 10_000.0
-BPS = ("fee_bps", "slippage_bps")
-TYPED_TERMS = ("instrument", *(name for name in Terms().settings if name not in BPS))
-"""Those that have a box for text, which may be empty."""
-READING = ("symbol", "stamps", "tz", "columns", "date_format", "decimal", "encoding")
+HOLDOUT, WALK_FORWARD, DISCOVERY = METHODS = ("Holdout", "Walk-forward", "Discovery")
 PICKED = "picked"
 """In place of a strategy's name, for the parameters of an individual from a run."""
 
 
-def data_source() -> DataSource:
-    file = state.settings().get("file") or None
-    options: dict[str, Any] = {name: state.text(f"read/{file}/{name}") for name in READING}
-    options |= {"adjust": state.settings().get(f"read/{file}/adjust"), "timeframe": state.text("timeframe")}
-    return DataSource.of(file, {name: value for name, value in options.items() if value})
-
-
-def terms() -> Terms:
-    given: dict[str, Any] = {name: state.settings()[name] for name in BPS if name in state.settings()}
-    given |= {name: number_or_text(text) for name in TYPED_TERMS if (text := state.text(name))}
-    if (instrument := state.text("instrument")) and instrument.lower().endswith(".toml"):
-        raise InputError("The workbench reads no instrument from a file. Fill in its point value, tick and lot.")
-    return Terms.of(given | {"instrument": instrument})  # 6E is no number
-
-
 def backtest_request(paths: Paths) -> BacktestRequest:
-    cash = state.settings().get("cash", CASH)
-    span = {"start": state.text("from"), "end": state.text("to")}
-    strategy = paths.strategy(strategy_name())
-    return BacktestRequest.on([data_source()], terms(), strategy=strategy, cash=cash, **span)
+    return replace(markets.trading_request(), strategy=paths.strategy(strategy_name()))
+
+
+def market_picker(names: Sequence[str], **options: Any) -> str:
+    return state.choose("Market", f"market/{digest(*names)}", names, names[0], **options)
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:8]
 
 
 def display_zone(**options: Any) -> str | None:
@@ -59,21 +47,20 @@ def display_zone(**options: Any) -> str | None:
     return state.text("display_tz")
 
 
-def number_or_text(text: str) -> int | float | str:
-    """A number if it reads as one. Other text is left for the library to accept or refuse."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text
-
-
 def strategy_name() -> str:
     return str(state.settings().get("strategy", DEFAULT_STRATEGY))
 
 
 def strategy_picker(paths: Paths, **options: Any) -> None:
-    hint = None if paths.strategies else "To add your own, start the workbench with `--strategies DIR`."
-    state.choose("Strategy", "strategy", paths.strategy_names(), DEFAULT_STRATEGY, help=hint, **options)
+    hint = None if paths.strategies else BOXES["strategy"].hint
+    names = paths.strategy_names()
+    state.choose("Strategy", "strategy", names, DEFAULT_STRATEGY, then=_leave_discovery, help=hint, **options)
+
+
+def _leave_discovery() -> None:
+    """A template gets it back by default, and no other strategy can have it."""
+    if state.settings().get("method") == DISCOVERY:
+        del state.settings()["method"]
 
 
 def strategy(paths: Paths) -> type[Strategy]:
@@ -87,28 +74,23 @@ def strategy_description(paths: Paths) -> str:
 def parameter_controls(owner: str, parameters: Mapping[str, Parameter[Any]]) -> Params:
     """A range bounds only the search, so these take any value."""
     params: Params = {}
-    with st.grid(2, min_column_width=110):
-        for name, parameter in parameters.items():
-            key, label, spec = _key(owner, name, parameter), show.name_label(name), describe_parameter(parameter)
-            default = _as_field(parameter, parameter.default)
-            if isinstance(parameter, Choice):
+    rules, grid = st.container(), st.grid(2, min_column_width=110)
+    for name, parameter in parameters.items():
+        key, label, spec = _key(owner, name, parameter), show.name_label(name), describe_parameter(parameter)
+        default = _as_field(parameter, parameter.default)
+        if isinstance(parameter, Choice):
+            with grid:
                 params[name] = json.loads(
                     state.choose(label, key, option_fields(parameter), default, words=option_text)
                 )
-                continue
-            if isinstance(parameter, Condition):
-                params[name] = st.text_area(label, help="Comparisons joined by and.", **state.field(key, default))
-                continue
-            hint = f"A search covers {spec['low']} to {spec['high']}."
-            if isinstance(parameter, Int | Float):
-                step = parameter.step or float(f"{(parameter.high - parameter.low) / 25:.1g}") or 0.1
-                form = "%g" if isinstance(parameter, Float) else "%d"
-                params[name] = st.number_input(label, step=step, format=form, help=hint, **state.field(key, default))
-            else:
-                text = st.text_input(
-                    label, help=f"Bars, or a duration such as 12h. {hint}", **state.field(key, default)
-                )
-                params[name] = parse_value(parameter, (text or "").strip())
+            continue
+        if isinstance(parameter, Condition):
+            rules.text_area(label, help="Comparisons joined by and.", **state.field(key, default))
+        else:
+            unit = "" if isinstance(parameter, Int | Float) else "Bars, or a duration such as 12h. "
+            hint = f"{unit}A search covers {spec['low']} to {spec['high']}."
+            grid.text_input(label, help=hint, **state.field(key, default))
+        params[name] = parse_value(parameter, state.text(key, default) or "")
     return params
 
 
@@ -142,7 +124,7 @@ def _key(owner: str, name: str, parameter: Parameter[Any]) -> str:
     return f"param/{owner}/{type(parameter).__name__}/{name}"
 
 
-def _as_field(parameter: Parameter[Any], value: Value) -> Any:
+def _as_field(parameter: Parameter[Any], value: Value) -> str:
     if isinstance(parameter, Choice):
         return json.dumps(value)
-    return value if isinstance(parameter, Int | Float) else str(value)
+    return state.as_text(value)

@@ -8,8 +8,8 @@ import streamlit as st
 
 from backtest import Strategy, load_strategy
 from backtest.data import Reading
-from backtest.runs import Backtester, BacktestRequest, DataSource, Store, StoredRun, stored_backtester, stored_strategy
-from ui.web.paths import Paths, data_file
+from backtest.runs import Backtester, BacktestRequest, Store, StoredRun, stored_backtester, stored_strategy
+from ui.web.paths import Paths, files_behind
 from ui.web.searching.supervisor import Searches
 
 Stamp = tuple[tuple[str, int, int], ...]
@@ -38,13 +38,24 @@ class Workbench:
         return Store(self.paths.store)
 
 
-def data_stamp(source: DataSource) -> Stamp:
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """All the bars that a request names."""
+
+    markets: dict[str, Reading]
+    references: list[Reading]
+    warnings: list[str]
+
+
+def data_stamp(request: BacktestRequest) -> Stamp:
     """It refuses a file outside the working folder."""
-    return _stamp([data_file(source.file)] if source.file else [])
+    sources = [*(market.source for market in request.markets), *request.references.values()]
+    return _stamp([file for source in sources if source.file for file in files_behind(source.file)])
 
 
-def reading(source: DataSource) -> Reading:
-    return _read(repr(source), data_stamp(source), source)
+def readings(request: BacktestRequest) -> Readings:
+    asked = [market.to_read for market in request.markets], request.references, request.is_portfolio
+    return _read(repr(asked), data_stamp(request), request)
 
 
 def strategy(paths: Paths, name: str) -> type[Strategy]:
@@ -54,8 +65,7 @@ def strategy(paths: Paths, name: str) -> type[Strategy]:
 
 
 def backtester(request: BacktestRequest, strategy: type[Strategy]) -> Backtester:
-    stamps = [data_stamp(market.source) for market in request.markets]
-    return _backtester((repr(request), stamps, id(strategy)), request, strategy)
+    return _backtester((repr(request), data_stamp(request), id(strategy)), request, strategy)
 
 
 def whole(run: StoredRun) -> Backtester:
@@ -77,8 +87,17 @@ def _stamp(files: list[Path]) -> Stamp:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the bars")
-def _read(name: str, stamp: Stamp, _source: DataSource) -> Reading:
-    return _source.read()
+def _read(name: str, stamp: Stamp, _request: BacktestRequest) -> Readings:
+    first = _request.markets[0]
+    if _request.is_portfolio:
+        universe = first.to_read.read_universe()
+        markets, warnings = universe.markets, universe.warnings
+    else:
+        markets = {market.name: market.to_read.read() for market in _request.markets}
+        warnings = [each for reading in markets.values() for each in reading.description["warnings"]]
+    references = [source.on_calendar(first.terms.calendar).read() for source in _request.references.values()]
+    warnings = [*warnings, *(each for reading in references for each in reading.description["warnings"])]
+    return Readings(markets, references, list(dict.fromkeys(warnings)))
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
@@ -90,7 +109,11 @@ def _strategy(reference: str, stamp: Stamp) -> type[Strategy]:
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _backtester(key: object, _request: BacktestRequest, _class: type[Strategy]) -> Backtester:
     """The entry keeps the class alive, so no other can take its id."""
-    return _request.open(_class, lambda source: reading(source).bars)
+    read = readings(_request)
+    bars, references = ([each.bars for each in group] for group in (read.markets.values(), read.references))
+    return (_request.with_members(read.markets) if _request.is_portfolio else _request).on_bars(
+        _class, bars, references
+    )
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)

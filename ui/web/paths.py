@@ -4,6 +4,8 @@ import ast
 import hashlib
 import os
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -73,8 +75,14 @@ def data_files() -> list[str]:
         is_deepest = len(Path(folder).parts) >= _DEEPEST
         folders[:] = [] if is_deepest else sorted(each for each in folders if each[0] != "." and each not in _NOT_DATA)
         found += [Path(folder, name) for name in sorted(files) if name[0] != "." and _is_data(name)]
-    found = found[:_MOST_FILES] + sorted(UPLOADS.glob("*/*"))
+    found = found[:_MOST_FILES] + sorted([*UPLOADS.glob("*/*"), *UPLOADS.glob("*/*/*")])
     return [each.as_posix() for each in found if _is_file_in(Path(), each) and each.as_posix().isprintable()]
+
+
+def data_folders(files: Sequence[str]) -> list[str]:
+    """Those that hold several of these files. Their names end in a slash."""
+    counts = Counter(Path(name).parent for name in files)
+    return [f"{folder.as_posix()}/" for folder, count in counts.items() if count > 1 and folder.parts]
 
 
 def data_file(name: str) -> Path:
@@ -84,23 +92,70 @@ def data_file(name: str) -> Path:
     return path
 
 
+def files_behind(name: str) -> list[Path]:
+    """A data file, or all the files in a folder."""
+    folder = Path(name)
+    if not os.path.isdir(folder) or name.startswith("~") or not folder.resolve().is_relative_to(Path().resolve()):
+        return [data_file(name)]
+    files = [each for each in sorted(folder.iterdir()) if not each.is_dir()]
+    if stray := next((each for each in files if not _is_file_in(Path(), each)), None):
+        raise InputError(f"{stray} is not a file inside the working folder. Take it out of {folder}.")
+    return files
+
+
+def instrument_file(name: str) -> str:
+    if not _is_file_in(Path(), Path(name)) or name.startswith("~"):
+        raise InputError(f"--instrument: there is no file {name!r} inside the working folder.")
+    return name
+
+
 def data_name(path: str) -> str | None:
-    """The name of the file at this absolute path, if it is on offer."""
-    return next((name for name in data_files() if Path(name).resolve() == Path(path).resolve()), None)
+    """The name of the file or folder at this absolute path, if it is on offer."""
+    files = data_files()
+    return next((name for name in [*files, *data_folders(files)] if Path(name).resolve() == Path(path).resolve()), None)
 
 
 def file_label(name: str) -> str:
     path = Path(name)
-    return f"{path.name} (upload {path.parent.name[:4]})" if path.parent.parent == UPLOADS else name
+    if not (path.is_relative_to(UPLOADS) and (inside := path.relative_to(UPLOADS).parts)):
+        return name
+    return f"{path.name}{'/' * name.endswith('/')} (upload {inside[0][:4]})"
+
+
+def without_upload_folders(text: str) -> str:
+    """An upload goes by the name that its user knows."""
+    home, folder = (re.escape(f"{each}{os.sep}") for each in (Path.cwd(), UPLOADS))
+    return re.sub(rf"(?:{home})?{folder}[0-9a-f]{{16}}[/\\]", "", text)
 
 
 def save_upload(name: str, content: bytes) -> str:
     """Keeps it in a folder named by its content, so that no upload replaces another. Returns its relative path."""
+    return _keep(UPLOADS / hashlib.sha256(content).hexdigest()[:16] / _safe_name(name), content)
+
+
+def save_uploads(files: Sequence[tuple[str, bytes]]) -> str:
+    """Several, each a name and its content, become a folder. Returns its name, or that of a lone file."""
+    if len(files) == 1:
+        return save_upload(*files[0])
+    named = dict(sorted((_safe_name(name), content) for name, content in files))
+    if len(named) < len(files):
+        raise InputError("Two of these files have the same name. Rename one, and upload them again.")
+    digest = hashlib.sha256(repr([(name, hashlib.sha256(each).digest()) for name, each in named.items()]).encode())
+    folder = UPLOADS / digest.hexdigest()[:16] / f"{next(iter(named)).partition('.')[0]} and {len(named) - 1} more"
+    for name, content in named.items():
+        _keep(folder / name, content)
+    return f"{folder.as_posix()}/"
+
+
+def _safe_name(name: str) -> str:
     safe = re.sub(r'[\x00-\x1f<>:"|?*\[\]]', "_", re.split(r"[/\\]", name)[-1]).lstrip(".")
     safe = safe.encode(errors="replace")[-_LONGEST_NAME:].decode(errors="ignore")
     if not _is_data(safe):
         raise InputError(f"{name} is not a data file. Upload one that ends in .{', .'.join(DATA_SUFFIXES)}.")
-    path = UPLOADS / hashlib.sha256(content).hexdigest()[:16] / safe
+    return safe
+
+
+def _keep(path: Path, content: bytes) -> str:
     draft = UPLOADS / f".{os.urandom(8).hex()}"
     try:
         if not path.exists():

@@ -1,7 +1,9 @@
 """Puts sections on the page. Streamlit reads most labels as Markdown, so users' text goes through here as HTML text."""
 
+import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -12,6 +14,7 @@ from backtest import DeviceError, InputError, WorkerError
 from ui.charts.style import CONFIG, Figure
 from ui.report import html
 from ui.sections.model import HtmlPart, Notice, Section, Text
+from ui.web.messages import in_page_words, reworded
 
 _ROW_HEIGHT = 33  # pixels, as the header has
 
@@ -21,11 +24,16 @@ def title(text: str, subtitle: str = "") -> None:
 
 
 def heading(text: str, note: str = "") -> None:
-    st.html(html.heading(text, note))
+    st.html(html.heading(text, in_page_words(note)))
 
 
 def part(shown: HtmlPart) -> None:
-    st.html(html.render(shown))
+    st.html(html.render(reworded(shown)))
+
+
+def warnings(texts: Iterable[str | None]) -> None:
+    for text in filter(None, texts):
+        notice("warning", text)
 
 
 def aside(text: str) -> None:
@@ -44,16 +52,33 @@ def sections(many: Iterable[Section]) -> None:
     for section in many:
         if section.title:
             heading(section.title, section.note)
-        for each in section.parts:
+        for at, each in enumerate(section.parts):
             if isinstance(each, HtmlPart):
                 part(each)
             else:
-                chart(each, section.title)
+                chart(each, section.title + f"-{at}" * bool(at))
 
 
-def download(label: str, name: str, content: Callable[[], bytes], **options: Any) -> None:
+def button(
+    label: str, icon: str | None = None, *, why_not: str | None = None, hint: str | None = None, **options: Any
+) -> None:
+    """A reason `why_not` disables it. That and the hint are Markdown, and so must hold no text of a user's."""
+    st.button(label, icon=icon and f":material/{icon}:", help=why_not or hint, disabled=bool(why_not), **options)
+
+
+def download(
+    label: str, name: str, content: Callable[[], bytes], *, why_not: str | None = None, **options: Any
+) -> None:
     """The file is made only when it is asked for."""
+    options |= {"help": why_not, "disabled": True} if why_not else {}
     st.download_button(label, content, name, on_click="ignore", icon=":material/download:", **options)
+
+
+def zipped(files: Mapping[str, bytes]) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
 
 
 def name_label(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -55,9 +56,15 @@ def settings() -> Settings:
     return values
 
 
-def text(name: str) -> str | None:
-    """What a box holds, unless it is blank."""
-    return (settings().get(name) or "").strip() or None
+def text(name: str, default: str = "") -> str | None:
+    """What a box holds, unless it is blank. Messages put their advice in quotes, and those get pasted with it."""
+    typed = as_text(settings().get(name, default)).strip()
+    quoted = re.fullmatch(r"""(['"`])((?:(?!\1).)*)\1""", typed, re.DOTALL)
+    return (quoted[2] if quoted else typed) or None
+
+
+def as_text(value: object) -> str:
+    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float))
 
 
 def forget(prefix: str) -> None:
@@ -65,24 +72,45 @@ def forget(prefix: str) -> None:
         del settings()[name]
 
 
-def field(name: str, default: object, *, argument: str = "value") -> dict[str, Any]:
+def field(
+    name: str, default: object, *, argument: str = "value", then: Callable[[], None] = lambda: None
+) -> dict[str, Any]:
     """The arguments that tie a widget to a setting. `argument` is the widget's name for its starting value."""
+
+    def keep() -> None:
+        settings()[name] = st.session_state[key]
+        then()
+
     key, value = f"field/{name}", settings().get(name, default)
+    value = as_text(value) if isinstance(default, str) else value
     if st.session_state.get(key, value) != value:  # only then, or it would undo typing in progress
         st.session_state[key] = value
-    return {"key": key, argument: value, "on_change": lambda: settings().update({name: st.session_state[key]})}
+    return {"key": key, argument: value, "on_change": keep}
 
 
 def choose(
-    label: str, name: str, options: Sequence[str], default: str, *, words: Callable[[str], str] = str, **more: Any
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: str,
+    *,
+    words: Callable[[str], str] = str,
+    then: Callable[[], None] = lambda: None,
+    **more: Any,
 ) -> str:
     """A choice that is no longer on offer stays chosen, so that it is refused and not silently replaced."""
     chosen = settings().get(name, default)
     offered = [*options, *[chosen] * (chosen not in options)]
-    tie: dict[str, Any] = field(name, default, argument="index") | {"index": offered.index(chosen)}
+    tie: dict[str, Any] = field(name, default, argument="index", then=then) | {"index": offered.index(chosen)}
     return str(st.selectbox(label, offered, format_func=words, **tie, **more))
 
 
-def go_to(page: str, order: str | None = None) -> None:
-    """For a callback. `order` is for the Optimize page to carry out."""
-    st.session_state["page"], st.session_state["order"] = page, order
+def choose_several(label: str, name: str, options: Sequence[str], **more: Any) -> None:
+    """Likewise."""
+    offered = list(dict.fromkeys([*options, *settings().get(name, [])]))
+    st.multiselect(label, offered, **field(name, [], argument="default"), **more)
+
+
+def go_to(page: str) -> None:
+    """For a callback."""
+    st.session_state["page"] = page

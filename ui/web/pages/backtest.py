@@ -1,18 +1,27 @@
 """The Backtest page: one set of parameters, in full."""
 
-import hashlib
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
-from backtest.runs import Backtester, PlottedResult, benchmark, explain_few_trades, plotted, portfolio_figures, safe_csv
+from backtest.runs import (
+    Backtester,
+    PlottedResult,
+    Result,
+    benchmark,
+    explain_few_trades,
+    plotted,
+    portfolio_figures,
+    safe_csv,
+)
 from ui.charts.prices import around_trade, price_note
+from ui.labels import price_text
 from ui.report.document import document
 from ui.sections.backtest import equity_sections, on_market, trade_text, traded_bars, trades_chart
 from ui.sections.dates import Dates
-from ui.sections.metrics import headline, metrics_section, refusals
+from ui.sections.metrics import headline, markets_section, metrics_section, refusals
 from ui.sections.portfolio import portfolio_section
 from ui.sections.reports import backtest_label, backtest_report, backtest_subtitle
 from ui.web import controls, loading, show, state
@@ -36,11 +45,11 @@ def page(bench: Workbench) -> None:
     if picked:
         show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
     result = tester.run(params)
-    for warning in tester.all_warnings([params]):
-        show.notice("warning", warning)
+    show.warnings([] if picked else loading.readings(controls.backtest_request(bench.paths)).warnings)
+    show.warnings(tester.all_warnings([params]))
     dated, whole = Dates.of(tester, tz), plotted(tester, result)
     show.part(headline(result.metrics))
-    if not tester.is_portfolio:
+    if not (tester.is_portfolio or tester.combined):
         shown, bars = dated([whole, tester.markets.members[0].bars])
         _prices_and_trades(traded_bars(shown, bars), shown)
     analysis_panel(dated(whole), tester.timeframe)
@@ -49,6 +58,8 @@ def page(bench: Workbench) -> None:
     if tester.is_portfolio:
         show.sections([portfolio_section(portfolio_figures(whole))])
         _one_of_the_basket(tester, whole, dated)
+    elif tester.combined:
+        _each_market(tester, result, dated)
     with top:
         show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result, tz)))
         show.download("Trades", "trades.csv", lambda: safe_csv(whole.trades))
@@ -72,14 +83,23 @@ def _from_run(bench: Workbench, picked: dict[str, Any]) -> tuple[str, Backtester
     if tester.is_portfolio:
         return run.strategy.name, tester
     with st.sidebar:
-        name = state.choose("Market", f"market/{run.id}", names, names[0]) if len(names) > 1 else names[0]
+        name = controls.market_picker(names) if len(names) > 1 else names[0]
     return run.strategy.name, tester.alone(tester.markets.members[names.index(name)])
+
+
+def _each_market(tester: Backtester, result: Result, dated: Dates) -> None:
+    markets = {market.name: market for market in tester.markets}
+    each = {name: plotted(tester, result, market) for name, market in markets.items()}
+    show.sections([markets_section({"Market": {name: own.metrics for name, own in each.items()}})])
+    name = controls.market_picker(list(markets))
+    shown, bars = dated([each[name], markets[name].bars])
+    _prices_and_trades(traded_bars(shown, bars), shown, name)
 
 
 def _one_of_the_basket(tester: Backtester, result: PlottedResult, dated: Dates) -> None:
     """The portfolio's own trades in it, not those that it would have made alone."""
     markets = {market.name: market for market in tester.markets.traded}
-    name = state.choose("Market", f"market/{_digest(*markets)}", list(markets), next(iter(markets)))
+    name = controls.market_picker(list(markets))
     market = markets[name]
     own = replace(on_market(result, name), plots=tester.plots(market, result.params, market.times[-1]))
     bars, own = dated([market.bars.loc[market.span_times], own])
@@ -89,8 +109,8 @@ def _one_of_the_basket(tester: Backtester, result: PlottedResult, dated: Dates) 
 def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult, market: str = "") -> None:
     trades = result.trades
     # A choice holds only for the result, or the bars, that it was made on.
-    of_result = _digest(result.params, result.metrics, market)
-    of_bars = _digest(len(bars), bars.index[0], bars.index[-1])
+    of_result = controls.digest(result.params, result.metrics, market)
+    of_bars = controls.digest(len(bars), bars.index[0], bars.index[-1])
     view = state.settings().get("view", {})
     chosen = view["trade"] if view.get("of") == of_result else None
     if chosen is not None:
@@ -99,9 +119,10 @@ def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult, market: str = 
         shown = bars.iloc[view["first"] : view["last"] + 1] if view.get("of") == of_bars else bars
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        about = "Drag across the chart to look closer." if chosen is None else trade_text(trades, chosen)
+        about = "Drag across the chart to look closer." if chosen is None else _about(trades, chosen)
         show.heading("Prices and trades", f"{about} {price_note(shown, trades)}")
-        st.button("Whole span", on_click=state.forget, args=("view",), disabled=shown is bars)
+        why_not = "The chart shows the whole span already." if shown is bars else None
+        show.button("Whole span", why_not=why_not, on_click=state.forget, args=("view",))
     figure = trades_chart(result, shown, chosen=chosen, height=400)
     figure.update_layout(dragmode="select", selectdirection="h")
     show.chart(figure, "prices", selection_mode="box", on_select=lambda: _zoom(bars, of_bars))
@@ -111,7 +132,7 @@ def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult, market: str = 
         ]
         show.notice("info", " ".join(["There was no trade.", *why]))
     else:
-        _trade_table(trades, of_result)
+        _trade_table(trades, of_result, chosen)
 
 
 def _zoom(bars: pd.DataFrame, of_bars: str) -> None:
@@ -123,16 +144,22 @@ def _zoom(bars: pd.DataFrame, of_bars: str) -> None:
             state.settings()["view"] = {"of": of_bars, "first": first, "last": last}
 
 
-def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
+def _about(trades: pd.DataFrame, chosen: int) -> str:
+    """With what the table has no room for."""
+    trade = trades.iloc[chosen]
+    levels = [f", {name} {price_text(trade[name])}" for name in ("stop", "target") if pd.notna(trade.get(name))]
+    return f"{trade_text(trades, chosen)} {trade['bars']:,} bars, quantity {trade['quantity']:,.8g}{''.join(levels)}."
+
+
+def _trade_table(trades: pd.DataFrame, of_result: str, chosen: int | None) -> None:
     def choose() -> None:
         state.settings()["view"] = {"of": of_result, "trade": st.session_state["trade"].row}
 
     column, times = st.column_config, pd.concat([trades["entry_time"], trades["exit_time"]])
     when = "YYYY-MM-DD" if (times == times.dt.normalize()).all() else "YYYY-MM-DD HH:mm"
     returns, return_column = show.number_column(trades["return"], "Return", "+.2%")
-    prices = {"entry_price": "Entry price", "exit_price": "Exit price", "stop": "Stop", "target": "Target"}
     columns: dict[str, Any] = {
-        "show": column.ButtonColumn("", width=70, pinned=True, on_click=choose, key="trade"),
+        "show": column.ButtonColumn("", width=78, pinned=True, on_click=choose, key="trade"),
         "number": column.NumberColumn("#"),
         "side": "Side",
         "entry_time": column.DatetimeColumn("Entry", format=when, timezone=str(times.dt.tz)),
@@ -140,17 +167,14 @@ def _trade_table(trades: pd.DataFrame, of_result: str) -> None:
         "percent": return_column,
         "pnl": column.NumberColumn("Profit", format="%+.2f"),
         "reason": "Ended by",
-        "bars": column.NumberColumn("Bars"),
-        **{
-            name: column.NumberColumn(label, format="%.8g")
-            for name, label in prices.items()
-            if name in trades and trades[name].notna().any()
-        },
-        "quantity": column.NumberColumn("Quantity", format="%.8g"),
+        "entry_price": column.NumberColumn("Entry price", format=_price_format(trades["entry_price"])),
+        "exit_price": column.NumberColumn("Exit price", format=_price_format(trades["exit_price"])),
     }
-    rows = trades.assign(show="Show", number=trades.index + 1, percent=returns)
+    labels = ["▶ Shown" if at == chosen else "Show" for at in range(len(trades))]
+    rows = trades.assign(show=labels, number=trades.index + 1, percent=returns)
     show.grid(rows.reset_index(drop=True), columns, "trades", rows=6)
 
 
-def _digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:8]
+def _price_format(prices: pd.Series) -> str:
+    """As `price_text`: prices on a tick stay exact."""
+    return "%.10g" if all(float(f"{each:.10g}") == each for each in prices.head(100)) else "%.6g"

@@ -23,9 +23,8 @@ def page(bench: Workbench) -> None:
     show.sections(_sections(found))
     with st.container(horizontal=True):
         st.button("Check again", icon=":material/refresh:", on_click=_again, args=(False,))
-        st.button(
-            "Time each mode", icon=":material/speed:", on_click=_again, args=(True,), disabled=bool(found["problem"])
-        )
+        why_not = "There is no working GPU to time against the CPU." if found["problem"] else None
+        show.button("Time each mode", "speed", why_not=why_not, on_click=_again, args=(True,))
 
 
 def _sections(found: dict[str, Any]) -> list[Section]:

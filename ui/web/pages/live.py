@@ -1,8 +1,7 @@
 """A run on the Optimize page, redrawn from the store while it advances."""
 
-from bisect import bisect_left
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -10,96 +9,63 @@ import streamlit as st
 from backtest.runs import StoredRun, advise_on_trades, benchmark
 from ui.charts.equity import equity_chart
 from ui.charts.search import natural
-from ui.labels import FRONT_RULE, METRICS, STOPS, metric_label, metric_text, span_of
+from ui.labels import FRONT_RULE, METRICS, metric_label, metric_text, span_of
 from ui.sections.backtest import equity_section
 from ui.sections.dates import Dates
+from ui.sections.discovery import curves_sections, found_sections
 from ui.sections.model import Cards
-from ui.sections.reports import detail_sections, verdict_sections
+from ui.sections.reports import detail_sections
 from ui.sections.search import Progress
+from ui.sections.verdict import headline_section, permutations_advice, verdict_section
 from ui.web import controls, loading, show
 from ui.web.loading import Workbench
+from ui.web.pages import found
 from ui.web.pages.analysis import analysis_panel, heat_map_panel
 from ui.web.pages.exports import export_buttons, winner_button
+from ui.web.pages.status import RunStatus
 
-_POLL_SECONDS = 1.0
+_BUSY_SECONDS, _IDLE_SECONDS = 1.0, 3.0  # between looks at the store
 _MOST_ROWS = 1_000
 _SHOWN_METRICS = ("sharpe", "total_return", "max_drawdown", "trades")
-_DOING = {"initialize": "Drawing", "step": "Stepping", "run": "Running", "validate": "Validating"}
 
 
-@dataclass(frozen=True)
-class RunStatus:
-    doing: str | None
-    is_held_elsewhere: bool
-    is_judged: bool
-    fold: int
-    """The last that has taken a step, or else the first."""
-    generation: int
-
-    @classmethod
-    def of(cls, bench: Workbench, run: StoredRun) -> Self:
-        process = bench.searches.of(run.id)
-        doing = process.doing if process else None  # first, so that what is read next is at least as new
-        overview = run.overview()
-        is_ours = process is not None and process.holds
-        fold = max(1, bisect_left(range(1, run.folds + 1), True, key=lambda each: run.leader(each) is None))
-        generation = overview["generations"] if run.folds == 1 else len(run.history(fold))
-        is_elsewhere = overview["status"] == "running" and not (doing or is_ours)
-        return cls(doing, is_elsewhere, overview["verdict"] is not None, fold, generation)
-
-    @property
-    def is_busy(self) -> bool:
-        return self.doing is not None or self.is_held_elsewhere
-
-
-def show_run(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
-    @st.fragment(run_every=_POLL_SECONDS if status.is_busy else None)
+def show_run(bench: Workbench, run: StoredRun, status: RunStatus, limits: Mapping[str, Any]) -> None:
+    @st.fragment(run_every=_BUSY_SECONDS if status.is_busy else None)
     def redraw() -> None:
         with show.plain_errors():
-            now = RunStatus.of(bench, run) if status.is_busy else status
+            now = RunStatus.of(bench, run.id, limits) if status.is_busy else status
             if now.is_busy != status.is_busy or "page" in st.session_state:
                 st.rerun()  # the buttons change, or an individual was picked
             _draw(bench, run, now)
 
+    @st.fragment(run_every=_IDLE_SECONDS)
+    def watch() -> None:
+        """The command line or another tab may advance it."""
+        with show.plain_errors():
+            if RunStatus.of(bench, run.id, limits) != status:
+                st.rerun()
+
     redraw()
+    if not status.is_busy:
+        watch()
 
 
 def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
     progress, fold = Progress.read(run, status.fold), status.fold
     with st.container():
-        _status(bench, run, status, len(progress.history))
+        _status(bench, run, status)
     with st.container():
-        if status.is_judged and (judged := run.judged()):
-            dated = Dates.of(run)
-            summary, evidence = dated(judged[0]), judged[1]
-            show.sections(verdict_sections(run, summary))
-            if holdout := run.result("holdout"):
-                show.sections([equity_section(dated(holdout), dated(run.benchmark(holdout)), " out of sample")])
-            with st.container(horizontal=True):
-                winner_button(run)
-                export_buttons(run, is_judged=True)
-            show.sections(detail_sections(run, summary, evidence))
-            if holdout:
-                analysis_panel(dated(holdout), run.timeframe, " out of sample")
-            heat_map_panel(run)
-            st.divider()
+        if status.verdict:
+            _verdict(run)
     with st.container():
-        if progress.history:
-            show.part(_numbers(progress))
-            if not progress.history[-1]["qualified"]:
-                with show.plain_errors():
-                    show.notice("warning", _no_candidate(run, fold, progress))
-            for column, section in zip(st.columns(2), progress.curves(), strict=True):
-                with column:
-                    show.sections([section])
-            with show.plain_errors():
-                _leader(run, fold)
+        if progress.history and progress.history[-1]["evaluations"]:
+            _course(run, fold, progress)
     order = "Best first" if len(progress.goals) == 1 else "Nearest to the Pareto front first"
-    state = f"{order}, scored on the training bars." if progress.history else "Drawn at random, and not scored yet."
-    if run.are_apart and progress.history:
-        state += f" Each metric is the {run.request.search.combine} of the markets'."
+    state = (
+        f"{order}, scored in-sample. {progress.scoring}" if progress.history else "Drawn at random, and not scored yet."
+    )
     cut = f" The first {_MOST_ROWS:,} are shown." * (len(progress.population) > _MOST_ROWS)
-    show.heading("Population", f"{state} Windows are in bars.{cut}")
+    show.heading("Population", f"{state} Windows are in bars.{cut} A wide table scrolls sideways.")
     _members(run, fold, progress, progress.population, "population")
     for section in progress.landscape(progress.population):
         show.sections([section])
@@ -107,31 +73,48 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
             _members(run, fold, progress, progress.front, "front")
 
 
-def _status(bench: Workbench, run: StoredRun, status: RunStatus, generation: int) -> None:
-    process = bench.searches.of(run.id)
-    reply, target = process.reply if process else {}, run.request.search.generations
-    if status.doing == "run":  # the limit may have been raised since the run was opened
-        target = bench.store.run(run.id).request.search.generations
-    words = [f"Fold {status.fold} of {run.folds}"] * (run.folds > 1) + [
-        f"Generation {generation:,} of {max(target, generation):,}"
-    ]
-    if status.doing:
-        words.append(_DOING[status.doing])
-        if status.doing == "validate" and (most := bench.store.run(run.id).request.search.permutations):
-            words.append(f"{min(len(run.permutations()), most):,} of up to {most:,} permutations")
-    elif status.is_held_elsewhere:
-        words.append("Another process is advancing this run")
-    elif status.is_judged:
-        words.append("Validated. Another generation would withdraw the verdict")
-    elif stopped := reply.get("stopped") or (status.fold == run.folds and generation >= target and "generations"):
-        words.append(f"Ready to validate: {STOPS[stopped]}")
-    else:
-        words.append("Waiting")
-    st.progress((status.fold - 1 + min(generation / target, 1)) / run.folds, " · ".join(words))
+def _status(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
+    st.progress(status.share_done(run), status.text(run))
+    reply = process.reply if (process := bench.searches.of(run.id)) else {}
     if engine := reply.get("engine"):
         show.aside(f"Device: {engine}")
     if "error" in reply:
         show.notice("error", reply["error"])
+
+
+def _verdict(run: StoredRun) -> None:
+    if (judged := run.judged()) is None:  # it has just been withdrawn
+        return
+    dated = Dates.of(run)
+    summary, evidence = dated(judged[0]), judged[1]
+    holdout = run.result("holdout")
+    curves = curves_sections(dated(run.kept_curves()), " out of sample" if holdout else " in sample")
+    found.sections(run, [*found_sections(summary), *curves, verdict_section(summary)])
+    if advice := permutations_advice(run):
+        show.aside(f"{advice[0]} type that number beside Validate, and press it again.")
+    if holdout:
+        show.sections([headline_section(summary["holdout"])])
+        show.sections([equity_section(dated(holdout), dated(run.benchmark(holdout)), " out of sample")])
+    with st.container(horizontal=True):
+        winner_button(run)
+        export_buttons(run, is_judged=True)
+    show.sections(detail_sections(run, summary, evidence))
+    if holdout:
+        analysis_panel(dated(holdout), run.timeframe, " out of sample")
+    heat_map_panel(run)
+    st.divider()
+
+
+def _course(run: StoredRun, fold: int, progress: Progress) -> None:
+    show.part(_numbers(progress))
+    if not progress.history[-1]["qualified"]:
+        with show.plain_errors():
+            show.notice("warning", _no_candidate(run, fold, progress))
+    for column, section in zip(st.columns(2), progress.curves(), strict=True):
+        with column:
+            show.sections([section])
+    with show.plain_errors():
+        _leader(run, fold)
 
 
 def _numbers(progress: Progress) -> Cards:
@@ -181,10 +164,12 @@ def _members(run: StoredRun, fold: int, progress: Progress, members: pd.DataFram
         "pick": column.ButtonColumn("", width=90, pinned=True, on_click=pick, key=f"pick-{key}"),
         "rank": column.NumberColumn("#"),
     }
+    if len(progress.goals) > 1 and progress.history:
+        table["leader"], columns["leader"] = progress.is_leader(shown).map({True: "★", False: ""}), "Leader"
     if progress.history:
         for name in dict.fromkeys(each for each in (*progress.goals, *_SHOWN_METRICS) if each in METRICS):
             table[name], columns[name] = show.number_column(shown[name], *METRICS[name])
-        table["qualified"], columns["qualified"] = shown["qualified"], column.CheckboxColumn("Qualified")
+        table["qualified"], columns["qualified"] = shown["qualified"], column.CheckboxColumn("Meets constraints")
     for spec in progress.columns:
         name, values = spec["name"], shown[progress.names[spec["name"]]]
         if spec["kind"] in ("int", "float"):

@@ -15,8 +15,9 @@ from ui.sections.model import Section
 from ui.sections.reports import run_report, run_title
 from ui.web import controls, show, state
 from ui.web.loading import Workbench
+from ui.web.pages import found
 from ui.web.pages.analysis import heat_map_panel
-from ui.web.pages.exports import code_hint, export_buttons, winner_button
+from ui.web.pages.exports import RUNS_CODE, export_buttons, why_no_code, winner_button
 from ui.web.pages.resume import resume
 
 _MOST_COMPARED, _MOST_LISTED = 6, 200
@@ -81,18 +82,12 @@ def _open(bench: Workbench, run: StoredRun) -> None:
     st.divider()
     show.title(report.title, report.subtitle)
     with st.container(horizontal=True):
-        st.button(
-            "Resume",
-            icon=":material/play_arrow:",
-            help=code_hint(run),
-            disabled=run.strategy.origin == "python" or run.has_function_objective,
-            on_click=resume,
-            args=(run, bench.paths),
-        )
+        why_not = why_no_code(run) or ("Its objective was a Python function." if run.has_function_objective else None)
+        show.button("Resume", "play_arrow", hint=RUNS_CODE, why_not=why_not, on_click=resume, args=(run, bench.paths))
         winner_button(run)
         export_buttons(run, is_judged=run.overview()["verdict"] is not None)
     heat_map_panel(run)
-    show.sections(report.sections)
+    found.sections(run, report.sections)
 
 
 def _compare(runs: Sequence[StoredRun]) -> None:

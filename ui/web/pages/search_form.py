@@ -2,81 +2,174 @@
 
 import json
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import streamlit as st
 
-from backtest import Choice, Strategy
+from backtest import Choice, Condition, InputError, Strategy
 from backtest.diagnosis import MAX_WORKERS, usable_cores
-from backtest.runs import MAX_PERMUTATIONS, Holdout, Request, WalkForward
-from backtest.strategy import code_of, describe_parameter, parameters_of, parse_value
+from backtest.runs import (
+    DISCOVERY_SIZE,
+    MAX_KEEP,
+    MAX_PERMUTATIONS,
+    Discovery,
+    Holdout,
+    Request,
+    SearchSettings,
+    WalkForward,
+)
+from backtest.strategy import DISCOVERY_TEMPLATE, FAMILIES, code_of, describe_parameter, parameters_of, parse_value
 from ui.labels import METRICS, metric_label
-from ui.web import controls, loading, show, state
-from ui.web.loading import Defaults
+from ui.web import boxes, controls, loading, markets, messages, show, state
+from ui.web.boxes import BOXES
+from ui.web.controls import DISCOVERY, HOLDOUT, METHODS, WALK_FORWARD
+from ui.web.loading import Workbench
 
-HOLDOUT, WALK_FORWARD = "Holdout", "Walk-forward"
-GENERATIONS = 50
+RANGES = "Ranges and pins"
 
+_USUAL = SearchSettings()
 _GOALS = [name for name in METRICS if name != "buy_and_hold_return"]
-_HINTS = {
-    "objective": "With several, the search keeps a Pareto front.",
-    "population": "Candidates in a generation.",
-    "generations": "Where Run stops. Raise it to carry on.",
-    "min_trades": "The fewest that a winner may have in training.",
-    "max_drawdown": "The largest drawdown that a winner may have; 0.25 is 25%.",
-    "method": "A holdout judges one winner on the last bars. A walk-forward searches afresh before each test span.",
-    "holdout": "The last share of the span; 0.2 is 20%.",
-    "train": "Bars, or a duration such as 180d, in each training span.",
-    "test": "Bars, or a duration such as 60d, in each test span.",
-    "anchored": "Start every training span at the first bar.",
-    "permutations": "Validate repeats the search on up to so many copies with nothing to predict.",
-    "seed": "The same seed gives the same result.",
-}
+_METHODS = (
+    "A holdout judges one winner on the last bars. A walk-forward searches afresh before each test span. "
+    "A discovery searches for new rules, and judges several on a holdout."
+)
 
 
-def search_settings(defaults: Defaults) -> tuple[dict[str, Any], Holdout | WalkForward]:
-    """Draws the controls, and returns the fields of SearchSettings but pins and ranges, and the method."""
+@dataclass(frozen=True)
+class Pace:
+    """The settings that may change in mid-run."""
+
+    limits: dict[str, Any]
+    permutations: int
+    machine: dict[str, Any]
+    """Arguments for Engine."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The run that Initialize Population would start."""
+
+    request: Request
+    fingerprint: dict[str, int]
+    """A checksum of each group of settings that a run is bound to, by its name for the user."""
+
+
+def main_boxes(bench: Workbench) -> None:
+    controls.strategy_picker(bench.paths)
     tie = state.field("objective", ["sharpe"], argument="default")
-    goals = st.multiselect("Objective", _GOALS, format_func=metric_label, help=_HINTS["objective"], **tie)
+    st.multiselect("Objective", _GOALS, format_func=metric_label, help=BOXES["objective"].hint, **tie)
+    if markets.more():
+        state.choose(BOXES["combine"].label, "combine", ("mean", "worst"), _USUAL.combine, help=BOXES["combine"].hint)
     with st.grid(2, min_column_width=110):
-        search = {
-            "objective": goals,
-            "population": _count("Population", "population", defaults.population, least=2),
-            "generations": _count("Generations", "generations", GENERATIONS, least=1),
-            "min_trades": _count("Min trades", "min_trades", 30, least=0),
-            "max_drawdown": _optional("Max drawdown", "max_drawdown", "any"),
-        }
-    tie = state.field("method", HOLDOUT, argument="default")
-    methods = (HOLDOUT, WALK_FORWARD)
-    method = st.segmented_control("Judge by", methods, required=True, help=_HINTS["method"], width="stretch", **tie)
+        for name, default in _sizes(bench).items():
+            boxes.text(name, default)
+        boxes.text("min_trades", _USUAL.min_trades)
+        boxes.text("max_drawdown")
+    _method_boxes(bench)
+
+
+def _method_boxes(bench: Workbench) -> None:
+    def take_the_template() -> None:
+        if state.settings()["method"] == DISCOVERY and not _is_template(bench):
+            state.settings()["strategy"] = DISCOVERY_TEMPLATE
+
+    method = _method_name(bench)
+    tie = state.field("method", method, argument="default", then=take_the_template)
+    st.segmented_control("Method", METHODS, required=True, help=_METHODS, width="stretch", **tie)
     with st.grid(2, min_column_width=110):
-        if method == HOLDOUT:
-            tie = state.field("holdout", 0.2)
-            split: dict[str, Any] = {
-                "holdout": st.number_input("Holdout", 0.0, step=0.05, format="%g", help=_HINTS["holdout"], **tie)
-            }
-        else:
-            split = {"train": _optional("Train", "train", "half"), "test": _optional("Test", "test", "a tenth")}
-        search["seed"] = _optional("Seed", "seed", "random")
-        tie, hint = state.field("permutations", 0), _HINTS["permutations"]
-        search["permutations"] = int(st.number_input("Permutations", 0, MAX_PERMUTATIONS, step=50, help=hint, **tie))
         if method == WALK_FORWARD:
+            boxes.text("train")
+            boxes.text("test")
+        else:
+            boxes.text("holdout", Holdout().holdout)
+        boxes.text("seed")
+        if method == DISCOVERY:
+            boxes.text("keep", Discovery().keep)
+        elif method == WALK_FORWARD:
             tie = state.field("anchored", False)
-            split["anchored"] = st.container(key="anchored").checkbox("Anchored", help=_HINTS["anchored"], **tie)
-    return search, Holdout(**split) if method == HOLDOUT else WalkForward(**split)
+            st.container(key="anchored").checkbox("Anchored", help=BOXES["anchored"].hint, **tie)
+    if _is_template(bench):
+        state.choose_several("Blocks", "blocks", FAMILIES, placeholder="all", help=BOXES["blocks"].hint)
 
 
-def machine_settings(defaults: Defaults) -> dict[str, Any]:
-    """Arguments for Engine. They change no result, so they may change in mid-run."""
-    with st.grid(2, min_column_width=110):
-        workers = st.number_input("Workers", 1, MAX_WORKERS, **state.field("workers", usable_cores()))
-        device = state.choose("Device", "device", ("auto", "cpu", "cuda"), defaults.device)
-    return {"workers": workers, "device": device}
+def more_panel(bench: Workbench) -> None:
+    if (panel := messages.panel(boxes.MORE)).open:
+        with panel, st.grid(2, min_column_width=100):
+            boxes.text("patience")
+            boxes.text("time_limit")
+            boxes.text("workers", usable_cores())
+            state.choose("Device", "device", ("auto", "cpu", "cuda"), bench.defaults.device, help=BOXES["device"].hint)
 
 
-def space_controls(owner: str, strategy: type[Strategy]) -> None:
+def ranges_panel(bench: Workbench, *, expanded: bool) -> None:
+    """Its many boxes are drawn only while it is open, since they would slow every Step."""
+    with suppress(InputError):  # `draft` has shown why the strategy cannot be loaded
+        strategy = controls.strategy(bench.paths)
+        if (panel := messages.panel(RANGES, expanded=expanded)).open:
+            with panel:
+                _space_controls(controls.strategy_name(), strategy)
+
+
+def pace(bench: Workbench) -> Pace:
+    limits = {
+        "generations": boxes.count("generations", _sizes(bench)["generations"], least=1),
+        "patience": boxes.count("patience", least=1),
+        "time_limit": boxes.value("time_limit"),
+    }
+    SearchSettings(**limits).checked(loading.strategy(bench.paths, DISCOVERY_TEMPLATE))  # any strategy will do
+    machine = {
+        "workers": boxes.count("workers", usable_cores(), least=1, most=MAX_WORKERS),
+        "device": state.settings().get("device", bench.defaults.device),
+    }
+    return Pace(limits, boxes.count("permutations", 0, least=0, most=MAX_PERMUTATIONS), machine)
+
+
+def draft(bench: Workbench, pace: Pace) -> Draft:
+    strategy, values = controls.strategy(bench.paths), state.settings()
+    search = SearchSettings(
+        objective=values.get("objective", ["sharpe"]),
+        combine=values.get("combine", _USUAL.combine) if markets.more() else _USUAL.combine,
+        population=boxes.count("population", _sizes(bench)["population"], least=2),
+        min_trades=boxes.count("min_trades", _USUAL.min_trades, least=0),
+        max_drawdown=boxes.value("max_drawdown"),
+        seed=boxes.count("seed", least=0),
+        blocks=(values.get("blocks") or None) if _is_template(bench) else None,
+        permutations=pace.permutations,
+        **pace.limits,
+        **_space_settings(controls.strategy_name(), strategy),
+    )
+    search.checked(strategy)
+    request = Request(controls.backtest_request(bench.paths), search, _method(bench))
+    return Draft(request, _fingerprint(request, strategy))
+
+
+def _is_template(bench: Workbench) -> bool:
+    with suppress(InputError):  # `draft` shows why it cannot be loaded
+        return any(isinstance(each, Condition) for each in parameters_of(controls.strategy(bench.paths)).values())
+    return False
+
+
+def _sizes(bench: Workbench) -> dict[str, int]:
+    usual = {"population": bench.defaults.population, "generations": _USUAL.generations}
+    return DISCOVERY_SIZE if _method_name(bench) == DISCOVERY else usual
+
+
+def _method_name(bench: Workbench) -> str:
+    return str(state.settings().get("method") or (DISCOVERY if _is_template(bench) else HOLDOUT))
+
+
+def _method(bench: Workbench) -> Holdout | WalkForward:
+    if (name := _method_name(bench)) == WALK_FORWARD:
+        return WalkForward(boxes.value("train"), boxes.value("test"), state.settings().get("anchored", False))
+    share = boxes.value("holdout", Holdout().holdout)
+    if name == HOLDOUT:
+        return Holdout(share)
+    return Discovery(share, boxes.count("keep", Discovery().keep, least=1, most=MAX_KEEP))
+
+
+def _space_controls(owner: str, strategy: type[Strategy]) -> None:
     """A row for each parameter."""
     show.aside(
         "An empty box keeps the strategy's own bound. A pin holds a parameter still. Windows take bars or durations."
@@ -98,13 +191,13 @@ def space_controls(owner: str, strategy: type[Strategy]) -> None:
                 _box(f"Pin {label}", f"{key}/pin", "pin")
 
 
-def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
-    """The `pins` and `ranges` of `space_controls`, whether or not those are drawn."""
+def _space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
+    """The `pins` and `ranges` of `_space_controls`, whether or not those are drawn."""
     pins, ranges = {}, {}
     for name, parameter in parameters_of(strategy).items():
         key = f"space/{owner}/{name}"
         if isinstance(parameter, Choice):
-            if option := state.text(f"{key}/option"):
+            if option := state.settings().get(f"{key}/option"):
                 pins[name] = json.loads(option)
             continue
         texts = {box: state.text(f"{key}/{box}") for box in ("low", "high", "pin")}
@@ -113,36 +206,31 @@ def space_settings(owner: str, strategy: type[Strategy]) -> dict[str, Any]:
             pins[name] = given.pop("pin")
         if given:
             ranges[name] = [(describe_parameter(parameter) | given)[end] for end in ("low", "high")]
-    return {"pins": pins, "ranges": ranges}
+    space: dict[str, Any] = {"pins": pins, "ranges": ranges}
+    try:
+        SearchSettings(**space).checked(strategy)
+    except InputError as error:
+        messages.open_panel(RANGES, str(error))
+        raise
+    return space
 
 
-def fingerprint(request: Request, strategy: type[Strategy]) -> dict[str, int]:
-    """A checksum of each group of settings that a run is bound to, by its name for the user."""
-    asked, search, (market,) = request.backtest, request.search, request.backtest.markets
+def _fingerprint(request: Request, strategy: type[Strategy]) -> dict[str, int]:
+    asked, search = request.backtest, request.search
+    sources = [market.source for market in asked.markets]
     groups = {
-        "the bars": (repr(market.source), loading.data_stamp(market.source)),
+        "the bars": (repr([sources, asked.references, asked.is_portfolio]), loading.data_stamp(asked)),
         "the span": (asked.start, asked.end),
-        "the costs": market.terms.settings,
-        "the cash": asked.cash,
+        "the costs": asked.shared_settings,
+        "the cash": state.as_text(asked.cash),
+        "the positions": asked.max_positions,
         "the strategy": (strategy.__name__, code_of(strategy).files),
+        "the objective": (search.objective, search.combine),
         "the constraints": (search.min_trades, search.max_drawdown),
-        "the holdout": asdict(request.method),
-        **{f"the {name}": getattr(search, name) for name in ("objective", "population", "seed", "pins", "ranges")},
+        "the method": asdict(request.method),
+        **{f"the {name}": getattr(search, name) for name in ("population", "seed", "pins", "ranges", "blocks")},
     }
     return {name: zlib.crc32(json.dumps(value).encode()) for name, value in groups.items()}
-
-
-def changes(bound: Mapping[str, int | None], now: Mapping[str, int]) -> list[str]:
-    return [name for name, checksum in now.items() if bound.get(name) != checksum]
-
-
-def _count(label: str, name: str, default: int, *, least: int) -> int:
-    return int(st.number_input(label, least, step=10, help=_HINTS[name], **state.field(name, default)))
-
-
-def _optional(label: str, name: str, empty: str) -> Any:
-    text = (st.text_input(label, placeholder=empty, help=_HINTS[name], **state.field(name, "")) or "").strip()
-    return controls.number_or_text(text) if text else None
 
 
 def _box(label: str, key: str, empty: str) -> None:

@@ -15,6 +15,7 @@ from typing import IO, Any
 from backtest import DeviceError, Engine, InputError, WorkerError, load_strategy
 from backtest.diagnosis import diagnose
 from backtest.runs import Holdout, Request, Runner, Store, reopen, stored_strategy
+from ui.labels import STOPS
 
 Message = dict[str, Any]
 
@@ -54,6 +55,8 @@ class Searcher:
         if action == "step" and (has_holdout or not runner.is_over):
             runner.step(engine)
         elif action == "run":
+            if runner.is_over:
+                raise InputError(f"There is nothing left to run: {STOPS[runner.searches[-1].limits_reached[0]]}.")
             runner.advance(engine, stop=lambda search: self._stop.is_set())
         elif action == "validate":
             if not (has_holdout or runner.is_over):
@@ -62,8 +65,7 @@ class Searcher:
                 runner.conclude(engine, self._check_for_stop)
         if action in ("run", "validate"):
             self.release()
-        stopped = runner.searches[-1].stopped
-        return {"run": runner.id, "engine": str(engine), "stopped": stopped, "holds": self._runner is not None}
+        return {"run": runner.id, "engine": str(engine), "holds": self._runner is not None}
 
     def _check_for_stop(self, *_: object) -> None:
         if self._stop.is_set():

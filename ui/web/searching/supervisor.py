@@ -3,6 +3,7 @@
 import json
 import subprocess
 import threading
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ class Process:
         self.doing: str | None = None
         self.reply: Message = {}
         """To the last order that was done."""
+        self.limits: Message = {}
+        """Those that came with the last order."""
         self.has_ended = False
         self._idle_seconds, self._timer = idle_seconds, threading.Timer(0, self.end)
         self._changed = threading.Condition()
@@ -44,6 +47,7 @@ class Process:
                 return False
             self._timer.cancel()
             self.doing, self.reply = order["do"], {"engine": self.reply.get("engine")}
+            self.limits = order.get("limits", {})
             self._send(order)
             return True
 
@@ -110,9 +114,32 @@ class Searches:
     def __init__(self, store: Path) -> None:
         self._store, self._lock = str(store), threading.Lock()
         self._processes: dict[str, Process] = {}
+        self._starts: dict[str, Future[str]] = {}
 
     def of(self, run: str) -> Process | None:
         return self._processes.get(run)
+
+    def start(self, ticket: str, request: Request, machine: Message, *, previous: str | None, and_run: bool) -> None:
+        """Initializes a run once for each ticket, and returns at once. It goes on if the page is reloaded."""
+
+        def work() -> None:
+            try:
+                run = self.initialize(request, machine, previous=previous)
+                if and_run:
+                    self.order(run, "run", machine)
+                started.set_result(run)
+            except Exception as error:  # noqa: BLE001 - `started` raises it in the page
+                started.set_exception(error)
+
+        started = Future[str]()
+        if self._starts.setdefault(ticket, started) is started:
+            threading.Thread(target=work, daemon=True).start()
+
+    def started(self, ticket: str) -> str:
+        """Waits for that run, and returns its ID."""
+        if ticket not in self._starts:
+            raise InputError("The start of the run was interrupted. Start it again, unless the Runs page lists it.")
+        return self._starts[ticket].result()
 
     def initialize(self, request: Request, machine: Message, *, previous: str | None = None) -> str:
         """Stores a new run, and returns its ID. It takes over the warm process of `previous`, if that is free."""
@@ -130,12 +157,14 @@ class Searches:
         self._processes[process.reply["run"]] = process
         return str(process.reply["run"])
 
-    def order(self, run: str, action: str, machine: Message, **limits: int | None) -> Process:
+    def order(self, run: str, action: str, machine: Message, **limits: float | None) -> Process:
         """Starts a "step", a "run" or a "validate", and returns at once. The `limits` are those of `reopen`."""
         order = {"do": action, "store": self._store, "run": run, "machine": machine, "limits": limits}
         with self._lock:
             process = self._processes.get(run)
             if process is None or not process.offer(order):
+                if process and process.doing == action != "step":  # a second click asks for nothing new
+                    return process
                 if process and not process.has_ended:
                     raise InputError(f"Run {run} is still busy. Wait for it, or press Stop.")
                 process = self._processes[run] = _started_with(order)
