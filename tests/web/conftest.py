@@ -8,15 +8,24 @@ from typer.testing import CliRunner
 import cli
 from tests.web import driver, samples
 
+# Without a GPU, a spinner costs more than the work that it waits for.
+_STILL = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("* { animation: none !important; transition: none !important; caret-color: transparent }");
+    document.adoptedStyleSheets = [sheet];
+}"""
+
 
 @pytest.fixture(scope="module")
 def browser():
     if driver.CHROMIUM is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
     with driver.chromium() as started:  # far from UTC, which the charts must not notice
-        yield started.new_context(
+        context = started.new_context(
             viewport={"width": 1280, "height": 720}, timezone_id="Asia/Tokyo", reduced_motion="reduce"
         )
+        context.add_init_script(_STILL)
+        yield context
 
 
 @pytest.fixture

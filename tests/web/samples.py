@@ -36,8 +36,8 @@ class Stuck(Strategy):
 _PICKY = f"""{_HEAD}
 from helper import dip
 class Picky(Strategy):
-    window = Int(5, 40)
-    depth = Int(20, 45)
+    window = Int(3, 12)
+    depth = Float(25, 45)
     def rules(self, bars):
         plot = {{"rsi": f.rsi(bars.close, 14), "volume": bars.volume * 1000, "up": bars.close > bars.open}}
         return Rules(long=Side(dip(bars, self.window, self.depth), max_hold=8), require=self.depth < 45, plot=plot)

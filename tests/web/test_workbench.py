@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import zipfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from backtest import Backtest, Costs, Engine, Portfolio, demo_basket, discover, 
 from backtest.store.reading import Store
 from benchmarks.planted import RULES, with_rule
 from tests.support.processes import until
-from tests.web.driver import CLI, serving
+from tests.web.driver import CLI, Tab, serving
 from tests.web.samples import MARKUP, ODD_FILE
 from ui.labels import VERDICTS, metric_text
 from ui.web.state import decode, encode
@@ -48,9 +48,21 @@ def server(servers):
     return servers[0][-1]
 
 
+@pytest.fixture(scope="module")
+def shared_tab(browser, servers):
+    """A tab that has shown the workbench before need not compile its scripts again."""
+    with closing(browser.new_page()) as page:
+        yield Tab(page, servers[0][-1].url)
+
+
 @pytest.fixture
-def visit(server, open_tab):
-    return lambda page="", **settings: open_tab(f"{server.url}/{page}?s={encode(settings)}", server.url)
+def visit(server, shared_tab):
+    def open_page(page="", **settings):
+        shared_tab.page.goto(f"{server.url}/{page}{f'?s={encode(settings)}' * bool(settings)}")
+        return shared_tab
+
+    yield open_page
+    assert (shared_tab.strays, shared_tab.faults) == ([], [])
 
 
 @pytest.fixture
@@ -79,8 +91,8 @@ def step_to(tab, generation):
     tab.settle()
 
 
-def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, bars, tmp_path):
-    tab = open_tab(server.url)
+def test_from_an_upload_to_a_verdict_and_its_exports(visit, server, store, bars, tmp_path):
+    tab = visit()
     tab.sees("These bars are synthetic")
     upload = {"name": "mine.csv", "mimeType": "text/csv", "buffer": (server.folder / "bars.csv").read_bytes()}
     tab.page.locator("input[type=file]").set_input_files(upload)
@@ -150,7 +162,7 @@ def test_from_an_upload_to_a_verdict_and_its_exports(server, open_tab, store, ba
 
     assert json.loads(tab.download("Winner, JSON", tmp_path).read_text())["params"] == summary["best"]["params"]
     assert len(pd.read_csv(tab.download("Trials, CSV", tmp_path))) == summary["evaluations"]
-    open_tab(tab.download("Report", tmp_path).as_uri()).sees(verdict)
+    assert verdict in tab.download("Report", tmp_path).read_text()
     link = tab.page.get_by_test_id("stTopNavLink").filter(has_text="Backtest")
     link.hover()
     assert link.get_attribute("href") == f"{server.url}/backtest{tab.page.evaluate('location.search')}"
@@ -279,7 +291,7 @@ def test_bad_data_is_refused_on_its_own_page_in_the_words_of_its_boxes(visit, se
 
 def test_a_search_that_cannot_go_on_says_why(visit, store):
     pins = {"space/picky.py/window/pin": "5", "space/picky.py/depth/pin": "45"}
-    tab = visit("optimize", **SMALL | pins, strategy="broken.py")
+    tab = visit("optimize", **SMALL | pins | {"min_trades": 9999}, strategy="broken.py")
     error = tab.page.locator(".evo-error")
     expect(error).to_contain_text("broken.py, line 1")
     tab.why_not("Initialize Population", "First correct")
@@ -300,6 +312,7 @@ def test_a_search_that_cannot_go_on_says_why(visit, store):
     tab.sees("depth pinned to 30")
     tab.press("Run")
     tab.sees("Ready to validate: every candidate was tried")
+    tab.sees("No candidate meets the constraints yet: at least 9,999 trades")
     tab.why_not("Run", "every candidate was tried")
 
 
@@ -340,32 +353,13 @@ def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, 
     pd.testing.assert_frame_equal(store.run(ids[1]).trials(), run_of(tab, store).trials(), check_exact=True)
 
 
-def test_a_run_on_several_markets_that_the_controls_cannot_describe_is_resumed(visit, command, store, bars):
-    bars.iloc[::-1].set_axis(bars.index).to_csv("reversed.csv")
-    line = "optimize --data bars.csv --data reversed.csv --population 4 --generations 1 --min-trades 999 --workers 1"
-    summary = json.loads(command(f"{line} --store {store.path} --json").stdout)
-    tab = visit("runs", opened=[summary["run"]])
-    tab.press("Resume")
-    tab.sees("The run goes on with its stored copy of the bars")
-    tab.sees("No candidate meets the constraints yet: at least 999 trades")
-    best = summary["best"]["metrics"]
-    ends = {name: curve["y"][-1] for name, curve in tab.traces("leader").items()}
-    held = 10_000 * (1 + best["buy_and_hold_return"])
-    assert ends == pytest.approx({"Strategy": best["final_equity"], "Buy and hold": held})
-    tab.press("Backtest the winner")
-    tab.sees("on its training bars alone")
-    tab.choose("Market", "reversed")
-    own = summary["markets"]["reversed"]["best"]["metrics"]
-    expect(tab.card("Total return")).to_have_text(metric_text("total_return", own["total_return"]))
-
-
 def test_two_markets_are_backtested_reported_and_resumed(visit, command, server, store, bars, tmp_path):
     bars.iloc[::-1].set_axis(bars.index).to_csv(server.folder / "back.csv")
     picky, files = (
         server.folder / "strategies/picky.py",
         f"--data {server.folder}/bars.csv --data {server.folder}/back.csv",
     )
-    line = f"optimize {files} --to 2024-01-20 --strategy {picky} --population 800 --generations 1 --min-trades 0"
+    line = f"optimize {files} --to 2024-02-01 --strategy {picky} --population 900 --generations 1 --min-trades 0"
     summary = json.loads(command(f"{line} --workers 1 --seed 1 --store {store.path} --json").stdout)
     tab = visit("runs", opened=[summary["run"]])
     scores = store.run(summary["run"]).trials()["fitness"].loc[np.isfinite]
@@ -384,13 +378,27 @@ def test_two_markets_are_backtested_reported_and_resumed(visit, command, server,
     tab.sees("Generation 1 of 1")
     tab.settle()
     expect(tab.page.get_by_text(re.compile("Changed since|stored copy"))).to_have_count(0)
+    best = summary["best"]["metrics"]
+    ends = {name: curve["y"][-1] for name, curve in tab.traces("leader").items()}
+    held = 10_000 * (1 + best["buy_and_hold_return"])
+    assert ends == pytest.approx({"Strategy": best["final_equity"], "Buy and hold": held})
     tab.go("Backtest")
-    tests = [Backtest(picky, each, end="2024-01-20") for each in (bars, load_bars(server.folder / "back.csv"))]
+    tests = [Backtest(picky, each, end="2024-02-01") for each in (bars, load_bars(server.folder / "back.csv"))]
     total = np.mean([each.run().metrics["total_return"] for each in tests])
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", total))
     tab.traces("prices")
     axes = tab.plot("prices").evaluate("chart => chart._fullData.slice(0, 4).map(each => each.yaxis)")
     assert axes == ["y", "y2", "y3", "y4"]
+
+    (server.folder / "back.csv").unlink()
+    tab = visit("runs", opened=[summary["run"]])
+    tab.press("Resume")
+    tab.sees("The run goes on with its stored copy of the bars")
+    tab.press("Backtest the winner")
+    tab.sees("on its training bars alone")
+    tab.choose("Market", "back")
+    own = summary["markets"]["back"]["best"]["metrics"]
+    expect(tab.card("Total return")).to_have_text(metric_text("total_return", own["total_return"]))
 
 
 def test_a_portfolio_from_its_upload_to_its_exports(visit, server, store, tmp_path):
@@ -403,7 +411,7 @@ def test_a_portfolio_from_its_upload_to_its_exports(visit, server, store, tmp_pa
     tab.upload("Or upload a file", *files[:-1])
     tab.sees("4 markets, in one account")
     tab.press("Backtest it once")
-    tab.sees("Add one with “References”. That is set on the Data page.")
+    tab.sees("Set “References” on the Data page.")
     tab.go("Data")
     tab.upload("Or upload a reference", files[-1])  # the message has opened its panel
     tab.fill("Name of reference 1", "INDEX")

@@ -56,5 +56,5 @@ def _pointing_to_boxes(text: str) -> str:
     for name in named:
         if title := BOXES[name].panel:
             open_panel(title, text)
-    is_elsewhere = st.session_state.get("open page") != "Data" and any(name in ON_DATA for name in named)
-    return text + " That is set on the Data page." * is_elsewhere
+    elsewhere = [quoted(name) for name in named if name in ON_DATA and st.session_state.get("open page") != "Data"]
+    return text + f"\nSet {' and '.join(elsewhere)} on the Data page." * bool(elsewhere)
