@@ -2,7 +2,9 @@
 
 import math
 import statistics
+from bisect import bisect_right
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -40,6 +42,7 @@ class Evolution(Generic[Genes]):
         self.generations: list[Trials] = []
         self.history: list[dict[str, float]] = []
         self._tried: set[Key] = set()
+        self._tried_by: list[int] = []  # how many had been tried by the end of each generation
 
     @property
     def leader(self) -> Trials:
@@ -59,7 +62,7 @@ class Evolution(Generic[Genes]):
     def stale_generations(self) -> int:
         """How many have passed since the front, or the leader if there is none, last gained a member."""
         newest = self.front.numbers.max() if self.front.size else self.survivors.numbers[0]
-        return next(stale for stale, each in enumerate(reversed(self.generations)) if newest in each.numbers)
+        return len(self.generations) - 1 - bisect_right(self._tried_by, newest)
 
     def params_of(self, trials: Trials) -> list[Params]:
         return list(map(self.space.params, from_values(self.space.columns, trials.values)))
@@ -86,6 +89,7 @@ class Evolution(Generic[Genes]):
         self.survivors, self.front = everyone.take(kept), leaders.take(front)
         self.genes = [genes[row] for row in kept.tolist()]
         self._tried.update(keys)
+        self._tried_by.append(len(self._tried))
         self.generations.append(newcomers)
         self.history.append(self._history_entry(int(newcomers.simulated.sum()), coordinates[kept]))
 
@@ -96,6 +100,7 @@ class Evolution(Generic[Genes]):
         points = zip(saved.survivors.tolist(), saved.coordinates, strict=True)
         self.genes = [self.space.restore(keys[number], point) for number, point in points]
         self.generations, self.history, self._tried = list(saved.generations), list(saved.history), set(keys)
+        self._tried_by = list(accumulate(each.size for each in self.generations))
 
     def _breed(self, given: dict[Key, Genes]) -> dict[Key, Genes]:
         breeder = Breeder(self.space, self._tried, stream(self.seed, len(self.history) + 1))

@@ -88,7 +88,6 @@ class Standing(NamedTuple):
     seconds: float = 0.0
     exhausted: bool = False
     stale_generations: int = 0
-    """Counted only under a limit of patience."""
 
     def limits_reached(self, settings: SearchSettings) -> list[str]:
         ends = {
@@ -127,7 +126,7 @@ class Search:
     @property
     def standing(self) -> Standing:
         evolution = self.evolution
-        stale = evolution.stale_generations if self.generation and self.settings.patience else 0
+        stale = evolution.stale_generations if self.generation else 0
         return Standing(self.generation, evolution.evaluations, self.seconds, bool(evolution.exhausted), stale)
 
     @property

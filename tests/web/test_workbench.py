@@ -475,6 +475,23 @@ def test_a_discovery_from_its_upload_to_its_files(visit, tmp_path):
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", kept[0].metrics["total_return"]))
 
 
+def test_the_analysis_panels_show_what_python_gives(visit, server, store, bars):
+    test = Backtest(server.folder / "strategies/odd.py", bars)
+    run = optimize(test, population=8, generations=1, seed=1, engine=Engine(workers=1), store=store.path)
+    tab = visit("runs", opened=[run.id])
+    expect(tab.card("1 in 20 is deeper than")).to_have_text(f"{run.holdout.monte_carlo().quantile(0.95):.2%}")
+    tab.sees("Heat map of two parameters").click()
+    tab.choose("Across", "mode")
+    chart = tab.plot("Heat-map-around-the-winner")
+    expect(chart.locator(".xtick text")).to_have_text([MARKUP, "None", "2"])
+    sharpes = run.heat_map("mode", "_fast_").to_numpy().ravel()
+    expect(chart.locator(".textpoint text")).to_have_text([metric_text("sharpe", each) for each in sharpes])
+
+    tab.press("Backtest the winner")
+    tab.sees("Trade analysis").click()
+    expect(tab.card("Half are deeper than")).to_have_text(f"{run.best.monte_carlo().median():.2%}")
+
+
 def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit, store):
     tab = visit(**SMALL, generations=2, train="5000", test="2000")
     tab.press("Search for an edge")
@@ -484,6 +501,7 @@ def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit,
     tab.fill("Permutations", "2")
     tab.press("Validate")
     tab.sees("Permutation p-value")
+    tab.fill("Permutations", "0")
 
     tab.sees("Walk-forward").click()
     tab.sees("Changed since this run began: the method.")
@@ -500,9 +518,9 @@ def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit,
 
     tab.fill("Generations", "100000")
     tab.press("Run")
-    tab.sees(re.compile(r"Fold 1 of 2 · Generation \d+ of 100,000 · Running"))
+    tab.sees(re.compile(r"Fold 1 of 2 · Generation [\d,]+ of 100,000 · Running"))
     tab.press("Stop")
-    tab.sees(re.compile(r"Fold 1 of 2 · Generation \d+ of 100,000 · Waiting"))
+    tab.sees(re.compile(r"Fold 1 of 2 · Generation [\d,]+ of 100,000 · Waiting"))
     tab.why_not("Validate", "Press Run")
     tab.open_panel("Early stopping and device")
     tab.fill("Patience", "1")
