@@ -411,7 +411,7 @@ def test_a_portfolio_from_its_upload_to_its_exports(visit, server, store, tmp_pa
     tab.upload("Or upload a file", *files[:-1])
     tab.sees("4 markets, in one account")
     tab.press("Backtest it once")
-    tab.sees("Set “References” on the Data page.")
+    tab.sees("“References” is on the Data page")
     tab.go("Data")
     tab.upload("Or upload a reference", files[-1])  # the message has opened its panel
     tab.fill("Name of reference 1", "INDEX")

@@ -19,7 +19,6 @@ _PAGES = {
 }
 _STYLE = """
 .st-key-scripts, [data-testid="stLayoutWrapper"]:has(> .st-key-scripts) { display: none; }
-.st-key-anchored { padding-top: 2.2rem; }
 [data-testid="stMainBlockContainer"] { max-width: 84rem; padding: 4.5rem 2.5rem 4rem; }
 """
 _SCRIPT = resources.files("ui.web").joinpath("page.js").read_text(encoding="utf-8")

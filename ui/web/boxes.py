@@ -76,6 +76,7 @@ BOXES = ON_DATA | {
     "train": Box("Train", "half", "Bars, or a duration such as 180d, in each training span."),
     "test": Box("Test", "a tenth", "Bars, or a duration such as 60d, in each test span."),
     "anchored": Box("Anchored", "", "Start every training span at the first bar."),
+    "refit": Box("Refit", "", "End with a search on the latest bars, whose winner is the one to trade."),
     "keep": Box("Keep", "", "At most so many strategies are kept and judged."),
     "blocks": Box("Blocks", "all", "The families of terms that rules are made of."),
     "seed": Box("Seed", "random", "The same seed gives the same result."),
@@ -100,6 +101,10 @@ def text(name: str, default: object = "", *, of: str = "", **options: Any) -> No
     """Draws it. `of` begins the name of a setting that belongs to one file."""
     box, shown = BOXES[name], state.as_text(default)
     st.text_input(box.label, placeholder=shown or box.empty, help=box.hint, **state.field(of + name, shown), **options)
+
+
+def check(name: str, default: bool = False, *, of: str = "") -> None:
+    st.checkbox(BOXES[name].label, help=BOXES[name].hint, **state.field(of + name, default))
 
 
 def value(name: str, default: Any = None, *, of: str = "") -> Any:

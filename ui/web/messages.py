@@ -52,9 +52,14 @@ def panel(title: str, *, expanded: bool = False) -> Any:
 
 
 def _pointing_to_boxes(text: str) -> str:
-    named = [name for name in BOXES if quoted(name) in text]
-    for name in named:
-        if title := BOXES[name].panel:
-            open_panel(title, text)
-    elsewhere = [quoted(name) for name in named if name in ON_DATA and st.session_state.get("open page") != "Data"]
-    return text + f"\nSet {' and '.join(elsewhere)} on the Data page." * bool(elsewhere)
+    """With a line for each that is out of sight. An open panel may be below the screen's edge."""
+    lines, is_on_data = [text], st.session_state.get("open page") == "Data"
+    for name, box in BOXES.items():
+        if quoted(name) not in text:
+            continue
+        places = ["on the Data page"] * (name in ON_DATA and not is_on_data)
+        if box.panel:
+            open_panel(box.panel, text)
+            places.append(f"in the sidebar under “{box.panel}”")
+        lines += [f"{quoted(name)} is {', '.join(places)}."] * bool(places)
+    return "\n".join(lines)

@@ -78,20 +78,16 @@ def _grid(names: list[str], of: str = "") -> None:
             boxes.text(name, of=of)
 
 
-def _check(name: str, default: bool) -> None:
-    st.checkbox(BOXES[name].label, help=BOXES[name].hint, **state.field(markets.own() + name, default))
-
-
 def _reading() -> None:
     _grid([name for name in markets.READ_OPTIONS if name not in ("columns", "adjust")], markets.own())
     boxes.text("columns", of=markets.own())
-    _check("adjust", False)
+    boxes.check("adjust", of=markets.own())
 
 
 def _markets() -> None:
     files = data_files()
     if markets.is_file():
-        _check("universe", markets.chosen().endswith("/"))
+        boxes.check("universe", markets.chosen().endswith("/"), of=markets.own())
     if markets.is_portfolio():
         boxes.text("max_positions", of=markets.own())
     elif markets.is_file():

@@ -24,7 +24,9 @@ def resume(run: StoredRun, paths: Paths) -> None:
         name: "" if stored[name] == usual else state.as_text(stored[name]) for name, usual in Terms().settings.items()
     }
     values |= {name: state.as_text(stored.get(name)) for name in ("instrument", *_ALWAYS_TYPED)}
-    values |= {name: stored[name] for name in ("objective", "combine", "holdout", "anchored") if name in stored}
+    values |= {
+        name: stored[name] for name in ("objective", "combine", "holdout", "anchored", "refit") if name in stored
+    }
     values["method"] = WALK_FORWARD if run.has_folds else DISCOVERY if run.kind == Discovery.kind else HOLDOUT
     values["blocks"] = list(run.request.search.blocks or ())
     if owner := paths.name_of(run.strategy):

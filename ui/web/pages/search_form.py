@@ -87,9 +87,10 @@ def _method_boxes(bench: Workbench) -> None:
         boxes.text("seed")
         if method == DISCOVERY:
             boxes.text("keep", Discovery().keep)
-        elif method == WALK_FORWARD:
-            tie = state.field("anchored", False)
-            st.container(key="anchored").checkbox("Anchored", help=BOXES["anchored"].hint, **tie)
+    if method == WALK_FORWARD:
+        with st.grid(2, min_column_width=110):
+            boxes.check("anchored")
+            boxes.check("refit")
     if _is_template(bench):
         state.choose_several("Blocks", "blocks", FAMILIES, placeholder="all", help=BOXES["blocks"].hint)
 
@@ -162,7 +163,8 @@ def _method_name(bench: Workbench) -> str:
 
 def _method(bench: Workbench) -> Holdout | WalkForward:
     if (name := _method_name(bench)) == WALK_FORWARD:
-        return WalkForward(boxes.value("train"), boxes.value("test"), state.settings().get("anchored", False))
+        flags = (state.settings().get(each, False) for each in ("anchored", "refit"))
+        return WalkForward(boxes.value("train"), boxes.value("test"), *flags)
     share = boxes.value("holdout", Holdout().holdout)
     if name == HOLDOUT:
         return Holdout(share)

@@ -59,7 +59,8 @@ class RunStatus:
         return 1.0 if self.ended_by else (self.fold - 1 + self.generation / self.target) / run.folds
 
     def text(self, run: StoredRun) -> str:
-        words = [f"Fold {self.fold} of {run.folds}"] * (run.folds > 1)
+        folds = run.folds - run.has_refit
+        words = ["Refit" if self.fold > folds else f"Fold {self.fold} of {folds}"] * (run.folds > 1)
         words += [f"Generation {self.generation:,} of {self.target:,}", self._activity()]
         if self.doing == "validate" and self.permutations:
             words.append(
