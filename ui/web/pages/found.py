@@ -45,7 +45,7 @@ def rule_words(params: Params) -> str:
 def _rows(run: StoredRun, kept: list[Summary]) -> None:
     is_built_in = (run.strategy.origin, run.strategy.name) == ("builtin", DISCOVERY_TEMPLATE)
     helpers = {path.as_posix(): as_bytes(text) for path, text in run.strategy.placed_in(Path())[1:]}
-    files = {}
+    files: dict[str, bytes] = {}
     for number, each in enumerate(kept, 1):
         name, words = f"strategy_{number:02}", (rule_words if is_built_in else params_text)(each["params"])
         own = {f"{name}.py": as_bytes(each["source"])} if each["source"] else {}
