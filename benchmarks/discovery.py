@@ -15,7 +15,7 @@ import numpy as np
 
 from backtest import Backtest, Costs, Engine, discover, load_bars
 from backtest.backtester import backtester_of
-from backtest.runs.discovering import DiscoveryRun
+from backtest.runs.discovering import DISCOVERY_SIZE, DiscoveryRun
 from backtest.search.rule_space import space_of
 from benchmarks.figures import judge, positive, timed
 from benchmarks.markets import BARS_A_YEAR, KINDS, without_edge
@@ -46,6 +46,8 @@ def planted(bench: Bench, sharpe: int) -> bool:
             run = bench.discover(test, seed)
             edges = [each for each in run.strategies if each.verdict == "edge"]
             found.append(any(rule.is_recognized_in(str(each.params["entry"])) for each in edges))
+            if not found[-1] and sharpe == 4:
+                print(f"  missed on market {seed}: {run.verdict} for {run.best.params}")
             true.append(test.run(rule.params).metrics["sharpe"])
             if sharpe == 4 and seed < _AGAINST_RANDOM and run.holdout:
                 ours.append(np.nan_to_num(run.holdout.metrics["sharpe"]))
@@ -105,8 +107,8 @@ def main() -> None:
     parser.add_argument("--files", nargs="*", default=[], help="real bars, searched with the default settings")
     parser.add_argument("--markets", type=positive, default=10, help="for each planted rule")
     parser.add_argument("--noise", type=positive, default=200, help="markets without an edge")
-    parser.add_argument("--population", type=positive, default=300)
-    parser.add_argument("--generations", type=positive, default=10)
+    parser.add_argument("--population", type=positive, default=DISCOVERY_SIZE["population"])
+    parser.add_argument("--generations", type=positive, default=DISCOVERY_SIZE["generations"])
     parser.add_argument("--workers", type=positive, default=1)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
