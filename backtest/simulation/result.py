@@ -152,6 +152,11 @@ def _notes(job: Job, record: Record) -> dict[str, str]:
     notes = {}
     if (record.fills["is_at_close"] & (record.fills["reason"] == ENTRY)).any():
         notes["close"] = 'With fill="close", the signal must be known just before the close.'
+        if job.timeframe >= DAY and len(job.markets) + len(job.references) > 1:
+            notes["close"] += (
+                " Other markets' bars are read by date, so one that closes later in the day shows the future: read"
+                " it with shift()."
+            )
     if record.tally[TALLY_FIELDS.index("dropped_too_small")] and len(job.markets) == 1 and job.instrument.lot:
         notes["too_small"] = lot_note(job)
     if scaled := int(record.tally[TALLY_FIELDS.index("scaled_weights")]):

@@ -26,7 +26,7 @@ from backtest.validation.sensitivity import sensitivity
 from backtest.validation.splits import Holdout, Legs, Method, Split
 from backtest.validation.stitching import trade_in_turn
 from backtest.validation.timing import compare_with_random_timing
-from backtest.validation.verdict import Verdict, judge, may_be_edge, nothing_held_out, without_winner
+from backtest.validation.verdict import Verdict, judge, may_be_edge, without_holdout, without_winner
 from backtest.validation.workers import Workers, to_send
 from features.arrays import Floats
 from features.series import bars_of
@@ -103,7 +103,7 @@ class Judge:
             winners[: len(judged)],
             several=self.tester.combined,
             any_ruined=any(trials.ruined.any() for each in judged for trials in each.generations),
-        ) or (judge(holdout, evidence["timing"], evidence["permutations"]) if holdout else nothing_held_out())
+        ) or (judge(holdout, evidence["timing"], evidence["permutations"]) if holdout else without_holdout())
         return Outcome(folds=folds, holdout=holdout, verdict=verdict, evidence=evidence)
 
     def _evidence(self, first: Result, legs: Legs, holdout: Result | None, chosen: Chosen | None) -> Evidence:

@@ -43,7 +43,7 @@ class Holdout:
         held = round(bars * share)
         if min(held, bars - held) < 2:
             raise InputError(
-                f"Holding out {share:g} of {bars:,} bars leaves fewer than two on one side. "
+                f"A holdout of {share:g} of {bars:,} bars leaves fewer than two on one side. "
                 "Use more bars, or another holdout."
             )
         return [Split(Span(span.first, span.last - held), Span(span.last - held + 1, span.last))]

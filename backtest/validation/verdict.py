@@ -29,25 +29,25 @@ class Verdict(NamedTuple):
     """Above 0 if so many could settle it."""
 
 
-def judge(unseen: Result, timing: Timing | None, permutations: Permutations | None = None) -> Verdict:
+def judge(holdout: Result, timing: Timing | None, permutations: Permutations | None = None) -> Verdict:
     """`timing` is None if there was no trade."""
-    trades, separate = int(unseen.metrics["trades"]), _separate_trades(unseen)
-    if unseen.metrics["final_equity"] == 0:
+    trades, separate = int(holdout.metrics["trades"]), _separate_trades(holdout)
+    if holdout.metrics["final_equity"] == 0:
         return Verdict(NO_EDGE, ["Out of sample, the strategy lost all of its equity."])
     if timing is None or separate < timing.fewest_trades:
-        together = "overlap in time" if markets_in(unseen) else "begin at the same time"
+        together = "overlap in time" if markets_in(holdout) else "begin at the same time"
         overlap = [f"Trades that {together} count as one, so the markets' {trades:,} count as {separate}."]
-        return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, unseen))
-    label, why, suggested = _decide(unseen.metrics["total_return"], timing, permutations)
-    reasons = [*_facts(unseen, timing, permutations), *why, *filter(None, [unseen.notes.get("close")])]
+        return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, holdout))
+    label, why, suggested = _decide(holdout.metrics["total_return"], timing, permutations)
+    reasons = [*_facts(holdout, timing, permutations), *why, *filter(None, [holdout.notes.get("close")])]
     return Verdict(label, reasons, suggested)
 
 
-def may_be_edge(unseen: Result, timing: Timing | None) -> bool:
+def may_be_edge(holdout: Result, timing: Timing | None) -> bool:
     """Whether the out-of-sample trades give what `edge` needs of them, whatever the permutations show."""
-    if timing is None or _separate_trades(unseen) < timing.fewest_trades:
+    if timing is None or _separate_trades(holdout) < timing.fewest_trades:
         return False
-    return unseen.metrics["total_return"] > 0 and timing.p_value < _EVEN
+    return holdout.metrics["total_return"] > 0 and timing.p_value < _EVEN
 
 
 def _decide(profit: float, timing: Timing, permutations: Permutations | None) -> Verdict:
@@ -75,24 +75,24 @@ def _decide(profit: float, timing: Timing, permutations: Permutations | None) ->
     return Verdict(INCONCLUSIVE, [f"{why}, and {suggested} permutations might." if suggested else f"{why}."], suggested)
 
 
-def _facts(unseen: Result, timing: Timing, permutations: Permutations | None) -> Iterator[str]:
-    trades, profit, held = (unseen.metrics[name] for name in ("trades", "total_return", "buy_and_hold_return"))
+def _facts(holdout: Result, timing: Timing, permutations: Permutations | None) -> Iterator[str]:
+    trades, profit, held = (holdout.metrics[name] for name in ("trades", "total_return", "buy_and_hold_return"))
     yield (
         f"Out of sample, {trades:,.0f} trade{'s' * (trades != 1)} returned {profit:+.1%} after costs"
         + (f", and buy-and-hold {held:+.1%}." if math.isfinite(held) else ".")
     )
     yield (
         f"The excess return over random entries is {timing.gain_per_trade:+.3%} a trade, before costs. "
-        f"Luck does as well {_share(timing.p_value)} of the time"
-        + ("." if permutations else f", and an edge needs {_level(timing.edge_level)} or less.")
+        f"The p-value, the chance of so much by luck alone, is {_p_text(timing.p_value)}"
+        + ("." if permutations else f", and an edge needs {timing.edge_level:.3g} or less.")
     )
     if permutations and permutations.combined_p_value is not None:
         yield (
             f"In training, the same search did as well on {permutations.matches:,} of {permutations.count:,} copies of "
-            f"the bars with nothing to predict. Luck gives both results {_share(permutations.combined_p_value)} of the "
-            f"time, and an edge needs {_level(permutations.edge_level)} or less."
+            f"the bars with nothing to predict. The combined p-value is {_p_text(permutations.combined_p_value)}, "
+            f"and an edge needs {permutations.edge_level:.3g} or less."
         )
-    if markets := markets_in(unseen):
+    if markets := markets_in(holdout):
         losers = [name for name, result in markets.items() if result.metrics["total_return"] <= 0]
         yield (
             f"The portfolio made money on {len(markets) - len(losers) or 'none'} of its {len(markets)} markets"
@@ -100,12 +100,12 @@ def _facts(unseen: Result, timing: Timing, permutations: Permutations | None) ->
         )
 
 
-def nothing_held_out() -> Verdict:
+def without_holdout() -> Verdict:
     return Verdict(
         INCONCLUSIVE,
         [
-            "No bars were held out, and a search finds a good training result even in pure noise.",
-            "Hold out some bars, such as 0.2, or run walk-forward.",
+            "There is no holdout, and a search finds a good in-sample result even in pure noise.",
+            "Use a holdout, such as 0.2, or run walk-forward.",
         ],
     )
 
@@ -159,20 +159,16 @@ def _one_after_another(trades: pd.DataFrame) -> int:
     return count
 
 
-def _too_few(trades: int, unseen: Result) -> list[str]:
-    needed, bars = Timing.fewest_trades, len(unseen.equity)
+def _too_few(trades: int, holdout: Result) -> list[str]:
+    needed, bars = Timing.fewest_trades, len(holdout.equity)
     made = {0: "There was no trade", 1: "There was only 1 trade"}.get(trades, f"There were only {trades} trades")
     pace = f"At this pace that takes about {math.ceil(bars * needed / trades):,} out-of-sample bars. " if trades else ""
-    otherwise = f"{pace}Use a longer history, hold out more of it, or ask for more trades in training."
+    otherwise = f"{pace}Use a longer history or a larger holdout, or ask for more trades in training."
     return [
         f"{made} on the {bars:,} out-of-sample bars, and a verdict needs {needed}.",
-        *advise_on_trades([unseen], needed, otherwise),
+        *advise_on_trades([holdout], needed, otherwise),
     ]
 
 
-def _share(p_value: float) -> str:
-    return "under 0.01%" if p_value < 0.0001 else f"{p_value:.{1 if p_value >= 0.03 else 2}%}"
-
-
-def _level(p_value: float) -> str:
-    return f"{100 * p_value:.3g}%"
+def _p_text(p_value: float) -> str:
+    return "below 0.0001" if p_value < 0.0001 else f"{p_value:.2g}"

@@ -123,7 +123,7 @@ def test_other_bars_in_the_holdout_change_no_rule_and_take_the_edge_away(run):
 
 
 def test_a_later_strategy_needs_stronger_evidence(run):
-    levels = ["1.25%", *[f"{1.25 / (len(run.strategies) - 1):.3g}%"] * 2]
+    levels = ["0.0125", *[f"{0.0125 / (len(run.strategies) - 1):.3g}"] * 2]
     for each, level in zip(run.strategies, levels, strict=False):
         assert f"needs {level}" in " ".join(each.reasons)
 

@@ -99,3 +99,13 @@ def test_a_duration_parameter_is_no_window_on_another_timeframe():
 def test_one_that_ends_early_is_warned_of():
     with pytest.warns(DataWarning, match="INDEX ends at 2024-01-20"):
         Backtest(Filtered, HOURS, references={"INDEX": DAYS[:20]})
+
+
+@pytest.mark.parametrize(("bars", "is_told"), [(DAYS, True), (HOURS, False)])
+def test_daily_fills_at_the_close_are_told_that_a_reference_may_close_later(bars, is_told):
+    def rules(kit, bars):
+        index = bars.market("INDEX")
+        return Rules(long=Side(index.close > index.open, max_hold=1, fill="close"))
+
+    result = Backtest(strategy_of(rules), bars, references={"INDEX": DAYS}).run()
+    assert ("shift()" in result.notes["close"]) == is_told

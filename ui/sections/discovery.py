@@ -52,7 +52,7 @@ def finding_section(summary: Summary) -> Section:
     elif not verdicts:
         banner = Banner("no_edge", "Found nothing", ["No candidate passed the checks on the training bars."])
     elif summary["holdout"] is None:
-        banner = Banner("inconclusive", "Nothing was judged", [f"No bars were held out. {allowance}"])
+        banner = Banner("inconclusive", "Nothing was judged", [f"There is no holdout. {allowance}"])
     else:
         open_ = verdicts.count("inconclusive")
         more = [f"For {open_} of them that is not settled."] * bool(open_)

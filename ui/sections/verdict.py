@@ -57,7 +57,7 @@ def permutations_advice(run: StoredRun, resume_command: str | None = None) -> tu
 
 
 def headline_section(holdout: Summary) -> Section:
-    where = f"On the bars that the search never saw, {zoned_span_text(holdout['span'])}:"
+    where = f"Out of sample, {zoned_span_text(holdout['span'])}:"
     return Section("", "", [Text(where), headline(holdout["metrics"])])
 
 

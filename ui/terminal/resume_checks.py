@@ -14,7 +14,7 @@ from ui.terminal.data_options import DataOptions, load
 from ui.terminal.options import BacktestOptions, SearchOptions, given
 
 
-def refuse_contradictions(
+def check_resume_flags(
     runner: Runner, data: DataOptions, setup: BacktestOptions, search: SearchOptions, method: Mapping[str, object]
 ) -> None:
     """`method` has the settings that flags gave for the holdout or the folds."""

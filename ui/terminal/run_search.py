@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _LENGTH = "Bars, or a duration such as 180d, in each"
 _Holdout = Annotated[
-    float | None, option("Search", "The last share of the span, kept back to judge the winner.", default="0.2")
+    float | None, option("Search", "The last share of the span, for judging out of sample.", default="0.2")
 ]
 
 
@@ -52,7 +52,7 @@ def optimize(
     holdout: _Holdout = None,
     as_json: Json = False,
 ) -> None:
-    """Evolve a strategy's parameters, and judge the winner on bars that the search never saw."""
+    """Evolve a strategy's parameters, and judge the winner out of sample."""
     from backtest.runs import Holdout
 
     _run(_Flags(data, setup, search, machine, storing, Holdout, _set(holdout=holdout)), as_json)
@@ -91,7 +91,7 @@ def discover(
     out: Annotated[Path | None, option(DISCOVERY, "Write each strategy into this folder.", metavar="DIR")] = None,
     as_json: Json = False,
 ) -> None:
-    """Search for trading rules, keep a few that differ, and judge each on bars that the search never saw."""
+    """Search for trading rules, keep a few that differ, and judge each out of sample."""
     from backtest import InputError
     from backtest.runs import Discovery
     from backtest.strategy import DISCOVERY_TEMPLATE
@@ -210,7 +210,7 @@ def _start(flags: _Flags) -> "Runner":
 def _reopen(flags: _Flags, id: str) -> "Runner":
     from backtest import InputError
     from backtest.runs import Store, reopen
-    from ui.terminal.resume_checks import refuse_contradictions
+    from ui.terminal.resume_checks import check_resume_flags
 
     run, search = Store(flags.storing.store).run(id), flags.search
     if run.kind != flags.method.kind:
@@ -222,7 +222,7 @@ def _reopen(flags: _Flags, id: str) -> "Runner":
         patience=search.patience,
         time_limit=search.time_limit,
         permutations=search.permutations,
-        check=lambda runner: refuse_contradictions(runner, flags.data, flags.setup, search, flags.of_method),
+        check=lambda runner: check_resume_flags(runner, flags.data, flags.setup, search, flags.of_method),
     )
     if flags.setup.strategy is None and not run.strategy.is_in_place():
         tell(f"{run.strategy.path or run.strategy.name} is gone, so this runs the stored copy of the strategy.")
