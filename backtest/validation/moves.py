@@ -5,6 +5,7 @@ move has its own drift, and gaps over a night are a kind of their own, since man
 
 A market that is traded alone drifts by its own mean return. One in a basket drifts by its beta times the mean return of
 the equal-weight basket, so that choosing among markets counts as skill, and choosing the most volatile does not.
+A member that hardly moves, such as a fund of Treasury bills, drifts by its own mean: its yield is no skill.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,7 @@ from features.durations import DAY
 from features.series import TIME
 
 BODY, GAP, NIGHT = range(3)
+_LIKE_CASH = 0.2  # of the members' mean volatility
 
 
 class Pair(NamedTuple):
@@ -42,8 +44,13 @@ class Moves:
         for at, (market, places) in enumerate(zip(markets, self.places, strict=True)):
             is_night = _after_a_night(market)
             self._present[:, at, places] = np.ones_like(is_night), ~is_night, is_night
-        self._shares = self._present / np.maximum(self.pooled(self._present), 1)
-        self._betas = self._fit_betas(self.returns(markets))
+        returns = self.returns(markets)
+        volatilities = np.sqrt((returns * returns).sum(axis=(0, 2)) / np.maximum(self._present[BODY].sum(axis=1), 1))
+        is_traded = self._present[BODY].any(axis=1)
+        usual = volatilities[is_traded].mean() if is_basket and is_traded.any() else 0.0
+        self._is_like_cash = (is_traded & (volatilities < _LIKE_CASH * usual))[:, None]
+        self._shares = self._present / np.maximum(self._with_peers(self._present), 1)
+        self._betas = self._fit_betas(returns)
 
     def table(self, pairs: Iterable[Pair]) -> Floats:
         table = np.zeros(self._present.shape)
@@ -81,12 +88,18 @@ class Moves:
         """Summed over the markets that share an account."""
         return np.asarray(table.sum(axis=1, keepdims=True) if self._is_basket else table, dtype=float)
 
+    def _with_peers(self, table: NDArray[np.float64 | np.bool_]) -> Floats:
+        """Summed over the markets that share a drift."""
+        if not self._is_like_cash.any():
+            return self.pooled(table)
+        return np.where(self._is_like_cash, table, self.pooled(table * ~self._is_like_cash))
+
     def _total(self, table: Floats) -> Floats:
-        return self.pooled(table.sum(axis=2, keepdims=True))
+        return self._with_peers(table.sum(axis=2, keepdims=True))
 
     def _fit_betas(self, returns: Floats) -> Floats:
         """Scaled so that the basket's drift adds up to the basket's return."""
-        basket = self.pooled(self._shares * returns) * self._present
+        basket = self._with_peers(self._shares * returns) * self._present
         covariance, variance = ((basket * each).sum(axis=2, keepdims=True) for each in (returns, basket))
         betas = np.divide(covariance, variance, out=np.ones_like(variance), where=variance > 0) * self._present
         total = self._total(self._shares * betas)
