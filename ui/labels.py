@@ -56,6 +56,7 @@ FLAWS = {
     "tick": "Large tick",
     "spread": "Bid-ask bounce",
     "leak": "Suspected leak in",
+    "lead_lag": "Suspected look-ahead through",
 }
 FRONT_RULE = "the one nearest to the best value of every objective, each scaled to its range on the front"
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons"}

@@ -11,6 +11,7 @@ import pandas as pd
 from backtest.data import Reading
 from backtest.data.quality import Flaw, Kind, without_filled
 from backtest.market.data_source import DataSource
+from backtest.market.lead_lag import led_markets
 from backtest.market.market import Market
 from backtest.market.markets import Markets
 from backtest.market.terms import Terms
@@ -27,6 +28,7 @@ _PROBLEMS: dict[Kind, str] = {
     "tick": "move in ticks of about {spread}, which is more than the costs of a trade",
     "spread": "imply a spread of about {spread} between bid and ask, which is more than the costs of a trade",
     "leak": "have a column {column!r} that predicts later prices implausibly well, and may have been made from them",
+    "lead_lag": "follow earlier bars of {leader} implausibly closely, as if those closed later than their times say",
 }
 _REMEDIES: dict[Kind, str] = {
     "filled": "Delete those rows: a gap needs no filling.",
@@ -36,6 +38,7 @@ _REMEDIES: dict[Kind, str] = {
     "tick": "Pay it, as with --slippage-bps {half}, or use longer bars.",
     "spread": "Pay it, as with --slippage-bps {half}, or use mid prices or longer bars.",
     "leak": "Shift the column to when each value was known, or leave it out.",
+    "lead_lag": "Check each file's time zone and --stamps. If one market's day ends later, read it with shift().",
 }
 
 
@@ -66,7 +69,8 @@ class SharedFlaw:
         where = ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
         bars = f"All {total:,}" if self.bars == total else f"{self.bars:,} of the {total:,}"
         span = "" if self.bars == total else ", between {:%Y-%m-%d} and {:%Y-%m-%d},".format(*self.ends)
-        problem = _PROBLEMS[self.kind].format(spread=f"{self._spread() * 100:.2g}%", column=self.column)
+        spread, leader = f"{self._spread() * 100:.2g}%", self.column or "the other markets"
+        problem = _PROBLEMS[self.kind].format(spread=spread, column=self.column, leader=leader)
         return f"{bars} bars of {where}{span} {problem}."
 
     @property
@@ -92,7 +96,7 @@ def flaws_in(markets: Markets) -> list[SharedFlaw]:
     by_kind = defaultdict[tuple[Kind, str | None], dict[Market, Flaw]](dict)
     found = [(market, flaw) for market in markets.traded for flaw in _within_span(market)]
     found += [(each, flaw) for each in markets.references for flaw in each.flaws if _may_know_the_future(each, flaw)]
-    for market, flaw in found:
+    for market, flaw in (*found, *led_markets(markets)):
         by_kind[flaw.kind, flaw.column][market] = flaw
     return [SharedFlaw(*key, found) for key, found in by_kind.items()]
 

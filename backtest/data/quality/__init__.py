@@ -10,10 +10,11 @@ from backtest.data.quality.flaw import Flaw, Kind, Mask, Prices
 from backtest.data.quality.leaks import leaks
 from backtest.data.quality.prices import copied_opens, filled_bars, smoothed_prices, stale_opens, without_filled
 from backtest.data.quality.spreads import bounce, coarse_tick
+from backtest.data.quality.stretches import ERRORS
 from features.arrays import Floats
 from features.series import TIME
 
-__all__ = ["Flaw", "Kind", "Mask", "find_flaws", "without_filled"]
+__all__ = ["ERRORS", "Flaw", "Kind", "Mask", "find_flaws", "without_filled"]
 
 
 @np.errstate(all="ignore")

@@ -11,7 +11,7 @@ from backtest.data.bars import PRICES
 from features.arrays import Floats
 
 Mask = NDArray[np.bool_]
-Kind = Literal["filled", "stale_opens", "copied_opens", "smoothed", "tick", "spread", "leak"]
+Kind = Literal["filled", "stale_opens", "copied_opens", "smoothed", "tick", "spread", "leak", "lead_lag"]
 
 BLOCK = 64  # bars. A flaw that shows only in statistics is placed to within one block
 _TICK_BARS = 4 * BLOCK
@@ -27,6 +27,7 @@ class Flaw:
     threshold: float
     """From which `measure` on it is reported."""
     column: str | None = None
+    """That leaks, or the market that leads."""
     delay: int = 0
     """After so many bars, the prices no longer follow from those before."""
     spread: Floats | None = field(default=None, repr=False)
