@@ -14,8 +14,9 @@ from backtest.simulation.result import Result
 from backtest.validation.checks import Evidence
 from backtest.validation.data_checks import withheld
 from backtest.validation.outcome import Chosen, Outcome
+from backtest.validation.trained_until import trained_until
 
-_NONE_KEPT = "No candidate passed the checks on the training bars, so none was kept. The one shown scored best."
+_NONE_KEPT = "It failed the checks on the training bars, and was not kept."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,8 @@ def judge_discovery(search: Search, keep: int, judge: Callable[[Chosen | None], 
 def _source(training: Backtester, result: Result) -> str | None:
     """It is run once, since a template may use its conditions in ways that its text does not show."""
     try:
-        code = discovered_code(training.strategy, result.params)
+        until = max(filter(None, [training.markets.times[-1], trained_until(training.strategy)]))
+        code = discovered_code(training.strategy, result.params, until)
         if not replace(training, strategy=code.load_copy()).run({}).trades.equals(result.trades):
             raise InputError("It makes other trades than the search did.")
     except InputError as error:

@@ -4,6 +4,7 @@ import ast
 import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from backtest.discovery.methods import LINE, ConditionWriter, Names
@@ -31,7 +32,7 @@ class _Edit(NamedTuple):
     text: str
 
 
-def discovered_code(template: type[Strategy], params: Params) -> StrategyCode:
+def discovered_code(template: type[Strategy], params: Params, trained_until: datetime | None = None) -> StrategyCode:
     """The first of its files is the strategy, and any others are the modules that the template imports."""
     code = code_of(template)
     parameters: dict[str, Parameter[Any]] = parameters_of(template)
@@ -43,16 +44,14 @@ def discovered_code(template: type[Strategy], params: Params) -> StrategyCode:
         text = code.text if code.origin != "python" else textwrap.dedent(code.text)
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
         text = _with_imports(_filled_in(text, classes, parameters, params, Names(set(dir(template)))))
+        text = _dated(text, code.class_name, trained_until) if trained_until else text
     except (SyntaxError, UnicodeError) as error:
         raise InputError(f"The text of {template.__name__} cannot be read as Python in UTF-8: {error}.") from error
     return replace(code, origin="file", path=None, files=code.files | {next(iter(code.files)): text})
 
 
 def _only_what_is_used(params: Mapping[str, Any]) -> str:
-    """The built-in template, as it would have been written for these choices alone.
-
-    It keeps the template's class name, so that a store knows which bars its rules were found on.
-    """
+    """The built-in template, as it would have been written for these choices alone."""
     levels = {name: role for name, role in _LEVELS.items() if params[name] is not None}
     numbers = [
         f"{name} = Float({params[name] / 2:g}, {params[name] * 2:g}, default={params[name]:g})" for name in levels
@@ -90,7 +89,8 @@ def _only_what_is_used(params: Mapping[str, Any]) -> str:
 
 def _docstring(params: Mapping[str, Any]) -> list[str]:
     action = "Sell short" if params["side"] == "short" else "Buy"
-    text = f"{action} when {params['entry']}{', and sell short in the opposite case' * (params['side'] == 'both')}."
+    mirror = ", sell short in the opposite case, and do neither if both hold" * (params["side"] == "both")
+    text = f"{action} when {params['entry']}{mirror}."
     return textwrap.wrap(
         '"""' + text.replace("\\", "\\\\").replace('""', '"\\"') + '"""', LINE - 4, break_long_words=False
     )
@@ -136,6 +136,20 @@ def _filled_in(
         assert owner.end_lineno
         edits.append(_Edit(offsets[owner.end_lineno + 1], offsets[owner.end_lineno + 1], "\n".join(lines) + "\n"))
     return _edited(text, edits)
+
+
+def _dated(text: str, class_name: str, time: datetime) -> str:
+    """With `trained_until` as the first line of that class, or in the place of the one that it has."""
+    offsets = _line_starts(text)
+    *_, owner = (
+        each for each in ast.walk(ast.parse(text)) if isinstance(each, ast.ClassDef) and each.name == class_name
+    )
+    first = owner.body[min(ast.get_docstring(owner) is not None, len(owner.body) - 1)]
+    line = f'{" " * first.col_offset}trained_until = "{time.isoformat()}"  # only later bars can test these rules\n'
+    if old := next((each for each in owner.body if _assigned(each) == "trained_until"), None):
+        return _edited(text, [_Edit(offsets[old.lineno], offsets[(old.end_lineno or 0) + 1], line)])
+    start = offsets[min(each.lineno for each in (first, *getattr(first, "decorator_list", ())))]
+    return _edited(text, [_Edit(start, start, f"{line}\n")])
 
 
 def _assigned(node: ast.stmt) -> str:

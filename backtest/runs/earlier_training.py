@@ -17,7 +17,7 @@ from backtest.store.training import Trainee, Training, kept_trainings
 from backtest.validation.checks import EarlierTraining, Evidence
 from backtest.validation.data_checks import withheld
 from backtest.validation.outcome import Outcome
-from backtest.validation.stress import SIGNIFICANCE, gain_without
+from backtest.validation.stress import gain_without, significance
 from features.arrays import Ints
 
 _NEGLIGIBLE = 0.01  # of the out-of-sample bars, as where a cut falls a little later in another timeframe
@@ -37,12 +37,12 @@ def despite_earlier_training(outcome: Outcome, run: StoredRun, tester: Backteste
     warning = f"{share:.0%} of the out-of-sample bars are not new: {_runs(list(same or found))} trained " + (
         "this strategy on them." if same else "another strategy on them, and what you saw there may flatter this one."
     )
-    rest, reasons = None, []
+    rest, reasons, level = None, [], significance(outcome.evidence)
     if same:
         changed = _count([marks for id, marks in same.items() if found[id][0].setup != ours.setup]) / total
         if share < 1 and changed <= _MOST_AFTER_A_CHANGE:
             rest = gain_without(tester, outcome.holdout, _joined(list(same.values())))
-        if not (rest and rest.is_significant):
+        if not (rest and rest.is_significant(level)):
             figures = f" The rest return {rest.total_return:+.1%} (p = {rest.p_value:.2g})." if rest else ""
             reasons = [f"{warning}{figures} Only bars that come after all training can show an edge."]
     check = EarlierTraining(
@@ -50,7 +50,7 @@ def despite_earlier_training(outcome: Outcome, run: StoredRun, tester: Backteste
         same_strategy=list(same),
         share=share,
         p_value_of_the_rest=rest.p_value if rest else None,
-        significance=SIGNIFICANCE,
+        significance=level,
         most_after_a_change=_MOST_AFTER_A_CHANGE,
         withholds_edge=bool(reasons),
         warning=warning,

@@ -24,6 +24,7 @@ from backtest.validation.data_checks import despite_flaws
 from backtest.validation.outcome import Chosen, Judge, Outcome
 from backtest.validation.permutations import Saved
 from backtest.validation.splits import Discovery, Method
+from backtest.validation.trained_until import trained_until
 from backtest.validation.workers import Progress, Workers, unreported
 
 
@@ -33,6 +34,7 @@ class Runner:
 
     def __init__(self, tester: Backtester, settings: SearchSettings, method: Method) -> None:
         settings = settings.checked(tester.strategy)
+        trained_until(tester.strategy)  # refused now, if it is no time, and not after the search
         if isinstance(method, Discovery) and not open_conditions(tester.strategy, settings.pins):
             raise InputError(
                 f"A template needs a Condition that is not pinned, and {tester.strategy.__name__} has none. "

@@ -150,7 +150,7 @@ class StoredRun:
             "data": self.label,
             "generations": sum(state["generation"] for state in states),
             "evaluations": sum(state["evaluations"] for state in states),
-            "verdict": summaries[0]["verdict"] if summaries else None,
+            "verdict": _best_verdict(summaries[0]) if summaries else None,
         }
 
     def summary(self) -> Meta | None:
@@ -364,6 +364,12 @@ class StoredRun:
             if not db.execute("SELECT 1 FROM runs WHERE id = ?", (self.id,)).fetchone():
                 raise _missing(self.store.path, self.id)
             yield db
+
+
+def _best_verdict(summary: Meta) -> str:
+    """A discovery has found an edge if any of its strategies has one."""
+    has_edge = any(each["verdict"] == "edge" for each in summary.get("strategies", ()))
+    return "edge" if has_edge else str(summary["verdict"])
 
 
 def _missing(store: Path, id: str) -> InputError:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 from backtest.errors import InputError, unknown
 from backtest.strategy.parameters import Parameter, Value, Window, check_value, describe_parameter
@@ -32,6 +32,9 @@ _FRAMES = 3  # shown at each end of a long chain of calls
 
 class Strategy(ABC):
     """Declare parameters as class attributes, and write `rules`, where each of them is a plain value on `self`."""
+
+    trained_until: ClassVar[str | None] = None
+    """The time of the last bar on which its rules were chosen. The verdict takes no evidence from bars up to then."""
 
     @abstractmethod
     def rules(self, bars: Bars) -> Rules:

@@ -34,6 +34,11 @@ class Timing:
     """The weight of permutations beside it: the share of the bars that they test, and at most this much."""
 
     @property
+    def share_of_level(self) -> float:
+        """Below 1 where several strategies are judged. Every other test that can give `edge` is as much stricter."""
+        return self.edge_level / Timing.edge_level
+
+    @property
     def cost_per_trade(self) -> float:
         """Funding that is received is no part of the timing, and lowers no hurdle."""
         return self.trading_cost + max(self.holding_cost, 0.0)

@@ -9,13 +9,12 @@ from backtest.simulation.result import Result
 from backtest.validation.checks import DataCheck, Evidence, StressTest
 from backtest.validation.outcome import Outcome
 from backtest.validation.splits import Legs, Split
-from backtest.validation.stress import SIGNIFICANCE, Gain, gain_despite
-from backtest.validation.verdict import INCONCLUSIVE, NO_EDGE, Verdict
+from backtest.validation.stress import Gain, gain_despite, significance
+from backtest.validation.verdict import distrusted
 
 Traded = tuple[Legs, Result]
 
 _KEPT = 0.9  # of the excess return. A flaw that takes no more than the rest has no part in it
-_NO_LONGER_TRUE = ("Luck is an unlikely explanation", "would settle it")
 
 
 def despite_flaws(outcome: Outcome, tester: Backtester, splits: Sequence[Split]) -> Outcome:
@@ -24,7 +23,7 @@ def despite_flaws(outcome: Outcome, tester: Backtester, splits: Sequence[Split])
     if relied_on and outcome.evidence.get("permutations"):
         first = outcome.folds[0].best
         relied_on.append(([(splits[0].train, first.params)], first))
-    checks = _check_data(tester, relied_on)
+    checks = _check_data(tester, relied_on, significance(outcome.evidence))
     reasons = [
         f"{check['problem']} {stress['change']}, the out-of-sample trades return {stress['total_return']:+.1%} "
         f"(p = {stress['p_value']:.2g}), so the gain may come from that alone. {check['remedy']}"
@@ -36,18 +35,14 @@ def despite_flaws(outcome: Outcome, tester: Backtester, splits: Sequence[Split])
 
 def withheld(outcome: Outcome, reasons: Sequence[str], evidence: Evidence) -> Outcome:
     """With that evidence added, and at best inconclusive if there are reasons to distrust the bars."""
-    verdict = outcome.verdict
-    if reasons and verdict.label != NO_EDGE:
-        kept = [each for each in verdict.reasons if not any(words in each for words in _NO_LONGER_TRUE)]
-        verdict = Verdict(INCONCLUSIVE, [*kept, *reasons])
-    return replace(outcome, verdict=verdict, evidence=outcome.evidence | evidence)
+    return replace(outcome, verdict=distrusted(outcome.verdict, reasons), evidence=outcome.evidence | evidence)
 
 
-def _check_data(tester: Backtester, evidence: Sequence[Traded]) -> list[DataCheck]:
+def _check_data(tester: Backtester, evidence: Sequence[Traded], level: float) -> list[DataCheck]:
     """`evidence` is what the verdict rests on: any out-of-sample trades, and with permutations the in-sample."""
     flaws = flaws_in(tester.markets)
     if not (flaws and evidence and evidence[0][1].metrics["total_return"] > 0):
-        return [_record(flaw, None, None) for flaw in flaws]
+        return [_record(flaw, None, None, level) for flaw in flaws]
     plain = [gain_despite(tester, *each, []) for each in evidence]
 
     def stress(some: Sequence[SharedFlaw]) -> tuple[Gain, bool]:
@@ -57,22 +52,22 @@ def _check_data(tester: Backtester, evidence: Sequence[Traded]) -> list[DataChec
 
     # All at once, or each of two flawed markets would pass on the other's false gain.
     together = stress(flaws)
-    survives = together[0].is_significant or together[1]
+    survives = together[0].is_significant(level) or together[1]
     alone = [stress([flaw]) for flaw in flaws] if len(flaws) > 1 else [together]
     only_together = all(is_kept for _, is_kept in alone)
     return [
-        _record(flaw, gain, not survives and (only_together or not is_kept))
+        _record(flaw, gain, not survives and (only_together or not is_kept), level)
         for flaw, (gain, is_kept) in zip(flaws, alone, strict=True)
     ]
 
 
-def _record(shared: SharedFlaw, gain: Gain | None, depends: bool | None) -> DataCheck:
+def _record(shared: SharedFlaw, gain: Gain | None, depends: bool | None, level: float) -> DataCheck:
     worst = max(shared.found.values(), key=lambda flaw: flaw.measure / flaw.threshold)
     stress = gain and StressTest(
         change=_change(shared),
         total_return=gain.total_return,
         p_value=gain.p_value,
-        significance=SIGNIFICANCE,
+        significance=level,
         share_to_keep=_KEPT,
     )
     start, end = (time.isoformat() for time in shared.ends)

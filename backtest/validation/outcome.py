@@ -26,7 +26,8 @@ from backtest.validation.sensitivity import sensitivity
 from backtest.validation.splits import Holdout, Legs, Method, Split
 from backtest.validation.stitching import trade_in_turn
 from backtest.validation.timing import compare_with_random_timing
-from backtest.validation.verdict import Verdict, judge, may_be_edge, without_holdout, without_winner
+from backtest.validation.trained_until import trained_on
+from backtest.validation.verdict import Verdict, distrusted, judge, may_be_edge, without_holdout, without_winner
 from backtest.validation.workers import Workers, to_send
 from features.arrays import Floats
 from features.series import bars_of
@@ -103,8 +104,17 @@ class Judge:
             winners[: len(judged)],
             several=self.tester.combined,
             any_ruined=any(trials.ruined.any() for each in judged for trials in each.generations),
-        ) or (judge(holdout, evidence["timing"], evidence["permutations"]) if holdout else without_holdout())
+        ) or (self._verdict(holdout, legs[0][0], evidence) if holdout else without_holdout())
         return Outcome(folds=folds, holdout=holdout, verdict=verdict, evidence=evidence)
+
+    def _verdict(self, holdout: Result, first_test: Span, evidence: Evidence) -> Verdict:
+        in_training = trained_on(self.tester, self.splits[0].train)
+        verdict = judge(holdout, evidence["timing"], evidence["permutations"], may_permute=not in_training)
+        if in_training and self.searches[0].settings.permutations:
+            verdict.reasons.append(f"{in_training}. Permutations cannot repeat that choice, so none were made.")
+        if in_test := trained_on(self.tester, first_test):
+            return distrusted(verdict, [f"{in_test}, so only later bars can show an edge."])
+        return verdict
 
     def _evidence(self, first: Result, legs: Legs, holdout: Result | None, chosen: Chosen | None) -> Evidence:
         """`first` is the first fold's winner in training."""
@@ -124,7 +134,7 @@ class Judge:
                 evidence |= _examine_search(search, first, self.workers)
         doubled["unseen"] = trade_in_turn(self.tester.at_doubled_costs(), legs)[1].metrics if legs else None
         evidence["doubled_costs"] = doubled
-        if self.searches[0].settings.permutations:
+        if self.searches[0].settings.permutations and not trained_on(self.tester, train):
             # The first fold's alone: later ones train on bars that already count as out-of-sample evidence.
             is_open = holdout is not None and may_be_edge(holdout, timing)
             evidence["permutations"] = permutation_test(

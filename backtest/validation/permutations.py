@@ -82,8 +82,7 @@ def could_pass(timing: Timing, so_far: Permutations | None) -> bool:
 
 
 def _edge_level(timing: Timing | None) -> float:
-    """Where several are judged, it is shared out as that of the holdout is."""
-    return Permutations.edge_level * (timing.edge_level / Timing.edge_level if timing else 1.0)
+    return Permutations.edge_level * (timing.share_of_level if timing else 1.0)
 
 
 def _z(p_value: float) -> float:

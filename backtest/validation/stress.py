@@ -17,11 +17,12 @@ from backtest.market.flaws import SharedFlaw, fee_of, slippage_of
 from backtest.market.market import Market
 from backtest.simulation.metrics import bar_returns
 from backtest.simulation.result import Result
+from backtest.validation.checks import Evidence
 from backtest.validation.splits import Legs
 from backtest.validation.stitching import trade_in_turn
 from features.arrays import Floats, Ints
 
-SIGNIFICANCE = 0.01
+_SIGNIFICANCE = 0.01
 
 
 class Gain(NamedTuple):
@@ -33,15 +34,19 @@ class Gain(NamedTuple):
     p_value: float
     """Of `excess`."""
 
-    @property
-    def is_significant(self) -> bool:
-        return self.total_return > 0 and self.excess_after_costs > 0 and self.p_value <= SIGNIFICANCE
+    def is_significant(self, level: float) -> bool:
+        return self.total_return > 0 and self.excess_after_costs > 0 and self.p_value <= level
 
 
 class _Fills(NamedTuple):
     bar: Ints
     quantity: Floats
     price: Floats
+
+
+def significance(evidence: Evidence) -> float:
+    """The p-value that a gain needs to pass a stress test."""
+    return _SIGNIFICANCE * (timing.share_of_level if (timing := evidence["timing"]) else 1.0)
 
 
 def gain_despite(tester: Backtester, legs: Legs, result: Result, flaws: Sequence[SharedFlaw]) -> Gain:
@@ -67,7 +72,7 @@ def _blanked(market: Market, flaws: Sequence[Flaw]) -> Market:
     for flaw in flaws:
         if flaw.kind == "filled":
             columns = without_filled(columns, flaw.where)
-        elif flaw.column is not None:  # a constant and not NaN, which a cost's column may not be
+        elif flaw.kind == "leak" and flaw.column:  # a constant and not NaN, which a cost's column may not be
             columns[flaw.column] = np.where(flaw.where, np.nanmedian(market.columns[flaw.column]), columns[flaw.column])
     return replace(market, columns=columns)
 

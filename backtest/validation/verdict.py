@@ -16,6 +16,7 @@ from backtest.validation.permutations import SUGGESTED, could_pass
 
 EDGE, INCONCLUSIVE, NO_EDGE = "edge", "inconclusive", "no_edge"
 _EVEN = 0.5  # the p-value of trades that do just as well as random entries
+_NO_LONGER_TRUE = ("Luck is an unlikely explanation", "would settle it")
 BY_HAND = (
     "Permutations cannot see tuning done by hand beforehand, such as rules, pins or ranges that were chosen by looking "
     "at the training bars."
@@ -29,7 +30,9 @@ class Verdict(NamedTuple):
     """Above 0 if so many could settle it."""
 
 
-def judge(holdout: Result, timing: Timing | None, permutations: Permutations | None = None) -> Verdict:
+def judge(
+    holdout: Result, timing: Timing | None, permutations: Permutations | None = None, *, may_permute: bool = True
+) -> Verdict:
     """`timing` is None if there was no trade."""
     trades, separate = int(holdout.metrics["trades"]), _separate_trades(holdout)
     if holdout.metrics["final_equity"] == 0:
@@ -38,9 +41,17 @@ def judge(holdout: Result, timing: Timing | None, permutations: Permutations | N
         together = "overlap in time" if markets_in(holdout) else "begin at the same time"
         overlap = [f"Trades that {together} count as one, so the markets' {trades:,} count as {separate}."]
         return Verdict(INCONCLUSIVE, overlap * (separate < trades) + _too_few(separate, holdout))
-    label, why, suggested = _decide(holdout.metrics["total_return"], timing, permutations)
+    label, why, suggested = _decide(holdout.metrics["total_return"], timing, permutations, may_permute)
     reasons = [*_facts(holdout, timing, permutations), *why, *filter(None, [holdout.notes.get("close")])]
     return Verdict(label, reasons, suggested)
+
+
+def distrusted(verdict: Verdict, reasons: Sequence[str]) -> Verdict:
+    """At best inconclusive, if there are reasons to distrust the bars."""
+    if not reasons or verdict.label == NO_EDGE:
+        return verdict
+    kept = [each for each in verdict.reasons if not any(words in each for words in _NO_LONGER_TRUE)]
+    return Verdict(INCONCLUSIVE, [*kept, *reasons])
 
 
 def may_be_edge(holdout: Result, timing: Timing | None) -> bool:
@@ -50,7 +61,7 @@ def may_be_edge(holdout: Result, timing: Timing | None) -> bool:
     return holdout.metrics["total_return"] > 0 and timing.p_value < _EVEN
 
 
-def _decide(profit: float, timing: Timing, permutations: Permutations | None) -> Verdict:
+def _decide(profit: float, timing: Timing, permutations: Permutations | None, may_permute: bool) -> Verdict:
     is_significant, net_gain = timing.p_value <= timing.edge_level, timing.gain_per_trade - timing.cost_per_trade
     if profit <= 0:
         lost = "The timing beats chance, but the trades still lost money."
@@ -64,7 +75,9 @@ def _decide(profit: float, timing: Timing, permutations: Permutations | None) ->
         return Verdict(EDGE, [why, *([BY_HAND] if permutations else [])])
     if not is_significant and timing.p_value > timing.no_edge_level:
         return Verdict(NO_EDGE, ["Luck, or the market's own direction, explains the profit."])
-    suggested = SUGGESTED if could_pass(timing, permutations) and (net_gain > 0 or not permutations) else 0
+    suggested = (
+        SUGGESTED if may_permute and could_pass(timing, permutations) and (net_gain > 0 or not permutations) else 0
+    )
     if is_significant:
         why = (
             f"But a trade costs {timing.cost_per_trade:.3%}{' with funding and interest' * (timing.holding_cost > 0)}, "

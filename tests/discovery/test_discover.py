@@ -34,6 +34,7 @@ from backtest.discovery.source import discovered_code
 from backtest.search.rule_space import space_of
 from backtest.strategy.conditions.functions import FUNCTIONS
 from backtest.strategy.conditions.language import split
+from benchmarks.flawed_bars import heikin_ashi, walk
 from benchmarks.markets import without_edge
 from benchmarks.planted import RULES, with_rule
 
@@ -126,6 +127,27 @@ def test_a_later_strategy_needs_stronger_evidence(run):
     levels = ["0.0125", *[f"{0.0125 / (len(run.strategies) - 1):.3g}"] * 2]
     for each, level in zip(run.strategies, levels, strict=False):
         assert f"needs {level}" in " ".join(each.reasons)
+
+
+def test_a_file_takes_no_evidence_from_the_bars_that_chose_its_rules_whatever_its_name(run, tmp_path):
+    (file := tmp_path / "mine.py").write_text(run.strategies[0].source.replace("Discovered", "Mine"))
+    assert load_strategy(file).trained_until == BARS.index[4_799].isoformat()
+    small = {"population": 4, "generations": 1, "seed": 1, "permutations": 50, "engine": in_process()}
+    small["pins"] = Backtest(file, BARS).run().params
+    after, across = (optimize(Backtest(file, BARS), holdout=each, **small) for each in (0.4, 0.5))
+    assert (after.verdict, after.evidence["permutations"], across.verdict) == ("edge", None, "inconclusive")
+    assert "trained_until" in after.reasons[-1]
+    file.write_text(file.read_text().replace('trained_until = "', 'trained_until = "soon'))
+    with pytest.raises(InputError, match="soon"):
+        optimize(Backtest(file, BARS), **small)
+
+
+def test_stress_tests_are_stricter_for_several_strategies_too(monkeypatch):
+    monkeypatch.setattr("backtest.validation.timing.SHUFFLES", 2)
+    with pytest.warns(UserWarning, match="smoothed"):
+        found = discover(heikin_ashi(walk(1_500, 1)), population=40, generations=2, keep=3, seed=1, engine=in_process())
+    levels = [each.evidence["data"][0]["stress"]["significance"] for each in found.strategies]
+    assert levels == pytest.approx([0.005, 0.0025, 0.0025])
 
 
 def test_every_function_is_written_as_python_that_makes_the_same_trades(tmp_path):

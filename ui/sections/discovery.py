@@ -10,6 +10,7 @@ from ui.sections.verdict import verdict_warnings
 if TYPE_CHECKING:
     import pandas as pd
 
+_NONE_KEPT = "No candidate passed the checks on the training bars. Of the one that scored best:"
 _CHECKS = {
     "examined": "The best candidates that made a profit, with at most two of each kind",
     "duplicates": "Equal to a better one, once the terms that add nothing were pruned",
@@ -50,13 +51,11 @@ def finding_section(summary: Summary) -> Section:
         lines = [f"Out of sample, {len(edges)} of {kept} showed an edge: number {', '.join(edges)}."]
         banner = Banner("edge", "Found an edge", [*lines, "The verdicts allow for how many were judged."])
     elif not verdicts:
-        banner = Banner("no_edge", "Found nothing", ["No candidate passed the checks on the training bars."])
+        banner = Banner("no_edge", "Found nothing", [_NONE_KEPT, *summary["reasons"]])
     elif summary["holdout"] is None:
         banner = Banner("inconclusive", "Nothing was judged", [f"There is no holdout. {allowance}"])
     else:
-        open_ = verdicts.count("inconclusive")
-        more = [f"For {open_} of them that is not settled."] * bool(open_)
-        lines = [f"Out of sample, there is no sign of an edge that luck cannot explain in {kept}.", *more, allowance]
+        lines = [f"Out of sample, no edge could be shown for {kept}.", allowance]
         banner = Banner("no_edge", "Found nothing", lines)
     return Section("", "", [banner, *(Notice("warning", each) for each in verdict_warnings(summary, ""))])
 
@@ -76,9 +75,18 @@ def strategies_sections(summary: Summary) -> list[Section]:
         rows.append([number, VERDICTS[each["verdict"]], *trained, *tested, p_value])
         used = {name: value for name, value in each["params"].items() if value not in (None, "false")}
         rules.append((f"Strategy {number}", params_text(used)))
+        if each["verdict"] == "inconclusive" and each["holdout"]:
+            rules.append(("  Inconclusive", " ".join(_without_figures(each["reasons"]))))
     headers = ("#", "Verdict", "Sharpe in", "Trades in", "Sharpe out", "Return out", "Trades out", "p-value")
     note = "In and out of sample, the best in training first. Windows are in bars."
+    if len(rows) > 1:
+        note += " The more are kept, the lower the p-value that each needs, and the first is given the most room."
     return [Section("Strategies", note, [Table(headers, rows, left=2), Facts(rules)])] if rows else []
+
+
+def _without_figures(reasons: list[str]) -> list[str]:
+    """The table has the trades and the return."""
+    return [each for each in reasons if not each.startswith("Out of sample, ")]
 
 
 def source_sections(summary: Summary) -> list[Section]:

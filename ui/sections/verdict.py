@@ -151,7 +151,7 @@ def _data_checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
     if evidence.get("data") == []:
         yield "Data checks", "passed", "No sign of prices that nobody could trade at, or of a leaking column."
     for check in evidence.get("data", []):
-        name = f"{FLAWS[check['kind']]} {check['column'] or ''}".strip()
+        name = f"{FLAWS[check['kind']]} {check['column'] or 'other markets' * (check['kind'] == 'lead_lag')}".strip()
         if stress := check["stress"]:
             result = f"{metric_text('total_return', stress['total_return'])}, p = {stress['p_value']:.2g}"
             outcome = "may depend on it" if check["gain_depends"] else "survives"
