@@ -7,8 +7,7 @@ import argparse
 import sys
 
 from backtest import DeviceError, load_strategy
-from backtest.diagnosis.benchmark import time_modes
-from backtest.simulation.parity import sample_job
+from backtest.diagnosis.benchmark import standard_workloads, time_modes, timed_job, workload_of
 from features.gpu.cards import list_cards
 
 H100_AIM = 10e9  # candidate-bars a second, on a million bars or more
@@ -18,18 +17,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bars", type=int, default=1_000_000, help="synthetic bars")
     parser.add_argument("--candidates", type=int, default=4_096, help="in each batch")
-    parser.add_argument("--strategy", nargs="+", default=["seller_exhaustion", "ema_cross"])
+    parser.add_argument("--strategy", nargs="+", help="in place of a tuned strategy, discovery and a portfolio")
     options = parser.parse_args()
     try:
         print(", ".join(map(str, list_cards())))
-        for name in options.strategy:
-            print(f"\n{name}, {options.bars:,} bars, batches of {options.candidates:,} random candidates", flush=True)
-            for each in time_modes(sample_job(options.bars, load_strategy(name)), options.candidates):
-                rate = each.candidate_bars_per_second
-                print(
-                    f"{rate / 1e9:8.3f} billion candidate-bars a second ({rate / H100_AIM:4.0%} of the H100 aim),"
-                    f" {each.gain:6.2f} times the CPU, first batch {each.first_batch_seconds:5.1f} s: {each.engine}"
-                )
+        print(f"{options.bars:,} bars, batches of {options.candidates:,} random candidates", flush=True)
+        jobs = {name: timed_job(load_strategy(name), options.bars) for name in options.strategy or ()}
+        workloads = [workload_of(name, job, options.candidates) for name, job in jobs.items()]
+        for each in time_modes(workloads or standard_workloads(options.bars, options.candidates)):
+            rate = each.candidate_bars_per_second
+            print(
+                f"{each.workload}: {rate / 1e9:.3f} billion candidate-bars a second ({rate / H100_AIM:.0%} of the H100"
+                f" aim), {each.gain:.2f} times the CPU, first batch {each.first_batch_seconds:.1f} s: {each.engine}"
+            )
     except DeviceError as error:
         sys.exit(str(error))
 

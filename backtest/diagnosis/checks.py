@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 import features as f
-from backtest.diagnosis.benchmark import ModeSpeed, time_modes
+from backtest.diagnosis.benchmark import ModeSpeed, standard_workloads, time_modes
 from backtest.errors import DeviceError, WorkerError
 from backtest.execution.engine import Engine, dispatcher_of
 from backtest.simulation.parity import SAMPLE_CANDIDATES, portfolios_agree, sample_job, trades_agree
 from backtest.simulation.simulator import Simulator
-from backtest.strategy.loading import DEFAULT_STRATEGY, load_strategy
 from features.gpu import runtime, troubleshooting
 from features.gpu.cards import try_each_card
 from features.gpu.evaluator import GpuEvaluator
@@ -68,12 +67,11 @@ def diagnose(*, benchmark: bool = False) -> Diagnosis:
     if not found.cards:
         found.problem = " ".join(dict.fromkeys(map(str, listed))) or "CUDA finds no card."
         return found
-    # The workers go first: a card that is reserved for one process would refuse them once this one had opened it.
+    # The workers go first, the benchmark's too: once this process has opened an exclusive card, it refuses them.
     found.checks = [_check_worker(index, each) for index, each in enumerate(listed)]
     sound = [str(index) for index, check in enumerate(found.checks) if check.passed]
-    found.checks += [_run(name, check) for name, check in _IN_THIS_PROCESS.items()]
-    if benchmark and all(check.passed for check in found.checks):
-        found.checks.append(_run("benchmark", lambda: _benchmark(found.timings)))
+    timed = [_run("benchmark", lambda: _benchmark(found.timings))] if benchmark and len(sound) == len(listed) else []
+    found.checks += [*(_run(name, check) for name, check in _IN_THIS_PROCESS.items()), *timed]
     found.problem = next((f"The check '{c.name}' failed. {c.detail}" for c in found.checks if not c.passed), None)
     if 0 < len(sound) < len(listed):
         found.problem = f"{found.problem} To use only the cards that work: --gpus {','.join(sound)}"
@@ -130,8 +128,8 @@ def _mode(**options: Any) -> str:
 
 
 def _benchmark(timings: list[ModeSpeed]) -> str:
-    timings += time_modes(sample_job(BENCHMARK_BARS, load_strategy(DEFAULT_STRATEGY)), BENCHMARK_CANDIDATES)
-    return f"{DEFAULT_STRATEGY} on {BENCHMARK_BARS:,} synthetic bars, {BENCHMARK_CANDIDATES:,} candidates at a time"
+    timings += time_modes(standard_workloads(BENCHMARK_BARS, BENCHMARK_CANDIDATES))
+    return f"{BENCHMARK_BARS:,} synthetic bars, {BENCHMARK_CANDIDATES:,} candidates at a time"
 
 
 _IN_THIS_PROCESS: dict[str, Callable[[], str]] = {

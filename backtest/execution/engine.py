@@ -47,10 +47,10 @@ class Engine:
     """Simulates candidates. Results depend neither on the device nor on the number of workers.
 
     - `workers`: processes; by default one for each core, and with 1 no child at all.
-    - `device`: "cuda" computes the features on the GPU, "cpu" never does, and "auto" does where a GPU works, unless it
-      proves slower.
+    - `device`: "cuda" computes the features on the GPU, "cpu" never does, and "auto" does once the work has lasted
+      long enough to try a GPU at little cost, if that proves faster.
     - `gpus`: "all", "0,1" or [0, 1] runs whole backtests on those cards, in `workers_per_gpu` processes on each; by
-      default as many as suit its free memory.
+      default one.
     - `cluster`: the address of a Dask scheduler, whose workers then simulate, each on its GPUs if it has any.
     - `timeout`: the seconds that a worker has for a chunk of candidates before it is replaced, and that the
       strategy's `rules` have for one candidate where they run in this process; by default 300.
@@ -83,7 +83,7 @@ class Engine:
         if cluster is not None:
             mode = Cluster(check_address(cluster), device, seconds)
         elif gpus is not None:
-            mode = GpuWorkers(allocate_gpus(gpus, workers, workers_per_gpu, usable_cores()), seconds)
+            mode = GpuWorkers(allocate_gpus(gpus, workers, workers_per_gpu), seconds)
         else:
             mode = _mode_for(device, workers or usable_cores(), seconds)
         self._dispatcher = Dispatcher(mode, seconds)

@@ -10,8 +10,6 @@ from features.gpu.runtime import Card
 GpuList = str | Sequence[int | str]
 
 CONTEXT_BYTES = 512 * 2**20  # set aside for what CUDA itself takes in each process
-_AMPLE_BYTES = 4 * 2**30
-_MOST_BY_DEFAULT = 2  # one runs the strategy's Python while the other's kernels run; more would only take turns
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class GpuAllocation:
     """The bytes of the card that it may use."""
 
 
-def allocate_gpus(gpus: GpuList, workers: int | None, workers_per_gpu: int | None, cores: int) -> list[GpuAllocation]:
+def allocate_gpus(gpus: GpuList, workers: int | None, workers_per_gpu: int | None) -> list[GpuAllocation]:
     """Neighbours are on different cards, so that a small batch is spread over all of them."""
     cards = list_cards(_positions(gpus))
     if workers is not None:
@@ -32,19 +30,18 @@ def allocate_gpus(gpus: GpuList, workers: int | None, workers_per_gpu: int | Non
                 f"{workers} workers do not suit {len(cards)} GPUs. With gpus, set only the workers for each GPU."
             )
         workers_per_gpu = workers // len(cards)
-    most = min(_MOST_BY_DEFAULT, cores // len(cards))
-    groups = [_share(card, workers_per_gpu or max(1, min(most, card.free_bytes // _AMPLE_BYTES))) for card in cards]
-    return [group[turn] for turn in range(max(map(len, groups))) for group in groups if turn < len(group)]
+    count = workers_per_gpu or 1  # more take turns on the card, each with a share of its memory and a cache of its own
+    return [_share(card, count) for card in cards] * count
 
 
-def _share(card: Card, count: int) -> list[GpuAllocation]:
+def _share(card: Card, count: int) -> GpuAllocation:
     allowance = (card.free_bytes - (count - 1) * CONTEXT_BYTES) // count  # listing the cards took one context already
     if allowance <= 0:
         raise DeviceError(
             f"{card} has {card.free_bytes / 2**20:,.0f} MiB free, too little for {count} workers. "
             "Use fewer workers for each GPU, or end other programs that use it."
         )
-    return [GpuAllocation(card, visible_name(card), allowance)] * count
+    return GpuAllocation(card, visible_name(card), allowance)
 
 
 def _positions(gpus: GpuList) -> list[int]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from backtest.execution.gpu_allocation import GpuAllocation
 from backtest.execution.job_cache import CpuSimulatorCache, GpuSimulatorCache, SimulatorCache
-from backtest.execution.pool import Pool
-from backtest.execution.tasks import Computation, Compute, Shared, Simulate, Task, Trade, split
+from backtest.execution.pool import Pool, Results
+from backtest.execution.tasks import Computation, Compute, Prepare, Shared, Simulate, Task, Trade, split
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.job import Job
 from backtest.simulation.records import TALLY_SIZE
+from backtest.simulation.signals import Prepared
 from backtest.simulation.simulator import Record, Simulator
 from backtest.strategy.base import Params
 from features.arrays import Floats
@@ -22,6 +23,7 @@ from features.gpu.runtime import Gpu
 LARGEST_CHUNK = 256
 _WORTH_HALVING = 128  # candidates for a worker. More chunks balance the load, but share less work between candidates
 _LARGEST_HYBRID_BATCH = 1024
+_WORTH_PREPARING = 128  # candidates. The Python of fewer takes no longer than asking the workers
 
 
 class Mode(Protocol):
@@ -47,6 +49,11 @@ class Mode(Protocol):
         """Frees what is kept for that job, if anything. Until then its bars stay wherever they were sent."""
 
     def close(self) -> None: ...
+
+
+def largest_gpu_chunk(job: Job) -> int:
+    """Large, since trading many candidates takes a card no longer than a few; but it must end within the timeout."""
+    return max(MAX_CANDIDATES, min(4 * MAX_CANDIDATES, 2**34 // job.panel.size))
 
 
 def count_workers(count: int) -> str:
@@ -115,18 +122,20 @@ class Hybrid(_TradesOnCpu):
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         if self.pool:
-            return _tally(self.pool, job, candidates, self._tasks(job, candidates))
+            return _tally(
+                self.pool, job, candidates, self._tasks(job, candidates, _prepare(self.pool, job, candidates))
+            )
         return self.simulators.use(job).tally(candidates)
 
     def record(self, job: Job, params: Params) -> Record:
         return self.simulators.use(job).record(params)
 
-    def _tasks(self, job: Job, candidates: Sequence[Params]) -> Iterator[Task]:
+    def _tasks(self, job: Job, candidates: Sequence[Params], prepared: Sequence[Prepared]) -> Iterator[Task]:
         """At least two batches, each a chunk for every worker: the card works on one while they trade the other."""
         size = max(1, min(_LARGEST_HYBRID_BATCH, math.ceil(len(candidates) / 2)))
         for first in range(0, len(candidates), size):
-            batch = candidates[first : first + size]
-            for signals in self.simulators.use(job).chunks(batch, math.ceil(size / self.workers)):
+            batch, most = slice(first, first + size), math.ceil(size / self.workers)
+            for signals in self.simulators.use(job).chunks(candidates[batch], most, prepared[batch]):
                 yield Trade(signals._replace(members=signals.members + first))
 
 
@@ -144,7 +153,8 @@ class GpuWorkers:
         return f"GPU workers (spawn), {count_workers(self.workers)} on {', '.join(map(str, self._cards))}"
 
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
-        return _tally(self.pool, job, candidates, split(_simulate(candidates), self.workers, largest=MAX_CANDIDATES))
+        tasks = split(_simulate(candidates), self.workers, largest=largest_gpu_chunk(job))
+        return _tally(self.pool, job, candidates, tasks)
 
     def record(self, job: Job, params: Params) -> Record:
         (results,) = self.pool.run(job, [params], [_simulate([params], in_full=True)])
@@ -170,7 +180,18 @@ def _simulate(candidates: Sequence[Params], *, in_full: bool = False) -> Task:
 
 
 def _compute(pool: Pool, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
-    parts = pool.run(computation, items, split(Compute(np.arange(len(items)), items), pool.size))
+    return _in_order(pool.run(computation, items, split(Compute(np.arange(len(items)), items), pool.size)))
+
+
+def _prepare(pool: Pool, job: Job, candidates: Sequence[Params]) -> list[Prepared]:
+    """The workers share the strategy's Python, for which the card would otherwise wait."""
+    if len(candidates) < _WORTH_PREPARING:
+        return []
+    tasks = split(Prepare(np.arange(len(candidates)), candidates), pool.size, largest=_LARGEST_HYBRID_BATCH)
+    return _in_order(pool.run(job, candidates, tasks))
+
+
+def _in_order(parts: list[Results]) -> list[Any]:
     return [value for part in sorted(parts, key=lambda part: part.members[0]) for value in part.values]
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from backtest.simulation.gpu import unpack
 from backtest.simulation.job import Job
-from backtest.simulation.signals import Signals
+from backtest.simulation.signals import Prepared, Questions, Signals
 from backtest.simulation.simulator import Record, Simulator
 from backtest.strategy.base import Params, Strategy
 from features.arrays import Floats
@@ -52,6 +52,20 @@ class Simulate:
 
 
 @dataclass(frozen=True)
+class Prepare:
+    """The strategy's Python, for the process that has the card."""
+
+    members: NDArray[np.intp]
+    candidates: Sequence[Params]
+
+    def run(self, simulator: Simulator) -> list[Prepared]:
+        return Questions(simulator.job, self.candidates, simulator.bars).prepare()
+
+    def part(self, piece: slice) -> "Prepare":
+        return Prepare(self.members[piece], self.candidates[piece])
+
+
+@dataclass(frozen=True)
 class Trade:
     """Stage 2, on signals that the main process has found."""
 
@@ -83,7 +97,7 @@ class Compute:
         return Compute(self.members[piece], self.items[piece])
 
 
-Task = Simulate | Trade | Compute
+Task = Simulate | Prepare | Trade | Compute
 """`run` gives one result for each member, and `part` is the same work for some of the members."""
 
 

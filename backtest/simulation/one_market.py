@@ -15,6 +15,7 @@ from backtest.simulation.money import equity_at, settle
 from backtest.simulation.orders import can_fill, comes_before, read_signals, wait
 from backtest.simulation.quiet_bars import skip_quiet_bars
 from backtest.simulation.records import (
+    AT_OPEN,
     HELD,
     LONG,
     NEITHER,
@@ -26,6 +27,7 @@ from backtest.simulation.records import (
     Log,
     MarketData,
     Position,
+    Progress,
     Sides,
     Structs,
     Tally,
@@ -49,58 +51,65 @@ def trade_all(
 ) -> None:
     """Fills each candidate's tally, which must be zeroed. A log that is not empty records a single candidate."""
     for each in range(len(settings)):
-        trade(market, cash, bits[each], starts[each], values, settings[each], tallies[each], log)
+        progress = Progress()
+        begin(market, cash, starts[each], settings[each], progress, log)
+        trade(market, bits[each], starts[each], values, progress, market.last + 1, tallies[each], log)
+
+
+@step
+def begin(market: MarketData, cash: float, starts: Ints, settings: Structs, progress: Progress, log: Log) -> None:
+    """Sets up the zeroed progress of one candidate, from the settings of its long and its short side."""
+    for each in range(2):
+        position = progress.sides.positions[each]
+        copy(position.side, settings[each])
+        if position.side.trail_kind == PRICE:
+            position.cursor.trail_index = starts[TRAILS + each] - market.first
+    open_account(progress.account, market.first, cash, log)
+    progress.held = NEITHER
+    progress.bar = market.first
 
 
 @step
 def trade(
-    market: MarketData, cash: float, bits: Bits, starts: Ints, values: Floats, settings: Structs, tally: Tally, log: Log
+    market: MarketData, bits: Bits, starts: Ints, values: Floats, progress: Progress, stop: int, tally: Tally, log: Log
 ) -> None:
-    """One candidate, with the settings of its long and its short side."""
-    sides = Sides()
-    for each in range(2):
-        copy(sides.positions[each].side, settings[each])
-        if settings[each].trail_kind == PRICE:
-            sides.positions[each].cursor.trail_index = starts[TRAILS + each] - market.first
-    account = Account()
-    open_account(account, market.first, cash, log)
-    bar = market.first  # the first whose signal can still be acted on
+    """Carries on until it has reached the bar `stop`. If that is beyond the last, it completes the tally."""
+    sides = progress.sides
+    account = progress.account
     while account.cash > 0.0:
-        chosen = _await_entry(market, bits, starts, values, sides, bar, account.cash, tally, log)
-        if chosen == NEITHER:
+        if progress.held == NEITHER:
+            progress.held = _await_entry(market, bits, starts, values, progress, min(stop, market.last), tally, log)
+            if progress.held == NEITHER:
+                break
+            _enter(market, sides.positions[progress.held], progress, tally, log)
+        position = sides.positions[progress.held]
+        leave = _hold(market, bits, values, position, account, progress.bar, stop, tally, log)
+        if leave.reason == STAY:
+            progress.bar = leave.bar
             break
-        position = sides.positions[chosen]
-        if account.bar < position.order.bar - 1:  # the flat bars since the last exit
-            mark(account, position.order.bar - 1, account.cash, log)
-        open_position(market, position, account.cash, tally, log)
-        count_entry(sides, position)
-        leave = _hold(market, bits, values, position, account, tally, log)
         pnl = close_position(market, position, leave, tally, log)
         book_trade(account, pnl, leave.reason)
         sides.flat_from = leave.bar
-        bar = first_signal_after(position, leave)
-    close_account(account, market.last, tally, log)
+        progress.held = NEITHER
+        progress.bar = first_signal_after(position, leave)
+    if stop > market.last:
+        close_account(account, market.last, tally, log)
 
 
 @step
 def _await_entry(
-    market: MarketData,
-    bits: Bits,
-    starts: Ints,
-    values: Floats,
-    sides: Sides,
-    bar: int,
-    cash: float,
-    tally: Tally,
-    log: Log,
+    market: MarketData, bits: Bits, starts: Ints, values: Floats, progress: Progress, stop: int, tally: Tally, log: Log
 ) -> int:
-    """Follows the signals from this bar's close on, until an order can fill. Returns its side."""
+    """Follows the signals at the closes before `stop`, until an order can fill. Returns its side."""
+    sides = progress.sides
     buy = sides.positions[LONG]
     sell = sides.positions[SHORT]
+    bar = progress.bar
     while True:
-        if not (buy.order.stands or sell.order.stands):
-            bar = next_signal(bits, bar, market.last)
-        if bar >= market.last:
+        if bar < stop and not (buy.order.stands or sell.order.stands):
+            bar = next_signal(bits, bar, stop)
+        if bar >= stop:
+            progress.bar = bar
             return NEITHER
         for each in range(2):
             if sides.positions[each].order.stands:
@@ -110,10 +119,20 @@ def _await_entry(
         if bar == market.last and len(log.last) > 0:
             copy(log.last[LONG], buy)
             copy(log.last[SHORT], sell)
-        chosen = first_to_fill(market, sides, bar, cash, tally, log)
+        chosen = first_to_fill(market, sides, bar, progress.account.cash, tally, log)
         if chosen != NEITHER:
             sides.positions[1 - chosen].order.stands = False
             return chosen
+
+
+@step
+def _enter(market: MarketData, position: Position, progress: Progress, tally: Tally, log: Log) -> None:
+    account = progress.account
+    if account.bar < position.order.bar - 1:  # the flat bars since the last exit
+        mark(account, position.order.bar - 1, account.cash, log)
+    open_position(market, position, account.cash, tally, log)
+    count_entry(progress.sides, position)
+    progress.bar = position.entry_bar
 
 
 @step
@@ -136,12 +155,19 @@ def first_to_fill(market: MarketData, sides: Sides, bar: int, cash: float, tally
 
 @step
 def _hold(
-    market: MarketData, bits: Bits, values: Floats, position: Position, account: Account, tally: Tally, log: Log
+    market: MarketData,
+    bits: Bits,
+    values: Floats,
+    position: Position,
+    account: Account,
+    bar: int,
+    stop: int,
+    tally: Tally,
+    log: Log,
 ) -> ExitOrder:
-    """Follows a position from its entry bar until something ends it."""
+    """Follows a position from this bar on until something ends it. From `stop` on it gives STAY, with the next bar."""
     side = position.side
-    bar = position.entry_bar
-    while True:
+    while bar < stop:
         candle = held_part(market, position, bar)
         is_held = bar >= position.first_bar  # rule 25: not so the bar at whose close it was entered
         if is_held:
@@ -168,6 +194,7 @@ def _hold(
         if len(log.equity) == 0:
             skip_quiet_bars(market, bits, values, position, account)
         bar = account.bar + 1
+    return ExitOrder(bar=bar, moment=AT_OPEN, price=0.0, reason=STAY)
 
 
 @step

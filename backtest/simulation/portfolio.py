@@ -69,16 +69,18 @@ def trade_all_portfolios(
     for each in range(len(settings)):
         own = slice(each * len(holdings), (each + 1) * len(holdings))
         book = Book(basket, bits[own], starts[own], values, holdings, lists[0], lists[1], lists[2])
-        trade_portfolio(book, settings[each], tallies[each], log)
+        trade_portfolio(book, settings[each], Ledger(), basket.first, basket.last + 1, tallies[each], log)
 
 
 @step
-def trade_portfolio(book: Book, settings: Structs, tally: Tally, log: Log) -> None:
-    """One candidate, with the settings of its long and its short side."""
+def trade_portfolio(
+    book: Book, settings: Structs, ledger: Ledger, first: int, stop: int, tally: Tally, log: Log
+) -> None:
+    """One candidate, over a slice of the times. Its ledger begins as zeros, and the last slice completes the tally."""
     basket = book.basket
-    ledger = Ledger()
-    _begin(book, ledger, settings, log)
-    for time in range(basket.first, basket.last + 1):
+    if first == basket.first:
+        _begin(book, ledger, settings, log)
+    for time in range(first, first if ledger.is_ruined else stop):
         ledger.time = time
         _find_busy(book, ledger)
         _at_open(book, ledger, log)
@@ -92,6 +94,8 @@ def trade_portfolio(book: Book, settings: Structs, tally: Tally, log: Log) -> No
         ledger.exposure += ledger.value / ledger.equity if ledger.max_weights > 0.0 else places_used
         if time > basket.first:  # the span's first point stays the cash
             mark(ledger.account, time, ledger.equity, log)
+    if stop <= basket.last:
+        return
     leave_all(book, ledger, RUIN if ledger.is_ruined else END, log)
     if ledger.is_ruined:
         ledger.account.cash = 0.0

@@ -263,6 +263,15 @@ class Account(Struct):
     squared_losses: float
 
 
+class Progress(Struct):
+    """How far a candidate has traded one market. A card keeps it between the slices of a long series."""
+
+    sides: Sides
+    account: Account
+    held: int  # the side that has a position, or NEITHER
+    bar: int  # the position's next; without one, the first whose signal can still be acted on
+
+
 class Tally(Struct):
     """A candidate's sums, from which its metrics follow. All are floats, so that it can travel as a row of floats."""
 

@@ -27,6 +27,7 @@ from backtest.strategy.specs import SideSpec
 from features.compiler.backend import Selection
 from features.compiler.batches import Query
 from features.compiler.evaluator import Evaluator
+from features.compiler.grouping import Reading, can_travel, read
 from features.indicators.across import read_when
 from features.series import Bars, Series, bars_of
 
@@ -46,24 +47,29 @@ class Signals(NamedTuple, Generic[_Selection]):
     """[candidate, long or short]: their `SideSettings`."""
 
 
+Prepared = tuple[Reading, bytes] | bool
+"""A candidate's expressions and settings from another process; or else whether its `require` is true."""
+
+
 class Questions:
     """Puts candidates to an evaluator as queries, leaving out each whose `require` is false, and reads the answers."""
 
     def __init__(self, job: Job, candidates: Sequence[Params], bars: Bars | None = None) -> None:
         """`bars` are those of the job's panel. Kept between calls, they keep the terms that conditions have built."""
         self._job, self._candidates, self._bars = job, candidates, bars or bars_of(job.panel)
+        self._wanted: Sequence[int] = range(len(candidates))
         self._positions: list[int] = []
         self._settings: list[bytes] = []
 
     def __len__(self) -> int:
         """With those that are left out."""
-        return len(self._candidates)
+        return len(self._wanted)
 
     def __iter__(self) -> Iterator[tuple[Query, ...]]:
         # One at a time: thousands of live expressions would keep the garbage collector busy.
         job, bars = self._job, self._bars
-        for position, params in enumerate(self._candidates):
-            rules = rules_for(job.strategy, params, bars, job.timeframe)
+        for position in self._wanted:
+            rules = rules_for(job.strategy, self._candidates[position], bars, job.timeframe)
             if not rules.require:
                 continue
             self._positions.append(position)
@@ -77,6 +83,25 @@ class Questions:
                 self._settings.append(long[2] + short[2])
                 trails = _trail_query(rules.long), _trail_query(rules.short)
                 yield long[:2] + short[:2] + (trails if any(trails) else ())
+
+    def prepare(self) -> list[Prepared]:
+        """Runs the strategy's Python on behalf of another process, which passes the result to `read`."""
+        prepared: list[Prepared] = [False] * len(self)
+        for reading, position, settings in zip(read(self), self._positions, self._settings, strict=True):
+            prepared[position] = (reading, settings) if can_travel(reading) else True
+        return prepared
+
+    def read(self, prepared: Sequence[Prepared] = ()) -> list[Reading]:
+        """In place of iterating. The rules run only for the candidates that are not among the prepared."""
+        if prepared:
+            self._wanted = [position for position, each in enumerate(prepared) if each is True]
+        readings = read(self)
+        for position, each in enumerate(prepared):
+            if isinstance(each, tuple):
+                readings.append(each[0])
+                self._positions.append(position)
+                self._settings.append(each[1])
+        return readings
 
     def signals(self, members: NDArray[np.intp], selection: _Selection) -> Signals[_Selection]:
         chosen = members.tolist()

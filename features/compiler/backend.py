@@ -1,5 +1,6 @@
 """What the evaluator needs from a device."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -96,13 +97,18 @@ class Backend(Protocol[Answers]):
     def write(self, address: int, values: Floats) -> None:
         """Sets the first values of a row."""
 
-    def select(self, program: Program, addresses: Ints, constants: Floats, spans: Ints) -> Answers:
-        """Answers the program's queries. `spans` is [market, 2]: the first bar to answer for, and the stop."""
+    def select(
+        self, program: Program, addresses: Ints, constants: Floats, spans: Ints
+    ) -> Iterable[tuple[slice, Answers]]:
+        """Answers the program's queries, for one or more runs of the candidates.
 
-    def keep_bits(self, answers: Answers, rows: Ints) -> None:
-        """Copies the bits of each candidate's only query to a row of bits."""
+        `spans` is [market, 2]: the first bar to answer for, and the stop.
+        """
 
-    def combine(self, clauses: Clauses, widths: Ints) -> Answers:
+    def mark(self, program: Program, addresses: Ints, constants: Floats, spans: Ints, rows: Ints) -> None:
+        """Writes the bits of each candidate's only query to a row of bits."""
+
+    def combine(self, clauses: Clauses, widths: Ints) -> Iterable[tuple[slice, Answers]]:
         """Answers whose values are still to be gathered. `widths` is [candidate, query]: how many each bar has."""
 
     def gather(self, formula: Formula, addresses: Ints, constants: Floats, places: Ints, answers: Answers) -> None:

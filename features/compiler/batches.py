@@ -77,8 +77,13 @@ class Term:
     outline: Outline
     numbers: bytes
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _one_term, (self.outline, self.numbers)
 
-_one_term = lru_cache(maxsize=2**14)(Term)
+
+@lru_cache(maxsize=2**14)
+def _one_term(outline: Outline, numbers: bytes) -> Term:
+    return Term(outline, numbers)
 
 
 def term_of(operand: Operand) -> Term:

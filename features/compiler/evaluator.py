@@ -70,7 +70,9 @@ class Evaluator(Generic[Answers]):
             yield from self._terms.answer(batch, spans, self._calls)
             return
         for call in self._calls(batch, alone=len(batch.members) == 1):
-            yield call.members, self._backend.select(call.program, call.addresses, call.constants, spans)
+            for run, answers in self._backend.select(call.program, call.addresses, call.constants, spans):
+                yield call.members[run], answers
+                del answers  # before the next are made
 
     def compute(self: "Evaluator[Selection]", series: Sequence[Operand]) -> Floats:
         """Every value of each series, as [bar, series]. The bars of several markets follow each other."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain, compress
 from operator import length_hint
 from typing import NamedTuple, Self
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.compiler.batches import Batch, Outline, Query, Term, batch_of, flatten, term_of
+from features.python_ops import PythonOp
 from features.series import Operand, Series, off_base
 
 _FEW_CANDIDATES = 12  # a shape that has fewer does not repay its program
@@ -41,33 +43,65 @@ class Mixed:
         return replace(self, members=self.members[kept], splits=list(compress(self.splits, kept)))
 
 
-def group(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch | Mixed]:
-    """Reads all the candidates before it yields the first group.
+class Flat(NamedTuple):
+    """A candidate's queries, as `flatten` gives them."""
 
-    It keeps the expressions of few of them: thousands that are alive would keep the garbage collector busy.
-    """
-    groups: defaultdict[Outline, dict[int, list[Operand]]] = defaultdict(dict)
-    earliest: dict[int, Sequence[Query]] = {}
+    outline: Outline
+    numbers: list[Operand]
+
+
+Reading = Flat | Split
+"""All that is needed of a candidate's expressions."""
+
+
+def group(candidates: Iterable[Sequence[Query]]) -> Iterator[Batch | Mixed]:
+    return group_read(read(candidates))
+
+
+def read(candidates: Iterable[Sequence[Query]]) -> list[Reading]:
+    """It keeps the expressions of few candidates: thousands that are alive would keep the garbage collector busy."""
+    readings: list[Reading] = []
+    groups: dict[Outline, tuple[Outline, list[tuple[int, Sequence[Query]]]]] = {}  # with their earliest candidates
     # With that many, the average shape is sure to be rare, and those of the other candidates need not be looked at.
     too_many = max(MANY_SHAPES, length_hint(candidates, 2**62) // _FEW_CANDIDATES)
-    unread = enumerate(candidates)
-    for position, queries in unread:
+    unread = iter(candidates)
+    for queries in unread:
         outline, numbers = flatten(queries)
-        rows = groups[outline]
-        rows[position] = numbers
-        if len(rows) < _FEW_CANDIDATES:
-            earliest[position] = queries
+        outline, earliest = groups.setdefault(outline, (outline, []))
+        readings.append(Flat(outline, numbers))
+        if len(earliest) < _FEW_CANDIDATES:
+            earliest.append((len(readings) - 1, queries))
             if len(groups) > too_many:
                 break
-    rare = [outline for outline, rows in groups.items() if len(rows) < _FEW_CANDIDATES]
-    positions = [each for outline in rare for each in groups.pop(outline)] if len(rare) >= MANY_SHAPES else []
+    rare = [earliest for _, earliest in groups.values() if len(earliest) < _FEW_CANDIDATES]
+    for position, queries in chain.from_iterable(rare) if len(rare) >= MANY_SHAPES else ():
+        readings[position] = _split(queries)
+    return [*readings, *map(_split, unread)]
+
+
+def group_read(readings: Iterable[Reading]) -> Iterator[Batch | Mixed]:
+    by_outline: defaultdict[Outline, dict[int, list[Operand]]] = defaultdict(dict)
     by_count: defaultdict[int, dict[int, Split]] = defaultdict(dict)
-    for position, queries in chain(((each, earliest.pop(each)) for each in positions), unread):
-        by_count[len(queries)][position] = _split(queries)
-    for outline, rows in groups.items():
+    for position, each in enumerate(readings):
+        if isinstance(each, Flat):
+            by_outline[each.outline][position] = each.numbers
+        else:
+            by_count[len(each.counts)][position] = each
+    for outline, rows in by_outline.items():
         yield batch_of(outline, list(rows), np.array(list(rows.values()), dtype=np.float64))
     for splits in by_count.values():
         yield Mixed(np.array(list(splits), dtype=np.intp), list(splits.values()))
+
+
+def can_travel(reading: Reading) -> bool:
+    """Whether another process can use it. A Python operator's function belongs to the process that made it."""
+    parts: Sequence[Flat | Term] = [reading] if isinstance(reading, Flat) else [*reading.terms, *reading.values]
+    return not any(_has_python(each.outline) for each in parts)
+
+
+@lru_cache(maxsize=1024)
+def _has_python(outline: Outline) -> bool:
+    return PythonOp in map(type, outline.operands)
 
 
 def _split(queries: Sequence[Query]) -> Split:

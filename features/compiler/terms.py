@@ -37,7 +37,7 @@ class TermEvaluator(Generic[Answers]):
         for piece in _runs([len(each.terms) for each in splits], range(len(splits)), backend.max_bit_rows):
             addresses = self._bit_rows(splits[piece], spans, prepare)
             for part in _runs(rows, range(piece.start, piece.stop), most):
-                yield mixed.members[part], self._select(splits[part], addresses, prepare)
+                yield from self._select(mixed.members[part], splits[part], addresses, prepare)
 
     def _bit_rows(self, splits: Sequence[Split], spans: Ints, prepare: _Prepare) -> dict[Term, int]:
         """Makes sure that each term is in the cache, and returns their addresses."""
@@ -50,26 +50,27 @@ class TermEvaluator(Generic[Answers]):
             else:
                 missing.append(key[1])
         for call in chain.from_iterable(map(prepare, batches_of(missing))):
-            answers = self._backend.select(call.program, call.addresses, call.constants, spans)
             rows = self.cache.take(len(call.members), in_use)
-            self._backend.keep_bits(answers, np.array(rows))
+            self._backend.mark(call.program, call.addresses, call.constants, spans, np.array(rows))
             cached.update(((span, missing[at]), [row]) for at, row in zip(call.members.tolist(), rows, strict=True))
         return {key[1]: cached[key][0] for key in keys}
 
-    def _select(self, splits: Sequence[Split], addresses: dict[Term, int], prepare: _Prepare) -> Answers:
-        terms, ends_clause, counts, values, widths = (
-            list(chain.from_iterable(field)) for field in zip(*splits, strict=True)
-        )
+    def _select(
+        self, members: NDArray[np.intp], splits: Sequence[Split], addresses: dict[Term, int], prepare: _Prepare
+    ) -> Iterator[tuple[NDArray[np.intp], Answers]]:
+        terms, ends_clause, counts, _, widths = (list(chain.from_iterable(each)) for each in zip(*splits, strict=True))
         rows = np.array([addresses[term] for term in terms], dtype=np.int64)
         clauses = Clauses(rows, np.array(ends_clause, dtype=np.int64), np.cumsum([0, *counts]))
         table = np.array(widths, dtype=np.int64).reshape(len(splits), -1)
-        answers, places = self._backend.combine(clauses, table), _places(table)
-        for batch in batches_of(values):
-            ((value,),) = batch.shape.queries  # it is compiled as a value too, so that it is not split at its `&`
-            for call in prepare(replace(batch, shape=batch.shape._replace(queries=((value, value),)))):
-                (formula,) = call.program.queries[0].values
-                self._backend.gather(formula, call.addresses, call.constants, places[call.members], answers)
-        return answers
+        for run, answers in self._backend.combine(clauses, table):
+            places = _places(table[run])
+            for batch in batches_of(chain.from_iterable(each.values for each in splits[run])):
+                ((value,),) = batch.shape.queries  # it is compiled as a value too, so that it is not split at its `&`
+                for call in prepare(replace(batch, shape=batch.shape._replace(queries=((value, value),)))):
+                    (formula,) = call.program.queries[0].values
+                    self._backend.gather(formula, call.addresses, call.constants, places[call.members], answers)
+            yield members[run], answers
+            del answers  # before the next are made
 
 
 def _places(widths: Ints) -> Ints:

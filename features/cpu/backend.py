@@ -113,7 +113,9 @@ class CpuBackend:
     def write(self, address: int, values: Floats) -> None:
         self.read(address, len(values))[:] = values
 
-    def select(self, program: Program, addresses: Ints, constants: Floats, spans: Ints) -> Selection:
+    def select(
+        self, program: Program, addresses: Ints, constants: Floats, spans: Ints
+    ) -> list[tuple[slice, Selection]]:
         terms, queries, repeats = _conditions(program)
         bits = np.zeros((len(addresses), len(program.queries), self._words), dtype=np.uint64)
         if terms:
@@ -133,16 +135,17 @@ class CpuBackend:
                 [strips, values.ctypes.data + 8 * starts[:, index], np.full(len(bits), len(formulas))]
             )
             conditions.read_values(self._machine(formulas), addresses, constants, places, len(formulas), self._bars)
-        return Selection(bits, starts, values)
+        return [(slice(None), Selection(bits, starts, values))]
 
-    def keep_bits(self, answers: Selection, rows: Ints) -> None:
+    def mark(self, program: Program, addresses: Ints, constants: Floats, spans: Ints, rows: Ints) -> None:
+        ((_, answers),) = self.select(program, addresses, constants, spans)
         bit_rows.keep_bits(answers.bits, rows)
 
-    def combine(self, clauses: Clauses, widths: Ints) -> Selection:
+    def combine(self, clauses: Clauses, widths: Ints) -> list[tuple[slice, Selection]]:
         sizes = np.repeat(widths, len(self.panel.markets), axis=0)
         bits = np.empty((*sizes.shape, self._words), dtype=np.uint64)
         bit_rows.combine_bits(*clauses, np.zeros(self._words, dtype=np.uint64), bits, sizes)
-        return Selection(bits, starts_of(sizes), np.empty(sizes.sum()))
+        return [(slice(None), Selection(bits, starts_of(sizes), np.empty(sizes.sum())))]
 
     def gather(self, formula: Formula, addresses: Ints, constants: Floats, places: Ints, answers: Selection) -> None:
         (bits, starts, values), (entry, query, place, width) = (

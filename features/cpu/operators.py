@@ -133,4 +133,4 @@ _WINDOWS = "sma", "sum", "offsets", "comoment", "std", "zscore", "highest", "low
 OPERATORS = ("constant", "load", "shift", *_WINDOWS, *POINTWISE)
 CONSTANT, LOAD, SHIFT, SMA, SUM, OFFSETS, COMOMENT, STD, ZSCORE, HIGHEST, LOWEST, FIRST_POINTWISE = range(12)
 LESS, LESS_EQUAL = OPERATORS.index("less"), OPERATORS.index("less_equal")
-REPLAY = -2  # a load from checkpoints, which only the CPU has
+REPLAY = -2  # a load from checkpoints

@@ -1,191 +1,227 @@
-"""The GPU's backend: owns memory on the card, and launches each kernel once for all the candidates of a call."""
+"""The GPU's backend: turns the evaluator's calls into queued jobs, and cuts the answers to fit the card."""
 
-import math
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from features.arrays import Floats, Ints
 from features.compiler.backend import Clauses, on_each_market, starts_of
-from features.compiler.programs import ACROSS, LOOKBACKS, RECURRENCES, TABLE_KINDS, Formula, Program, Stored
-from features.gpu.codegen import Generated, fill_source, gather_source, scan_source, select_source
-from features.gpu.runtime import BLOCK, DeviceArray, Gpu
-from features.gpu.selection import DeviceSelection
+from features.compiler.programs import (
+    ACROSS,
+    CHECKPOINTS,
+    LOOKBACKS,
+    RECURRENCES,
+    TABLE_KINDS,
+    Formula,
+    Program,
+    Stored,
+)
+from features.gpu.codegen import Terms, fused_source, interpreter_source, routine_of, scan_source
+from features.gpu.queue import LaunchQueue, Work
+from features.gpu.rows import Rows, whole
+from features.gpu.runtime import WARP, DeviceArray, Gpu
+from features.gpu.selection import DeviceSelection, row_addresses, runs_of
 from features.panel import LINE, Panel
 
 MAX_CANDIDATES = 4096
+WORTH_FUSING = 2**31
+"""The candidate-bars of one shape that are expected to repay the tenth of a second that compiling it takes."""
+_MOST_SOURCES = 64  # CuPy never unloads what it has compiled
 _MOST_STRIPS = 2**17  # candidates times markets: the host lists the addresses of each
-_MAX_ROWS = 2**15  # on short series, the bookkeeping of more would cost more than it saves
-_ROWS_SHARE = 0.4  # of the budget. A batch's values can take as much again, and its bits a quarter of that
-_BITS_SHARE = 0.05  # for the terms that are kept
-_SLAB_BYTES = 2**30
-_WARP = 32  # a kernel with a thread for each job has few threads, and small blocks spread them over the whole card
+
+
+class _Inputs(NamedTuple):
+    """Those of some candidates, once for each market."""
+
+    addresses: Ints
+    constants: Floats
+    fused: tuple[Terms, ...] = ()
+    """The routines of their shape, if it has its own kernel."""
+
+    def part(self, candidates: slice, markets: int) -> "_Inputs":
+        entries = slice(candidates.start * markets, candidates.stop * markets)
+        return _Inputs(self.addresses[entries], self.constants[entries], self.fused)
 
 
 class GpuBackend:
-    """Keeps the bars on the card, and sizes its cache and its batches to stay within `budget` more bytes."""
+    """Stays within `budget` bytes beyond the bars. Its answers are complete only once the queue has been flushed."""
 
-    max_thin_rows = 0
+    max_answer_rows = sys.maxsize  # it cuts the answers itself, when it has counted them
 
-    def __init__(self, gpu: Gpu, panel: Panel, budget: int) -> None:
-        self._gpu, self.panel, self._bars = gpu, panel, panel.bars
-        self._row_length = _whole(panel.size, LINE) * LINE
-        self.columns: dict[str, DeviceArray] = {}
-        for name in panel.shared_columns:
-            self.column(name)
-        self.max_rows = min(_MAX_ROWS, int(_ROWS_SHARE * budget) // (8 * self._row_length))
-        self.max_answer_rows = self.max_rows
-        most = min(MAX_CANDIDATES, _MOST_STRIPS // len(panel.markets))
-        self.max_candidates = max(1, min(most, 4 * self.max_rows))  # four queries' bits are 1/16 of a row
-        self._bit_length = len(panel.markets) * _whole(self._bars, 64)
-        self.max_bit_rows = min(_MAX_ROWS, int(_BITS_SHARE * budget) // (8 * self._bit_length))
-        self._slabs: list[DeviceArray] = []
-        self._bit_slabs: list[DeviceArray] = []
-        self._latest: DeviceArray | None = None
+    def __init__(self, gpu: Gpu, panel: Panel, budget: int, worth_fusing: int = WORTH_FUSING) -> None:
+        self._gpu, self.panel, self._worth_fusing = gpu, panel, worth_fusing
+        self._markets, self._words = len(panel.markets), whole(panel.bars, 64)
+        self.rows, self.queue = Rows(gpu, panel, budget), LaunchQueue(gpu)
+        self.max_rows, self.max_thin_rows = self.rows.series.most, self.rows.checkpoints.most
+        self.max_bit_rows = self.rows.terms.most
+        self.max_candidates = max(1, min(MAX_CANDIDATES, _MOST_STRIPS // self._markets))
+        self._call_bytes = self.rows.answer_bytes // 4  # for bits, and again for values. Half waits to be traded
+        self._seen = Counter[tuple[Terms, ...]]()
 
     def column(self, key: str) -> int:
-        if key not in self.columns:
-            values = self.panel.column(key)
-            self.columns[key] = self._gpu.upload(np.pad(values, (0, -len(values) % LINE)))
-        return int(self.columns[key].data.ptr)
+        return int(self.rows.column(key).data.ptr)
 
     def allocate(self, rows: int, thin: bool) -> list[int]:
-        held = sum(slab.shape[0] for slab in self._slabs)
-        rows = max(rows, min(held, self.max_rows - held, _SLAB_BYTES // (8 * self._row_length)))
-        self._slabs.append(self._gpu.empty((rows, self._row_length)))
-        return [self._slabs[-1].data.ptr + 8 * self._row_length * row for row in range(rows)]
+        return (self.rows.checkpoints if thin else self.rows.series).allocate(rows)
 
     def allocate_bits(self, rows: int) -> list[int]:
-        rows = max(rows, self.max_bit_rows // 16)
-        self._bit_slabs.append(self._gpu.empty((rows, self._bit_length), np.uint64))
-        return [self._bit_slabs[-1].data.ptr + 8 * self._bit_length * row for row in range(rows)]
-
-    def free_rows(self) -> None:
-        """Every address that it has allocated becomes invalid."""
-        self._slabs.clear()
-        self._bit_slabs.clear()
-
-    def bytes_held(self) -> int:
-        arrays = [
-            *self.columns.values(),
-            *self._slabs,
-            *self._bit_slabs,
-            *([] if self._latest is None else [self._latest]),
-        ]
-        return 8 * sum(math.prod(each.shape) for each in arrays)
+        return self.rows.terms.allocate(rows)
 
     def fill(self, stored: Stored, addresses: Ints, constants: Floats, bars: int) -> None:
-        gpu, jobs, op = self._gpu, len(addresses), stored.op
+        # A row is known by the address of its first market's part.
+        firsts = addresses[:: self._markets if stored.scale.market is None and stored.op not in ACROSS else 1]
         if stored.formula:
-            code = fill_source(stored.formula, stored.slot)
-            gpu.launch(code.source, "fill", _threads(jobs, bars), *self._inputs(code, addresses, constants), bars)
-            return
-        if op in ACROSS:
-            self._fill_across(ACROSS.index(op), addresses[:, stored.slots])
-            return
-        code = Generated(scan_source(), stored.slots, list(stored.columns))
-        inputs = *self._inputs(code, addresses, constants), bars
-        if op == "smooth":
-            gpu.launch(code.source, "smooth", jobs, *inputs, block=_WARP)
-        elif op in RECURRENCES:
-            gpu.launch(code.source, "recurrences", jobs, *inputs, RECURRENCES.index(op), block=_WARP)
-        elif op in LOOKBACKS:
-            gpu.launch(code.source, "lookbacks", jobs * bars, *inputs, LOOKBACKS.index(op))
+            target = addresses[:, [stored.slot]]
+            works = [self._run("fill", (stored.formula,), _Inputs(addresses, constants), target, bars)]
+            reads = firsts[:, routine_of((stored.formula,)).slots]
         else:
-            anchors = _whole(bars, int(constants[:, stored.columns].min()))
-            kind = TABLE_KINDS.index(op)
-            gpu.launch(code.source, "tables", 2 * jobs * anchors, *inputs, kind, anchors, block=2 * _WARP)
-
-    def _fill_across(self, kind: int, rows: Ints) -> None:
-        gpu, panel = self._gpu, self.panel
-        if self._latest is None:
-            self._latest = gpu.upload(panel.latest)
-        sizes = len(rows), panel.times, len(panel.markets)
-        gpu.launch(
-            scan_source(), "across", math.prod(sizes), gpu.upload(rows), self._latest, *sizes, panel.stride, kind
-        )
+            works = list(self._scans(stored.op, addresses[:, stored.slots], constants[:, stored.columns], bars))
+            reads = firsts[:, stored.sources]
+        self.queue.add(works, _distinct(reads), _distinct(firsts[:, stored.slot : stored.slot + stored.rows]))
 
     def read(self, address: int, bars: int) -> Floats:
-        return self._gpu.download(self._row(address)[:bars])
+        self.queue.before_reading(address)
+        return self._gpu.download(self.rows.at(address)[:bars])
 
     def write(self, address: int, values: Floats) -> None:
-        self._gpu.overwrite(self._row(address)[: len(values)], values)
+        self.queue.before_writing(address)
+        self._gpu.overwrite(self.rows.at(address)[: len(values)], values)
 
-    def _row(self, address: int) -> DeviceArray:
-        for slab in self._slabs:
-            if 0 <= (row := (address - slab.data.ptr) // (8 * self._row_length)) < slab.shape[0]:
-                return slab[row]
-        return next(column for column in self.columns.values() if column.data.ptr == address)
+    def select(
+        self, program: Program, addresses: Ints, constants: Floats, spans: Ints
+    ) -> Iterator[tuple[slice, DeviceSelection]]:
+        conditions = list(dict.fromkeys(query.terms for query in program.queries if query.terms))
+        plane_of = [conditions.index(query.terms) if query.terms else None for query in program.queries]
+        values = [
+            (at, place, each) for at, query in enumerate(program.queries) for place, each in enumerate(query.values)
+        ]
+        widths = np.tile([len(query.values) for query in program.queries], (len(addresses), 1))
+        fused = self._fuse([*conditions, *((formula,) for *_, formula in values)], len(addresses))
+        inputs, markets = _Inputs(addresses, constants, fused), self._markets
+        for part, bits in self._new_bits(len(conditions), len(addresses) // markets):
+            for plane, terms in enumerate(conditions):
+                self._mark(terms, inputs.part(part, markets), row_addresses(bits[plane]), spans)
+            for run, answers in self._answers(part, bits, plane_of, widths):
+                entries = np.arange(len(answers.sizes))
+                for query, place, formula in values:
+                    self._gather(formula, inputs.part(run, markets), answers, entries, query, place, widths[0, query])
+                yield run, answers
+                del answers  # before the next are made, here and below
+            del bits
 
-    def select(self, program: Program, addresses: Ints, constants: Floats, spans: Ints) -> DeviceSelection:
-        gpu, count, words = self._gpu, len(addresses), _whole(self._bars, 64)
-        code, widths = select_source(program.queries), [len(query.values) for query in program.queries]
-        addresses = np.hstack([addresses, np.tile(spans, (count // len(spans), 1))])
-        inputs, threads = (*self._inputs(code, addresses, constants), self._bars), _threads(count, self._bars)
-        bits = gpu.empty((len(widths), count, words), np.uint64)
-        gpu.launch(code.source, "mark", threads, *inputs, words, bits)
-        conditions = [query.terms for query in program.queries]
-        same_as = [conditions.index(terms) if terms else None for terms in conditions]
-        answers = self._answers(bits, np.array(widths), same_as)
-        if answers.sizes.any():
-            gpu.launch(
-                code.source, "gather", threads, *inputs, words, bits, answers.ranks, answers.starts, answers.values
-            )
-        return answers
+    def mark(self, program: Program, addresses: Ints, constants: Floats, spans: Ints, rows: Ints) -> None:
+        strips = rows[:, None] + 8 * self._words * np.arange(self._markets)
+        self._mark(program.queries[0].terms, _Inputs(addresses, constants), strips.ravel(), spans)
 
-    def keep_bits(self, answers: DeviceSelection, rows: Ints) -> None:
-        gpu, sizes = self._gpu, (len(rows), self._bit_length)
-        gpu.launch(scan_source(), "keep_bits", math.prod(sizes), answers.bits, gpu.upload(rows), *sizes)
-
-    def combine(self, clauses: Clauses, widths: Ints) -> DeviceSelection:
-        gpu, (count, queries), markets = self._gpu, widths.shape, len(self.panel.markets)
-        bits = gpu.empty((queries, count * markets, _whole(self._bars, 64)), np.uint64)
-        sizes = queries, count, self._bit_length
-        gpu.launch(scan_source(), "combine_bits", math.prod(sizes), *map(gpu.upload, clauses), bits, *sizes)
-        has_terms = np.diff(clauses.bounds).reshape(widths.shape).sum(axis=0)
-        same_as = [query if has_terms[query] else None for query in range(queries)]
-        return self._answers(bits, np.repeat(widths, markets, axis=0), same_as)
+    def combine(self, clauses: Clauses, widths: Ints) -> Iterator[tuple[slice, DeviceSelection]]:
+        gpu, length = self._gpu, self.rows.terms.length
+        bounds = np.column_stack([clauses.bounds[:-1], clauses.bounds[1:]]).reshape(*widths.shape, 2)
+        used = np.flatnonzero(np.diff(bounds).any(axis=(0, 2))).tolist()
+        plane_of = [used.index(query) if query in used else None for query in range(widths.shape[1])]
+        self.queue.flush()
+        terms = gpu.upload(clauses.rows), gpu.upload(clauses.ends_clause)
+        for part, bits in self._new_bits(len(used), len(widths)):
+            if strips := len(used) * (part.stop - part.start):
+                own = gpu.upload(bounds[part, used].swapaxes(0, 1))
+                gpu.launch(scan_source(), "combine_bits", strips * length, *terms, own, bits, strips, length)
+            yield from self._answers(part, bits, plane_of, np.repeat(widths, self._markets, axis=0))
+            del bits
 
     def gather(
         self, formula: Formula, addresses: Ints, constants: Floats, places: Ints, answers: DeviceSelection
     ) -> None:
-        if not answers.sizes.any():
-            return
-        (queries, count, words), code = answers.bits.shape, gather_source(formula)
-        entry, query, place, width = on_each_market(places, answers.markets).T
-        firsts = starts_of(answers.sizes)[entry, query] + place
-        inputs = self._inputs(code, np.column_stack([addresses, query * count + entry, firsts, width]), constants)
-        arrays = answers.bits, answers.ranks, queries * count, answers.values
-        self._gpu.launch(code.source, "gather", _threads(len(entry), self._bars), *inputs, self._bars, words, *arrays)
+        self._gather(formula, _Inputs(addresses, constants), answers, *on_each_market(places, self._markets).T)
 
-    def _answers(self, bits: DeviceArray, widths: Ints, same_as: list[int | None]) -> DeviceSelection:
-        """With room for the values."""
-        gpu, (queries, count, _) = self._gpu, bits.shape
-        ranks, sizes = None, np.zeros((count, queries), dtype=np.int64)
-        if widths.any():
-            ranks, totals = self._rank(bits)
-            sizes = totals.T * widths
-        starts, values = gpu.upload(starts_of(sizes)), gpu.empty((int(sizes.sum()),))
-        return DeviceSelection(gpu, bits, starts, values, sizes, same_as, len(self.panel.markets), ranks)
+    def _scans(self, op: str, rows: Ints, constants: Floats, bars: int) -> Iterator[Work]:
+        def work(kernel: str, *code: int, size: int = bars, steps: float = 1, state: int = 0) -> Work:
+            padded = np.hstack([constants, np.zeros((len(rows), state))])
+            return Work(scan_source(), kernel, rows, padded, np.array(code), size, int(steps))
 
-    def _rank(self, bits: DeviceArray) -> tuple[DeviceArray, Ints]:
-        """How many bits are set before each line of them; and on the host, in all, as [query, candidate]."""
-        gpu, (queries, count, words) = self._gpu, bits.shape
-        strips, lines = queries * count, _whole(words, LINE)
-        ranks, totals = gpu.empty((lines, strips), np.int64), gpu.empty((queries, count), np.int64)
-        gpu.launch(scan_source(), "count_lines", lines * strips, bits, ranks, strips, words)
-        gpu.launch(scan_source(), "rank_lines", strips, ranks, totals, strips, lines, block=_WARP)
-        return ranks, gpu.download(totals)
+        if op in ("smooth", CHECKPOINTS):
+            yield work("smooth", int(op == CHECKPOINTS), state=2)
+        elif op in RECURRENCES:
+            yield work("recurrences", RECURRENCES.index(op), state=1)
+        elif op in LOOKBACKS:
+            yield work("lookbacks", LOOKBACKS.index(op), steps=min(bars, constants.max(initial=1)))
+        elif op in ACROSS:
+            clock = self.rows.latest().data.ptr, self.panel.times, self._markets, self.panel.stride
+            yield work("across", ACROSS.index(op), *clock, size=self.panel.times * self._markets, steps=self._markets)
+        else:
+            anchors = whole(bars, int(constants.min()))
+            for is_ahead in (0, 1):
+                yield work(
+                    "tables", TABLE_KINDS.index(op), bars, is_ahead, size=anchors, steps=min(bars, constants.max())
+                )
 
-    def _inputs(self, code: Generated, addresses: Ints, constants: Floats) -> tuple[DeviceArray, DeviceArray, int]:
-        """The three arguments that the kernels start with."""
-        upload = self._gpu.upload
-        return upload(addresses[:, code.slots]), upload(constants[:, code.columns]), len(addresses)
+    def _fuse(self, routines: list[Terms], strips: int) -> tuple[Terms, ...]:
+        """The routines of a shape, once it has had enough work to repay a kernel of its own; until then none."""
+        shape = tuple(dict.fromkeys(routine_of(each).terms for each in routines))
+        if len(self._seen) > 16 * _MOST_SOURCES:
+            self._seen.clear()
+        self._seen[shape] += strips * self.panel.bars
+        if self._seen[shape] < self._worth_fusing:
+            return ()
+        return shape if len(self._gpu.sources | {fused_source(shape)}) <= _MOST_SOURCES else ()
+
+    def _run(self, kernel: str, terms: Terms, inputs: _Inputs, own: Ints, size: int, bars_each: int = 1) -> Work:
+        """`own` has what the kernel wants before the rows of the formula."""
+        routine = routine_of(terms)
+        if inputs.fused or routine.code is None:
+            shape = inputs.fused or (routine.terms,)
+            source, code = fused_source(shape), np.array([shape.index(routine.terms)])
+        else:
+            source, code = interpreter_source(), routine.code
+        rows, steps = np.hstack([own, inputs.addresses[:, routine.slots]]), bars_each * sum(map(len, terms))
+        return Work(source, kernel, rows, inputs.constants[:, routine.columns], code, size, steps)
+
+    def _ask(self, kernel: str, terms: Terms, inputs: _Inputs, own: Ints, size: int, bars_each: int) -> None:
+        work = self._run(kernel, terms, inputs, own, size, bars_each)
+        self.queue.add([work], _distinct(inputs.addresses[:: self._markets, routine_of(terms).slots]))
+
+    def _mark(self, terms: Terms, inputs: _Inputs, strips: Ints, spans: Ints) -> None:
+        own = np.column_stack([strips, np.tile(spans, (len(strips) // self._markets, 1))])
+        self._ask("mark", terms, inputs, own, 64 * self._words, 1)
+
+    def _gather(self, formula: Formula, inputs: _Inputs, answers: DeviceSelection, *places: Ints | int) -> None:
+        """`places` are the entry, the query, the place and the width, as in `gather`."""
+        if answers.sizes.any():
+            entry, query, place, width = np.broadcast_arrays(*places)
+            strips, ranks = (answers.addresses(each)[entry, query] for each in (answers.planes, answers.ranks))
+            firsts = answers.values.data.ptr + 8 * (starts_of(answers.sizes)[entry, query] + place)
+            targets = np.where(answers.sizes[entry, query], firsts, 0)
+            self._ask("gather", (formula,), inputs, np.column_stack([strips, ranks, targets, width]), self._words, 64)
+
+    def _new_bits(self, planes: int, count: int) -> Iterator[tuple[slice, DeviceArray]]:
+        """Runs of the candidates, each with room for its bits as [plane, candidate and market, word]."""
+        each = 8 * planes * self._markets * (self._words + whole(self._words, LINE))
+        for part in runs_of(np.full(count, each), count, self._call_bytes):
+            yield part, self._gpu.empty((planes, (part.stop - part.start) * self._markets, self._words), np.uint64)
+
+    def _answers(
+        self, part: slice, bits: DeviceArray, plane_of: list[int | None], widths: Ints
+    ) -> Iterator[tuple[slice, DeviceSelection]]:
+        """Runs of the candidates in `part`, each with room for just the values that it has."""
+        gpu, markets, (planes, count, words) = self._gpu, self._markets, bits.shape
+        sizes, tables = widths[part.start * markets : part.stop * markets], [bits]
+        if sizes.any():
+            lines, strips = whole(words, LINE), planes * count
+            ranks, totals = gpu.empty((planes, count, lines), np.int64), gpu.empty((planes, count), np.int64)
+            self.queue.flush()
+            gpu.launch(scan_source(), "rank_lines", strips, bits, ranks, totals, strips, words, lines, block=WARP)
+            sizes = sizes * gpu.download(totals)[[plane or 0 for plane in plane_of]].T
+            tables.append(ranks)
+        for run in runs_of(8 * sizes.reshape(count // markets, -1).sum(axis=1), count, self._call_bytes):
+            entries = slice(run.start * markets, run.stop * markets)
+            own, *own_ranks = ([table[plane, entries] for plane in range(planes)] for table in tables)
+            room = int(sizes[entries].sum())
+            yield (
+                slice(part.start + run.start, part.start + run.stop),
+                DeviceSelection(gpu, own, plane_of, words, sizes[entries], gpu.empty((room,)), markets, *own_ranks),
+            )
 
 
-def _threads(candidates: int, bars: int) -> int:
-    return candidates * _whole(bars, BLOCK) * BLOCK
-
-
-def _whole(count: int, size: int) -> int:
-    """How many pieces of that size it takes to hold `count`."""
-    return -(-count // size)
+def _distinct(addresses: Ints) -> set[int]:
+    return set(addresses.ravel().tolist())

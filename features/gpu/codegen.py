@@ -1,17 +1,38 @@
-"""The CUDA C of the features: fixed kernels for scans, and fused ones that are generated from formulas."""
+"""The CUDA C of the features: fixed kernels for scans, an interpreter for any formula, and fused code for a few."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
+from string import Template
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from features.arrays import Ints
 from features.compiler.batches import TABLES
-from features.compiler.programs import TABLE_ROWS, CompiledQuery, Formula, Instruction
+from features.compiler.programs import TABLE_ROWS, Formula, Instruction
 from features.cpu import across, scans, windows
-from features.cpu.operators import OPERATORS, POINTWISE
+from features.cpu.operators import OPERATORS, POINTWISE, REPLAY
 from features.gpu.translate import Translator
 from features.panel import LINE
 
+REGISTERS = 32
+"""The values that the interpreter can hold at once."""
+HEADER = 2
+"""The floats before an average's first checkpoint."""
+_TEST, _RESULT = -1, -2  # in place of a register, on a term's last line
+_NUMBERS = {op: number for number, op in enumerate(OPERATORS)} | {"replay": REPLAY}
+# What the arguments of a line that reads rows are, and its C.
+_READS = {
+    "constant": ("c", "constants[{0}]"),
+    "load": ("r", "row_at(rows[{0}])[bar]"),
+    "shift": ("rc", "shifted(rows[{0}], constants[{1}], bar)"),
+    "replay": ("rrc", "replayed(rows[{0}], rows[{1}], constants[{2}], bar)"),
+    **{
+        op: ("rctt", f"window({_NUMBERS[op]}, rows[{{0}}], constants[{{1}}], rows + {{2}}, rows + {{3}}, bar)")
+        for op in TABLES
+    },
+}
 # In the units of the pointwise operators' costs.
 _COSTS = {
     **dict.fromkeys(("constant", "load", "shift"), 4),
@@ -19,19 +40,62 @@ _COSTS = {
     "sma": 32,
     "std": 64,
     "zscore": 64,
+    "replay": 200,
     **{op: each.cost for op, each in POINTWISE.items()},
 }
 
+Terms = tuple[Formula, ...]
+"""Their value is 0 unless all but the last are true, and then that of the last."""
 
-class Generated(NamedTuple):
-    """Source whose kernels take only these slots of each candidate's addresses, and these columns of its constants.
 
-    So the same formula has the same source, and is compiled once, wherever it stands in a program.
-    """
+class Routine(NamedTuple):
+    """Terms that take only these slots of a candidate's addresses, and these columns of its constants."""
 
-    source: str
+    terms: Terms
     slots: list[int]
     columns: list[int]
+    code: Ints | None
+    """For the interpreter. None if that has too few registers."""
+
+
+@lru_cache(maxsize=1024)
+def routine_of(terms: Terms) -> Routine:
+    """The cheapest term comes first. Slots and columns are numbered in the order of their first use."""
+    slots: dict[int, int] = {}
+    columns: dict[int, int] = {}
+
+    def place(kind: str, number: int) -> int:
+        places = columns if kind == "c" else slots
+        for each in range(number, number + (TABLE_ROWS if kind == "t" else 1)):  # a table's rows stay together
+            places.setdefault(each, len(places))
+        return places[number]
+
+    def renumbered(line: Instruction) -> Instruction:
+        if line.op in POINTWISE:
+            return line
+        return Instruction(line.op, tuple(map(place, _READS[line.op][0], (*line.args, line.args[-1]))))
+
+    cheapest_first = sorted(terms, key=lambda term: sum(_COSTS[line.op] for line in term))
+    terms = tuple(tuple(map(renumbered, term)) for term in cheapest_first)
+    return Routine(terms, list(slots), list(columns), _bytecode(terms))
+
+
+def _bytecode(terms: Terms) -> Ints | None:
+    """A register is free again after the last line that reads it."""
+    code = []
+    for term in terms:
+        last_use = {arg: at for at, (op, args) in enumerate(term) if op in POINTWISE for arg in args}
+        free, registers = list(range(REGISTERS))[::-1], list[int]()
+        for at, (op, args) in enumerate(term):
+            if op in POINTWISE:
+                free += {registers[arg] for arg in args if last_use[arg] == at}
+                args = tuple(registers[arg] for arg in args)
+            if not free:
+                return None
+            registers.append(free.pop() if at < len(term) - 1 else _TEST)
+            code.append([_NUMBERS[op], registers[-1], *args, 0, 0, 0][:6])
+    code[-1][1] = _RESULT
+    return np.array(code, dtype=np.int64).ravel()
 
 
 def read_source(name: str, package: str = "features.gpu") -> str:
@@ -50,72 +114,43 @@ def scan_source() -> str:
     return _with_helpers(kinds + read_source("scans.cu"), scans.fold, scans.next_state)
 
 
-@lru_cache(maxsize=1024)
-def fill_source(formula: Formula, slot: int) -> Generated:
-    """The kernel `fill`, which writes a formula's value at every bar to the row in `slot`."""
-    writer = _Writer()
-    target = writer.rows(slot)
-    body = ["if (bar >= bars) return;", f"row_at(rows[{target}])[bar] = {writer.call(formula)};"]
-    return writer.finish({"fill": ("", body)})
+@cache
+def interpreter_source() -> str:
+    """The kernels `fill`, `mark` and `gather`, for jobs whose code is a routine's."""
+    cases = (
+        f"case {number}: value = {_expression(op, 'abc', 'v[{}]')}; break;"
+        for op, number in _NUMBERS.items()
+        if op not in TABLES
+    )
+    template = Template(read_source("interpreter.cuh"))
+    return _with_kernels(template.substitute(cases="\n            ".join(cases), registers=REGISTERS, result=_RESULT))
 
 
 @lru_cache(maxsize=256)
-def select_source(queries: tuple[CompiledQuery, ...]) -> Generated:
-    """The kernel `mark`, which sets bits[query, candidate, word], and `gather`, which reads the values at them.
-
-    A candidate's addresses end with the first bar to mark, and the one to stop at.
-    """
-    writer = _Writer()
-    span = writer.rows(-2, 2)
-    mark = ["if (bar >= 64 * words) return;", f"bool inside = bar >= rows[{span}] && bar < rows[{span + 1}];"]
-    gather = ["if (bar >= bars) return;", "Int rank;"]
-    conditions = [query.terms for query in queries]
-    for index, (terms, values) in enumerate(queries):
-        strip, earlier = f"({index} * candidates + candidate)", conditions.index(terms)
-        cheapest_first = sorted(terms, key=lambda term: sum(_COSTS[line.op] for line in term))
-        holds = " && ".join(["inside", *(f"{writer.call(term)} == 1.0" for term in cheapest_first)])
-        if earlier == index:
-            mark.append(f"bool holds{index} = {holds if terms else 'false'};")
-        mark.append(f"write_bit(bits + {strip} * words, bar, holds{earlier});")
-        if values:
-            gather += [
-                f"if ((rank = rank_of(bits, ranks, {strip}, {len(queries)} * candidates, words, bar)) >= 0) {{",
-                f"    double* out = values + starts[{len(queries)} * candidate + {index}] + {len(values)} * rank;",
-                *(f"    out[{i}] = {writer.call(value)};" for i, value in enumerate(values)),
-                "}",
-            ]
-    kernels = {"mark": (", Int words, Word* bits", mark)}
-    if any(query.values for query in queries):
-        kernels["gather"] = (
-            ", Int words, const Word* bits, const Int* ranks, const Int* starts, double* values",
-            gather,
-        )
-    return writer.finish(kernels)
+def fused_source(routines: tuple[Terms, ...]) -> str:
+    """The same kernels, for jobs whose code is the position of one of these routines' terms."""
+    body = []
+    for number, terms in enumerate(routines):
+        body.append(f"if (code[0] == {number}) {{")
+        for at, term in enumerate(terms):
+            value = f"v{len(term) - 1}"
+            lines = [f"double v{i} = {_expression(op, args, 'v{}')};" for i, (op, args) in enumerate(term)]
+            end = f"return {value};" if at == len(terms) - 1 else f"if ({value} != 1.0) return 0.0;"
+            body += ["    {", *(f"        {line}" for line in [*lines, end]), "    }"]
+        body.append("}")
+    head = "DEVICE double evaluate(const Int* code, const Int* rows, const double* constants, Int bar) {"
+    return _with_kernels("\n    ".join([head, *body, "return MISSING;"]) + "\n}\n")
 
 
-@lru_cache(maxsize=1024)
-def gather_source(formula: Formula) -> Generated:
-    """The kernel `gather` for one value of queries of any shape.
-
-    A candidate's addresses end with its strip of bits, the index of its first value, and the step to the next.
-    """
-    writer = _Writer()
-    place = writer.rows(-3, 3)
-    body = [
-        "if (bar >= bars) return;",
-        f"Int rank = rank_of(bits, ranks, rows[{place}], strips, words, bar);",
-        f"if (rank >= 0) values[rows[{place + 1}] + rows[{place + 2}] * rank] = {writer.call(formula)};",
-    ]
-    return writer.finish(
-        {"gather": (", Int words, const Word* bits, const Int* ranks, Int strips, double* values", body)}
-    )
+def _expression(op: str, args: Sequence[object], variable: str) -> str:
+    if op not in POINTWISE:
+        return _READS[op][1].format(*args)
+    function, arity, _ = POINTWISE[op]
+    return f"py_{function.__name__}({', '.join(map(variable.format, args[:arity]))})"
 
 
-def _with_helpers(source: str, *helpers: Callable[..., Any]) -> str:
-    translator = Translator()
-    for helper in helpers:
-        translator.add(helper)
-    return with_prelude(f"#define LINE {LINE}", translator.source, source)
+def _with_kernels(evaluate: str) -> str:
+    return "\n".join([_formula_header(), evaluate, read_source("formulas.cu")])
 
 
 @cache
@@ -124,59 +159,9 @@ def _formula_header() -> str:
     return _with_helpers(read_source("formulas.cuh"), *pointwise, windows.join)
 
 
-class _Writer:
-    """Writes each formula as a function, and numbers slots and columns in the order of their first use."""
-
-    def __init__(self) -> None:
-        self._slots: dict[int, int] = {}
-        self._columns: dict[int, int] = {}
-        self._names: dict[Formula, str] = {}
-        self._functions: list[str] = []
-
-    def rows(self, slot: int, count: int = 1) -> int:
-        """Where a kernel finds the addresses of `count` rows. A table's are only ever asked for together."""
-        for each in range(slot, slot + count):
-            self._slots.setdefault(each, len(self._slots))
-        return self._slots[slot]
-
-    def call(self, formula: Formula) -> str:
-        if formula not in self._names:
-            name = self._names[formula] = f"formula{len(self._names)}"
-            lines = [f"double v{i} = {self._expression(line)};" for i, line in enumerate(formula)]
-            head = f"DEVICE double {name}(const Int* rows, const double* constants, Int bar)"
-            self._functions.append(_function(head, [*lines, f"return v{len(formula) - 1};"]))
-        return f"{self._names[formula]}(rows, constants, bar)"
-
-    def finish(self, kernels: dict[str, tuple[str, list[str]]]) -> Generated:
-        """Each kernel has its name, its parameters after the four that all take, and its body."""
-        opening = [
-            "Int candidate = my_candidate(candidates), bar = my_bar(candidates);",
-            f"rows += {len(self._slots)} * candidate;",
-            f"constants += {len(self._columns)} * candidate;",
-        ]
-        parts = [_formula_header(), *self._functions]
-        for name, (parameters, body) in kernels.items():
-            head = f"KERNEL {name}(const Int* rows, const double* constants, Int candidates, Int bars{parameters})"
-            parts.append(_function(head, opening + body))
-        return Generated("\n".join(parts), list(self._slots), list(self._columns))
-
-    def _constant(self, column: int) -> str:
-        return f"constants[{self._columns.setdefault(column, len(self._columns))}]"
-
-    def _expression(self, line: Instruction) -> str:
-        op, args = line
-        if op == "constant":
-            return self._constant(args[0])
-        if op == "load":
-            return f"row_at(rows[{self.rows(args[0])}])[bar]"
-        if op == "shift":
-            return f"shifted(rows[{self.rows(args[0])}], {self._constant(args[1])}, bar)"
-        if op in TABLES:
-            source, length = f"rows[{self.rows(args[0])}]", self._constant(args[1])
-            tables = f"rows + {self.rows(args[2], TABLE_ROWS)}, rows + {self.rows(args[-1], TABLE_ROWS)}"
-            return f"window({OPERATORS.index(op)} /* {op} */, {source}, {length}, {tables}, bar)"
-        return f"py_{POINTWISE[op].function.__name__}({', '.join(f'v{arg}' for arg in args)})"
-
-
-def _function(head: str, body: list[str]) -> str:
-    return "\n    ".join([f"{head} {{", *body]) + "\n}\n"
+def _with_helpers(source: str, *helpers: Callable[..., Any]) -> str:
+    translator = Translator()
+    for helper in helpers:
+        translator.add(helper)
+    sizes = f"#define LINE {LINE}\n#define HEADER {HEADER}"
+    return with_prelude(sizes, read_source("jobs.cuh"), translator.source, source)

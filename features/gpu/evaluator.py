@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -11,12 +12,15 @@ from features.arrays import Floats, Ints
 from features.compiler.batches import Batch, Query
 from features.compiler.evaluator import Evaluator
 from features.compiler.grouping import Mixed, group
-from features.gpu.backend import GpuBackend
+from features.gpu.backend import WORTH_FUSING, GpuBackend
+from features.gpu.queue import LaunchQueue
 from features.gpu.runtime import DeviceArray, Gpu, OutOfMemory
 from features.gpu.selection import DeviceSelection
 from features.panel import Panel, as_panel
 from features.series import Operand
 
+Held = list[tuple[NDArray[np.intp], DeviceSelection]]
+"""Some candidates' positions and answers, several times over."""
 _T = TypeVar("_T")
 _SHARE = 0.8  # of the free memory; the rest is for compiled code, and for other programs
 
@@ -24,14 +28,21 @@ _SHARE = 0.8  # of the free memory; the rest is for compiled code, and for other
 class GpuEvaluator:
     """`allowance` bounds its bytes on a card that several workers share."""
 
-    def __init__(self, gpu: Gpu, bars: Panel | Mapping[str, Floats], allowance: int | None = None) -> None:
-        self.gpu, self._panel, self._allowance = gpu, as_panel(bars), allowance
+    def __init__(
+        self,
+        gpu: Gpu,
+        bars: Panel | Mapping[str, Floats],
+        allowance: int | None = None,
+        *,
+        worth_fusing: int = WORTH_FUSING,
+    ) -> None:
+        self.gpu, self._panel, self._allowance, self._worth_fusing = gpu, as_panel(bars), allowance, worth_fusing
         self._budget: int | None = None
         self._parts: tuple[GpuBackend, Evaluator[DeviceSelection]] | None = None
 
     def column(self, name: str) -> DeviceArray:
         """One that all the markets have, laid out as the panel says."""
-        return self._open()[0].columns[name]
+        return self._open()[0].rows.column(name)
 
     def select(
         self,
@@ -40,16 +51,22 @@ class GpuEvaluator:
         use: Callable[[NDArray[np.intp], DeviceSelection], _T],
     ) -> Iterator[_T]:
         """Yields what `use` makes of some candidates' positions and answers. It too may run out of memory."""
-        for batch in group(candidates):
-            while len(batch.members):
-                done: list[int] = []
-                try:
-                    yield from self._attempt(batch, start, use, done)
-                    break
-                except OutOfMemory as error:
-                    if not self._halve(error):
-                        raise
-                batch = batch.only(~np.isin(batch.members, done))
+        return self.answer(group(candidates), start, lambda held: use(*held[0]))
+
+    def answer(
+        self, groups: Iterable[Batch | Mixed], start: int | Ints, use: Callable[[Held], _T], *, together: bool = False
+    ) -> Iterator[_T]:
+        """The same for groups of candidates. With `together`, `use` gets as many answers at once as the card holds."""
+        groups = list(groups)
+        while groups:
+            done: list[int] = []
+            try:
+                yield from self._attempt(groups, start, use, together, done)
+                return
+            except OutOfMemory as error:
+                if not self._halve(error):
+                    raise
+            groups = [left for each in groups if len((left := each.only(~np.isin(each.members, done))).members)]
 
     def compute(self, series: Sequence[Operand]) -> Floats:
         """Every value of each series, as [bar, series]. If they do not fit together, half are computed at a time."""
@@ -63,14 +80,15 @@ class GpuEvaluator:
 
     def bytes_on_card(self) -> int:
         """Those of the bars and of the cache."""
-        return self._parts[0].bytes_held() if self._parts else 0
+        return self._parts[0].rows.bytes_held() if self._parts else 0
 
     def drop_cache(self) -> None:
         """Frees the computed series, and leaves the bars on the card."""
         if self._parts:
             backend = self._parts[0]
             self._parts = backend, Evaluator(backend)  # first, so that nothing holds an address of the old rows
-            backend.free_rows()
+            backend.queue = LaunchQueue(self.gpu)
+            backend.rows.free_cache()
             self.gpu.release()
 
     def close(self) -> None:
@@ -79,24 +97,28 @@ class GpuEvaluator:
         self.gpu.release()
 
     def _attempt(
-        self,
-        batch: Batch | Mixed,
-        start: int | Ints,
-        use: Callable[[NDArray[np.intp], DeviceSelection], _T],
-        done: list[int],
+        self, groups: list[Batch | Mixed], start: int | Ints, use: Callable[[Held], _T], together: bool, done: list[int]
     ) -> Iterator[_T]:
         """A frame of its own, so that a failure leaves no reference to the card's memory behind."""
-        for members, selection in self._open()[1].answer(batch, start):
-            yield use(members, selection)
-            done += members.tolist()
-            del selection  # before the next is made
+        if self._parts and self._parts[0].queue.waiting:  # the last call failed, and left rows that were never filled
+            self.drop_cache()
+        (backend, evaluator), held = self._open(), Held()
+        room = backend.rows.answer_bytes // 2 if together else 0
+        for answer in chain(chain.from_iterable(evaluator.answer(each, start) for each in groups), [None]):
+            held += [answer] if answer else []
+            if held and (not answer or sum(selection.nbytes for _, selection in held) >= room):
+                backend.queue.flush()
+                yield use(held)
+                done += [member for members, _ in held for member in members.tolist()]
+                held = Held()
+            del answer  # before the next is made
 
     def _open(self) -> tuple[GpuBackend, Evaluator[DeviceSelection]]:
         if self._parts is None:
             free = self.gpu.free_bytes() if self._allowance is None else min(self.gpu.free_bytes(), self._allowance)
             room = max(0, int(_SHARE * free) - 8 * self._panel.size * len(self._panel.shared_columns))
             self._budget = room if self._budget is None else min(self._budget, room)
-            backend = GpuBackend(self.gpu, self._panel, self._budget)
+            backend = GpuBackend(self.gpu, self._panel, self._budget, self._worth_fusing)
             self._parts = backend, Evaluator(backend)
         return self._parts
 

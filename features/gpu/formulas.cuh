@@ -1,9 +1,4 @@
-// What the kernels generated from formulas have in common. Each has a thread for every candidate and bar.
-
-// Neighbouring threads take neighbouring bars, so their reads and writes coalesce. Neighbouring blocks take the same
-// bars for different candidates, so the rows that candidates share are fetched from memory once.
-DEVICE Int my_candidate(Int candidates) { return blockIdx.x % unsigned(candidates); }
-DEVICE Int my_bar(Int candidates) { return Int(blockIdx.x / unsigned(candidates)) * blockDim.x + threadIdx.x; }
+// The parts of formulas that read rows. The interpreter and the fused kernels both call these.
 
 DEVICE double shifted(Int row, double lag, Int bar) { return bar >= Int(lag) ? row_at(row)[bar - Int(lag)] : MISSING; }
 
@@ -17,19 +12,12 @@ DEVICE double window(Int op, Int row, double size, const Int* table, const Int* 
                    row_at(second[back])[oldest], row_at(second[0])[bar], size);
 }
 
-// A warp votes on its 32 bars, and its last thread writes that half of a little-endian word. All 32 must call this.
-DEVICE void write_bit(Word* strip, Int bar, bool holds) {
-    unsigned votes = __ballot_sync(0xffffffffu, holds);
-    if (bar % 32 == 31) reinterpret_cast<unsigned*>(strip)[bar / 32] = votes;
-}
-
-// How many bits of a strip are set before a bar's, or -1 if that bar's is clear. See `rank_lines`.
-DEVICE Int rank_of(const Word* bits, const Int* ranks, Int strip, Int strips, Int words, Int bar) {
-    bits += strip * words;
-    Int word = bar >> 6;
-    Word bit = 1ULL << (bar & 63);
-    if (!(bits[word] & bit)) return -1;
-    Int rank = ranks[word / LINE * strips + strip] + count_bits(bits[word] & (bit - 1));
-    for (Int earlier = word & -LINE; earlier < word; ++earlier) rank += count_bits(bits[earlier]);
-    return rank;
+// An average at one bar, from the checkpoint before it. `smooth` in scans.cu writes those.
+DEVICE double replayed(Int row, Int source, double weight, Int bar) {
+    const double *checkpoints = row_at(row), *x = row_at(source);
+    Int ready = Int(checkpoints[0]), start = bar & -LINE;
+    if (bar < ready) return MISSING;
+    double state = start <= ready ? checkpoints[1] : checkpoints[HEADER + bar / LINE], value = state;
+    for (Int each = python_max(start, ready + 1); each <= bar; ++each) value = advance(state, x[each], weight);
+    return value;
 }

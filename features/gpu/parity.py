@@ -14,6 +14,7 @@ from features.compiler.evaluator import Evaluator
 from features.cpu.backend import CpuBackend
 from features.cpu.operators import POINTWISE
 from features.errors import DeviceError
+from features.gpu.backend import WORTH_FUSING
 from features.gpu.evaluator import GpuEvaluator
 from features.gpu.runtime import Gpu, start_gpu
 from features.indicators import across, technical
@@ -22,7 +23,7 @@ from features.panel import MarketBars, Panel
 from features.series import Bars, Series, bars_of
 
 QUICK_BARS = 1_301
-_WINDOWS = (2, 7, 45)
+_WINDOWS = (2, 7, 19, 45)  # enough candidates for an average to be kept as checkpoints
 _START = 70
 
 
@@ -81,24 +82,27 @@ def find_differences(gpu: Gpu, bars: int) -> list[str]:
     columns = sample_columns(bars)
     market = Bars(columns, None)
     operators = [every_operator(market, window) for window in _WINDOWS]
+    rising = market.close > market.open
     candidates: list[Sequence[Query]] = [
-        [(1.0, *each.values()), ((market.close > market.open) & (market.volume > float(window)), market.low)]
+        [(1.0, *each.values()), (rising & (market.volume > window / 4), f.ema(market.volume, window))]
         for window, each in zip(_WINDOWS, operators, strict=True)
     ]
     expected: dict[int, _Answer] = {}
-    found: dict[int, _Answer] = {}
     for members, selection in Evaluator(CpuBackend(columns)).select(candidates, _START):
         expected |= _by_candidate(members.tolist(), selection, len(operators[0]))
-    evaluator = GpuEvaluator(gpu, columns)
-    for members, packed in evaluator.select(candidates, _START, lambda members, each: (members, each.fetch())):
-        found |= _by_candidate(members.tolist(), packed.unpack(), len(operators[0]))
-    evaluator.close()
+    pairs = []
+    for worth_fusing in (WORTH_FUSING, 0):  # the interpreter, and a fused kernel
+        with closing(GpuEvaluator(gpu, columns, worth_fusing=worth_fusing)) as evaluator:
+            for members, packed in evaluator.select(candidates, _START, lambda members, each: (members, each.fetch())):
+                found = _by_candidate(members.tolist(), packed.unpack(), len(operators[0]))
+                pairs += [(expected[member], answer) for member, answer in found.items()]
 
-    pairs = [(expected[each], found[each]) for each in expected]
-    if not all(cpu.bits == card.bits and same_bits(cpu.at_signals, card.at_signals) for cpu, card in pairs):
+    if len(pairs) < 2 * len(expected) or any(cpu.bits != card.bits for cpu, card in pairs):
         return ["signals"]
     names = enumerate(operators[0])
     differing = [name for i, name in names if not all(same_bits(a.operators[i], b.operators[i]) for a, b in pairs)]
+    if not differing and not all(same_bits(cpu.at_signals, card.at_signals) for cpu, card in pairs):
+        return ["signals"]
     return differing or ["ranks"] * (not _agrees_across_markets(gpu, columns))
 
 

@@ -21,11 +21,17 @@ template <class T> struct Matrix {
     __device__ Vector<T> operator()(Int i) const { return {data + i * stride, stride}; }
 };
 
-// Matrices that begin `step` apart.
+// Strips of bits are known by their addresses, so that equal and empty ones take no room.
+template <> struct Matrix<Word> {
+    const Int* strips;
+    __device__ Word operator()(Int i, Int j) const { return reinterpret_cast<const Word*>(strips[i])[j]; }
+};
+
+// Such matrices, of `step` strips each.
 template <class T> struct Cube {
-    Matrix<T> first;
+    const Int* strips;
     Int step;
-    __device__ Matrix<T> operator()(Int i) const { return {first.data + i * step, first.length, first.stride}; }
+    __device__ Matrix<T> operator()(Int i) const { return {strips + i * step}; }
 };
 
 template <class T> DEVICE T* zeroed(T* record) { *record = T{}; return record; }

@@ -19,9 +19,10 @@ DeviceArray: TypeAlias = Any
 """A `cupy.ndarray`. It serves only as memory: slices of it are views, and CuPy's own arithmetic is never used."""
 
 OPTIONS = ("--fmad=false", "--std=c++17")  # a fused multiply-add rounds once where the CPU rounds twice
-BLOCK = 256
+BLOCK, WARP = 256, 32
 _DTYPES = {"double": np.float64, "Int": np.int64, "Word": np.uint64}
 _OUT_OF_MEMORY = 2  # CUDA's error number
+_KERNEL_EXEC_TIMEOUT = 17  # an attribute's number. CUDA 13 has dropped it from the properties
 _forbidden = False
 
 
@@ -98,6 +99,8 @@ class Gpu:
     def __init__(self, index: int | None) -> None:
         self._cupy, self._process = _import_cupy(), os.getpid()
         self._kernels: dict[tuple[str, str], Any] = {}
+        self.sources: set[str] = set()
+        """Those that have been compiled."""
         runtime = self._cupy.cuda.runtime
         with _explained():
             if index is not None:
@@ -107,6 +110,7 @@ class Gpu:
             facts, (free, total) = runtime.getDeviceProperties(self._index), runtime.memGetInfo()
             name, bus = facts["name"].decode(errors="replace"), runtime.deviceGetPCIBusId(self._index)
             self.card = Card(self._index, name, f"{facts['major']}.{facts['minor']}", bus, total, free)
+            self._has_watchdog = bool(runtime.deviceGetAttribute(_KERNEL_EXEC_TIMEOUT, self._index))
 
     def check_process(self) -> None:
         if self._process != os.getpid():
@@ -117,11 +121,12 @@ class Gpu:
             return int(self._cupy.get_default_memory_pool().used_bytes())
 
     def free_bytes(self) -> int:
-        """What new arrays can have: the card's free memory and CuPy's spare blocks, within CuPy's limit if set."""
+        """What new arrays can have, within CuPy's limit if set. Fragments that CuPy cannot give back do not count."""
+        self.release()
         with self._selected():
             pool = self._cupy.get_default_memory_pool()
-            free, limit = self._cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
-            return int(max(0, min(free, limit - pool.used_bytes())) if limit else free)
+            free, limit = self._cupy.cuda.runtime.memGetInfo()[0], pool.get_limit()
+            return int(max(0, min(free, limit - pool.total_bytes())) if limit else free)
 
     def release(self) -> None:
         """Gives the memory of arrays that no longer exist back to the card."""
@@ -132,6 +137,11 @@ class Gpu:
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> DeviceArray:
         with self._selected(request=math.prod(shape) * np.dtype(dtype).itemsize):
             return self._cupy.empty(shape, dtype=dtype)
+
+    def lasting(self, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> DeviceArray:
+        """`empty` for an array that stays. Cut from one of CuPy's spare blocks, it would tie up all of that block."""
+        self.release()
+        return self.empty(shape, dtype)
 
     def upload(self, values: NDArray[Any]) -> DeviceArray:
         array = self.empty(values.shape, values.dtype)
@@ -158,7 +168,18 @@ class Gpu:
         with self._selected():
             if (source, name) not in self._kernels:
                 self._kernels[source, name] = self._cupy.RawKernel(source, name, options=OPTIONS)
+                self.sources.add(source)
             self._kernels[source, name]((-(-threads // block),), (block,), checked)
+
+    def slices(self, first: int, stop: int, most: int) -> Iterator[tuple[int, int]]:
+        """A range of work in one piece; or where a display's watchdog ends long launches, in pieces of `most`."""
+        if not self._has_watchdog:
+            yield first, stop
+            return
+        for start in range(first, stop, most):
+            yield start, min(start + most, stop)
+            with self._selected():  # or Windows might queue several launches as one, and time them together
+                self._cupy.cuda.runtime.deviceSynchronize()
 
     def _argument(self, kernel: str, kind: str, pointer: str, name: str, value: Any) -> object:
         if pointer:

@@ -1,6 +1,6 @@
 """The answers to queries: on the card, and in the compact form in which they leave it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,43 +40,55 @@ class PackedSelection:
 
 @dataclass(frozen=True)
 class DeviceSelection:
+    """The same on the card."""
+
     gpu: Gpu
-    bits: DeviceArray
-    """[query, candidate, word]"""
-    starts: DeviceArray
-    values: DeviceArray
+    planes: list[DeviceArray]
+    plane_of: list[int | None]
+    words: int
     sizes: Ints
-    same_as: list[int | None]
-    """For each query, the first that has its condition; None if it has none."""
+    values: DeviceArray
     markets: int
-    ranks: DeviceArray | None
-    """How many bits are set before each line of them. None if no query has values."""
+    ranks: Sequence[DeviceArray] = ()
+    """For each plane, [candidate, line]: how many bits are set before that line of them. Empty without values."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in [*self.planes, *self.ranks, self.values])
+
+    def addresses(self, planes: Sequence[DeviceArray], absent: int = 0) -> Ints:
+        """[candidate, query]: where its row of `planes` or of `ranks` begins."""
+        table = np.full(self.sizes.shape, absent)
+        for query, plane in enumerate(self.plane_of):
+            if plane is not None:
+                table[:, query] = row_addresses(planes[plane])
+        return table
 
     def fetch(self, candidates: slice = slice(None)) -> PackedSelection:
-        distinct, entries = self._distinct, _entries(self.sizes, candidates, self.markets)
-        return PackedSelection(
-            [self.gpu.download(self.bits[query, entries]) for query in distinct],
-            [None if query is None else distinct.index(query) for query in self.same_as],
-            self.bits.shape[2],
-            self.sizes[entries],
-            self.gpu.download(self.values[_values_of(self.sizes, entries)]),
-            self.markets,
-        )
+        entries = _entries(self.sizes, candidates, self.markets)
+        planes = [self.gpu.download(plane[entries]) for plane in self.planes]
+        values = self.gpu.download(self.values[_values_of(self.sizes, entries)])
+        return PackedSelection(planes, self.plane_of, self.words, self.sizes[entries], values, self.markets)
 
     def runs(self, most_candidates: int, most_bytes: int) -> Iterator[slice]:
         """Cuts the candidates into runs that are within both bounds once unpacked, unless one alone is larger."""
-        queries, _, words = self.bits.shape
-        ends = np.cumsum(8 * (self.sizes.sum(axis=1) + queries * words))[self.markets - 1 :: self.markets]
-        first = 0
-        while first < len(ends):
-            fitting = int(np.searchsorted(ends, (ends[first - 1] if first else 0) + most_bytes, side="right"))
-            stop = min(max(fitting, first + 1), first + most_candidates)
-            yield slice(first, stop)
-            first = stop
+        floats = self.sizes.sum(axis=1) + self.sizes.shape[1] * self.words
+        return runs_of(8 * floats.reshape(-1, self.markets).sum(axis=1), most_candidates, most_bytes)
 
-    @property
-    def _distinct(self) -> list[int]:
-        return [query for query, first in enumerate(self.same_as) if first == query]
+
+def row_addresses(table: DeviceArray) -> Ints:
+    rows, length = table.shape
+    return np.asarray(table.data.ptr + 8 * length * np.arange(rows))
+
+
+def runs_of(sizes: Ints, most_items: int, most: int) -> Iterator[slice]:
+    """Runs of at most that many items, whose sizes add up to no more than `most`, unless one alone is larger."""
+    ends, first = np.cumsum(sizes), 0
+    while first < len(ends):
+        fitting = int(np.searchsorted(ends, (ends[first - 1] if first else 0) + most, side="right"))
+        stop = min(max(fitting, first + 1), first + most_items)
+        yield slice(first, stop)
+        first = stop
 
 
 def _entries(sizes: Ints, candidates: slice, markets: int) -> slice:

@@ -14,7 +14,7 @@ CPU_WORKER = (
     "The workers of the pool run on the CPU only, since CUDA does not survive a fork. Write the strategy with the "
     "operators of `features`, which run on the GPU by themselves, or give each worker a card with --gpus."
 )
-_NOT_STARTED, _OLD_DRIVER, _BUSY, _NO_CARD, _MISMATCH = 3, 35, 46, 100, 803  # CUDA's error numbers
+_NOT_STARTED, _OLD_DRIVER, _BUSY, _NO_CARD, _TIMED_OUT, _MISMATCH = 3, 35, 46, 100, 702, 803  # CUDA's error numbers
 _OLDEST_CARD_FOR_13 = "Cards older than the T4 and RTX 20 series need cuda12."
 _IMPORTED_IN = os.getpid()
 
@@ -79,6 +79,11 @@ def explain(error: Exception) -> str:
         return "The NVIDIA driver finds no card. See what `nvidia-smi` lists; a container needs `--gpus all`."
     if status == _BUSY:
         return "The card is busy, or reserved for one process. End the other process, and use one worker for each GPU."
+    if status == _TIMED_OUT:
+        return (
+            "The card drives a display, whose watchdog ended a launch that took too long. Use a smaller population or "
+            "a card without a display, raise the limit (TdrDelay on Windows), or use --device cpu."
+        )
     if status == _MISMATCH:
         return "The NVIDIA driver's libraries do not match its kernel module. Restart the machine."
     if status is not None:

@@ -5,46 +5,75 @@ from dataclasses import replace
 import pytest
 
 from backtest import load_strategy
-from backtest.execution.device_choice import DeviceChoice
+from backtest.execution.device_choice import START_SECONDS, DeviceChoice
 from backtest.simulation.parity import sample_job
 
 JOB = sample_job(1_000)
 
 
 def run(choice, gpu, cpu, generations, size=500):
-    """How many candidates each device gets. `gpu` and `cpu` give the seconds for one, from the number done so far."""
-    done = {True: 0, False: 0}
+    """Yields the seconds so far, and how many candidates each device has had, after each generation.
+
+    `gpu` and `cpu` give the seconds for a batch, from its size and the number that the device has done.
+    """
+    done, seconds = {True: 0, False: 0}, 0.0
     for _ in range(generations):
-        on_gpu, most = choice.next_assignment()
-        count = min(size, most or size)
-        choice.report(count * (gpu if on_gpu else cpu)(done[on_gpu]), count)
-        done[on_gpu] += count
-    return done[True], done[False]
+        waiting = size
+        while waiting:
+            start = 0.0 if done[True] else START_SECONDS
+            on_gpu, most = choice.next_assignment(waiting, start)
+            count = min(waiting, most or waiting)
+            taken = (gpu if on_gpu else cpu)(count, done[on_gpu])
+            choice.credit -= start * on_gpu
+            choice.report(on_gpu, taken, count, waiting)
+            seconds, waiting, done[on_gpu] = seconds + taken + start * on_gpu, waiting - count, done[on_gpu] + count
+        yield seconds, done[True], done[False]
 
 
-def test_a_short_search_stays_on_the_gpu_untimed():
-    assert run(DeviceChoice(JOB, 2), lambda _: 1e-4, lambda _: 1e-6, 30) == (15_000, 0)
+def each(seconds, *, first=0.0, every=0.0):
+    """For a candidate; and beside that, for the first batch and for every one."""
+    return lambda count, done: seconds * count + every + first * (not done)
+
+
+def test_a_short_search_never_starts_the_gpu():
+    *_, (_, on_gpu, on_cpu) = run(DeviceChoice(JOB, 2), each(1e-6), each(1e-3), 60)
+    assert (on_gpu, on_cpu) == (0, 30_000)
+
+
+@pytest.mark.parametrize("size", [20, 500, 20_000])
+@pytest.mark.parametrize("gpu", [each(1.01e-3), each(2e-3, first=0.5), each(1e-2), each(1e-4, every=0.6)])
+def test_no_search_is_a_tenth_slower_than_on_the_cpu_wherever_it_ends(gpu, size):
+    steps = list(run(DeviceChoice(JOB, 2), gpu, each(1e-3), 400_000 // size, size))
+    assert steps[-1][1] > 0
+    assert all(seconds <= 1.1e-3 * (on_gpu + on_cpu) for seconds, on_gpu, on_cpu in steps)
 
 
 @pytest.mark.parametrize(("cpu", "gpu_wins"), [(0.9e-3, False), (1.1e-3, True)])
 def test_a_long_search_times_both_and_keeps_the_faster(cpu, gpu_wins):
     choice = DeviceChoice(JOB, 2)
-    assert min(run(choice, lambda _: 1e-3, lambda _: cpu, 20)) >= 1_500
-    assert choice.next_assignment() == (gpu_wins, None)
+    *_, (_, on_gpu, on_cpu) = run(choice, each(1e-3), each(cpu), 400)
+    assert (choice.gpu_leads, on_gpu > 3 * on_cpu) == (gpu_wins, gpu_wins)
     assert choice.why_cpu == (None if gpu_wins else "It was faster on this job: 900 µs a candidate, the GPU 1,000.")
 
 
-def test_a_far_slower_cpu_gets_only_two_small_samples():
-    assert run(DeviceChoice(JOB, 2), lambda _: 1e-3, lambda _: 0.1, 50)[1] == 64
+def test_a_far_slower_cpu_gets_little_once_the_gpu_has_started():
+    *_, (_, _, on_cpu) = run(DeviceChoice(JOB, 2), each(1e-3), each(0.1), 100)
+    assert on_cpu <= 1_500
 
 
 def test_warming_up_counts_against_neither():
+    for gpu, cpu in ((1e-3, 2e-3), (2e-3, 1e-3)):
+        choice = DeviceChoice(JOB, 2)
+        list(run(choice, each(gpu, first=2.0), each(cpu, first=2.0), 400))
+        assert (choice.gpu_leads, choice.why_cpu is None) == (gpu < cpu, gpu < cpu)
+
+
+def test_a_cpu_that_has_become_faster_is_noticed():
     choice = DeviceChoice(JOB, 2)
-    run(choice, lambda done: 1e-3 if done else 9.0, lambda done: 2e-3 if done else 9.0, 20)
-    assert choice.next_assignment().on_gpu
-    choice = DeviceChoice(JOB, 2)
-    run(choice, lambda done: 2e-3 if done else 9.0, lambda done: 1e-3 if done else 9.0, 20)
-    assert not choice.next_assignment().on_gpu
+    list(run(choice, each(1e-3), each(2e-3), 100))
+    assert choice.gpu_leads
+    list(run(choice, each(1e-3), each(0.5e-3), 150))
+    assert choice.why_cpu
 
 
 def test_the_choice_holds_for_other_spans_but_not_for_other_work():

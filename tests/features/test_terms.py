@@ -16,9 +16,9 @@ from tests.support.panels import panel_of, ragged_basket
 class CountingBackend(CpuBackend):
     terms = bit_rows = 0
 
-    def keep_bits(self, answers, rows):
-        self.terms += len(rows)
-        super().keep_bits(answers, rows)
+    def mark(self, *args):
+        self.terms += len(args[-1])
+        super().mark(*args)
 
     def allocate_bits(self, rows):
         added = super().allocate_bits(rows)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from backtest.execution import device_choice, modes
 from features.gpu import runtime
 
 STAND_IN = Path(__file__).with_name("stand_in")
@@ -37,6 +38,24 @@ class StandIn:
 
     def forget(self):
         self._log.write_text("")
+
+
+def made_up_clock(patch, seconds):
+    """`auto` finds that a candidate takes `seconds(device, job)`. Returns a list that gets (device, job, count)."""
+    done = []
+
+    def noting(tally):
+        def run(mode, job, candidates):
+            if "Automatic" in sys._getframe(1).f_code.co_qualname:
+                done.append((mode.device, job, len(candidates)))
+            return tally(mode, job, candidates)
+
+        return run
+
+    for mode in (modes.Cpu, modes.Hybrid):
+        patch.setattr(mode, "tally", noting(mode.tally))
+    patch.setattr(device_choice, "perf_counter", lambda: sum(seconds(*each) * count for *each, count in done))
+    return done
 
 
 def _cupy_modules():

@@ -20,10 +20,12 @@ def check_device(*options):
     return CliRunner().invoke(app, ["check-device", *options])
 
 
-def test_with_a_card_every_check_passes_and_the_gain_is_measured(card, monkeypatch):
+def test_with_an_exclusive_card_every_check_passes_and_the_gain_is_measured(card, monkeypatch):
     monkeypatch.setenv("STAND_IN_CARDS", "1")
-    monkeypatch.setattr(checks, "BENCHMARK_BARS", 3_001)
-    monkeypatch.setattr(checks, "BENCHMARK_CANDIDATES", 24)
+    monkeypatch.setenv("STAND_IN_EXCLUSIVE", "1")
+    monkeypatch.setattr(checks, "BENCHMARK_BARS", 1_501)
+    monkeypatch.setattr(checks, "BENCHMARK_CANDIDATES", 12)
+    monkeypatch.setattr(benchmark, "_MARKETS", 3)
     result = check_device("--json", "--benchmark", "--require-gpu")
     assert result.exit_code == 0, result.output
     found = json.loads(result.stdout)
@@ -32,7 +34,8 @@ def test_with_a_card_every_check_passes_and_the_gain_is_measured(card, monkeypat
     passed = [check["name"] for check in found["checks"] if check["passed"]]
     workers = [f"worker on GPU {card['index']}" for card in found["cards"]]
     assert passed == [*workers, "computation", "features", "trade loop", "hybrid", "benchmark"]
-    cpu, hybrid, workers = found["timings"]
+    assert [each["workload"] for each in found["timings"][::3]] == ["seller_exhaustion", "discovery", "portfolio"]
+    cpu, hybrid, workers = found["timings"][-3:]
     assert ["CPU" in cpu["engine"], hybrid["engine"][:6], workers["engine"][:11]] == [True, "hybrid", "GPU workers"]
     assert hybrid["gain"] == pytest.approx(hybrid["candidate_bars_per_second"] / cpu["candidate_bars_per_second"])
 
@@ -60,9 +63,9 @@ def test_a_busy_card_hides_no_other_and_one_reserved_for_a_single_process_passes
 def test_a_mode_with_other_results_gets_no_timing(stand_in, monkeypatch):
     tally = modes.Hybrid.tally
     monkeypatch.setattr(modes.Hybrid, "tally", lambda *args: tally(*args) * (1 + 2**-52))
-    monkeypatch.setattr(benchmark, "_MODES", benchmark._MODES[:2])
+    monkeypatch.setattr(benchmark, "_MODES", {mode: benchmark._MODES[mode] for mode in ("cpu", "hybrid")})
     with pytest.raises(benchmark.DeviceError, match="differ from the CPU's in this mode: hybrid"):
-        benchmark.time_modes(sample_job(301), 5)
+        benchmark.time_modes([benchmark.workload_of("sample", sample_job(301), 5)])
 
 
 @pytest.mark.parametrize(("driver", "extra"), [(None, "cuda12"), (12_080, "cuda12"), (13_000, "cuda13")])

@@ -2,16 +2,15 @@
 
 import platform
 import sys
-from collections import Counter
 
 import pytest
 
 import features as f
 from backtest import DeviceError, Engine
-from backtest.execution import device_choice, modes
 from backtest.execution.engine import dispatcher_of
 from features.gpu import codegen, runtime, troubleshooting
 from tests.execution.support import CANDIDATES, assert_same_bits, backtest_with, needs_proc, on_cpu
+from tests.gpu.support import made_up_clock
 from tests.support.bars import random_bars
 from tests.support.internals import job_of
 from tests.support.processes import children
@@ -21,13 +20,28 @@ def average(device):
     return f.build_features(random_bars(0, 99), lambda bars: {"ema": f.ema(bars.close, 5)}, device=device)
 
 
-def test_auto_uses_a_gpu_that_passes_the_parity_check(card):
-    test = backtest_with()
-    with Engine(workers=2) as engine:
-        assert str(engine).startswith("hybrid: features on GPU")
+def search(test, engine, generations=3):
+    for _ in range(generations):
         assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
+
+
+def test_auto_uses_a_gpu_that_passes_the_parity_check_once_that_is_repaid(card, monkeypatch):
+    test = backtest_with()
+    made_up_clock(monkeypatch, lambda device, _: 10.0 if device == "cpu" else 1.0)
+    with Engine(workers=2) as engine:
+        assert "2 workers. The GPU is tried once" in str(engine)
+        search(test, engine, generations=4)
+        assert str(engine).startswith("hybrid: features on GPU")
         assert test.run_many([], engine=engine).empty
         assert engine.device == "cuda"
+
+
+def test_a_short_search_on_auto_does_not_even_import_cupy(stand_in, monkeypatch):
+    made_up_clock(monkeypatch, lambda *_: 0.1)
+    with Engine(workers=1) as engine:
+        search(backtest_with(), engine)
+        assert engine.device == "cpu"
+    assert stand_in.events() == []
 
 
 @pytest.mark.parametrize(("device", "launches"), [("auto", True), ("cuda", True), ("cpu", False)])
@@ -71,8 +85,9 @@ def test_without_a_usable_gpu_cuda_fails_and_auto_says_why(stand_in, monkeypatch
         average("cuda")
     with pytest.warns(RuntimeWarning, match=message):
         assert_same_bits(average("auto"), average("cpu"))
+    made_up_clock(monkeypatch, lambda *_: 10.0)
     with Engine(workers=2) as engine, pytest.warns(RuntimeWarning, match=message) as warned:
-        assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
+        search(test, engine)
     reason = str(warned[-1].message).removeprefix("Computing on the CPU. ")
     assert (engine.device, str(engine).partition("2 workers. ")[2]) == ("cpu", reason)
 
@@ -101,9 +116,11 @@ def test_apple_silicon_uses_the_cpu_because_metal_has_no_float64(stand_in, monke
         Engine(device="cuda")
 
 
-def test_auto_carries_on_on_the_cpu_when_the_gpu_fails_and_says_so(stand_in):
+def test_auto_carries_on_on_the_cpu_when_the_gpu_fails_and_says_so(stand_in, monkeypatch):
     test = backtest_with()
+    made_up_clock(monkeypatch, lambda device, _: 10.0 if device == "cpu" else 1.0)
     with Engine(workers=2) as engine:
+        search(test, engine)
         assert engine.device == "cuda"
         stand_in.set(taken=2**28)
         with pytest.warns(RuntimeWarning, match="Computing on the CPU. The GPU has run out of memory"):
@@ -114,22 +131,12 @@ def test_auto_carries_on_on_the_cpu_when_the_gpu_fails_and_says_so(stand_in):
 
 @pytest.mark.parametrize("faster", ["cpu", "cuda"])
 def test_a_long_search_keeps_the_faster_device_and_its_results_never_change(stand_in, monkeypatch, faster):
-    test, done = backtest_with(bars=301), Counter()
-    expected = on_cpu(test)
-
-    def counting(tally):
-        return lambda mode, job, candidates: (
-            done.update({mode.device: len(candidates)}),
-            tally(mode, job, candidates),
-        )[1]
-
-    for mode in (modes.Cpu, modes.Hybrid):
-        monkeypatch.setattr(mode, "tally", counting(mode.tally))
-    monkeypatch.setattr(device_choice, "perf_counter", lambda: 0.2 * done.total() - 0.1 * done[faster])
+    test = backtest_with(bars=301)
+    expected, done = on_cpu(test), made_up_clock(monkeypatch, lambda device, _: 1.0 if device == faster else 1.2)
     with Engine(workers=2) as engine:
         for _ in range(12):
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), expected)
-        assert (len(done), done.total()) == (2, 12 * len(CANDIDATES))
+        assert ({device for device, *_ in done}, sum(count for *_, count in done)) == ({"cpu", "cuda"}, 12 * 40)
         stand_in.forget()
         test.run_many(CANDIDATES, engine=engine)
         assert engine.device == faster

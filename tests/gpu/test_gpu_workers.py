@@ -62,17 +62,17 @@ def test_a_card_that_cannot_be_had_is_an_error(stand_in, fault, gpus, message):
         Engine(gpus=gpus)
 
 
-def plan(monkeypatch, free, workers=None, workers_per_gpu=None, cores=8):
+def plan(monkeypatch, free, workers=None, workers_per_gpu=None):
     cards = [Card(index, "Card", "9.0", str(index), 80 * GIB, int(each * GIB)) for index, each in enumerate(free)]
     monkeypatch.setattr(gpu_allocation, "list_cards", lambda wanted: cards)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    planned = gpu_allocation.allocate_gpus("all", workers, workers_per_gpu, cores)
+    planned = gpu_allocation.allocate_gpus("all", workers, workers_per_gpu)
     return [(allocation.visible, allocation.allowance / GIB) for allocation in planned]
 
 
-def test_workers_and_their_shares_are_sized_from_free_memory(monkeypatch):
-    assert plan(monkeypatch, [79, 3]) == [("0", 39.25), ("1", 3), ("0", 39.25)]
-    assert plan(monkeypatch, [79, 79], cores=2) == [("0", 79), ("1", 79)]
+def test_a_card_gets_one_worker_or_is_shared_equally(monkeypatch):
+    assert plan(monkeypatch, [79, 3]) == [("0", 79), ("1", 3)]
+    assert plan(monkeypatch, [79, 3], workers_per_gpu=2) == [("0", 39.25), ("1", 1.25)] * 2
     assert plan(monkeypatch, [7], workers_per_gpu=3) == [("0", 2)] * 3
     assert len(plan(monkeypatch, [7, 7], workers=6)) == 6
     with pytest.raises(DeviceError, match="too little for 8 workers"):

@@ -7,15 +7,19 @@ import signal
 import pytest
 
 import features as f
-from backtest import DeviceError, Engine, WorkerError
+from backtest import Backtest, DeviceError, Engine, Int, WorkerError
 from backtest.execution import tasks, worker_group
 from backtest.execution.engine import dispatcher_of
 from backtest.execution.worker_process import WorkerProcess
 from backtest.simulation.gpu import HybridSimulator
 from backtest.simulation.parity import SAMPLE_CANDIDATES, sample_job
+from backtest.simulation.simulator import Simulator
+from features.gpu.parity import same_bits
 from features.gpu.runtime import start_gpu
 from tests.execution.support import CANDIDATES, assert_same_bits, at_level, backtest_with, die, hang, on_cpu
 from tests.support.bars import random_bars
+from tests.support.internals import job_of
+from tests.support.strategies import strategy_of
 
 pytestmark = pytest.mark.skipif(not worker_group.can_fork(), reason="this system does not fork")
 
@@ -111,7 +115,7 @@ def test_signals_that_keep_failing_are_narrowed_to_their_candidate(card, monkeyp
 
 
 def test_rules_that_hang_beside_the_card_are_named(card):
-    with Engine(workers=2, timeout=1) as engine:
+    with Engine(workers=2, device="cuda", timeout=1) as engine:
         with pytest.raises(WorkerError, match=r"(?s)with level=33\..*timeout of 1 s"):
             backtest_with(at_level(33, hang), in_parent=True).run_many(CANDIDATES, engine=engine)
         assert engine.device == "cuda"
@@ -121,3 +125,27 @@ def test_parts_of_a_chunk_of_signals_trade_as_the_whole_does(card):
     simulator = HybridSimulator(sample_job(701), start_gpu())
     (whole,) = map(tasks.Trade, simulator.chunks(SAMPLE_CANDIDATES))
     assert b"".join(part.run(simulator).tobytes() for part in tasks.split(whole, 4)) == whole.run(simulator).tobytes()
+
+
+@pytest.mark.parametrize("shapes", [1, 50])
+def test_the_workers_run_the_rules_of_a_large_batch_but_for_those_with_python_operators(card, shapes):
+    here, parent = [], os.getpid()
+
+    def define(kit, bars, n):
+        here.extend([n] * (os.getpid() == parent))
+        entry = bars.close < f.ema(bars.close, 2 + n % 7)
+        for lag in range(n % shapes % 9):
+            entry &= (bars.close > bars.low.shift(lag)) | (bars.volume > float(n))
+        entry = entry & (f.hour(bars) > 3) if n % 10 == 3 else entry
+        side = kit.Side(entry, stop=kit.Level.distance(f.atr(bars, 2 + n % 3)), max_hold=1 + n % 11)
+        return kit.Rules(long=side, require=n % 13 != 0)
+
+    test = Backtest(strategy_of(define, n=Int(0, 200, default=1)), random_bars(0, 200))
+    candidates = [{"n": n} for n in range(130)]
+    expected = on_cpu(test, candidates)
+    with Engine(workers=2, device="cuda") as engine:
+        here.clear()
+        tallies = dispatcher_of(engine).tally(job_of(test), candidates)
+        assert here == [n for n in range(130) if n % 10 == 3 and n % 13]
+        assert same_bits(tallies, Simulator(job_of(test)).tally(candidates))
+    assert expected["trades"].min() > 0

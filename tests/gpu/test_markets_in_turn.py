@@ -1,14 +1,12 @@
 """Several jobs that take turns on one card."""
 
-from collections import Counter
-
 import pytest
 
 from backtest import Backtest, Engine
-from backtest.execution import device_choice, modes
 from features.gpu.runtime import start_gpu
 from features.panel import LINE
 from tests.execution.support import assert_same_bits, on_cpu
+from tests.gpu.support import made_up_clock
 from tests.support.bars import random_bars
 from tests.support.internals import job_of
 
@@ -54,25 +52,13 @@ def test_waiting_markets_hold_a_small_share_of_the_card_and_finished_ones_nothin
 
 @pytest.mark.parametrize("faster", ["cpu", "cuda"])
 def test_auto_chooses_a_device_on_markets_of_any_length(stand_in, monkeypatch, faster):
-    tests, clock, last = markets(200, 700, 1_001), Counter(), {}
-
-    def timed(tally):
-        def run(mode, job, candidates):
-            clock["now"] += len(candidates) * job.bars * (0.001 if mode.device == faster else 0.0015)
-            last[job] = mode.device
-            return tally(mode, job, candidates)
-
-        return run
-
-    for mode in (modes.Cpu, modes.Hybrid):
-        monkeypatch.setattr(mode, "tally", timed(mode.tally))
-    monkeypatch.setattr(device_choice, "perf_counter", clock.total)
-    used = []
+    tests, used = markets(200, 700, 1_001), []
+    done = made_up_clock(monkeypatch, lambda device, job: job.bars * (0.04 if device == faster else 0.045))
     with Engine(workers=1) as engine:
         for _ in range(12):
             for test in tests:
                 test.run_many(CANDIDATES[:8], engine=engine)
-            used.append({last[job_of(test)] for test in tests})
+            used.append(set({job: device for device, job, _ in done}.values()))
         assert set.union(*used) == {"cpu", "cuda"}
         assert used[-2:] == [{faster}] * 2
         assert engine.device == faster

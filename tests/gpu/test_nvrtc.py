@@ -7,13 +7,13 @@ import pytest
 from backtest import Backtest
 from backtest.diagnosis.benchmark import random_candidates
 from backtest.simulation.gpu import portfolio_source, trade_source
-from backtest.simulation.records import Position, Sides
+from backtest.simulation.records import Position, Progress
 from backtest.simulation.signals import Questions
 from backtest.strategy.loading import builtin_names
 from features.compiler.grouping import group
 from features.compiler.programs import compile_program
 from features.cpu.operators import OPERATORS
-from features.gpu.codegen import fill_source, gather_source, scan_source, select_source
+from features.gpu.codegen import REGISTERS, fused_source, interpreter_source, routine_of, scan_source
 from features.gpu.parity import every_operator
 from features.gpu.runtime import OPTIONS
 from features.series import Bars
@@ -24,7 +24,7 @@ from tests.support.strategies import random_strategy
 
 _ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # the first affects only float32
 # A bracket's two sides and the targets are picked by number as the loop runs, so these records cannot be in registers.
-_INDEXED_RECORDS = Sides.dtype.itemsize + Position.dtype.itemsize
+_INDEXED_RECORDS = Progress.dtype.itemsize + Position.dtype.itemsize
 
 
 def programs_of(name):
@@ -34,17 +34,18 @@ def programs_of(name):
         job = job_of(Backtest(random_strategy(2) if name == "random" else name, random_bars(0, 50)))
         candidates = [each | {"variant": 0} for each in random_candidates(job, 9, seed=0)]
         queries = Questions(job, candidates)
-    return [compile_program(batch.shape, True) for batch in group(queries)]
+    return [compile_program(batch.shape, True, True) for batch in group(queries)]
 
 
 def sources_of(name):
     if name == "fixed":
-        return {scan_source(), trade_source()}
-    if name == "gather":
-        return {gather_source(programs_of("seller_exhaustion")[0].queries[0].values[1]).source}
-    programs = programs_of(name)
-    fills = [fill_source(each.formula, each.slot) for program in programs for each in program.stored if each.formula]
-    return {each.source for each in [*fills, *(select_source(program.queries) for program in programs)]}
+        return {scan_source(), interpreter_source(), trade_source()}
+
+    def routines(program):
+        wanted = [terms for query in program.queries for terms in (query.terms, *zip(query.values)) if terms]
+        return tuple(routine_of(terms).terms for terms in wanted)
+
+    return {fused_source(routines(program)) for program in programs_of(name)}
 
 
 def faults_in(source, options, stack=0):
@@ -66,12 +67,12 @@ def faults_in(source, options, stack=0):
 
 
 @pytest.mark.parametrize("card_type", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("name", ["fixed", "gather", "operators", "random", *builtin_names()])
+@pytest.mark.parametrize("name", ["fixed", "operators", "random", *builtin_names()])
 def test_kernels_compile_without_fusing_float32_or_spills(name, card_type):
     sources = sources_of(name)
     assert sources
     for source in sources:
-        stack = _INDEXED_RECORDS if source == trade_source() else 0
+        stack = {trade_source(): _INDEXED_RECORDS, interpreter_source(): 8 * REGISTERS}.get(source, 0)
         assert faults_in(source, (*OPTIONS, f"-arch={card_type}"), stack) == []
 
 

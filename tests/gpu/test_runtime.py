@@ -85,3 +85,14 @@ def test_stand_in_refuses_a_child_forked_after_it_started(stand_in):
         return child.exitcode
 
     assert (exit_code(), cupy.cuda.runtime.getDeviceCount(), exit_code()) == (0, 2, 1)
+
+
+def test_a_fragment_is_not_free_and_a_lasting_array_leaves_none(stand_in):
+    gpu = start_gpu()
+    total = gpu.free_bytes()
+    for allocate, tied_up in ((gpu.empty, 2**23), (gpu.lasting, 512)):
+        gpu.empty((2**20,))  # and CuPy keeps its block
+        small = allocate((1,))
+        assert total - gpu.free_bytes() == tied_up
+        del small
+        assert gpu.free_bytes() == total

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def check_device(
     as_json: Json = False,
-    benchmark: Annotated[bool, Option("--benchmark", help="Also time each mode on a million bars.")] = False,
+    benchmark: Annotated[bool, Option("--benchmark", help="Also time each mode on three kinds of work.")] = False,
     require_gpu: Annotated[bool, Option("--require-gpu", help="Exit with status 3 if there is no GPU.")] = False,
 ) -> None:
     """Check that the GPU works and gives the CPU's numbers, or say what is missing."""
@@ -43,9 +43,10 @@ def _print(found: "Diagnosis") -> None:
         say(f"{'ok    ' if check.passed else 'FAILED'} {check.name}: {check.detail}", None if check.passed else "red")
     if found.timings:
         rows = [
-            [each.engine, f"{each.candidate_bars_per_second / 1e6:,.0f}", f"{each.gain:.2f}x"] for each in found.timings
+            [each.workload, each.engine, f"{each.candidate_bars_per_second / 1e6:,.0f}", f"{each.gain:.2f}x"]
+            for each in found.timings
         ]
-        print_table(Table(("Mode", "Million candidate-bars a second", "Gain"), rows))
+        print_table(Table(("Work", "Mode", "Million candidate-bars a second", "Gain"), rows, left=2))
     if found.problem is None:
         say("\nThe GPU works.", "bold green")
     elif not found.cards:

@@ -189,7 +189,7 @@ def _start(settings: EngineSettings) -> Cpu | GpuWorkers:
     threads, reason = get_worker().state.nthreads, rule_out_gpu(settings.device)
     if reason is None:
         try:
-            return GpuWorkers(allocate_gpus("all", None, None, threads), settings.timeout)
+            return GpuWorkers(allocate_gpus("all", None, None), settings.timeout)
         except DeviceError as error:
             reason = give_up_gpu(settings.device, error)
     pool = Pool([None] * threads, settings.timeout, fork=False)  # Dask's threads and sockets must not be inherited

@@ -44,10 +44,16 @@ def _sections(found: dict[str, Any]) -> list[Section]:
         sections.append(Section("Checks", "", [Table(("Check", "Result", "Detail"), checks, left=3)]))
     if timings := found["timings"]:
         rows = [
-            [each["engine"], f"{each['candidate_bars_per_second'] / 1e6:,.0f}", f"{each['gain']:.2f}x"]
+            [
+                each["workload"],
+                each["engine"],
+                f"{each['candidate_bars_per_second'] / 1e6:,.0f}",
+                f"{each['gain']:.2f}x",
+            ]
             for each in timings
         ]
-        sections.append(Section("Speed", "", [Table(("Mode", "Million candidate-bars a second", "Gain"), rows)]))
+        headers = "Work", "Mode", "Million candidate-bars a second", "Gain"
+        sections.append(Section("Speed", "", [Table(headers, rows, left=2)]))
     return sections
 
 

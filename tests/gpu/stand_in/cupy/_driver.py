@@ -14,6 +14,7 @@ _STATUSES = {
     100: "cudaErrorNoDevice: no CUDA-capable device is detected",
     101: "cudaErrorInvalidDevice: invalid device ordinal",
     700: "cudaErrorIllegalAddress: an illegal memory access was encountered",
+    702: "cudaErrorLaunchTimeout: the launch timed out and was terminated",
     715: "cudaErrorIllegalInstruction: an illegal instruction was encountered",
 }
 _started_in, _cards = None, []
@@ -32,6 +33,16 @@ def log(event, **facts):
         with open(path, "a") as file:
             line = {"event": event, "pid": os.getpid(), "visible": os.environ.get("CUDA_VISIBLE_DEVICES"), **facts}
             file.write(json.dumps(line) + "\n")
+
+
+def only_counts():
+    return bool(os.environ.get("STAND_IN_COUNTING"))
+
+
+def attribute(number, device):
+    """Only cudaDevAttrKernelExecTimeout."""
+    card(device)
+    return {17: int("STAND_IN_WATCHDOG" in os.environ)}[number]
 
 
 def start():

@@ -20,6 +20,7 @@ _TRAPS = [
     "-fsanitize-undefined-trap-on-error",
 ]
 _POINTERS = range(2**24, 2**48)  # where a whole number is too large to be one of the tests' counts
+_compiled = set()
 
 
 class CompileException(Exception):
@@ -55,12 +56,27 @@ class RawKernel:
         card, (blocks,), (threads,) = _driver.current_card(), grid, block
         if not (0 < blocks < 2**31 and 0 < threads <= 1024):
             raise _driver.CUDARuntimeError(9)
-        launch = getattr(_load(self.code, self.options, os.environ.get("STAND_IN_FAULT")), f"launch_{self.name}")
+        if (fault := os.environ.get("STAND_IN_FAULT")) == "timeout":
+            raise _driver.CUDARuntimeError(702)
+        if self.code not in _compiled:
+            _compiled.add(self.code)
+            _driver.log("compile")
+        _driver.log("launch", name=self.name, card=card, threads=blocks * threads)
+        if _driver.only_counts():
+            _pretend(self.name, args)
+            return
+        launch = getattr(_load(self.code, self.options, fault), f"launch_{self.name}")
         cells = b"".join(_cell(arg, card) for arg in args)
-        _driver.log("launch", name=self.name, card=card)
         status = launch(blocks, threads, cells, len(args))
         if status or not all(each.is_intact() for each in allocations):
             raise _driver.CUDARuntimeError(status or 700)
+
+
+def _pretend(name, args):
+    """How many bits are set is the only result that steers the host."""
+    if name == "rank_lines":
+        bits, _, totals, *_ = args
+        totals._values[...] = round(64 * bits.shape[-1] * float(os.environ["STAND_IN_COUNTING"]))
 
 
 def _cell(arg, card):
