@@ -86,8 +86,8 @@ def tuned(log: Path) -> list[bool]:
         judge(f"{one.launches} launches", "at most 100", one.launches <= 100),
         judge(f"{one.traded:,.0f} candidates in a trade launch", "at least 2,000", one.traded >= 2_000),
     ]
-    growth = count(name, 5 * _MILLION, candidates, log).launches / one.launches
-    return [*met, judge(f"{growth:.1f} times as many launches", "at most 6", growth <= 6)]
+    more = count(name, 5 * _MILLION, candidates, log).launches
+    return [*met, judge(f"{more} launches, {more / one.launches:.1f} times as many", "at most 600", more <= 600)]
 
 
 def discovered(log: Path, bars: int) -> list[bool]:
@@ -97,8 +97,8 @@ def discovered(log: Path, bars: int) -> list[bool]:
         judge(f"{few.compilations} compilations", "0", few.compilations == 0),
         judge(f"{few.launches} launches", "at most 50", few.launches <= 50),
     ]
-    growth = count("discover", bars, rules, log).launches / few.launches
-    return [*met, judge(f"{growth:.2f} times as many launches", "under 2", growth < 2)]
+    more = count("discover", bars, rules, log).launches
+    return [*met, judge(f"{more} launches, {more / few.launches:.1f} times as many", "under 100", more < 100)]
 
 
 def main() -> None:

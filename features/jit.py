@@ -51,7 +51,7 @@ def routine(function: Callable[..., int]) -> Callable[[], int]:
 def _cached(wrap: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Numba's cache misses an edit to a callee in another file.
 
-    So callees stay in their kernel's folder, or in this file, and the name that is cached holds a checksum of those.
+    So callees stay in their kernel's folder, in this file or in vectors.py, and the cached name has their checksum.
     """
     function.__qualname__ = f"{function.__name__}_{_checksum(Path(inspect.getfile(function)).parent):08x}"
     wrapped = wrap(function)
@@ -61,7 +61,8 @@ def _cached(wrap: Callable[..., Any], function: Callable[..., Any]) -> Any:
 
 @cache
 def _checksum(folder: Path) -> int:
-    return zlib.crc32(b"".join(file.read_bytes() for file in [Path(__file__), *sorted(folder.glob("*.py"))]))
+    files = [Path(__file__), Path(__file__).with_name("vectors.py"), *sorted(folder.glob("*.py"))]
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
 def helper(function: _Function) -> _Function:
@@ -72,6 +73,12 @@ def helper(function: _Function) -> _Function:
 def step(function: _Function) -> _Function:
     """A `helper` that is always merged into its caller, so that the caller's own `Struct`s can stay in registers."""
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def cpu_short_cut(function: _Function) -> _Function:
+    """A `step` without a result that changes only the speed, and that the translation for the GPU leaves out."""
+    vars(function)["is_cpu_short_cut"] = True
+    return step(function)
 
 
 def hot_helper(function: _Function) -> _Function:

@@ -22,7 +22,8 @@ START_SECONDS = 3.0
 """What importing CuPy, starting CUDA and checking the card are expected to take."""
 
 _SHARE = 0.08  # of the time that the CPU alone would take, may be lost in trying the GPU. The promise is a tenth
-_SAMPLE_PER_WORKER, _BATCH_PER_WORKER = 16, 512  # candidates
+_BATCH_PER_WORKER = 512  # candidates
+_FIRST_TRIAL = 1 / 16  # of a batch, at least
 _FAR_SLOWER = 10.0  # times the CPU's time, which an untried GPU is taken to need
 _TIMINGS = 3  # the best of the latest counts, so that a batch which had to compile or fill a cache does not
 _CPU_TIMED_AGAIN = 50  # when the GPU has worked for that many of the CPU's batches
@@ -45,7 +46,7 @@ class DeviceChoice:
 
     def __init__(self, job: Job, workers: int) -> None:
         self._strategy, self._bars = job.strategy, job.panel.size
-        self._least, self._batch = _SAMPLE_PER_WORKER * workers, _BATCH_PER_WORKER * workers
+        self._least, self._batch = 1, _BATCH_PER_WORKER * workers
         self._cpu, self._gpu = deque[float](maxlen=_TIMINGS), deque[float](maxlen=_TIMINGS)  # seconds a candidate
         self.credit = 0.0
         """In seconds."""
@@ -71,7 +72,7 @@ class DeviceChoice:
             is_due = self._since_cpu > _CPU_TIMED_AGAIN * cpu * batch
             return Assignment(False, batch) if is_due else Assignment(True, None)
         loss, credit = min(self._gpu, default=_FAR_SLOWER * cpu) - cpu, self.credit - start_seconds
-        if credit < loss * min(batch, self._least):
+        if credit < loss * min(batch, max(self._least, _FIRST_TRIAL * batch)):
             return Assignment(False, batch)
         return Assignment(True, batch if credit >= loss * batch else int(credit / loss))
 

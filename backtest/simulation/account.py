@@ -22,7 +22,12 @@ def open_account(account: Account, bar: int, cash: float, log: Log) -> None:
 @step
 def is_lost(equity: float, cash: float) -> bool:
     """Rule 6: whether nothing but rounding is left of the cash that backed a position."""
-    return equity <= max(ROUNDING * cash, _DUST)
+    return equity <= lost_at(cash)
+
+
+@step
+def lost_at(cash: float) -> float:
+    return max(ROUNDING * cash, _DUST)
 
 
 @step

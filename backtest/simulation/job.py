@@ -125,10 +125,10 @@ def market_data(job: Job, at: int = 0) -> MarketData:
     has_carry = costs.funding or costs.borrow_rate or costs.swap_long or costs.swap_short
     tick, spread = instrument.tick or 0.0, 0.0 if isinstance(costs.spread, str) else costs.spread
     return MarketData(
-        open=market.columns["open"],
-        high=market.columns["high"],
-        low=market.columns["low"],
-        close=market.columns["close"],
+        open=np.ascontiguousarray(market.columns["open"]),
+        high=np.ascontiguousarray(market.columns["high"]),
+        low=np.ascontiguousarray(market.columns["low"]),
+        close=np.ascontiguousarray(market.columns["close"]),
         time=market.columns.get(TIME, nothing),
         funding=_each_bar(market, costs.funding) / (parse_duration(costs.funding_period) / 1000)
         if has_carry

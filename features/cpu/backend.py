@@ -23,8 +23,8 @@ from features.compiler.programs import (
 from features.cpu import across, bit_rows, conditions, scans, smoothing
 from features.cpu.bytecode import assemble
 from features.cpu.interpreter import TILE, Machine, run_steps
-from features.cpu.vectors import WIDTH
 from features.panel import Panel, as_panel
+from features.vectors import WIDTH
 
 CACHE_BYTES = 512 * 2**20
 CACHE_ROWS = 128  # touching fresh memory costs more than computing a row again, so short series stop well below that

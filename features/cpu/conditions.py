@@ -28,9 +28,9 @@ from features.cpu.interpreter import (
     run,
 )
 from features.cpu.operators import CONSTANT, LESS, LESS_EQUAL, ZSCORE
-from features.cpu.vectors import less_at, less_equal_at
 from features.cpu.windows import zscore_less
 from features.jit import count_bits, floats_at, helper, ints_at, kernel, words_at
+from features.vectors import less_at, less_equal_at
 
 Bits = NDArray[np.uint64]
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from features.arrays import Floats, Ints
-from features.cpu.vectors import WIDTH, load, store
 from features.jit import bits_of, float_of, floats_at, helper, kernel
+from features.vectors import WIDTH, load, store
 
 LANES = 4
 _STRIDE_BITS = 3

@@ -185,6 +185,8 @@ class _Function:
                 return [head, f"    {self._assign(target, _Value('i', INT))}", *self._block(node.body), "}"]
             case ast.Return(value=value):
                 return [f"return {self._typed(value, self._result) if value else ''};"]
+            case ast.Expr(value=ast.Call(func=callee)) if hasattr(self._global(callee), "is_cpu_short_cut"):
+                return []
             case ast.Expr(value=ast.Call() as call):
                 return [f"{self._typed(call, VOID)};"]
             case ast.Break() | ast.Continue():

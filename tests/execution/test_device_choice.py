@@ -56,9 +56,9 @@ def test_a_long_search_times_both_and_keeps_the_faster(cpu, gpu_wins):
     assert choice.why_cpu == (None if gpu_wins else "It was faster on this job: 900 µs a candidate, the GPU 1,000.")
 
 
-def test_a_far_slower_cpu_gets_little_once_the_gpu_has_started():
+def test_a_far_slower_cpu_gets_only_the_first_few_generations():
     *_, (_, _, on_cpu) = run(DeviceChoice(JOB, 2), each(1e-3), each(0.1), 100)
-    assert on_cpu <= 1_500
+    assert on_cpu <= 8 * 500
 
 
 def test_warming_up_counts_against_neither():

@@ -20,7 +20,7 @@ def average(device):
     return f.build_features(random_bars(0, 99), lambda bars: {"ema": f.ema(bars.close, 5)}, device=device)
 
 
-def search(test, engine, generations=3):
+def search(test, engine, generations=9):
     for _ in range(generations):
         assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))
 
@@ -30,14 +30,14 @@ def test_auto_uses_a_gpu_that_passes_the_parity_check_once_that_is_repaid(card, 
     made_up_clock(monkeypatch, lambda device, _: 10.0 if device == "cpu" else 1.0)
     with Engine(workers=2) as engine:
         assert "2 workers. The GPU is tried once" in str(engine)
-        search(test, engine, generations=4)
+        search(test, engine)
         assert str(engine).startswith("hybrid: features on GPU")
         assert test.run_many([], engine=engine).empty
         assert engine.device == "cuda"
 
 
 def test_a_short_search_on_auto_does_not_even_import_cupy(stand_in, monkeypatch):
-    made_up_clock(monkeypatch, lambda *_: 0.1)
+    made_up_clock(monkeypatch, lambda *_: 0.05)
     with Engine(workers=1) as engine:
         search(backtest_with(), engine)
         assert engine.device == "cpu"
@@ -134,9 +134,9 @@ def test_a_long_search_keeps_the_faster_device_and_its_results_never_change(stan
     test = backtest_with(bars=301)
     expected, done = on_cpu(test), made_up_clock(monkeypatch, lambda device, _: 1.0 if device == faster else 1.2)
     with Engine(workers=2) as engine:
-        for _ in range(12):
+        for _ in range(16):
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), expected)
-        assert ({device for device, *_ in done}, sum(count for *_, count in done)) == ({"cpu", "cuda"}, 12 * 40)
+        assert ({device for device, *_ in done}, sum(count for *_, count in done)) == ({"cpu", "cuda"}, 16 * 40)
         stand_in.forget()
         test.run_many(CANDIDATES, engine=engine)
         assert engine.device == faster

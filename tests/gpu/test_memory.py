@@ -66,7 +66,7 @@ def test_batches_are_sized_from_the_free_memory(stand_in, monkeypatch, limit):
     )
     simulator = gpu_simulators.GpuSimulator(JOB, start_gpu(), 2 * MIB if limit == "allowance" else None)
     assert same_bits(simulator.tally(CANDIDATES), Simulator(JOB).tally(CANDIDATES))
-    assert launches(stand_in)["mark"] > 5
+    assert launches(stand_in)["gather"] > 5
     assert stand_in.events("out of memory") == []
 
 
