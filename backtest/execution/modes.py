@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
+from weakref import WeakSet
 
 import numpy as np
 
@@ -115,6 +116,7 @@ class Hybrid(_TradesOnCpu):
     def __init__(self, pool: Pool | None, gpu: Gpu) -> None:
         super().__init__(pool, GpuSimulatorCache(HybridSimulator, gpu))
         self._gpu = gpu
+        self._unpreparable = WeakSet[Job]()
 
     def describe(self) -> str:
         trading = f"CPU pool ({_start_method(self.pool)})" if self.pool else "trades in process"
@@ -123,12 +125,22 @@ class Hybrid(_TradesOnCpu):
     def tally(self, job: Job, candidates: Sequence[Params]) -> Floats:
         if self.pool:
             return _tally(
-                self.pool, job, candidates, self._tasks(job, candidates, _prepare(self.pool, job, candidates))
+                self.pool, job, candidates, self._tasks(job, candidates, self._prepare(self.pool, job, candidates))
             )
         return self.simulators.use(job).tally(candidates)
 
     def record(self, job: Job, params: Params) -> Record:
         return self.simulators.use(job).record(params)
+
+    def _prepare(self, pool: Pool, job: Job, candidates: Sequence[Params]) -> list[Prepared]:
+        """The workers share the strategy's Python, for which the card would otherwise wait."""
+        if len(candidates) < _WORTH_PREPARING or job in self._unpreparable:
+            return []
+        tasks = split(Prepare(np.arange(len(candidates)), candidates), pool.size, largest=_LARGEST_HYBRID_BATCH)
+        prepared = _in_order(pool.run(job, candidates, tasks))
+        if not any(isinstance(each, tuple) for each in prepared):
+            self._unpreparable.add(job)
+        return prepared
 
     def _tasks(self, job: Job, candidates: Sequence[Params], prepared: Sequence[Prepared]) -> Iterator[Task]:
         """At least two batches, each a chunk for every worker: the card works on one while they trade the other."""
@@ -181,14 +193,6 @@ def _simulate(candidates: Sequence[Params], *, in_full: bool = False) -> Task:
 
 def _compute(pool: Pool, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
     return _in_order(pool.run(computation, items, split(Compute(np.arange(len(items)), items), pool.size)))
-
-
-def _prepare(pool: Pool, job: Job, candidates: Sequence[Params]) -> list[Prepared]:
-    """The workers share the strategy's Python, for which the card would otherwise wait."""
-    if len(candidates) < _WORTH_PREPARING:
-        return []
-    tasks = split(Prepare(np.arange(len(candidates)), candidates), pool.size, largest=_LARGEST_HYBRID_BATCH)
-    return _in_order(pool.run(job, candidates, tasks))
 
 
 def _in_order(parts: list[Results]) -> list[Any]:
