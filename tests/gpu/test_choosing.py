@@ -122,6 +122,7 @@ def test_auto_carries_on_on_the_cpu_when_the_gpu_fails_and_says_so(stand_in, mon
     with Engine(workers=2) as engine:
         search(test, engine)
         assert engine.device == "cuda"
+        runtime.start_gpu().release()
         stand_in.set(taken=2**28)
         with pytest.warns(RuntimeWarning, match="Computing on the CPU. The GPU has run out of memory"):
             assert_same_bits(test.run_many(CANDIDATES, engine=engine), on_cpu(test))

@@ -55,9 +55,9 @@ def test_auto_chooses_a_device_on_markets_of_any_length(stand_in, monkeypatch, f
     tests, used = markets(200, 700, 1_001), []
     done = made_up_clock(monkeypatch, lambda device, job: job.bars * (0.04 if device == faster else 0.045))
     with Engine(workers=1) as engine:
-        for _ in range(16):
+        for _ in range(18):
             for test in tests:
-                test.run_many(CANDIDATES[:8], engine=engine)
+                test.run_many(CANDIDATES[:16], engine=engine)
             used.append(set({job: device for device, job, _ in done}.values()))
         assert set.union(*used) == {"cpu", "cuda"}
         assert used[-2:] == [{faster}] * 2

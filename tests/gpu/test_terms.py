@@ -39,6 +39,6 @@ def test_all_shapes_are_traded_in_one_launch_and_no_term_is_marked_twice(stand_i
 @pytest.mark.parametrize("kind", [HybridSimulator, GpuSimulator])
 def test_running_out_of_memory_changes_no_result(stand_in, kind):
     job = shapes_job(701)
-    stand_in.set(taken=256 * 2**20 - 70_000)
+    stand_in.set(taken=256 * 2**20 - 52_000)
     assert same_bits(kind(job, start_gpu()).tally(SAMPLE_CANDIDATES), Simulator(job).tally(SAMPLE_CANDIDATES))
     assert stand_in.events("out of memory")
