@@ -1,6 +1,6 @@
-# Needs only make and Python 3.11 to 3.13. Poetry goes into .poetry/, the project into .venv/.
-SUPPORTED = import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))
-PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
+# Needs only make and Python 3.11 to 3.14. Poetry goes into .poetry/, the project into .venv/.
+SUPPORTED = import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$p -c '$(SUPPORTED)' 2>/dev/null && echo $$p && break; done)
 POETRY = .poetry/bin/poetry
 INSTALLED = .venv/.installed
@@ -41,7 +41,7 @@ $(PINE): tests/export/requirements.txt | $(POETRY)
 	touch $@
 
 $(POETRY):
-	@test -n "$(PYTHON)" || { echo "evoback needs Python 3.11 to 3.13: make PYTHON=/path/to/python"; exit 1; }
+	@test -n "$(PYTHON)" || { echo "evoback needs Python 3.11 to 3.14: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv .poetry
 	.poetry/bin/python -m pip install --quiet "poetry>=2.5,<3"
 

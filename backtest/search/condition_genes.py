@@ -7,7 +7,6 @@ from itertools import accumulate, combinations
 from random import Random
 
 import numpy as np
-from deap import tools
 
 from backtest.search.random_streams import drawing_from
 from backtest.search.screening import Screened, Vocabulary, neighbours_of
@@ -55,7 +54,7 @@ class ConditionGene:
 
     def cross(self, one: Chosen, other: Chosen, rng: Random) -> tuple[Chosen, Chosen]:
         """Only whole terms change places, so a child never compares series of different units."""
-        first, second = drawing_from(rng, tools.cxMessyOnePoint)(list(one), list(other))
+        first, second = drawing_from(rng, "cxMessyOnePoint")(list(one), list(other))
         return self._without_clashes(first) or one, self._without_clashes(second) or other
 
     def mutate(self, chosen: Chosen, rng: Random) -> Chosen:

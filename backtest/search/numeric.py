@@ -6,7 +6,6 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from deap import tools
 
 from backtest.errors import InputError
 from backtest.search.genes import Continuous, Gene, Grid, Options, gene_of
@@ -55,12 +54,12 @@ class NumericSpace:
 
     def cross(self, one: list[float], other: list[float], rng: Random) -> tuple[list[float], list[float]]:
         one, other = one.copy(), other.copy()
-        drawing_from(rng, tools.cxSimulatedBinaryBounded)(one, other, CROSSOVER_SPREAD, *self._bounds)
+        drawing_from(rng, "cxSimulatedBinaryBounded")(one, other, CROSSOVER_SPREAD, *self._bounds)
         return one, other
 
     def mutate(self, genes: list[float], rng: Random) -> list[float]:
         genes, spread = genes.copy(), MUTATION_SPREADS[int(rng.random() * len(MUTATION_SPREADS))]
-        drawing_from(rng, tools.mutPolynomialBounded)(genes, spread, *self._bounds, self._chance)
+        drawing_from(rng, "mutPolynomialBounded")(genes, spread, *self._bounds, self._chance)
         for at in self._choices:  # options need have no order, so any may follow any
             if rng.random() < self._chance / 2:
                 genes[at] = rng.random()

@@ -6,8 +6,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from deap import base, tools
-from deap.tools import emo
 from numpy.typing import NDArray
 
 from backtest.search.random_streams import drawing_from
@@ -28,7 +26,7 @@ _RESOLUTION = 4096  # coordinates are compared as whole numbers, which every mac
 def tournament_winners(size: int, count: int, rng: Random) -> list[int]:
     """The ranks of `count` parents from a population of that size, 0 being its best."""
     entrants = range(0, -size, -1)  # DEAP keeps the one whose attribute is the largest
-    return [-each for each in drawing_from(rng, tools.selTournament)(entrants, count, _TOURNAMENT, "real")]
+    return [-each for each in drawing_from(rng, "selTournament")(entrants, count, _TOURNAMENT, "real")]
 
 
 def rank(trials: Trials, coordinates: Floats) -> Rows:
@@ -83,6 +81,9 @@ def _mark_crowded(points: Floats, reach: float, groups: int, crowded: NDArray[np
 
 def _by_front(trials: Trials, rows: Rows) -> Rows:
     """NSGA-II's order: by Pareto front, and within one the least crowded first."""
+    from deap import base
+    from deap.tools import emo
+
     fitness: Any = type("Fitness", (base.Fitness,), {"weights": (1.0,) * trials.scores.shape[1]})
     facts = zip(rows.tolist(), trials.numbers[rows].tolist(), trials.scores[rows].tolist(), strict=True)
     entries = [SimpleNamespace(row=row, trial=trial, fitness=fitness(scores)) for row, trial, scores in facts]

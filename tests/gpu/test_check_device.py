@@ -16,6 +16,9 @@ from features.gpu import troubleshooting
 from tests.execution.support import ROOT
 
 
+UNUSED = ("bidask", "chardet", "deap", "distributed", "exchange_calendars", "moocore", "plotly", "streamlit")
+
+
 def check_device(*options):
     return CliRunner().invoke(app, ["check-device", *options])
 
@@ -89,10 +92,20 @@ def test_insisting_on_cuda_without_a_driver_exits_with_status_3(stand_in, monkey
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="runs a shell script")
-def test_the_script_runs_it_from_anywhere_without_streamlit_or_plotly(tmp_path):
-    for name in ("cupy", "streamlit", "plotly"):
+def test_the_script_runs_it_from_anywhere_without_the_libraries_of_other_commands(tmp_path):
+    for name in ("cupy", *UNUSED):
         (tmp_path / f"{name}.py").write_text("raise ImportError('not here')")
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     done = subprocess.run([ROOT / "VERIFY_GPU.sh", "--json"], cwd=tmp_path, env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["device"] == "cpu"
+
+
+def test_the_gpu_tests_and_the_benchmark_import_none_of_those_either():
+    script = (
+        "import sys, pytest, benchmarks.gpu\n"
+        "assert pytest.main(['-m', 'gpu', '--collect-only', '-q', '-p', 'no:cacheprovider']) == 0\n"
+        f"assert not (found := sys.modules.keys() & {{*{UNUSED}, 'backtesting', 'ccxt', 'playwright', 'talib'}}), found"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr

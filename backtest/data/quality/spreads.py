@@ -1,7 +1,6 @@
 """The spread between bid and ask that the bars imply. Their prices move by that much without the market moving."""
 
 import numpy as np
-from bidask import edge
 
 from backtest.data.quality.flaw import BLOCK, Flaw, Prices, blocks, earlier
 from backtest.data.quality.stretches import ERRORS, ERRORS_OF_ONE, related
@@ -43,6 +42,8 @@ def _opens_at_the_last_close(prices: Prices) -> bool:
 
 def _estimate(prices: Prices) -> float:
     """In units of price; negative or NaN if there is none."""
+    from bidask import edge  # check-device runs without it
+
     open_, scale = prices.open, 1.0
     if _opens_at_the_last_close(prices):
         # The estimator adds what the opens and the closes show, and gives 0 if they are the same trades. An open in the

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import chardet
-
 from backtest.data.read.files import ZIP_MAGIC, Source, reading
 from backtest.data.read.formats.delimited import read_delimited
 from backtest.data.read.formats.frames import read_arrow
@@ -65,6 +63,8 @@ def _detect_encoding(name: str, head: bytes) -> str:
     They are in lower case: it guesses better so, and would take a text that begins with BMW for a bitmap.
     UTF-16 has zero bytes and cannot be cut into words, so there the digits are made letters.
     """
+    import chardet  # few files need it
+
     is_wide = b"\0" in head[:4000]
     text = re.sub(rb"[0-9]", b"x", head[:4000]) if is_wide else b";".join(dict.fromkeys(_WORDS.findall(head.lower())))
     found = chardet.detect(text, include_encodings=("ascii", *_UNICODE, *_CODE_PAGES), compat_names=False)["encoding"]
