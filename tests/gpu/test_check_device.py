@@ -15,7 +15,6 @@ from cli import app
 from features.gpu import troubleshooting
 from tests.execution.support import ROOT
 
-
 UNUSED = ("bidask", "chardet", "deap", "distributed", "exchange_calendars", "moocore", "plotly", "streamlit")
 
 
