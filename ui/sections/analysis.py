@@ -69,8 +69,9 @@ def heat_map_section(run: StoredRun, found: HeatMap) -> Section:
     words, table = ParamWords.of(run), found.values
     across, down = ([words.value(str(axis.name), each) for each in axis] for axis in (table.columns, table.index))
     what = metric_label(found.metric) + f", the {run.request.search.combine} of the markets'," * run.are_apart
+    where = "on the last training span" if run.has_folds else "in training"
     note = (
-        f"{what} in {'the last fold of ' * (run.folds > 1)}training, with the other parameters at the winner's, "
+        f"{what} {where}, with the other parameters at the winner's, "
         "which is boxed. A broad plateau is sturdier than a lone peak."
     )
     if (table.notna() & ~found.qualified).any(axis=None):

@@ -39,6 +39,7 @@ def signal(
     from backtest import InputError
     from backtest.runs import Store, plain
     from ui.sections.dates import Dates
+    from ui.sections.parameters import ParamWords
     from ui.terminal import printing, signal_text
     from ui.terminal.following import follow
 
@@ -58,7 +59,7 @@ def signal(
     if as_json:
         printing.print_json(summary)
     else:
-        for line, style in signal_text.signal_lines(dated(summary), is_late=is_late):
+        for line, style in signal_text.signal_lines(dated(summary), ParamWords.of(tester), is_late=is_late):
             printing.say(line, style)
     if equity and not all(market.terms.instrument.lot for market in tester.markets):
         tell("The instrument has no lot, so quantities are not rounded. For whole units, give --lot 1.")

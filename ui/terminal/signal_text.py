@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ui.labels import params_text, price_text, zoned_time_text
+from ui.labels import price_text, zoned_time_text
+from ui.sections.parameters import ParamWords
 
 Facts = Mapping[str, Any]
 _Lines = Iterator[tuple[str, str | None]]
@@ -19,11 +20,11 @@ _ORDER_TYPES = {"limit": "limit", "trigger": "stop"}
 _BREAK_EVEN = "a touch moves the stop to the entry price"
 
 
-def signal_lines(summary: Facts, *, is_late: bool) -> _Lines:
+def signal_lines(summary: Facts, words: ParamWords, *, is_late: bool) -> _Lines:
     """Each line with its style. `is_late` says that the open after the last bar has passed."""
     bar = summary["last_bar"]
     yield summary["strategy"] + f", from run {summary['run']}" * bool(summary["run"]), "bold"
-    yield f"Parameters: {params_text(summary['params'])}", None
+    yield f"Parameters: {words.line(summary['params'])}", None
     if "refit_due" in summary:
         trained, due = (zoned_time_text(summary[name]) for name in ("trained_to", "refit_due"))
         yield f"Trained on bars up to {trained}; the next refit is due at {due}", None
