@@ -85,8 +85,7 @@ def heat_map_chart(found: HeatMap, across: Sequence[str], down: Sequence[str]) -
     box = {"type": "rect", "x0": column - 0.5, "x1": column + 0.5, "y0": row - 0.5, "y1": row + 0.5}
     return style.figure(
         [cells | {"name": metric_label(found.metric)}, labels],
-        height=80 + 34 * len(down),
-        margin=style.MARGIN | {"t": 8},
+        height=100 + 34 * len(down),
         xaxis=_cell_axis(found.values.columns.name, across),
         yaxis=_cell_axis(found.values.index.name, down),
         shapes=[box | {"line": {"color": AMBER, "width": 3}}],
