@@ -20,7 +20,6 @@ from backtest.pine.tracing import Trace
 from backtest.pine.variables import FUNCTIONS, Variables
 from backtest.simulation.job import Job
 from backtest.strategy.base import Params, describe_strategy, locate_require, parameters_of, rules_for
-from backtest.strategy.rules import MAX_ADDS
 from features.durations import format_duration
 from features.series import bars_of
 
@@ -96,7 +95,7 @@ def _declaration(name: str, cash: float, commission: Commission, sides: list[Pin
     arguments = [quoted(name), "overlay = true", f"initial_capital = {cash:.12g}", *commission.arguments]
     arguments += ["margin_long = 0", "margin_short = 0"]
     if again := [side for side in sides if side.enters_again and not side.waits]:  # the old position still counts
-        arguments.append(f"pyramiding = {2 + MAX_ADDS * any(side.spec.add for side in again)}")
+        arguments.append(f"pyramiding = {100 if any(side.spec.add for side in again) else 2}")
     arguments += ["process_orders_on_close = true"] * sides[0].spec.fills_at_close
     unbroken = ", ".join(each.replace(" ", "\0") for each in arguments)
     options: dict[str, Any] = {"subsequent_indent": "  ", "break_long_words": False, "break_on_hyphens": False}

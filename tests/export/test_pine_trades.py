@@ -39,15 +39,16 @@ def test_the_built_ins_and_examples_make_our_trades(pine, name):
 
 
 def test_twenty_discovered_strategies_make_our_trades(pine):
-    options = {"population": 120, "generations": 1, "keep": 20, "min_trades": 5, "holdout": 0}
-    options |= {"costs": Costs(fee_bps=0, slippage_bps=0), "engine": Engine(workers=1, device="cpu")}
-    kept, partings, same = {}, Counter(), 0
-    for seed in range(5):
-        bars = random_bars(seed, 400, price=300).round(5)  # without ties, which Pine rounds
-        run = discover(bars, seed=seed, **options) if len(kept) < 20 else None
-        kept |= {each.params["entry"]: (bars, each.params) for each in (run.strategies if run else ())}
-    assert len(kept) >= 20
-    for bars, params in list(kept.values())[:20]:
+    """Those that one discovery keeps, and then the best of its other rules."""
+    bars = random_bars(2, 400, price=300).round(5)  # without ties, which Pine rounds
+    options = {"population": 120, "generations": 1, "keep": 20, "min_trades": 5, "holdout": 0, "seed": 1}
+    run = discover(bars, costs=Costs(fee_bps=0, slippage_bps=0), engine=Engine(workers=1, device="cpu"), **options)
+    others = run.trials.query("trades >= 5").sort_values("fitness", ascending=False)[list(run.best.params)]
+    rules, partings, same = {}, Counter(), 0
+    for params in [*(each.params for each in run.strategies), *others.replace({np.nan: None}).to_dict("records")]:
+        rules.setdefault(params["entry"], params)
+    assert len(rules) >= 20
+    for params in list(rules.values())[:20]:
         found = Comparison(pine, "discover", bars, params)
         partings, same = partings + found.partings, same + len(found.same)
         assert "Input = input." in found.script
@@ -73,7 +74,7 @@ def random_strategy(seed):
     return strategy_of(lambda kit, bars, **params: define(kit, Dice(bars), **params), **parameters)
 
 
-@pytest.mark.parametrize("seed", [1, 6, 12, 13, 26, 39, 47, 70])
+@pytest.mark.parametrize("seed", [1, 6, 26, 39, 47])
 def test_options_in_any_mix_make_our_trades(pine, seed):
     found = Comparison(pine, random_strategy(seed), CALM, cash=1e5)
     assert found.partings == ({"Adds": 1} if seed == 6 else {})

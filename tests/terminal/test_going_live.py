@@ -113,24 +113,24 @@ def test_old_parameters_are_warned_of(run):
 
 
 def test_a_refit_is_stored_resumed_and_followed_and_changes_no_verdict(run, run_json):
-    walk = f"walk-forward {SEARCH} --train 60d --test 30d"
+    walk = f"walk-forward {SEARCH} --from 2024-04-15 --train 10d --test 5d"
     plain = run_json(f"{walk} --store plain.db")
-    stale = run("signal --run last --data bars.csv --store plain.db").stderr
-    assert "parameters are old" not in stale  # its last test span is short
+    assert "a refit was due" in run("signal --run last --data bars.csv --store plain.db").stderr
     found = run_json(f"{walk} --refit")
     assert all(found[key] == plain[key] for key in ("folds", "holdout", "verdict", "evidence"))
     refit = found["refit"]
-    assert refit["best"]["span"] == {"from": "2024-03-06T00:00:00+00:00", "to": "2024-05-04T23:00:00+00:00"}
-    assert refit["due"] == "2024-06-03T23:00:00+00:00"
+    assert refit["best"]["span"] == {"from": "2024-04-25T00:00:00+00:00", "to": "2024-05-04T23:00:00+00:00"}
+    assert refit["due"] == "2024-05-09T23:00:00+00:00"
 
     signal = run_json("signal --run last --data bars.csv")
     assert signal["params"] == refit["best"]["params"] != found["folds"][-1]["best"]["params"]
-    assert "the next refit is due at 2024-06-03 23:00 UTC" in run("signal --run last --data bars.csv").stdout
-    random_bars(1, 3800, price=1000).rename_axis("timestamp").to_csv("later.csv")
-    assert "a refit was due at 2024-06-03 23:00" in run("signal --run last --data later.csv").stderr
+    assert "the next refit is due at 2024-05-09 23:00 UTC" in run("signal --run last --data bars.csv").stdout
+    random_bars(1, 3200, price=1000).rename_axis("timestamp").to_csv("later.csv")
+    assert "a refit was due at 2024-05-09 23:00" in run("signal --run last --data later.csv").stderr
 
     assert "Next refit due" in run("walk-forward --resume last --generations 2 --workers 1").stdout
-    test, options = Backtest("rsi_reversion", load_bars("bars.csv")), {"population": 6, "min_trades": 1, "seed": 1}
-    whole = walk_forward(test, train="60d", test="30d", refit=True, generations=2, engine=Engine(workers=1), **options)
+    test = Backtest("rsi_reversion", load_bars("bars.csv"), start="2024-04-15")
+    options = {"population": 6, "min_trades": 1, "seed": 1}
+    whole = walk_forward(test, train="10d", test="5d", refit=True, generations=2, engine=Engine(workers=1), **options)
     assert whole.refit.params == run_json("signal --run last --data bars.csv")["params"]
     assert (len(whole.folds), whole.refit_due) == (len(found["folds"]), pd.Timestamp(refit["due"]))

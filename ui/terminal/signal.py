@@ -71,13 +71,14 @@ def _heading(run: "StoredRun | None", tester: "Backtester", record: dict[str, An
     from backtest.strategy import code_of
     from features.durations import format_duration
 
+    age = {name: record.get(name) for name in ("trained_to", "refit_due")}
     return {
         "run": run and run.id,
         "strategy": (run.strategy if run else code_of(tester.strategy)).name,
         "params": params,
         "verdict": record.get("verdict"),
         "timeframe": format_duration(tester.timeframe),
-        **({name: record.get(name) for name in ("trained_to", "refit_due")} if record.get("refit_due") else {}),
+        **(age if all(age.values()) else {}),
     }
 
 
