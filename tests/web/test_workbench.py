@@ -163,6 +163,11 @@ def test_from_an_upload_to_a_verdict_and_its_exports(visit, server, store, bars,
     assert json.loads(tab.download("Winner, JSON", tmp_path).read_text())["params"] == summary["best"]["params"]
     assert len(pd.read_csv(tab.download("Trials, CSV", tmp_path))) == summary["evaluations"]
     assert verdict in tab.download("Report", tmp_path).read_text()
+    tab.press("Take it live")
+    stop = summary["best"]["params"]["stop_atr"]
+    assert f"default={stop!r})" in tab.download("Winner, Python", tmp_path).read_text()
+    assert f"input.float({stop!r}," in tab.download("Winner, Pine", tmp_path).read_text()
+    tab.page.get_by_role("dialog").get_by_role("button", name="Close").click()
     link = tab.page.get_by_test_id("stTopNavLink").filter(has_text="Backtest")
     link.hover()
     assert link.get_attribute("href") == f"{server.url}/backtest{tab.page.evaluate('location.search')}"

@@ -14,7 +14,7 @@ from ui.web.searching.supervisor import Searches
 
 Stamp = tuple[tuple[str, int, int], ...]
 
-_IMPORTING = threading.Lock()  # loading a strategy changes the import path, which all tabs share
+IMPORTING = threading.Lock()  # loading a strategy changes the import path, which all tabs share
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _read(name: str, stamp: Stamp, _request: BacktestRequest) -> Readings:
 
 @st.cache_resource(max_entries=32, show_spinner=False)
 def _strategy(reference: str, stamp: Stamp) -> type[Strategy]:
-    with _IMPORTING:
+    with IMPORTING:
         return load_strategy(reference)
 
 
@@ -118,5 +118,5 @@ def _backtester(key: object, _request: BacktestRequest, _class: type[Strategy]) 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _stored(id: str, _run: StoredRun) -> Backtester:
-    with _IMPORTING:
+    with IMPORTING:
         return stored_backtester(_run, stored_strategy(_run)[0])

@@ -3,11 +3,13 @@
 from functools import partial
 from pathlib import Path
 
-from backtest.runs import StoredRun, export
-from backtest.strategy import as_bytes
+import streamlit as st
+
+from backtest.runs import StoredRun, export, winner_pine, winner_python
+from backtest.strategy import StrategyCode, as_bytes
 from ui.report.document import document
 from ui.sections.reports import run_report
-from ui.web import controls, show, state
+from ui.web import controls, loading, show, state
 
 RUNS_CODE = "This runs the strategy."
 _NOT_JUDGED = "The run has no winner until it is validated."
@@ -40,9 +42,34 @@ def export_buttons(run: StoredRun, *, is_judged: bool) -> None:
     show.download("Report", f"run-{run.id}.html", lambda: document(run_report(run, tz)))
     for label, (suffix, why_not) in files.items():
         show.download(label, f"run-{run.id}{suffix}", partial(export, run, suffix), why_not=why_not)
-    if len(run.strategy.files) > 1:  # it imports its neighbours
-        sources = {path.as_posix(): as_bytes(text) for path, text in run.strategy.placed_in(Path())}
-        show.download("Strategy", f"run-{run.id}.zip", partial(show.zipped, sources))
+    if len(run.strategy.files) > 1:
+        _download_code("Strategy", f"run-{run.id}", run.strategy)
     else:
         why_not = None if run.strategy.text else "Python kept no source for its class."
         show.download("Strategy", f"run-{run.id}.py", partial(export, run, ".py"), why_not=why_not)
+    why_not = why_no_code(run) or (None if is_judged else _NOT_JUDGED)
+    if st.button("Take it live", icon=":material/rocket_launch:", help=why_not or RUNS_CODE, disabled=bool(why_not)):
+        _live_files(run)
+
+
+@st.dialog("Take it live")
+def _live_files(run: StoredRun) -> None:
+    """Both are made before they are offered, so that a refusal can be shown."""
+    with show.plain_errors(), loading.IMPORTING:
+        _download_code("Winner, Python", f"winner-{run.id}", winner_python(run))
+        show.aside("The strategy with the winner's parameters as its defaults.")
+    with show.plain_errors(), loading.IMPORTING:
+        script = winner_pine(run)
+        show.download("Winner, Pine", f"winner-{run.id}.pine", script.text.encode)
+        show.aside("For TradingView's Pine editor. Its header says where the fills differ from these.")
+        for warning in script.warnings:
+            show.notice("warning", warning)
+
+
+def _download_code(label: str, stem: str, code: StrategyCode) -> None:
+    """In an archive, if it imports its neighbours."""
+    if len(code.files) == 1:
+        show.download(label, f"{stem}.py", partial(as_bytes, code.text))
+    else:
+        sources = {path.as_posix(): as_bytes(text) for path, text in code.placed_in(Path())}
+        show.download(label, f"{stem}.zip", partial(show.zipped, sources))
