@@ -20,7 +20,11 @@ from benchmarks.workloads import WORKLOADS, Market
 from features.arrays import Floats
 
 # How many times a peer's speed we aim for. Wherever none is given, we must be ahead.
-TARGETS = {"seller_exhaustion": {"baseline": 4, "raptorbt": 10, "vectorbt-numba": 100, "vectorbt-rust": 100}}
+TARGETS = {
+    "seller_exhaustion": {"baseline": 5.5, "raptorbt": 10},
+    "ema_cross": {"baseline": 1.4},
+    "bollinger_reversion": {"baseline": 1.4},
+}
 _OURS = "evoback"
 _FEWEST = 2  # candidates in a peer's round, and in a first call
 

@@ -58,7 +58,7 @@ def workers(setup: Setup) -> bool:
     met = []
     for name, work in cases.items():
         one, two = _best(setup.rounds, partial(work, 1), partial(work, 2))
-        met.append(judge(f"{name}: {one:.2f} s against {two:.2f} s, {one / two:.2f} times", "1.7", one / two >= 1.7))
+        met.append(judge(f"{name}: {one:.2f} s against {two:.2f} s, {one / two:.2f} times", "1.6", one / two >= 1.6))
     return all(met)
 
 

@@ -23,6 +23,7 @@ from backtest.data.read.table import (
     as_text,
     blanks,
     is_number,
+    is_text,
     matches,
     try_cast,
 )
@@ -167,7 +168,7 @@ class _TimeReader:
         if is_number(column):
             values, written, is_utc = parse_numeric_times(column, self._fail)
             return _Stamps(values, written, ("UTC",) if is_utc else ("",))
-        for zone in (None, "UTC"):
+        for zone in (None, "UTC") if _has_years_in_range(column) else ():
             if (parsed := try_cast(column, pa.timestamp("ns", zone))) is not None:
                 return self._of_timestamps(parsed, dates.YEAR_FIRST)
         return self._of_text(column)
@@ -288,6 +289,13 @@ class _TimeReader:
 def _abbreviations(zone: tzinfo) -> set[str]:
     names = {zone.tzname(datetime(2024, month, 15)) or "" for month in (1, 7)}
     return names | {name[0] + "T" for name in names if re.fullmatch("[ECMP]ST", name)}
+
+
+def _has_years_in_range(column: Column) -> bool:
+    """Older releases of PyArrow wrap a year that nanoseconds cannot hold around to another, without an error."""
+    if not is_text(column):
+        return True
+    return all("1700" <= (each or "") < "2200" for each in pc.min_max(column).as_py().values())
 
 
 def _digits(column: Column) -> Column:
