@@ -99,7 +99,7 @@ def test_every_fill_is_marked_and_the_levels_are_drawn_as_they_move():
 
     def points(*names):
         drawn = [point for name in names for point in zip(trace(figure, name).x, trace(figure, name).y, strict=True)]
-        return sorted((pd.Timestamp(x, tz="UTC"), y) for x, y in drawn if x)
+        return sorted((pd.Timestamp(str(x), tz="UTC"), y) for x, y in drawn if x)
 
     fills = result.fills.groupby(result.fills["reason"].where(lambda each: each.isin(["entry", "add"]), "exit"))
     names = {"entry": ["Long entry", "Short entry"], "add": ["Add"]}
