@@ -56,9 +56,11 @@ def workers(setup: Setup) -> bool:
         f"run_many, {len(candidates):,} random candidates": partial(_run_many, test, candidates=candidates),
     }
     met = []
-    for name, work in cases.items():
+    for (name, work), target in zip(cases.items(), (1.6, 1.7), strict=True):
         one, two = _best(setup.rounds, partial(work, 1), partial(work, 2))
-        met.append(judge(f"{name}: {one:.2f} s against {two:.2f} s, {one / two:.2f} times", "1.6", one / two >= 1.6))
+        met.append(
+            judge(f"{name}: {one:.2f} s against {two:.2f} s, {one / two:.2f} times", str(target), one / two >= target)
+        )
     return all(met)
 
 
