@@ -65,6 +65,7 @@ def parameter_chart(candidates: pd.DataFrame, leader: pd.DataFrame, names: Seque
             anchor=f"y{y}",
             type="linear" if is_number else "category",
             title={**style.title(name), "standoff": 10},
+            categoryorder="category ascending",
             showgrid=False,
             showline=True,
             linecolor=faint(GREY, 0.5),

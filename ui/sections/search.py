@@ -76,6 +76,7 @@ class Progress:
             self.names[each["name"]] for each in self.columns if each["kind"] not in ("fixed", "condition")
         ]:
             note = f"Candidates that meet the constraints, with the leader in amber. Windows are in bars.{sample}"
+            note = f"{note} {self.scoring}".strip()
             chart = parameter_chart(candidates, leader, searched, self.goals[0])
             yield Section("Parameters against fitness", note, [chart])
 

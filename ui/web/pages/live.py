@@ -89,7 +89,8 @@ def _verdict(run: StoredRun) -> None:
     summary, evidence = dated(judged[0]), judged[1]
     holdout = run.result("holdout")
     curves = curves_sections(dated(run.kept_curves()), " out of sample" if holdout else " in sample")
-    found.sections(run, [*found_sections(summary), *curves, verdict_section(summary)])
+    kept = found_sections(summary)  # the last is on how they were chosen, which can wait until after their curves
+    found.sections(run, [*kept[:-1], *curves[:1], *kept[-1:], *curves[1:], verdict_section(summary)])
     if advice := permutations_advice(run):
         show.aside(f"{advice[0]} type that number beside Validate, and press it again.")
     if holdout:
@@ -120,10 +121,11 @@ def _course(run: StoredRun, fold: int, progress: Progress) -> None:
 def _numbers(progress: Progress) -> Cards:
     last, goal = progress.history[-1], progress.goals[0]
     best, median = natural(pd.Series([last["best"], last["median"]]), goal)
+    label = "fitness" if any(each["kind"] == "condition" for each in progress.columns) else metric_label(goal)
     return Cards(
         [
-            (f"Best {metric_label(goal)}", metric_text(goal, best)),
-            (f"Median {metric_label(goal)}", metric_text(goal, median)),
+            (f"Best {label}", metric_text(goal, best)),
+            (f"Median {label}", metric_text(goal, median)),
             ("Meet the constraints", f"{last['qualified']:,.0f} of {len(progress.population):,}"),
             ("Diversity", f"{last['diversity']:.2f}"),
             ("Candidates tried", f"{last['evaluations']:,.0f}"),
@@ -169,8 +171,11 @@ def _members(run: StoredRun, fold: int, progress: Progress, members: pd.DataFram
     if progress.history:
         for name in dict.fromkeys(each for each in (*progress.goals, *_SHOWN_METRICS) if each in METRICS):
             table[name], columns[name] = show.number_column(shown[name], *METRICS[name])
-        table["qualified"], columns["qualified"] = shown["qualified"], column.CheckboxColumn("Meets constraints")
-    for spec in progress.columns:
+        table["qualified"], columns["qualified"] = (
+            shown["qualified"],
+            column.CheckboxColumn("Qualified", help="It meets the constraints."),
+        )
+    for spec in sorted(progress.columns, key=lambda each: each["kind"] != "condition"):
         name, values = spec["name"], shown[progress.names[spec["name"]]]
         if spec["kind"] in ("int", "float"):
             form = "%d" if spec["kind"] == "int" else "%.4g"
