@@ -480,6 +480,7 @@ def test_a_discovery_from_its_upload_to_its_files(visit, tmp_path):
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", kept[0].metrics["total_return"]))
 
 
+@pytest.mark.filterwarnings("ignore:.*(holdout has been reused|bars are not new)")  # the tests share a store
 def test_the_analysis_panels_show_what_python_gives(visit, server, store, bars):
     test = Backtest(server.folder / "strategies/odd.py", bars)
     run = optimize(test, population=8, generations=1, seed=1, engine=Engine(workers=1), store=store.path)
