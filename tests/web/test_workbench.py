@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from backtest import Backtest, Costs, Engine, Portfolio, demo_basket, discover, load_bars, optimize
+from backtest.data import demo_bars
 from backtest.store.reading import Store
 from benchmarks.planted import RULES, with_rule
 from tests.support.processes import until
@@ -359,10 +360,10 @@ def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, 
 
 
 def test_two_markets_are_backtested_reported_and_resumed(visit, command, server, store, bars, tmp_path):
-    bars.iloc[::-1].set_axis(bars.index).to_csv(server.folder / "back.csv")
+    demo_bars().iloc[-len(bars) :].set_axis(bars.index).to_csv(server.folder / "later.csv")
     picky, files = (
         server.folder / "strategies/picky.py",
-        f"--data {server.folder}/bars.csv --data {server.folder}/back.csv",
+        f"--data {server.folder}/bars.csv --data {server.folder}/later.csv",
     )
     line = f"optimize {files} --to 2024-02-01 --strategy {picky} --population 900 --generations 1 --min-trades 0"
     summary = json.loads(command(f"{line} --workers 1 --seed 1 --store {store.path} --json").stdout)
@@ -388,21 +389,21 @@ def test_two_markets_are_backtested_reported_and_resumed(visit, command, server,
     held = 10_000 * (1 + best["buy_and_hold_return"])
     assert ends == pytest.approx({"Strategy": best["final_equity"], "Buy and hold": held})
     tab.go("Backtest")
-    tests = [Backtest(picky, each, end="2024-02-01") for each in (bars, load_bars(server.folder / "back.csv"))]
+    tests = [Backtest(picky, each, end="2024-02-01") for each in (bars, load_bars(server.folder / "later.csv"))]
     total = np.mean([each.run().metrics["total_return"] for each in tests])
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", total))
     tab.traces("prices")
     axes = tab.plot("prices").evaluate("chart => chart._fullData.slice(0, 4).map(each => each.yaxis)")
     assert axes == ["y", "y2", "y3", "y4"]
 
-    (server.folder / "back.csv").unlink()
+    (server.folder / "later.csv").unlink()
     tab = visit("runs", opened=[summary["run"]])
     tab.press("Resume")
     tab.sees("The run goes on with its stored copy of the bars")
     tab.press("Backtest the winner")
     tab.sees("on its training bars alone")
-    tab.choose("Market", "back")
-    own = summary["markets"]["back"]["best"]["metrics"]
+    tab.choose("Market", "later")
+    own = summary["markets"]["later"]["best"]["metrics"]
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", own["total_return"]))
 
 
