@@ -9,7 +9,7 @@ from backtest.runs import Backtester, DiscoveryRun, Result, Run, RunOrigin, Sear
 from backtest.strategy import code_of
 from ui.charts.equity import overview_chart
 from ui.charts.style import Figure
-from ui.labels import VERDICTS, params_text, span_of
+from ui.labels import VERDICTS, params_text, span_of, time_text
 from ui.report.document import document
 from ui.report.html import asset, render, tag
 from ui.sections.analysis import usual_heat_map
@@ -64,6 +64,10 @@ def _figures(shown: Shown) -> list[HtmlPart]:
         Text(f"{whose}, with windows in bars: {params_text(result.params)}"),
         *map(Text, result.notes.values()),
     ]
+    if isinstance(shown, WalkForwardRun):
+        if shown.refit:
+            parts.append(Text(f"The refit's parameters, which are those to trade: {params_text(shown.refit.params)}"))
+        parts.append(Text(f"The next refit is due at {time_text(shown.refit_due)} UTC."))
     if not isinstance(shown, Result):
         parts.insert(0, Banner(shown.verdict, f"Verdict: {VERDICTS[shown.verdict]}", shown.reasons))
     return parts

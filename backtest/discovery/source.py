@@ -13,7 +13,7 @@ from backtest.strategy.base import Params, Strategy, parameters_of
 from backtest.strategy.code import StrategyCode, code_of
 from backtest.strategy.conditions.terms import number_text, quoted
 from backtest.strategy.loading import DISCOVERY_TEMPLATE
-from backtest.strategy.parameters import Choice, Condition, Float, Int, Parameter, Range, Window
+from backtest.strategy.parameters import Choice, Condition, Float, Int, Midway, Parameter, Range, Window
 from backtest.strategy.rules import Add, Exit, Level, Rules, Side, Target, Trail
 from features.durations import parse_duration
 
@@ -178,7 +178,8 @@ def _declaration(parameter: Parameter[Any], value: Any) -> str:
     is_stepped = parameter.step not in (None, 1) or (parameter.step == 1 and isinstance(low, float))
     more = f", step={_literal(parameter.step)}" * is_stepped + ", log=True" * (parameter.log and low > 0)
     kind = "Window" if isinstance(parameter, Window) else "Float" if isinstance(low, float) else "Int"
-    return f"{kind}({_literal(low)}, {_literal(high)}, default={_literal(value)}{more})"
+    default = f", default={_literal(value)}" * (not isinstance(value, Midway))  # that one depends on the calendar
+    return f"{kind}({_literal(low)}, {_literal(high)}{default}{more})"
 
 
 def _literal(value: Any, *, is_option: bool = False) -> str:

@@ -59,7 +59,15 @@ def differences(sides: Sequence[PineSide], terms: Terms, series: Sequence[Expres
     yield "Costs: slippage is charged as commission, so prices show none." + (
         f" Pine cannot charge these, and its profit lacks them: {', '.join(left_out)}." * bool(left_out)
     )
-    yield "Ticks: prices and quantities are rounded to the symbol's own steps, and numbers compare to nine decimals."
+    point_value, tick = terms.instrument.point_value, terms.instrument.tick
+    yield (
+        f"Point value: evoback assumed {point_value:.12g}, and the script takes the symbol's. If that is another, "
+        "so are the quantities, or else the profits."
+    )
+    yield (
+        f"Ticks: evoback assumed {f'{tick:.12g}' if tick else 'none'}. Here prices and quantities are rounded to the "
+        "symbol's own steps, and numbers compare to nine decimals."
+    )
     if any(not side.is_long or side.spec.leverage > 1 or side.spec.quantity is not None for side in sides):
         yield "Ruin: a position is not closed when the equity reaches zero, and there are no margin calls."
     yield "End: a position that is open at the last bar stays open."

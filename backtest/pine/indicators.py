@@ -31,6 +31,7 @@ from backtest.pine.operators import (
     Value,
     compared,
     crossed,
+    divided,
     either,
     if_known,
     number,
@@ -40,7 +41,6 @@ from backtest.pine.operators import (
 from features.indicators.basic import wilder
 
 Bars = Source | None
-_PRICES = ("open", "high", "low", "close")
 
 
 def _kept(function: str, hint: str, *args: Expression, missing: int = AT_FIRST, **fields: Any) -> Expression:
@@ -80,10 +80,7 @@ def _rsi(x: Value, window: Expression) -> Expression | None:
 
 def _roc(x: Value, window: Expression) -> Expression:
     x = number(x)
-    if x.form in _PRICES:
-        return _kept("ta.roc", "roc", x, window)
-    ratio = infix(x, "/", earlier(x, window), missing=ANYWHERE)
-    return infix(infix(ratio, "-", ONE), "*", literal(100))
+    return infix(infix(divided(x, earlier(x, window)), "-", ONE), "*", literal(100), hint="roc")
 
 
 def _percent_rank(x: Value, window: Expression) -> Expression:
@@ -133,7 +130,7 @@ def _dmi(bars: Bars, window: Expression) -> tuple[Expression, ...]:
 
 def _adx(bars: Bars, window: Expression) -> Expression:
     plus, minus = _dmi(bars, window)
-    share = infix(call("math.abs", infix(plus, "-", minus)), "/", infix(plus, "+", minus), missing=ANYWHERE)
+    share = divided(call("math.abs", infix(plus, "-", minus)), infix(plus, "+", minus))
     return _kept("ta.rma", "adx", infix(literal(100), "*", share), window)
 
 

@@ -10,6 +10,7 @@ from backtest.strategy.base import is_traders
 from backtest.strategy.parameters import Choice, Parameter, Range, Value, check_value
 
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
 _TRIED = 8  # steps across a range
 
 
@@ -80,8 +81,9 @@ def _arithmetic(sign: str, function: Callable[[Any, Any], Any], *, swap: bool) -
             return NotImplemented
         a, b = (other, self) if swap else (self, other)
         value, x, y = function(untraced(a), untraced(b)), *(formula_of(+n if type(n) is bool else n) for n in (a, b))
-        if sign == "//":
-            return _traced(value, call("math.floor", infix(x, "/", y), kind="int"), self.assumed)
+        if sign in ("//", "%"):  # written out, a remainder has the sign of Python's
+            whole = call("math.floor", infix(x, "/", y), kind="int")
+            return _traced(value, whole if sign == "//" else infix(x, "-", infix(y, "*", whole)), self.assumed)
         return _traced(value, call("math.pow", x, y) if sign == "**" else infix(x, sign, y), self.assumed)
 
     return method
@@ -89,7 +91,7 @@ def _arithmetic(sign: str, function: Callable[[Any, Any], Any], *, swap: bool) -
 
 for _sign, _name in zip(_OPPOSITES, ("lt", "le", "gt", "ge", "eq", "ne"), strict=True):
     setattr(Traced, f"__{_name}__", _comparison(_sign, getattr(operator, _name)))
-for _sign, _name in {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "**": "pow"}.items():
+for _sign, _name in _ARITHMETIC.items():
     setattr(Traced, f"__{_name}__", _arithmetic(_sign, getattr(operator, _name), swap=False))
     setattr(Traced, f"__r{_name}__", _arithmetic(_sign, getattr(operator, _name), swap=True))
 
@@ -103,6 +105,7 @@ def settings_of(parameter: Parameter[Any], value: Value, timeframe: int) -> list
     assert isinstance(parameter, Range)
     ends: list[Any] = [value, *(check_value(parameter, each, timeframe) for each in (parameter.low, parameter.high))]
     low, high = min(ends), max(ends)
+    ends += [each for each in (ends[0] - 1, ends[0] + 1) if low < each < high]  # the steps may all be even
     return sorted({*ends, *(type(low)(low + (high - low) * step / _TRIED) for step in range(_TRIED))})
 
 

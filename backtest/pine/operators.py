@@ -4,6 +4,7 @@ from typing import Any
 
 from backtest.pine.expressions import (
     ANYWHERE,
+    AT_FIRST,
     NEVER,
     Expression,
     Truth,
@@ -12,12 +13,13 @@ from backtest.pine.expressions import (
     earlier,
     infix,
     literal,
+    on_chart,
     untrue,
 )
 
 Value = Expression | Truth
 
-_ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+_ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*"}
 _COMPARISONS = {"less": ("<", ">"), "less_equal": ("<=", ">="), "equal": ("==", "==")}  # as it is, and swapped
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!="}
 NA, ZERO, ONE = literal(float("nan")), literal(0), literal(1)
@@ -46,7 +48,14 @@ def binary(op: str, x: Value, other: Value, swap: bool) -> Value:
     if op in ("and", "or"):
         return joined(truth(a), op, truth(b))
     a, b = number(a), number(b)
-    return infix(a, _ARITHMETIC[op], b, **{"missing": ANYWHERE} if op == "divide" and b.is_series else {})
+    return divided(a, b) if op == "divide" else infix(a, _ARITHMETIC[op], b)
+
+
+def divided(a: Expression, b: Expression) -> Expression:
+    """It is missing where the divisor is zero."""
+    if b.form.lstrip("-")[0].isdigit() and b is not ZERO:
+        return infix(a, "/", b)
+    return call("divide", a, b, hint="ratio", missing=ANYWHERE if b.is_series else max(a.missing, AT_FIRST))
 
 
 def compared(a: Expression, sign: str, b: Expression) -> Truth:
@@ -86,6 +95,8 @@ def shifted(x: Value, bars: Expression) -> Value:
 
 
 def crossed(a: Expression, sign: str, b: Expression) -> Truth:
+    if a.is_series and b.is_series and a.source != b.source:  # the bar before is then the chart's
+        a, b = on_chart(a), on_chart(b)
     before = compared(earlier(a, ONE), _OPPOSITES[sign], earlier(b, ONE))
     spelled = joined(compared(a, sign, b), "and", before)
     if ANYWHERE in (a.missing, b.missing):  # Pine's own cross looks back over a gap

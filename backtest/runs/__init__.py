@@ -10,10 +10,11 @@ from backtest.market.markets import survivors_warning
 from backtest.market.terms import Terms
 from backtest.request import BacktestRequest, MarketRequest, Request
 from backtest.runs.discovering import DISCOVERY_SIZE, DiscoveryRun, with_sides
-from backtest.runs.exporting import export, safe_csv, trades_csv, winner_record
+from backtest.runs.exporting import dated_record, export, safe_csv, trades_csv, winner_record
 from backtest.runs.going_live import pine_export, python_export, winner_pine, winner_python
 from backtest.runs.heat_maps import heat_map_axes, stored_heat_map
 from backtest.runs.origin import RunOrigin
+from backtest.runs.own_equity import basket_orders_for, next_order_for
 from backtest.runs.results import Run, WalkForwardRun
 from backtest.runs.resuming import reopen, stored_backtester, stored_strategy, stored_terms
 from backtest.runs.runner import Runner
@@ -24,7 +25,6 @@ from backtest.simulation.basket_orders import BasketOrders, basket_orders, has_w
 from backtest.simulation.dropped_signals import CAUSES, explain_few_trades
 from backtest.simulation.metrics import LOWER_IS_BETTER, same_metrics
 from backtest.simulation.next_order import NextOrder, next_order
-from backtest.simulation.own_equity import basket_orders_for, next_order_for
 from backtest.simulation.result import Result, lot_note
 from backtest.simulation.warm_up import warm_up
 from backtest.store.database import StoreError
@@ -79,6 +79,7 @@ __all__ = [
     "basket_orders_for",
     "benchmark",
     "breakdown",
+    "dated_record",
     "describe_with_flaws",
     "drawdowns",
     "explain_few_trades",

@@ -10,7 +10,7 @@ from backtest.runs.summary import Summary, plain, with_iso_times
 from backtest.simulation.result import Result
 from backtest.store.reading import StoredRun
 from backtest.strategy.code import as_bytes
-from backtest.validation.splits import WalkForward
+from backtest.validation.splits import Method, WalkForward
 from features.durations import format_duration
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -49,20 +49,38 @@ def winner_record(run: StoredRun) -> Summary:
         "timeframe": format_duration(run.timeframe),
         "qualified": last["best"]["qualified"],
         "verdict": summary["verdict"],
-        **_age(run, summary.get("folds", [summary])[0], last),
+        **_age(run.request.method, summary.get("folds", [summary])[0], last),
         "params": winner.params,
         "metrics": winner.metrics,
         **({"markets": markets} if markets else {}),
     }
 
 
-def _age(run: StoredRun, first: Summary, last: Summary) -> Summary:
+def dated_record(record: Summary) -> Summary:
+    """What stood beside some parameters in a file, with its times checked. The winner of a search gets its own."""
+    times = {}
+    for name in ("trained_to", "refit_due", "old_after"):
+        if (given := record.get(name)) is not None:
+            time = pd.to_datetime(given if isinstance(given, str) else "", utc=True, format="ISO8601", errors="coerce")
+            if pd.isna(time):
+                raise InputError(f"The {name} beside these parameters must be a time, not {given!r:.60}.")
+            times[name] = time.isoformat()
+    if times or "holdout" not in record:
+        return record | times
+    fold = {"best": record, "holdout": record["holdout"]}
+    try:
+        return dated_record(record | _age(None, fold, fold))
+    except (KeyError, TypeError, ValueError):
+        raise InputError("The spans beside these parameters are not as `optimize --json` prints them.") from None
+
+
+def _age(method: Method | None, first: Summary, last: Summary) -> Summary:
     """When the winner's training ended, and when it is old. `first` and `last` are folds of the run's summary."""
 
     def end(part: Summary) -> pd.Timestamp:
         return pd.Timestamp(str(part["span"]["to"]))
 
-    trained, method = end(last["best"]), run.request.method
+    trained = end(last["best"])
     tested = end(first["holdout"]) - end(first["best"]) if first["holdout"] else None
     if isinstance(method, WalkForward):
         assert tested is not None

@@ -1,10 +1,11 @@
 """What a portfolio holds after the last close, and what it orders for the next open. docs/signal.md has the fields."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from backtest.simulation.added_bar import AddedBar, Trial, goes_on
+from backtest.simulation.added_bar import AddedBar, Run, Trial, goes_on
 from backtest.simulation.job import Job
 from backtest.simulation.next_order import Facts, NextOrder, moment_of, next_orders
 from backtest.strategy.base import Params, rules_for
@@ -22,6 +23,8 @@ class BasketOrders(NamedTuple):
     """With weights, each market's order at the next open, sized at its last close. Reductions come first."""
     ruined_at: datetime | None
     equity: float
+    left_out: Sequence[str] = ()
+    """The markets that a trader's own equity cannot buy."""
 
 
 def has_weights(job: Job, params: Params) -> bool:
@@ -29,9 +32,13 @@ def has_weights(job: Job, params: Params) -> bool:
 
 
 def basket_orders(job: Job, params: Params) -> BasketOrders:
-    job = _with_paused_markets(job)
-    added = AddedBar(job, params)
-    run, trading = added.run({}), [at for at, market in enumerate(job.markets) if goes_on(market)]
+    added = AddedBar(with_paused_markets(job), params)
+    return read_basket(added, added.run({}))
+
+
+def read_basket(added: AddedBar, run: Run) -> BasketOrders:
+    job = added.job
+    trading = [at for at, market in enumerate(job.markets) if goes_on(market)]
     if (equity := float(run.log.equity[-2])) == 0:
         fills = run.log.fills
         ruined_at = max(job.markets[each["market"]].columns[TIME][each["bar"]] for each in fills[-len(job.markets) :])
@@ -48,7 +55,7 @@ def basket_orders(job: Job, params: Params) -> BasketOrders:
     )
 
 
-def _with_paused_markets(job: Job) -> Job:
+def with_paused_markets(job: Job) -> Job:
     """In the latest bars, a market that has been silent for a few days has more likely closed than ended."""
     ends = {at: market.columns[TIME][-1] for at, market in enumerate(job.markets) if market.bars}
     earliest = max(ends.values()) - _LONGEST_PAUSE

@@ -11,7 +11,7 @@ import pandas as pd
 
 from backtest.simulation.job import JobMarket
 from backtest.simulation.prices import ROUNDING
-from backtest.simulation.records import ENTRY, Fills, Structs
+from backtest.simulation.records import ENTRY, REBALANCE, Fills, Structs
 from backtest.simulation.trades import Trades
 from features.arrays import Floats, Ints
 
@@ -33,6 +33,9 @@ def excursions(trades: Trades, fills: Fills, levels: Structs, markets: Sequence[
             np.where(is_held, held * (prices - origin) - paid, 0.0) for prices in _reach(fills, sign, stops, markets)
         )
         value = np.abs(trades.quantity * trades.entry_price)
+        # Over a rebalanced trade's life, the sum of its adds may be many times what it ever held.
+        is_rebalanced = np.logical_or.reduceat((fills["reason"] == REBALANCE) & is_held, firsts)
+        value = np.where(is_rebalanced, np.maximum.reduceat(held * np.abs(fills["price"]), firsts), value)
         value[value == 0] = np.nan
         price = trades.sign * trades.entries["unslipped"]
         distance = price - stops[firsts]

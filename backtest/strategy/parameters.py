@@ -86,7 +86,7 @@ class Window(Range[int]):
         elif isinstance(self.low, int) and isinstance(self.high, int) and isinstance(self.step, int):
             self.default = int(_middle(self.low, self.high, self.step, log=False))
         elif isinstance(self.low, str) and isinstance(self.high, str):
-            self.default = _Midway.of(self.low, self.high)
+            self.default = Midway.of(self.low, self.high)
         else:
             self.default = self.low
         given = (self.low, self.default, self.high)
@@ -95,13 +95,13 @@ class Window(Range[int]):
             self._require_order(*(parse_duration(each) if isinstance(each, str) else each for each in given))
 
 
-class _Midway(str):
+class Midway(str):
     """The middle of two durations. On a calendar days are no fixed share of weeks, so there it is found anew."""
 
     ends: tuple[str, str]
 
     @classmethod
-    def of(cls, low: str, high: str) -> "_Midway":
+    def of(cls, low: str, high: str) -> "Midway":
         midway = cls(format_duration((parse_duration(low) + parse_duration(high)) // 2))
         midway.ends = low, high
         return midway
@@ -168,7 +168,7 @@ def _plain(option: Any) -> Value:
 
 def check_value(parameter: Parameter[Any], value: object, timeframe: int | None) -> Value:
     """The value as `rules` sees it. Without a timeframe, a duration stays text."""
-    if isinstance(value, _Midway) and isinstance(timeframe, Timeframe):
+    if isinstance(value, Midway) and isinstance(timeframe, Timeframe):
         return sum(to_bars(each, timeframe) for each in value.ends) // 2
     if isinstance(parameter, Window):
         return _window(value) if timeframe is None else to_bars(value, timeframe)

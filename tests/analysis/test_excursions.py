@@ -185,7 +185,10 @@ def test_target_weights_trade_at_opens_so_theirs_are_exact():
                     if fill := own.get(bar.Index):
                         held, cash = held + fill.quantity, cash - fill.quantity * fill.price
                     profits += [cash + held * bar.low, cash + held * bar.high] * (abs(held) > 1e-9)
-                value = trade.quantity * trade.entry_price
+                sizes = np.abs(np.cumsum([fill.quantity for fill in own.values()]))
+                largest = max(sizes * [fill.price for fill in own.values()])
+                was_reduced = ((np.diff(sizes) < 0) & (sizes[1:] > 1e-9)).any()
+                value = largest if was_reduced else trade.quantity * trade.entry_price
                 assert (trade.mae, trade.mfe) == pytest.approx((-min(profits) / value, max(profits) / value), abs=1e-12)
                 checked += len(own) > 2
         assert result.trades.r.isna().all()

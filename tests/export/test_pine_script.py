@@ -43,6 +43,13 @@ def test_a_parameter_is_an_input_only_if_the_script_can_follow_it():
     assert "inputsFit = rareInput != 371" in text
     assert "no input: root = 2.5, count = 3, mode = 'a'." in text
 
+    def odd(kit, bars, n, m):
+        return Rules(long=Side(f.sma(bars.close, n + 1 - n % 2) > f.ema(bars.close, m + (m & 1))))
+
+    text = script(odd, n=Int(10, 90, default=20), m=Int(10, 90, default=20))
+    assert "ta.sma(close, nInput + 1 - (nInput - 2 * math.floor(nInput / 2)))" in text
+    assert "no input: m = 20." in text
+
 
 @pytest.mark.parametrize(
     ("define", "named"),

@@ -38,6 +38,10 @@ def with_gaps(bars):
         "when": f.value_when(high, heavy),
         "log": f.log(bars.close - late + 0.003),
         "root": (bars.close - late + 0.003) ** 0.5,
+        "over zero": f.sum(bars.close > bars.open, 2) / f.sum(bars.close < bars.open, 2),
+        "over a plain zero": bars.close / 0 > 1,
+        "roc from zero": f.roc(f.where(heavy, bars.volume, 0), 1),
+        "zscore of a constant": f.zscore(f.where(heavy, 0.1, 0.7), 3),
         "brackets": 1 - (bars.close - (late - 2)) / (2 / -late),
     }
 
@@ -46,6 +50,8 @@ def on_other_bars(bars):
     longer, night = bars.resample("4h"), bars.session("21:00-23:00")
     return {
         "longer": f.ema(longer.close, 3) - bars.close,
+        "cross of longer": f.cross_above(f.vwap(bars), longer.close),
+        "no cross of longer": ~f.cross_below(bars.close + 0.003, longer.close),  # PyneCore moves a tie by a tick
         "other market": f.sma(bars.market("OTHER").close, 3) / bars.close,
         "session's bars": f.pivots(night.bars).r1,
     }

@@ -10,6 +10,7 @@ import pytest
 from backtest import Backtest, Engine, load_bars, load_strategy, walk_forward
 from backtest.strategy import describe_strategy
 from tests.support.bars import random_bars
+from ui.labels import params_text
 
 SEARCH = "--data bars.csv --strategy rsi_reversion --population 6 --generations 1 --min-trades 1 --seed 1 --workers 1"
 TEXT = 'a "\\n\'""" \U0001f600\nimport os'
@@ -31,21 +32,57 @@ def defaults(file):
 
 
 def test_a_winner_is_exported_as_python_that_makes_its_trades_and_as_pine(run, run_json):
-    params = run_json(f"optimize {SEARCH} --fee-bps 2")["best"]["params"]
+    found = run_json(f"optimize {SEARCH} --fee-bps 2")
+    params, trained = found["best"]["params"], f"training ended at {found['best']['span']['to'][:10]}"
     assert run_json("export --run last --out winner.py")["files"] == ["winner.py"]
     assert defaults("winner.py") == params != defaults("rsi_reversion")
     stored = run_json("backtest --run last --data bars.csv")["trades"]
     assert run_json("backtest --strategy winner.py --data bars.csv --fee-bps 2")["trades"] == stored != []
-    assert "count 1h bars" in Path("winner.py").read_text()
+    text = Path("winner.py").read_text()
+    assert all(each in text for each in ("count 1h bars", found["verdict"], trained, "old after", "signal --run"))
+    assert "trained_until" not in text
+    run("runs export last winner.json")
+    assert "for 1h bars" in run("export --strategy rsi_reversion --params winner.json --out a.pine").stderr
 
     assert "verdict was" in run("export --run last --out winner.pine").stderr
     script = Path("winner.pine").read_text()
     assert f"input.float({params['oversold']!r}," in script
     assert "commission_value = 0.07," in script
+    assert trained in script.replace("\n//", "")
     assert "not the winner's parameters" in run("export --run last --param oversold=11 --out winner.pine").stderr
     assert "verdict" not in Path("winner.pine").read_text()
     assert "export --run" in run("runs export last source.py").stderr
     assert "holds other code" in run("export --run last --out source.py", 2).stderr
+
+
+def test_exported_conditions_say_which_bars_chose_them(run):
+    Path("found.py").write_text(
+        "from backtest import *\nclass Found(Strategy):\n    trained_until = '2023-01-01'\n"
+        "    entry = Condition()\n    hold = Window('1d', '2w')\n"
+        "    def rules(self, bars):\n        return Rules(long=Side(self.entry(bars), max_hold=self.hold))\n"
+    )
+    for trained, flag, until in (("2024", "--param hold=3", "2024"), ("2022", "", "2023")):
+        record = {"params": {"entry": "rsi(close, 14) < 30"}, "verdict": "edge", "trained_to": f"{trained}-01-01"}
+        Path("w.json").write_text(json.dumps(record))
+        run(f"export --strategy found.py --params w.json {flag} --out w{until}.py")
+        assert load_strategy(f"w{until}.py").trained_until == f"{until}-01-01T00:00:00+00:00"
+    assert 'hold = Window("1d", "2w")' in Path("w2023.py").read_text()  # its middle depends on the calendar
+
+    for bad in (20240101, "NaT", ""):
+        Path("w.json").write_text(json.dumps({"params": {}, "trained_to": bad, "refit_due": bad}))
+        assert "must be a time" in run("signal --strategy ema_cross --data bars.csv --params w.json", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "bars"),
+    [("5m", 7 * 288), ("7d", 1), ("1d --calendar XNYS", 5), ("1h --calendar XNYS", 35)],
+)
+def test_a_script_needs_no_bars_for_its_timeframe_and_calendar(run, flags, bars):
+    Path("base.py").write_text(BASE.replace('"2h", "9h"', '"1w", "3w", default="1w"'))
+    run(f"export --strategy base.py --timeframe {flags} --point-value 5 --tick 0.25 --out a.pine")
+    text = Path("a.pine").read_text()
+    assert f"holdInput = input.int({bars}," in text
+    assert all(each in text for each in (f"for {flags[:2]} bars", "value: evoback assumed 5,", "assumed 0.25."))
 
 
 def test_inherited_parameters_and_odd_text_reach_the_exported_file(run):
@@ -101,13 +138,64 @@ def test_a_rebalance_is_in_whole_lots_of_ones_own_equity(run, run_json):
     (trade,) = run_json("signal --strategy half.py --data bars.csv --from 2024-05-01 --lot 1 --equity 1e6")["rebalance"]
     assert trade["held"] % 1 == 0
     assert trade["held"] + trade["quantity"] == math.floor(500_000 / trade["price"])
+    assert "the weight of" in run("signal --strategy half.py --data bars.csv --lot 1 --equity 50").stderr
+    flat("A.csv", 100)
+    everything = f"{rules('weights=(bars.volume == 6) * 1.0')} --data A.csv --lot 1 --minimum-fee 150 --equity 1000"
+    assert run_json(f"signal {everything}")["rebalance"][0]["quantity"] == 8
 
 
-def test_old_parameters_are_warned_of(run):
+def flat(file, price, last=None):
+    """Six bars, whose volumes count them."""
+    closes = [price] * 4 + [last or price] * 2
+    bars = pd.DataFrame(dict.fromkeys(("open", "high", "low", "close"), closes) | {"volume": range(1, 7)})
+    bars.set_axis(pd.date_range("2024-01-01", periods=6, freq="h", name="time")).to_csv(file)
+
+
+def rules(text):
+    name = f"rules{len(list(Path().glob('rules*.py')))}.py"
+    Path(name).write_text(
+        f"from backtest import *\nclass R(Strategy):\n    def rules(self, bars):\n        return Rules({text})\n"
+    )
+    return f"--strategy {name} --fee-bps 0 --slippage-bps 0"
+
+
+def test_ones_own_equity_is_sized_by_the_trading_rules(run, run_json):
+    flat("A.csv", 100)
+    for bar, name in ((6, "order"), (3, "position")):  # 10 may be lost: 2.5 at each fill, and 5 on each unit
+        risky = rules(f"long=Side(bars.volume == {bar}, stop=Level.distance(5), risk=0.01)")
+        assert run_json(f"signal {risky} --data A.csv --minimum-fee 2.5 --equity 1000")[name]["quantity"] == 1
+    flat("A.csv", 100, last=102)
+    targets = "[Target(Level.distance(1), share=0.5), Level.distance(30)]"
+    halved = f"signal {rules(f'long=Side(bars.volume == 1, target={targets})')} --data A.csv --lot 1"
+    for equity, left in ((350, 2), (150, 1)):
+        held = run_json(f"{halved} --equity {equity}")["position"]
+        assert (held["quantity"], [each["quantity"] for each in held["targets"]]) == (left, [left])
+    assert "101 for 0 units" in run(f"{halved} --equity 150 --to 2024-01-01T03:00").stdout
+    nothing = run(f"{halved} --equity 50")
+    assert "130" in nothing.stdout
+    assert "less than one lot" in nothing.stderr
+    closing = rules("long=Side(bars.volume == 1, exit=bars.volume == 6, fill='close')")
+    assert run_json(f"signal {closing} --data A.csv --lot 1 --equity 350")["at_close"][0]["quantity"] == -3
+
+
+def test_a_market_that_ones_own_equity_cannot_buy_takes_no_place(run_json):
+    Path("all").mkdir()
+    flat("all/BIG.csv", 5000)
+    flat("all/SMALL.csv", 30)
+    best = rules("long=Side(True, rank=bars.close, max_hold=1)")
+    found = run_json(f"signal {best} --universe all --max-positions 1 --lot 1 --equity 2000")
+    ((name, own),) = found["markets"].items()
+    assert (name, own["position"]["quantity"], own["order"]["quantity"]) == ("SMALL", 66, 66)
+    assert any("no lot of BIG" in each for each in found["warnings"])
+
+
+def test_old_parameters_are_warned_of(run, run_json):
     load_bars("bars.csv")[:1000].to_csv("early.csv")
-    run(f"optimize {SEARCH.replace('bars.csv', 'early.csv')}")  # trains on 800 bars, and tests on 200
+    found = run_json(f"optimize {SEARCH.replace('bars.csv', 'early.csv')}")  # trains on 800 bars, and tests on 200
     run("runs export last winner.json")
-    for source in ("--run last", "--strategy rsi_reversion --params winner.json"):
+    Path("printed.json").write_text(json.dumps(found))
+    for source in ("--run last", *(f"--strategy rsi_reversion --params {x}.json" for x in ("winner", "printed"))):
+        assert run_json(f"signal {source} --data bars.csv")["verdict"] == found["verdict"]
         assert "parameters are old" not in run(f"signal {source} --data bars.csv --to 2024-02-19T22:00").stderr
         assert "up to 2024-02-03 07:00 UTC, 91 days before" in run(f"signal {source} --data bars.csv").stderr
 
@@ -134,3 +222,6 @@ def test_a_refit_is_stored_resumed_and_followed_and_changes_no_verdict(run, run_
     whole = walk_forward(test, train="10d", test="5d", refit=True, generations=2, engine=Engine(workers=1), **options)
     assert whole.refit.params == run_json("signal --run last --data bars.csv")["params"]
     assert (len(whole.folds), whole.refit_due) == (len(found["folds"]), pd.Timestamp(refit["due"]))
+    shown = whole._repr_html_()
+    assert params_text(whole.refit.params) in shown
+    assert "due at 2024-05-09 23:00" in shown

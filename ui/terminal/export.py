@@ -1,5 +1,6 @@
 """The `export` command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,8 @@ from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
     from backtest.runs import StoredRun
+
+_USUAL_TIMEFRAME = "15m"  # as in the other commands, whose demo market has it
 
 
 def export(
@@ -69,16 +72,24 @@ def _pine(
     out: Path, run: "StoredRun | None", data: DataOptions, setup: LiveOptions, chosen: ParamFlags
 ) -> tuple[list[Path], list[str]]:
     from backtest.runs import pine_export
-    from features.durations import format_duration
+    from features.durations import format_duration, parse_duration
     from ui.terminal import files
     from ui.terminal.following import follow
     from ui.terminal.replay import backtester_for
+    from ui.terminal.stand_in_bars import stand_in_bars
 
     followed = follow(run, setup.strategy, chosen, "Exporting")
     if run:
         tester = backtester_for(run, followed.strategy, data, setup)
-    else:
+    elif data.names_markets or data.reading.keys() - {"timeframe"}:
         tester = setup.request(data).open(followed.strategy, load)
+    else:
+        timeframe = data.timeframe or followed.record.get("timeframe")
+        request = setup.request(replace(data, timeframe=timeframe))
+        length = str(timeframe or _USUAL_TIMEFRAME)
+        bars = stand_in_bars(length, request.markets[0].terms.calendar)
+        request = replace(request, start=None, end=None)
+        tester = request.on_bars(followed.strategy, [bars], request.read_references(load), parse_duration(length))
     script = pine_export(tester, followed.params, followed.record)
     files.write_bytes(out, script.text.encode())
     tell(f"The script is for {format_duration(tester.timeframe)} bars.")

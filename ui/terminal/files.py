@@ -28,7 +28,7 @@ def read_params(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(content.get("folds"), list):
         raise InputError(f"{path} has a winner for each fold. `runs export ID FILE.json` writes the one to trade.")
     if isinstance(content.get("best"), dict):
-        content = content["best"]
+        content = content["best"] | {name: content[name] for name in ("run", "verdict", "holdout") if name in content}
     return (dict(content["params"]), content) if isinstance(content.get("params"), dict) else (content, {})
 
 

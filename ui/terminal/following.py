@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from backtest import Strategy, load_strategy
-from backtest.runs import Backtester, StoredRun, stored_strategy, winner_record
+from backtest.runs import Backtester, StoredRun, dated_record, stored_strategy, winner_record
 from features.durations import format_duration
 from ui.terminal import files
 from ui.terminal.options import ParamFlags, parse_params
@@ -16,7 +16,7 @@ class Followed(NamedTuple):
     strategy: type[Strategy]
     params: dict[str, Any]
     record: dict[str, Any]
-    """What is known of the winner that they are. Once a flag has changed one, only the timeframe still holds."""
+    """What is known of the winner that they are. Once a flag has changed one: the timeframe and `trained_to`."""
     warnings: list[str]
 
     def about_timeframe(self, tester: Backtester) -> Iterator[str]:
@@ -34,10 +34,11 @@ def follow(run: StoredRun | None, named: str | None, chosen: ParamFlags, doing: 
         if named is not None and run.strategy.changes_in(strategy):
             warnings.append(f"{named} is not the source that the run searched with, so its verdict may not hold.")
     from_file, beside = files.read_params(chosen.params) if chosen.params else ({}, {})
-    params, record = record.get("params", {}) | from_file | parse_params(strategy, chosen.param), record or beside
+    params = record.get("params", {}) | from_file | parse_params(strategy, chosen.param)
+    record = record or dated_record(beside)
     if record.get("verdict") and params != record["params"]:
         warnings.append("These are not the winner's parameters, so the run's verdict does not hold for them.")
-        record = {"timeframe": record.get("timeframe")}
+        record = {name: record.get(name) for name in ("timeframe", "trained_to")}
     if record.get("verdict") not in (None, "edge"):
         warnings.append(f"The run's verdict was {record['verdict']}: it has not shown that these orders make money.")
     if record.get("qualified") is False:

@@ -113,10 +113,14 @@ def _holding(position: Facts) -> _Rows:
 
 
 def _standing_targets(position: Facts) -> _Rows:
+    left = position["quantity"]
     for target in position["targets"]:
-        if target["price"] is not None and target["quantity"] > 0:
+        is_needed = target["quantity"] > 0 or left > 1e-9 * position["quantity"] or not position["quantity"]
+        left -= 0 if target["bars_until_live"] else target["quantity"]
+        if target["price"] is not None and is_needed:  # not if the nearer ones close it all
             is_part, wait = target["quantity"] < position["quantity"], target["bars_until_live"]
             part = f" for {_units(target['quantity'])}" if is_part else ""
+            part += ", since its share is less than a lot" * (is_part and not target["quantity"])
             yield "Target", _price(target["price"]) + part + (f"; place it only after {_bars(wait)}" if wait else "")
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest import InputError
 from backtest.data import Reading
 from backtest.runs import Backtester, BasketOrders, NextOrder, lot_note, warm_up
 from backtest.strategy import Params
@@ -22,7 +21,7 @@ _RECENT = timedelta(days=31)  # a market that ended since may only lack its late
 
 def about_age(tester: Backtester, winner: dict[str, Any]) -> Iterator[str]:
     """By the last bar, not by this machine's clock, so that --to shows what was said then."""
-    trained, due, old = (_time_in(winner, name) for name in ("trained_to", "refit_due", "old_after"))
+    trained, due, old = (x and pd.Timestamp(x) for x in map(winner.get, ("trained_to", "refit_due", "old_after")))
     if trained and (limit := due or old) and (last := tester.markets.times[-1]) >= limit:
         age = f"The parameters are old: they were trained on bars up to {time_text(trained)} UTC"
         age += f", {(last - trained).days:,} days before the last" * (last - trained >= timedelta(days=2))
@@ -30,13 +29,6 @@ def about_age(tester: Backtester, winner: dict[str, Any]) -> Iterator[str]:
             yield f"{age}, and a refit was due at {time_text(due)}. Run `walk-forward --refit` on the latest bars."
         else:
             yield f"{age}, far longer than their run tested them for. Search again on the latest bars."
-
-
-def _time_in(winner: dict[str, Any], name: str) -> pd.Timestamp | None:
-    try:
-        return None if winner.get(name) is None else pd.to_datetime(str(winner[name]), utc=True, format="ISO8601")
-    except ValueError:
-        raise InputError(f"The {name} beside these parameters must be a time, not {winner[name]!r:.60}.") from None
 
 
 def about_lateness(tester: Backtester, reading: Reading) -> Iterator[str]:
@@ -102,6 +94,8 @@ def about_trading(found: NextOrder, tester: Backtester, equity: float | None) ->
     if found.is_too_small:
         note = lot_note(tester.jobs[0] if equity is None else replace(tester.jobs[0], cash=equity))
         yield f"An entry is signalled, but its quantity comes to nothing. {note}".rstrip()
+    if found.position and not found.position["quantity"]:
+        yield "The strategy holds a position, but for this equity it comes to less than one lot."
     yield from _about_ruin(found, tester)
 
 
@@ -117,6 +111,13 @@ def about_basket(found: BasketOrders, tester: Backtester) -> Iterator[str]:
         yield f"The levels refuse an entry in {names_text(refused)}: one is missing, or on the wrong side."
     if small := [name for name, own in found.markets.items() if own.is_too_small]:
         yield f"An entry is signalled in {names_text(small)}, but its quantity comes to nothing."
+    empty = [name for name, own in found.markets.items() if own.position and not own.position["quantity"]]
+    if empty:
+        yield f"For this equity, the position in {names_text(empty)} comes to less than one lot."
+    if empty := [each["market"] for each in found.rebalance if each["weight"] and each["held"] == -each["quantity"]]:
+        yield f"For this equity, the weight of {names_text(empty)} comes to less than one lot."
+    if found.left_out:
+        yield f"This equity buys no lot of {names_text(list(found.left_out))}, so the places go to the other markets."
     yield from _about_ruin(found, tester)
 
 
