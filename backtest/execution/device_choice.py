@@ -47,6 +47,7 @@ class DeviceChoice:
     def __init__(self, job: Job, workers: int) -> None:
         self._strategy, self._bars = job.strategy, job.panel.size
         self._least, self._batch = 1, _BATCH_PER_WORKER * workers
+        self._largest_call = 0
         self._cpu, self._gpu = deque[float](maxlen=_TIMINGS), deque[float](maxlen=_TIMINGS)  # seconds a candidate
         self.credit = 0.0
         """In seconds."""
@@ -64,7 +65,9 @@ class DeviceChoice:
 
     def next_assignment(self, waiting: int, start_seconds: float) -> Assignment:
         """For the first of that many candidates. `start_seconds` is 0 once the GPU has been started."""
-        batch = min(waiting, self._batch)
+        batch, self._largest_call = min(waiting, self._batch), max(self._largest_call, waiting)
+        if self._is_too_small_to_time(waiting):
+            return Assignment(self.gpu_leads, None)
         if self.why_cpu or len(self._cpu) < 2:
             return Assignment(False, None if self.why_cpu else batch)
         cpu = min(self._cpu)
@@ -77,6 +80,9 @@ class DeviceChoice:
         return Assignment(True, batch if credit >= loss * batch else int(credit / loss))
 
     def report(self, on_gpu: bool, seconds: float, candidates: int, waiting: int) -> None:
+        if self._is_too_small_to_time(waiting):
+            self.report_untimed(on_gpu, seconds)
+            return
         (self._gpu if on_gpu else self._cpu).append(seconds / candidates)
         alone = min(self._cpu) * candidates if on_gpu else seconds
         self.credit += (1 + _SHARE) * alone - seconds
@@ -91,8 +97,12 @@ class DeviceChoice:
             self.why_cpu = f"It was faster on this job: {cpu:,.0f} µs a candidate, the GPU {gpu:,.0f}."
 
     def report_untimed(self, on_gpu: bool, seconds: float) -> None:
-        """For another job that follows this choice."""
+        """As for another job that follows this choice."""
         self.credit += 0.0 if on_gpu else _SHARE * seconds
+
+    def _is_too_small_to_time(self, waiting: int) -> bool:
+        """On a generation's leftovers, or the verdict's few candidates, a card shows only its cost for each call."""
+        return waiting < min(self._largest_call, self._batch) / 2
 
 
 def start_hybrid(pool: Pool | None, device: str) -> Hybrid | str:

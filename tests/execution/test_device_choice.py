@@ -68,6 +68,14 @@ def test_warming_up_counts_against_neither():
         assert (choice.gpu_leads, choice.why_cpu is None) == (gpu < cpu, gpu < cpu)
 
 
+def test_neither_leftovers_nor_small_calls_count_against_the_gpu():
+    choice, gpu, cpu = DeviceChoice(JOB, 2), each(1e-4, every=0.3), each(3e-3)
+    *_, (seconds, on_gpu, on_cpu) = run(choice, gpu, cpu, 200, 1_030)
+    assert seconds < 0.3 * 3e-3 * (on_gpu + on_cpu)
+    list(run(choice, gpu, cpu, 10, 20))
+    assert choice.gpu_leads
+
+
 def test_a_cpu_that_has_become_faster_is_noticed():
     choice = DeviceChoice(JOB, 2)
     list(run(choice, each(1e-3), each(2e-3), 100))

@@ -21,7 +21,7 @@ class EngineOptions:
     workers: Annotated[int | None, _option("Processes that simulate; 1 starts none.", "one for each core")] = None
     device: Device = None
     gpus: Annotated[str | None, _option("Run whole backtests on these GPUs: 0,1 or all.", metavar="LIST")] = None
-    workers_per_gpu: Annotated[int | None, _option("With --gpus.", "what free memory allows")] = None
+    workers_per_gpu: Annotated[int | None, _option("With --gpus.", "1")] = None
     cluster: Annotated[str | None, _option("A Dask scheduler: tcp://host:8786.", metavar="ADDRESS")] = None
     timeout: Annotated[float | None, _option("Give up on a silent worker or strategy.", "300", "SECONDS")] = None
 
