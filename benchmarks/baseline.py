@@ -16,6 +16,7 @@ from features.jit import helper, kernel
 
 _Curve = tuple[float, float, float, float, float]
 _START = (CASH, CASH, 0.0, 0.0, 0.0)  # the last equity, its peak, the drawdown, the sum of returns and of their squares
+_UP, _DOWN = 1 + 1e-12, 1 - 1e-12  # a level that is reached up to rounding is touched
 
 
 @helper
@@ -49,8 +50,8 @@ def _bracket(prices: Floats, trades: Floats, entry: Flags, stops: Floats, target
     for bar in range(1, len(close)):
         if quantity > 0.0 and bar == entered + max_hold:
             cash, quantity, count = _sell(trades, count, entered, bar, quantity * open_[bar], cash), 0.0, count + 1
-        if quantity == 0.0 and entry[bar - 1] and stops[bar - 1] < open_[bar] < targets[bar - 1]:
-            entered, stop, target = bar, stops[bar - 1], targets[bar - 1]
+        if quantity == 0.0 and entry[bar - 1] and stops[bar - 1] * _UP < open_[bar] < targets[bar - 1] * _DOWN:
+            entered, stop, target = bar, stops[bar - 1] * _UP, targets[bar - 1] * _DOWN
             quantity = cash / (open_[bar] * (1 + COST) * (1 + COST))
         if quantity > 0.0 and (low[bar] <= stop or high[bar] >= target or bar == last):
             if open_[bar] <= stop or open_[bar] >= target:
@@ -72,7 +73,8 @@ def _reversion(prices: Floats, trades: Floats, entry: Flags, leave: Flags, fract
         if quantity > 0.0 and leave[bar - 1]:
             cash, quantity, count = _sell(trades, count, entered, bar, quantity * open_[bar], cash), 0.0, count + 1
         elif quantity == 0.0 and entry[bar - 1] and not leave[bar - 1]:
-            entered, stop, quantity = bar, open_[bar] * (1 - fraction), cash / (open_[bar] * (1 + COST) * (1 + COST))
+            entered, stop = bar, open_[bar] * (1 - fraction) * _UP
+            quantity = cash / (open_[bar] * (1 + COST) * (1 + COST))
         if quantity > 0.0 and (low[bar] <= stop or bar == last):
             price = min(open_[bar], stop) if low[bar] <= stop else close[bar]
             cash, quantity, count = _sell(trades, count, entered, bar, quantity * price, cash), 0.0, count + 1
