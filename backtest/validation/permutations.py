@@ -49,8 +49,9 @@ def permutation_test(
     most, evolution = search.settings.permutations or 0, search.evolution
     null_model, settings = NullModel(evolution.tester.markets), _as_searched(search)
     excess, traded = _in_training(search, null_model.moves, judged)
-    real = min(excess.t_statistic(), _in_training(search, null_model.moves)[0].t_statistic())
-    copies, matches = list[float](), 0
+    real, copies, matches = excess.t_statistic(), list[float](), 0
+    if judged != _winner(search):
+        real = min(real, _t_of_winner(search, null_model.moves))
     enough = _MOST_MATCHES if timing is None else _enough_matches(timing, most) if is_open else _FEWEST_MATCHES
     while len(copies) < most and matches < enough:
         if len(copies) == len(saved.copies):
@@ -112,14 +113,21 @@ def _search_a_copy(search: Search, moves: Moves, workers: Workers, done: int, mo
             while not search.stopped:
                 workers.progress("Permutations", done, most)
                 search.step(workers.engine)
-            return _in_training(search, moves)[0].t_statistic() if search.evolution.evaluations else 0.0
+            return _t_of_winner(search, moves) if search.evolution.evaluations else 0.0
     except InputError as error:
         error.add_note(f"This was on permutation {done + 1:,}. For a verdict without them, ask for 0 permutations.")
         raise
 
 
-def _in_training(search: Search, moves: Moves, params: Params | None = None) -> tuple[ExcessReturn, list[list[Traded]]]:
-    """What that candidate made, or else its winner."""
+def _winner(search: Search) -> Params:
+    return search.evolution.params_of(search.evolution.leader)[0]
+
+
+def _t_of_winner(search: Search, moves: Moves) -> float:
+    return _in_training(search, moves, _winner(search))[0].t_statistic()
+
+
+def _in_training(search: Search, moves: Moves, params: Params) -> tuple[ExcessReturn, list[list[Traded]]]:
     evolution = search.evolution
-    traded = [list(trade(evolution.tester, params or evolution.params_of(evolution.leader)[0]))]
+    traded = [list(trade(evolution.tester, params))]
     return excess_return(moves, evolution.tester.markets, traded), traded
