@@ -12,6 +12,7 @@ import cli
 import features as f
 from backtest import Backtest, Engine, optimize
 from backtest.data import demo_bars
+from backtest.optimizer_multicore import _shared_engine
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -65,6 +66,7 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
     demo_bars()[:5000].to_csv("bars.csv")
     Path("page.py").write_text(python_in("docs/python.md"))
     names = runpy.run_path("page.py")
+    _shared_engine.cache_clear()  # or its workers would outlive the test
     assert (len(names["table"]), names["population"].generation, list(names["frame"])) == (28, 3, ["ema", "up"])
 
 

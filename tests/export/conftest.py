@@ -43,3 +43,4 @@ def pine(tmp_path_factory):
             return answer["trades"], pd.DataFrame(answer["plots"], index=bars.index, dtype=float)
 
         yield run
+        process.kill()  # closing its stdin is not enough: a worker that was forked meanwhile holds that pipe open
