@@ -183,10 +183,12 @@ def _plain_rows(table: pd.DataFrame) -> Rows | None:
         return None
     if any(name in RESERVED or (standard == PRICES and meaning(name).role == "volume") for name in further):
         return None
-    if not isinstance(index, pd.DatetimeIndex) or index.unit != "ns" or table.empty:
+    if not isinstance(index, pd.DatetimeIndex) or table.empty or index.hasnans:
         return None
+    if not EARLIEST <= index.min().timestamp() * 1e9 <= index.max().timestamp() * 1e9 < LATEST:
+        return None  # as nanoseconds, such times might wrap around
     times, values = times_of(table), {str(name): column.to_numpy() for name, column in table.items()}
-    if times.min() < EARLIEST or times.max() >= LATEST or not all(np.isfinite(values[name]).all() for name in PRICES):
+    if not all(np.isfinite(values[name]).all() for name in PRICES):
         return None
     if any(np.isinf(values[name]).any() for name in names[4:]):
         return None

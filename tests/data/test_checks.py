@@ -283,3 +283,11 @@ def test_a_wild_dataframe_gets_one_counted_warning(seed):
     assert checked["high"].tolist() == frame.max(axis=1).tolist()
     assert checked["low"].tolist() == frame.min(axis=1).tolist()
     assert_same(frame, before)
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us"])
+def test_an_index_of_any_unit_gives_the_same_bars_and_never_wraps_around(unit):
+    assert_same(check_bars(BARS.set_axis(BARS.index.as_unit(unit).tz_convert("Asia/Tokyo"))), BARS)
+    too_late = pd.date_range("2600-01-01", periods=len(BARS), unit=unit)  # as nanoseconds, these would be in 2015
+    with pytest.raises(InputError, match="between 1700 and 2200"):
+        check_bars(BARS.set_axis(too_late))
