@@ -44,9 +44,8 @@ class Runner:
         self._test_spans = [split.test for split in self.splits if split.test]
         for span in self._test_spans:
             tester.markets.require_open(span)
-        seed, seconds = settings.seed or 0, settings.time_limit and settings.time_limit / len(self.splits)
         self.searches = [
-            Search(tester.between(split.train), replace(settings, seed=seed + number, time_limit=seconds))
+            Search(tester.between(split.train), settings.for_fold(number, len(self.splits)))
             for number, split in enumerate(self.splits)
         ]
         tester.warn(window_bounds(tester.strategy, settings.pins, settings.ranges))

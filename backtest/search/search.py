@@ -44,6 +44,10 @@ class SearchSettings:
     def scoring(self) -> Scoring:
         return Scoring.checked(self.objective, self.min_trades, self.max_drawdown, self.combine)
 
+    def for_fold(self, number: int, folds: int) -> Self:
+        """Folds count from 0. Each has a seed of its own, and an equal share of the time."""
+        return replace(self, seed=(self.seed or 0) + number, time_limit=self.time_limit and self.time_limit / folds)
+
     def checked(self, strategy: type[Strategy]) -> Self:
         """With a seed, and as JSON can hold them, but for an objective that is a function."""
         scoring, patience = self.scoring, self.patience

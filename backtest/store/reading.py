@@ -229,8 +229,7 @@ class StoredRun:
     def limits_reached(self, standing: Standing, **limits: Any) -> list[str]:
         """Why that search is over, if it is. The `limits` are those of `reopen`."""
         settings = replace(self.request.search, **{name: each for name, each in limits.items() if each is not None})
-        share = settings.time_limit and settings.time_limit / self.folds
-        return standing.limits_reached(replace(settings, time_limit=share))
+        return standing.limits_reached(settings.for_fold(0, self.folds))
 
     def history(self, fold: int = 1) -> list[dict[str, float]]:
         with self._reading() as db:
