@@ -15,7 +15,7 @@ demo: $(INSTALLED)
 	.venv/bin/python cli.py optimize --seed 1
 
 test: $(INSTALLED) $(PINE)
-	.venv/bin/python -m pytest -n 2
+	.venv/bin/python -m pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(POETRY) check --lock

@@ -1,6 +1,18 @@
+import gc
+from functools import cache
 from pathlib import Path
 
+import typer.testing
+
 _GPU_TESTS = Path(__file__).with_name("gpu")
+
+# CliRunner would build every command and option again for each of the thousand command lines that it runs.
+typer.testing._get_command = cache(typer.testing._get_command)
+
+
+def pytest_collection_finish():
+    """What has been imported stays to the end, so the garbage collector need not walk through it again and again."""
+    gc.freeze()
 
 
 def pytest_ignore_collect(collection_path, config):

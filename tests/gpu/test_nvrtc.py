@@ -82,7 +82,7 @@ def test_the_portfolio_loop_compiles_without_fusing_or_float32():
 
 
 def test_those_faults_would_be_seen():
-    narrowed = trade_source().replace("double booked", "float booked")
+    narrowed = scan_source().replace("double total", "float total")
     assert faults_in(narrowed, ("-arch=sm_75", "--maxrregcount=24"))[:4] == ["fused", "float32", "spills", "stack"]
 
 

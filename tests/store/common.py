@@ -32,12 +32,16 @@ class Mine(Strategy):
         buy = Side(f.cross_above(fast, slow), exit=fast < slow, stop=Level.fraction(self.stop))
         return Rules(long=buy, require=self.fast < self.slow, plot={"fast": fast, "slow": slow})
 """
+_INPUTS = {
+    "bars.csv": BARS.rename_axis("timestamp").to_csv(),
+    "weekdays.csv": WEEKDAYS.rename_axis("timestamp").to_csv(),
+    "mine.py": STRATEGY,
+}
 
 
 def write_inputs():
-    BARS.rename_axis("timestamp").to_csv("bars.csv")
-    WEEKDAYS.rename_axis("timestamp").to_csv("weekdays.csv")
-    Path("mine.py").write_text(STRATEGY)
+    for name, text in _INPUTS.items():
+        Path(name).write_text(text, newline="")
 
 
 def new_runner(bars=BARS, holdout=0.2, **settings):

@@ -123,8 +123,10 @@ def random_rules(seed, orders=False):
             kind = pick(kinds)
             if kind is None:
                 return None
-            swing = kit.highest(bars.high, draw.window()) - kit.lowest(bars.low, draw.window())
-            size = pick([amount, 1.0, 4.0, swing, kit.atr(bars, draw.window()), bars.volume / 16 - 0.5])
+            top, bottom, mean = draw.window(), draw.window(), draw.window()
+            slow = (lambda: kit.highest(bars.high, top) - kit.lowest(bars.low, bottom), lambda: kit.atr(bars, mean))
+            size = pick([amount, 1.0, 4.0, *slow, bars.volume / 16 - 0.5])
+            size = size() if callable(size) else size  # the reference computes a series as soon as it is named
             value = {"price": bars.close + direction * size, "fraction": size / 64}.get(kind, size)
             return getattr(kit.Level, kind)(value)
 

@@ -1,10 +1,13 @@
 import json
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 import cli
 from tests.support.bars import random_bars
+
+_BARS = random_bars(1, 3000, price=1000).rename_axis("timestamp").to_csv()
 
 
 @pytest.fixture
@@ -13,7 +16,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("GA_POPULATION_SIZE", "USE_SPECTRE_CUDA"):
         monkeypatch.delenv(name, raising=False)
-    random_bars(1, 3000, price=1000).rename_axis("timestamp").to_csv("bars.csv")
+    Path("bars.csv").write_text(_BARS, newline="")
 
     def invoke(line, status=0):
         result = CliRunner().invoke(cli.app, line, catch_exceptions=False)
