@@ -64,7 +64,7 @@ def _hours_covered(calendar: Calendar, times: Ints, step: int) -> float:
 def _outside(calendar: Calendar, times: Ints, inside: np.ndarray) -> str:
     first = pd.Timestamp(int(times[np.argmin(inside)]), unit="us")
     return (
-        f"{calendar.name} is shut during {np.count_nonzero(~inside):,} of the {len(times):,} bars, "
+        f"{calendar.name} is closed during {np.count_nonzero(~inside):,} of the {len(times):,} bars, "
         f"first at {first:%Y-%m-%d %H:%M} UTC"
     )
 
@@ -113,7 +113,7 @@ def _late_bars(timeline: Timeline, times: Ints, dates: Ints) -> Iterator[str]:
                 weeks, rest = divmod(longer.timeframe, WEEK)
                 name = format_duration(longer.timeframe) if rest else f"{weeks}w"
                 yield (
-                    f"The market is shut when {is_late.mean():.0%} of the {name} bars "
+                    f"The market is closed when {is_late.mean():.0%} of the {name} bars "
                     "end, so they appear only after the next bar, and their signals trade a bar late."
                 )
                 return

@@ -77,7 +77,7 @@ def test_bars_beyond_the_exchange_s_hours():
         return {"cash": cash_session(b).active, "early": early.active, "close": b.resample("1d").close}
 
     bars = market_hours("04:00", "20:00")
-    with pytest.warns(DataWarning, match="XNYS is shut during"):
+    with pytest.warns(DataWarning, match="XNYS is closed during"):
         table = f.build_features(bars, define, calendar="XNYS")
     assert table.loc["2024-07-03", ["cash", "early"]].sum().tolist() == [7, 11]
     assert table.loc["2024-07-04", "cash"].sum() == 0
@@ -207,7 +207,7 @@ def test_markets_on_different_calendars_share_no_duration_as_a_parameter():
         (lambda: traded("XNYS").shift(-5, freq="h"), "XNYS", "do not fit the calendar XNYS.*--tz"),
         (lambda: traded("XNYS").shift(1, freq="h"), "XNYS", "do not fit"),
         (lambda: traded("XNYS"), "XTKS", "do not fit"),
-        (lambda: random_bars(0, 99, freq="D"), "XNYS", "shut during 32 of the 99 bars, first at 2024-01-01"),
+        (lambda: random_bars(0, 99, freq="D"), "XNYS", "closed during 32 of the 99 bars, first at 2024-01-01"),
         (lambda: traded("XNYS"), "CMES", "cover only 28% of the hours"),
         (lambda: traded("XNYS").shift(-4000, freq="D"), "XSAU", "knows no day before 2021-01-01"),
         (lambda: traded("XNYS"), "NYSEE", "Did you mean 'NYSE'"),

@@ -35,7 +35,9 @@ def despite_earlier_training(outcome: Outcome, run: StoredRun, tester: Backteste
     same = {id: marks for id, (theirs, marks) in found.items() if ours.strategy.is_like(theirs.strategy)}
     share = _count(list(same.values()) or [marks for _, marks in found.values()]) / total
     warning = f"{share:.0%} of the out-of-sample bars are not new: {_runs(list(same or found))} trained " + (
-        "this strategy on them." if same else "another strategy on them, and what you saw there may flatter this one."
+        "this strategy on them."
+        if same
+        else "another strategy on them, and what you saw there may make this one look too good."
     )
     rest, reasons, level = None, [], significance(outcome.evidence)
     if same:

@@ -16,7 +16,7 @@ from backtest.validation.permutations import SUGGESTED, could_pass
 
 EDGE, INCONCLUSIVE, NO_EDGE = "edge", "inconclusive", "no_edge"
 _EVEN = 0.5  # the p-value of trades that do just as well as random entries
-_NO_LONGER_TRUE = ("Luck is an unlikely explanation", "would settle it")
+_NOT_LUCK, _MORE_BARS = "Luck is an unlikely explanation", "out-of-sample bars would settle it"
 BY_HAND = (
     "Permutations cannot see tuning done by hand beforehand, such as rules, pins or ranges that were chosen by looking "
     "at the training bars."
@@ -50,7 +50,7 @@ def distrusted(verdict: Verdict, reasons: Sequence[str]) -> Verdict:
     """At best inconclusive, if there are reasons to distrust the bars."""
     if not reasons or verdict.label == NO_EDGE:
         return verdict
-    kept = [each for each in verdict.reasons if not any(words in each for words in _NO_LONGER_TRUE)]
+    kept = [each for each in verdict.reasons if _NOT_LUCK not in each and _MORE_BARS not in each]
     return Verdict(INCONCLUSIVE, [*kept, *reasons])
 
 
@@ -71,7 +71,7 @@ def _decide(profit: float, timing: Timing, permutations: Permutations | None, ma
         share = timing.training_share
         net_gain = max(net_gain, share * permutations.net_gain_per_trade + (1 - share) * net_gain)
     if is_significant and net_gain > 0:
-        why = "Luck is an unlikely explanation, provided that these bars were not used in earlier tries."
+        why = f"{_NOT_LUCK}, provided that these bars were not used in earlier tries."
         return Verdict(EDGE, [why, *([BY_HAND] if permutations else [])])
     if not is_significant and timing.p_value > timing.no_edge_level:
         return Verdict(NO_EDGE, ["Luck, or the market's own direction, explains the profit."])
@@ -81,10 +81,10 @@ def _decide(profit: float, timing: Timing, permutations: Permutations | None, ma
     if is_significant:
         why = (
             f"But a trade costs {timing.cost_per_trade:.3%}{' with funding and interest' * (timing.holding_cost > 0)}, "
-            "so the profit needed the market's help. Lower costs, or more out-of-sample bars, would settle it"
+            f"so the profit needed the market's help. Lower costs or more {_MORE_BARS}"
         )
     else:
-        why = "That is promising, but luck could do it. More out-of-sample bars would settle it"
+        why = f"That is promising, but luck could do it. More {_MORE_BARS}"
     return Verdict(INCONCLUSIVE, [f"{why}, and {suggested} permutations might." if suggested else f"{why}."], suggested)
 
 

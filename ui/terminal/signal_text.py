@@ -11,7 +11,7 @@ _Lines = Iterator[tuple[str, str | None]]
 _Rows = Iterator[tuple[str, str]]
 
 _DUE = {
-    "signal": "its exit has fired",
+    "signal": "its exit has signalled",
     "time": "its time is up",
     "session": "its session has ended",
     "rebalance": "the portfolio is rebalanced",

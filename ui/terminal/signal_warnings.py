@@ -51,7 +51,7 @@ def about_last_bar(tester: Backtester, reading: Reading) -> Iterator[str]:
             f"Wait for its close, or leave it out with --to {before}."
         )
     elif now >= _next_bar(tester, closes) + length:
-        yield f"The last bar is old: it closed at {when}. Unless the market has been shut since, get the latest bars."
+        yield f"The last bar is old: it closed at {when}. Unless the market has been closed since, get the latest bars."
 
 
 def _next_bar(tester: Backtester, closes: datetime) -> datetime:
@@ -67,7 +67,7 @@ def about_references(tester: Backtester) -> Iterator[str]:
     for reference in tester.markets.references:
         if (last := date_index(reference.bars.index)[-1]) + 2 * pd.Timedelta(int(reference.timeframe)) <= closes:
             yield (
-                f"The reference {reference.name} ends early, at {time_text(last)} UTC. Unless it has been shut since, "
+                f"The reference {reference.name} ends early, at {time_text(last)} UTC. Unless it is closed, "
                 "get its latest bars."
             )
 
@@ -83,7 +83,7 @@ def about_history(tester: Backtester, params: Params) -> Iterator[str]:
         )
     elif needs.has_missing:
         yield (
-            "Part of an entry or an exit has no value at the last bar, and so cannot fire. "
+            "Part of an entry or an exit has no value at the last bar, and so gives no signal. "
             "The bars may be too few, or lack a value that it reads."
         )
 
@@ -104,7 +104,7 @@ def about_basket(found: BasketOrders, tester: Backtester) -> Iterator[str]:
     last = markets.times[-1]
     if ended := [each.name for each in markets.traded if markets.is_delisted(each) and last - each.clock[-1] < _RECENT]:
         yield (
-            f"The bars of {names_text(ended)} end before the others'. Unless those markets have been shut since, get "
+            f"The bars of {names_text(ended)} end before the others'. Unless those markets have been closed since, get "
             "their latest bars: after a week without one, a market counts as delisted, and its position as closed."
         )
     if refused := [name for name, own in found.markets.items() if own.is_refused]:

@@ -162,7 +162,7 @@ def assumed_decimal_mark(cells: Cells, names: Mapping[int, str], *, may_use_comm
                 row = int(np.argmax(marked))
                 raise UndecidedError(
                     f"{cells.source}, {cells.place(row)}: the {mark!r} in the {names[position]} "
-                    f"{cells.text(position, row)!r} could mark decimals or thousands, and no other number settles it. "
+                    f"{cells.text(position, row)!r} could mark decimals or thousands, and no other number shows which. "
                     f"Give --decimal '{mark}' for decimals, or --decimal '{_OTHER[mark]}' for thousands."
                 )
     return "."

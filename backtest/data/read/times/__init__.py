@@ -222,7 +222,7 @@ class _TimeReader:
         choices = " or ".join(f"--date-format '{dates.format_for(texts[at], order)}' ({order})" for order in readings)
         raise UndecidedError(
             f"{self.cells.source}, {self.cells.place(int(np.argmax(codes == at)))}: the date {texts[at]!r} is "
-            f"ambiguous, and no other date in the column settles it. Give {choices}."
+            f"ambiguous, and no other date in the column shows the order. Give {choices}."
         )
 
     def _of_clocks(self, column: Column) -> _Stamps:
