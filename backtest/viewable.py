@@ -1,4 +1,8 @@
-"""How results and runs show themselves in a notebook. It alone calls `ui`, and only once a view is asked for."""
+"""How results and runs show themselves in a notebook. It alone calls `ui`, and only once a view is asked for.
+
+This is the one import against the grain. These views must be methods, and must show what the report shows. A registry
+would need the user to import `ui` first, and a second set of charts would drift. A search never loads Plotly.
+"""
 
 import os
 import sys

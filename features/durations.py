@@ -82,7 +82,10 @@ def format_duration(length: int) -> str:
 
 
 class Timeframe(int):
-    """That of bars on a calendar. It goes wherever a plain one does, so the calendar reaches all that reads times."""
+    """That of bars on a calendar. It goes wherever a plain one does, so the calendar reaches all that reads times.
+
+    `int(timeframe)` loses the calendar.
+    """
 
     calendar: Calendar
     misfit: str | None

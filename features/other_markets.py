@@ -1,7 +1,9 @@
-"""Which of another market's bars have closed by the close of each of one's own. docs/indicators.md gives the rule.
+"""Which of another market's bars have closed by the close of each of one's own.
 
 Times are microseconds since 1970, and timeframes nanoseconds. Where a bar's close is in doubt, the earlier one is taken
-for one's own bars and the later one for the other's.
+for one's own bars and the later one for the other's. So a day from midnight UTC is seen by the intraday bar that
+closes at the next midnight, and a week by the first bar that closes after Sunday. A daily bar sees the intraday bars
+that close by the end of its date in UTC, or within a day of its start if that is earlier.
 """
 
 from collections.abc import Callable, Mapping

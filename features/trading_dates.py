@@ -1,4 +1,4 @@
-"""The date that a daily or longer bar belongs to. docs/data.md gives the rule. Times are nanoseconds since 1970.
+"""The date that a daily or longer bar belongs to. Times are nanoseconds since 1970.
 
 Nothing but the bars' times is used, so files, DataFrames and stored bars all get the same dates.
 """

@@ -1,7 +1,8 @@
 """How far each trade went against and for the trader, and its profit in units of its risk.
 
 docs/trading-rules.md defines them. They follow from the fills and the bars, so no loop that a search runs has to track
-them. Prices are in the mirror.
+them. The first risk is that of the entry alone, from its price before slippage, so a trade that is stopped without
+costs has an `r` of -1. Prices are in the mirror.
 """
 
 from collections.abc import Sequence
