@@ -71,7 +71,7 @@ def _plain_messages() -> Iterator[None]:
 def _notice_of_compiling() -> Iterator[None]:
     from numba.core import event
 
-    once = functools.cache(lambda: tell("Compiling for this machine. It takes a few seconds, this once."))
+    once = functools.cache(lambda: tell("Compiling for this machine. It takes about half a minute, this once."))
     listener = type("Notice", (event.Listener,), {"on_start": lambda *_: once(), "on_end": lambda *_: None})
     with event.install_listener("numba:compile", listener()):
         yield
