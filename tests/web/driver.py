@@ -20,6 +20,9 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 _QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 _CHEAP = "--disable-gpu --disable-software-rasterizer"  # an emulated GPU costs more than drawing without one
+_SETTLED = (
+    "document.querySelector('[data-test-script-state=notRunning]') && !document.querySelector('[data-stale=true]')"
+)
 
 
 @dataclass(frozen=True)
@@ -91,23 +94,24 @@ class Tab:
 
     def sees(self, text: str | re.Pattern[str]) -> Locator:
         found = self.page.get_by_text(text).locator("visible=true").first
-        expect(found).to_be_visible()
+        found.wait_for()
         return found
 
     def settle(self) -> None:
         """For after something that the latest click changes has been seen."""
-        expect(self.page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
-        expect(self.page.locator('[data-stale="true"]')).to_have_count(0)
+        self.waits_until(_SETTLED)
+
+    def waits_until(self, script: str, argument: str | None = None) -> None:
+        """Far cheaper than `expect`, which describes the whole page each time that it fails, and then sleeps long."""
+        self.page.wait_for_function(script, arg=argument, polling=20)
 
     def go(self, name: str) -> None:
         self.page.get_by_test_id("stTopNavLink").filter(has_text=name).click()
-        self.page.wait_for_function(
-            "name => document.querySelector('.st-key-address script')?.textContent.endsWith(name)", arg=name
-        )
+        self.waits_until("name => document.querySelector('.st-key-address script')?.textContent.endsWith(name)", name)
         self.settle()
 
     def button(self, label: str) -> Locator:
-        return self.page.get_by_role("button").filter(has=self.page.get_by_text(label, exact=True)).first
+        return self.page.locator("button:visible").filter(has=self.page.get_by_text(label, exact=True)).first
 
     def press(self, label: str) -> None:
         self.button(label).click()
@@ -151,14 +155,14 @@ class Tab:
         with self.changing_a_setting():
             self.box(label).click()
             self.box(label).fill(option)
-            self.page.get_by_role("option").filter(has_text=option).first.click()
+            self.page.locator("[role=option]:visible").filter(has_text=option).first.click()
             self.page.keyboard.press("Escape")
 
     @contextmanager
     def changing_a_setting(self) -> Iterator[None]:
         before = self.page.evaluate("location.search")
         yield
-        self.page.wait_for_function("before => location.search && location.search != before", arg=before)
+        self.waits_until("before => location.search && location.search != before", before)
         self.settle()
 
     def card(self, label: str) -> Locator:

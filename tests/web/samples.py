@@ -1,5 +1,10 @@
 """A working folder such as a user has, with some awkward things in it."""
 
+import json
+import re
+
+from plotly.graph_objects import Figure
+
 from backtest.data import demo_bars
 
 MARKUP = "<img src=/pwned onerror=alert(1)> **bold** [link](/x) :red[c] </script> %{y}"
@@ -42,6 +47,13 @@ class Picky(Strategy):
         plot = {{"rsi": f.rsi(bars.close, 14), "volume": bars.volume * 1000, "up": bars.close > bars.open}}
         return Rules(long=Side(dip(bars, self.window, self.depth), max_hold=8), require=self.depth < 45, plot=plot)
 """
+_PLAIN = f"""{_HEAD}
+class Plain(Strategy):
+    window = Window(10, 30)
+    depth = Float(25, 35)
+    def rules(self, bars):
+        return Rules(long=Side(f.rsi(bars.close, self.window) < self.depth, max_hold=40))
+"""  # each parameter is three boxes and a panel of a chart, which the browser draws again and again
 _HELPER = f"{_HEAD}def dip(bars, window, depth):\n    return f.rsi(bars.close, window) < depth\n"
 
 
@@ -51,9 +63,17 @@ def write(folder):
     bars.drop(bars.index[500:900]).to_csv(folder / ODD_FILE)
     (folder / "notes.csv").write_text("name,colour\nrose,red\n")
     (strategies := folder / "strategies").mkdir()
-    texts = {"odd": _ODD, "failing": _FAILING, "stuck": _STUCK, "picky": _PICKY, "helper": _HELPER}
+    texts = {"odd": _ODD, "failing": _FAILING, "stuck": _STUCK, "picky": _PICKY, "plain": _PLAIN, "helper": _HELPER}
     for name, text in (texts | {"broken": "class Broken(:\n"}).items():
         (strategies / f"{name}.py").write_text(text)
     for place in (folder, strategies):
         for name in ("backtest", "features", "cli", "ui"):
             (place / f"{name}.py").write_text("raise SystemExit('the wrong module was imported')\n")
+
+
+def figures(file):
+    """Those of a report."""
+    found = [json.loads(each) for each in re.findall(r'type="application/json">(.*?)</script>', file.read_text())]
+    for each in found:
+        Figure(each["data"], each["layout"])  # it refuses what Plotly does not know, which the charts do not check
+    return found

@@ -61,7 +61,7 @@ def test_strategies_are_listed_without_running_them(paths, folder):
     (folder / "strategies" / "two.py").write_text(two)
     (folder / "outside.py").write_text(two)
     (folder / "strategies" / "link.py").symlink_to(folder / "outside.py")
-    own = ["broken.py", "failing.py", "odd.py", "picky.py", "stuck.py", "two.py:A", "two.py:B"]
+    own = ["broken.py", "failing.py", "odd.py", "picky.py", "plain.py", "stuck.py", "two.py:A", "two.py:B"]
     assert paths.strategy_names() == [*builtin_names(), "discover", *own]
     assert paths.strategy("two.py:B") == str(Path("strategies", "two.py:B"))
 

@@ -8,13 +8,12 @@ import sys
 
 import pytest
 from playwright.sync_api import expect
-from plotly.graph_objects import Figure
 
 from backtest import Backtest, Engine, load_bars
 from backtest.backtester import backtester_of
 from backtest.runs import Holdout, Runner, SearchSettings, Store
 from tests.web.driver import CLI
-from tests.web.samples import MARKUP, ODD_FILE
+from tests.web.samples import MARKUP, ODD_FILE, figures
 from ui.labels import VERDICTS, metric_text
 
 SEARCH = "--population 8 --generations 2 --min-trades 3 --workers 1"
@@ -24,13 +23,6 @@ def repeat_command(file):
     """Its words after the program's name."""
     block = re.search(r'<pre class="evo-code">(<span>evoback .*?)</pre>', file.read_text())[1]
     return shlex.split(html.unescape(re.sub("</?span>", "", block)))[1:]
-
-
-def figures(file):
-    found = [json.loads(each) for each in re.findall(r'type="application/json">(.*?)</script>', file.read_text())]
-    for each in found:
-        Figure(each["data"], each["layout"])  # it refuses what Plotly does not know, which the charts do not check
-    return found
 
 
 def test_it_opens_offline_with_the_verdict_first_and_users_text_as_text(command, folder, open_tab):
@@ -114,6 +106,15 @@ def test_a_backtests_report_draws_each_stop_and_target(command, folder):
     drawn = {trace["name"]: trace for trace in figures(folder / "r.html")[2]["data"]}
     for name, ratio in (("Stop", 0.99), ("Target", 1.02)):
         assert drawn[name]["y"][::3] == pytest.approx([ratio * price for price in entries])
+
+
+@pytest.mark.parametrize("flag", ["--data many/a.csv", "--universe many"])
+def test_a_backtests_report_has_the_warnings_from_reading_its_files(command, folder, flag):
+    (folder / "many").mkdir()
+    for name in ("a", "b"):
+        load_bars("bars.csv").iloc[[*range(500), *range(900, 1_400)]].to_csv(f"many/{name}.csv")
+    assert "a.csv has 1 gap" in command(f"backtest {flag} --strategy ema_cross --report r.html").stderr
+    assert (folder / "r.html").read_text().count("a.csv has 1 gap") == 1
 
 
 def test_results_without_trades_or_winners_have_a_report(command, folder):

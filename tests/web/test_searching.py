@@ -52,6 +52,9 @@ def test_one_process_stays_warm_and_keeps_the_strategy_that_a_run_began_with(sea
     second = searches.initialize(asked("ema_cross"), MACHINE, previous=first)
     assert simulating(folder) == {finish(searches, second, "step").pid}
     assert [len(run.history()) for run in Store("runs.db").runs()] == [1, 3]
+    warm = finish(searches, second, "validate")  # it then holds no run, and so is free for any other
+    third = searches.initialize(asked("ema_cross"), MACHINE)
+    assert (searches.of(second), searches.of(third)) == (None, warm)
 
 
 def test_stop_ends_permutations_and_the_next_validation_carries_on(searches):

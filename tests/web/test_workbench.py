@@ -1,5 +1,6 @@
 """The real server, in a real browser."""
 
+import html
 import json
 import re
 import shutil
@@ -13,15 +14,17 @@ from playwright.sync_api import expect
 
 from backtest import Backtest, Costs, Engine, Portfolio, demo_basket, discover, load_bars, optimize
 from backtest.data import demo_bars
-from backtest.store.reading import Store
+from backtest.runs import Store, heat_map_axes
 from benchmarks.planted import RULES, with_rule
 from tests.support.processes import until
 from tests.web.driver import CLI, Tab, serving
-from tests.web.samples import MARKUP, ODD_FILE
+from tests.web.samples import MARKUP, ODD_FILE, figures
 from ui.labels import VERDICTS, metric_text
+from ui.sections.search import Progress
 from ui.web.state import decode, encode
 
 SMALL = {"file": "bars.csv", "population": 12, "min_trades": 3, "workers": 1, "device": "cpu", "seed": "7"}
+SMALL |= {"strategy": "plain.py"}
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +166,9 @@ def test_from_an_upload_to_a_verdict_and_its_exports(visit, server, store, bars,
 
     assert json.loads(tab.download("Winner, JSON", tmp_path).read_text())["params"] == summary["best"]["params"]
     assert len(pd.read_csv(tab.download("Trials, CSV", tmp_path))) == summary["evaluations"]
-    assert verdict in tab.download("Report", tmp_path).read_text()
+    report = tab.download("Report", tmp_path).read_text()
+    assert verdict in report
+    assert "Heat map around the winner" in report
     tab.press("Take it live")
     stop = summary["best"]["params"]["stop_atr"]
     assert f"default={stop!r})" in tab.download("Winner, Python", tmp_path).read_text()
@@ -196,7 +201,7 @@ def test_a_changed_setting_and_another_tab_leave_a_run_alone(visit, open_tab, se
     expect(one.box("Population")).to_have_value("12")
     expect(one.page.get_by_text("Changed since")).to_have_count(0)
     assert len(run_of(other, store).history()) == 1
-    test = Backtest("seller_exhaustion", bars)
+    test = Backtest(server.folder / "strategies/plain.py", bars)
     with Engine(workers=1, device="cpu") as engine:
         options = {"population": 12, "min_trades": 3, "seed": 7, "objective": "sharpe,max_drawdown"}
         alone = optimize(test, generations=3, engine=engine, **options)
@@ -209,11 +214,11 @@ def test_a_changed_setting_and_another_tab_leave_a_run_alone(visit, open_tab, se
     until(lambda: one.cells("front", 2) == ["★" * (row == at) for row in range(len(alone.front))])
 
     one.click_row("population", 2)
-    one.sees("on its training bars alone")
+    one.sees("is shown in-sample only")
     third = first.population().iloc[2]
     for label, name in (("Total return", "total_return"), ("Sharpe", "sharpe"), ("Trades", "trades")):
         expect(one.card(label)).to_have_text(metric_text(name, third[name]))
-    assert float(one.box("vol_z").input_value()) == third["vol_z"]
+    assert float(one.box("depth").input_value()) == third["depth"]
     assert pd.Timestamp(one.traces("Equity")["Strategy"]["x"][-1], tz="UTC") == alone.best.equity.index[-1]
 
 
@@ -255,7 +260,7 @@ def test_a_chosen_trade_or_stretch_is_shown_bar_by_bar(visit, bars, tmp_path):
     assert exported["pnl"].tolist() == trades["pnl"].tolist()
 
 
-def test_users_text_stays_text(visit):
+def test_users_text_stays_text(visit, tmp_path):
     tab = visit(**SMALL | {"file": ODD_FILE, "strategy": "odd.py"})
     tab.sees(f"{ODD_FILE} has 1 gap")
     tab.go("Backtest")
@@ -265,6 +270,7 @@ def test_users_text_stays_text(visit):
     expect(tab.box("mode")).to_have_value(MARKUP)
     expect(tab.plot("prices").locator(".legendtext").first).to_have_text(MARKUP)
     tab.sees("_fast_")
+    assert f"{html.escape(ODD_FILE)} has 1 gap" in tab.download("Report", tmp_path).read_text()
     tab.choose("Strategy", "failing.py")
     tab.sees(f"ValueError: {MARKUP}")
     expect(tab.page.locator('img[src="/pwned"], img[src=x], a[href="/x"]')).to_have_count(0)
@@ -297,7 +303,7 @@ def test_bad_data_is_refused_on_its_own_page_in_the_words_of_its_boxes(visit, se
 
 def test_a_search_that_cannot_go_on_says_why(visit, store):
     pins = {"space/picky.py/window/pin": "5", "space/picky.py/depth/pin": "45"}
-    tab = visit("optimize", **SMALL | pins | {"min_trades": 9999}, strategy="broken.py")
+    tab = visit("optimize", **SMALL | pins | {"min_trades": 9999, "strategy": "broken.py"})
     error = tab.page.locator(".evo-error")
     expect(error).to_contain_text("broken.py, line 1")
     tab.why_not("Initialize Population", "First correct")
@@ -318,13 +324,14 @@ def test_a_search_that_cannot_go_on_says_why(visit, store):
     tab.sees("depth pinned to 30")
     tab.press("Run")
     tab.sees("Ready to validate: every candidate was tried")
-    tab.sees("No candidate meets the constraints yet: at least 9,999 trades")
+    tab.sees("No candidate meets the constraints yet: at least 9,999 in-sample trades")
     tab.why_not("Run", "every candidate was tried")
 
 
 def test_the_command_lines_runs_are_opened_compared_and_resumed(visit, command, server, store):
     common = f"--population 8 --generations 2 --min-trades 3 --workers 1 --store {store.path} --json"
     common += f" --data {server.folder}/bars.csv --timeframe 30m --to 2024-03-25 --fee-bps 1 --calendar 24/7"
+    common += f" --strategy {server.folder}/strategies/plain.py"
     kinds = ("walk-forward --train 2000 --test 1100", "optimize")
     ids = [json.loads(command(f"{kind} {common} --seed 5").stdout)["run"] for kind in kinds]
     tab = visit("runs", workers=1)
@@ -401,7 +408,7 @@ def test_two_markets_are_backtested_reported_and_resumed(visit, command, server,
     tab.press("Resume")
     tab.sees("The run goes on with its stored copy of the bars")
     tab.press("Backtest the winner")
-    tab.sees("on its training bars alone")
+    tab.sees("is shown in-sample only")
     tab.choose("Market", "later")
     own = summary["markets"]["later"]["best"]["metrics"]
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", own["total_return"]))
@@ -413,7 +420,9 @@ def test_a_portfolio_from_its_upload_to_its_exports(visit, server, store, tmp_pa
     for file in files:
         (basket | references)[file.stem.upper()].loc["2018":"2021"].to_csv(file)
     dips = shutil.copy(CLI.with_name("docs") / "examples/portfolios/dips.py", server.folder / "strategies")
-    tab = visit(**SMALL | {"file": "", "population": 6}, generations=2, strategy="dips.py")
+    with open(dips, "a") as source:
+        source.write('\nimport os, time\nwhile os.path.exists("slow"):\n    time.sleep(0.05)\n')
+    tab = visit(**SMALL | {"file": "", "population": 6, "strategy": "dips.py"}, generations=2)
     tab.upload("Or upload a file", *files[:-1])
     tab.sees("4 markets, in one account")
     tab.press("Backtest it once")
@@ -424,9 +433,12 @@ def test_a_portfolio_from_its_upload_to_its_exports(visit, server, store, tmp_pa
     tab.fill("Max positions", "2")
 
     before = len(store.runs())
+    (slow := server.folder / "slow").touch()
     tab.press("Search for an edge")
-    until(lambda: settings_of(tab).keys() & {"starting", "run"})
-    tab.page.reload()  # while a new process draws the population
+    until(lambda: "starting" in settings_of(tab))
+    tab.page.reload()
+    tab.sees("Drawing the population")
+    slow.unlink()
     tab.sees("Generation 2 of 2 · Ready to validate")
     assert len(store.runs()) == before + 1
     tab.press("Validate")
@@ -447,13 +459,13 @@ def test_a_portfolio_from_its_upload_to_its_exports(visit, server, store, tmp_pa
     assert "COLA and 3 more (4 markets)" in tab.download("Report", tmp_path).read_text()
 
     tab.press("Backtest the winner")
-    tab.sees("on its training bars alone")
+    tab.sees("is shown in-sample only")
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", best["total_return"]))
     tab.choose("Market", "LATE")
     assert len(tab.traces("prices")["Long entry"]["x"]) == alone.best.contributions["trades"]["LATE"]
 
 
-def test_a_discovery_from_its_upload_to_its_files(visit, tmp_path):
+def test_a_discovery_from_its_upload_to_its_files(visit, store, tmp_path):
     with_rule(RULES["two terms that each lose alone"], 8, 8_000, seed=0)[0].to_csv(file := tmp_path / "planted.csv")
     small = {"population": 60, "generations": 3, "holdout": 0.4, "keep": 2, "blocks": ["candles", "volume"]}
     tab = visit(**SMALL | small)
@@ -473,26 +485,31 @@ def test_a_discovery_from_its_upload_to_its_files(visit, tmp_path):
         tab.sees(f"when {each.params['entry']}")
         assert curves[f"Strategy {number}"]["y"][-1] == pytest.approx(each.holdout.metrics["total_return"])
     tab.settle()
+    assert Progress.read(run_of(tab, store), 1).population["fitness"].is_monotonic_decreasing  # "Best first"
     with zipfile.ZipFile(tab.download("All strategies", tmp_path)) as archive:
         assert [archive.read(name).decode() for name in archive.namelist()] == [each.source for each in kept]
     assert tab.download("strategy_02.py", tmp_path).read_text() == kept[1].source
     tab.press("Backtest the winner")
-    tab.sees("on its training bars alone")
+    tab.sees("is shown in-sample only")
     expect(tab.card("Total return")).to_have_text(metric_text("total_return", kept[0].metrics["total_return"]))
 
 
 @pytest.mark.filterwarnings("ignore:.*(holdout has been reused|bars are not new)")  # the tests share a store
-def test_the_analysis_panels_show_what_python_gives(visit, server, store, bars):
+def test_the_analysis_panels_show_what_python_gives(visit, server, store, bars, tmp_path):
     test = Backtest(server.folder / "strategies/odd.py", bars)
-    run = optimize(test, population=8, generations=1, seed=1, engine=Engine(workers=1), store=store.path)
+    with Engine(workers=1) as engine:
+        run = optimize(test, population=8, generations=1, seed=1, engine=engine, store=store.path)
     tab = visit("runs", opened=[run.id])
     expect(tab.card("1 in 20 is deeper than")).to_have_text(f"{run.holdout.monte_carlo().quantile(0.95):.2%}")
+    assert "Heat map around" not in tab.download("Report", tmp_path).read_text()  # it would run the strategy
     tab.sees("Heat map of two parameters").click()
     tab.choose("Across", "mode")
     chart = tab.plot("Heat-map-around-the-winner")
     expect(chart.locator(".xtick text")).to_have_text([MARKUP, "None", "2"])
     sharpes = run.heat_map("mode", "_fast_").to_numpy().ravel()
     expect(chart.locator(".textpoint text")).to_have_text([metric_text("sharpe", each) for each in sharpes])
+    (drawn,) = [each for each in figures(tab.download("Report", tmp_path)) if each["data"][0]["type"] == "heatmap"]
+    assert drawn["data"][1]["text"] == [metric_text("sharpe", each) for each in sharpes]
 
     tab.press("Backtest the winner")
     tab.sees("Trade analysis").click()
@@ -509,6 +526,8 @@ def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit,
     tab.press("Validate")
     tab.sees("Permutation p-value")
     tab.fill("Permutations", "0")
+    tab.open_panel("Heat map")
+    tab.choose("Up", heat_map_axes(run_of(tab, store))[0])  # it waits for the address, which a fragment does not write
 
     tab.sees("Walk-forward").click()
     tab.sees("Changed since this run began: the method.")
@@ -534,6 +553,7 @@ def test_two_clicks_give_a_verdict_and_a_walk_forward_waits_for_its_folds(visit,
     tab.press("Run")
     tab.sees("Ready to validate: it stopped gaining")
     tab.why_not("Run", "raise “Patience”")
+    expect(tab.box("Patience")).to_have_attribute("placeholder", "this run: 1")
 
 
 def test_the_device_page_and_the_first_action_after_a_restart(visit, command, servers):

@@ -1,6 +1,6 @@
 """The sections that take a result's trades apart, and the heat map around a winner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ def heat_map_section(run: StoredRun, found: HeatMap) -> Section:
     words, table = ParamWords.of(run), found.values
     across, down = ([words.value(str(axis.name), each) for each in axis] for axis in (table.columns, table.index))
     what = metric_label(found.metric) + f", the {run.request.search.combine} of the markets'," * run.are_apart
-    where = "on the last training span" if run.has_folds else "in training"
+    where = "on the last training span" if run.has_folds else "in-sample"
     note = (
         f"{what} {where}, with the other parameters at the winner's, "
         "which is boxed. A broad plateau is sturdier than a lone peak."
@@ -81,9 +81,9 @@ def heat_map_section(run: StoredRun, found: HeatMap) -> Section:
     return Section("Heat map around the winner", note, [heat_map_chart(found, across, down)])
 
 
-def usual_heat_map(run: StoredRun, tester: Backtester) -> list[Section]:
-    """Of the two parameters that matter most, if it has two. A strategy that fails there must not cost the report."""
-    if len(names := heat_map_axes(run)) < 2:
+def usual_heat_map(run: StoredRun, tester: Backtester, axes: Sequence[str] = ()) -> list[Section]:
+    """Of `axes`, or the two parameters that matter most. A strategy that fails there must not cost the report."""
+    if len(names := axes or heat_map_axes(run)) < 2:
         return []
     try:
         return [heat_map_section(run, stored_heat_map(run, names[0], names[1], tester))]

@@ -25,7 +25,7 @@ def comparison_sections(runs: Sequence[StoredRun], *, explained: bool = True) ->
     settings = Section("Side by side", note, [Table(["", *summaries], rows, left=len(runs) + 1, layout="even")])
     holdouts = {id: each["holdout"]["metrics"] for id, each in summaries.items() if each and each["holdout"]}
     if not holdouts:
-        notice = Notice("info", "None of these has been judged out of sample, so there are no results to compare.")
+        notice = Notice("info", "None of these has been judged out-of-sample, so there are no results to compare.")
         return [settings, Section("", "", [notice])]
     note = (
         "On each run's holdout. Picking the best of several verdicts is itself a search, "

@@ -10,7 +10,7 @@ from ui.sections.verdict import verdict_warnings
 if TYPE_CHECKING:
     import pandas as pd
 
-_NONE_KEPT = "No candidate passed the checks on the training bars. Of the one that scored best:"
+_NONE_KEPT = "No candidate passed the in-sample checks. Of the one that scored best:"
 _CHECKS = {
     "examined": "The best candidates that made a profit, with at most two of each kind",
     "duplicates": "Equal to a better one, once the terms that add nothing were pruned",
@@ -37,7 +37,7 @@ def curves_sections(curves: "pd.DataFrame", where: str) -> list[Section]:
     if curves.empty:
         return []
     chart = comparison_chart({f"Strategy {number}": curves[number] for number in curves})
-    first = Section("The first strategy", "The best in training. `signal` and `backtest --run` use it.", [])
+    first = Section("The first strategy", "`signal` and `backtest --run` use this one.", [])
     return [Section(f"Their returns{where}", "", [chart]), first]
 
 
@@ -46,23 +46,23 @@ def finding_section(summary: Summary) -> Section:
     verdicts = [each["verdict"] for each in summary["strategies"]]
     edges = [str(number) for number, each in enumerate(verdicts, 1) if each == "edge"]
     kept = f"the {len(verdicts)} strategies kept" if len(verdicts) != 1 else "the one strategy kept"
-    allowance = "A search finds rules that look good in training even in pure noise."
+    allowance = "A search finds rules that look good in-sample even in pure noise."
     if edges:
-        lines = [f"Out of sample, {len(edges)} of {kept} showed an edge: number {', '.join(edges)}."]
+        lines = [f"Out-of-sample, {len(edges)} of {kept} showed an edge: number {', '.join(edges)}."]
         banner = Banner("edge", "Found an edge", [*lines, "The verdicts allow for how many were judged."])
     elif not verdicts:
         banner = Banner("no_edge", "Found nothing", [_NONE_KEPT, *summary["reasons"]])
     elif summary["holdout"] is None:
         banner = Banner("inconclusive", "Nothing was judged", [f"There is no holdout. {allowance}"])
     else:
-        lines = [f"Out of sample, no edge could be shown for {kept}.", allowance]
+        lines = [f"Out-of-sample, no edge could be shown for {kept}.", allowance]
         banner = Banner("no_edge", "Found nothing", lines)
     return Section("", "", [banner, *(Notice("warning", each) for each in verdict_warnings(summary, ""))])
 
 
 def funnel_section(summary: Summary) -> Section:
     rows = [[_CHECKS.get(name, name), f"{count:,}"] for name, count in summary["funnel"].items()]
-    return Section("Choosing", "On the training bars alone, and in this order.", [Table(("", "Candidates"), rows)])
+    return Section("Choosing", "In-sample only, and in this order.", [Table(("", "Candidates"), rows)])
 
 
 def strategies_sections(summary: Summary) -> list[Section]:
@@ -76,17 +76,15 @@ def strategies_sections(summary: Summary) -> list[Section]:
         used = {name: value for name, value in each["params"].items() if value not in (None, "false")}
         rules.append((f"Strategy {number}", params_text(used)))
         if each["verdict"] == "inconclusive" and each["holdout"]:
-            rules.append(("  Inconclusive", " ".join(_without_figures(each["reasons"]))))
+            rules.append(("  Inconclusive", " ".join(each["reasons"])))
     headers = ("#", "Verdict", "Sharpe in", "Trades in", "Sharpe out", "Return out", "Trades out", "p-value")
-    note = "In and out of sample, the best in training first. Windows are in bars."
+    note = (
+        "In-sample (in) and out-of-sample (out). They are ranked in-sample, by the result before costs and by the "
+        "objective in turn. Windows are in bars."
+    )
     if len(rows) > 1:
         note += " The more are kept, the lower the p-value that each needs, and the first is given the most room."
     return [Section("Strategies", note, [Table(headers, rows, left=2), Facts(rules)])] if rows else []
-
-
-def _without_figures(reasons: list[str]) -> list[str]:
-    """The table has the trades and the return."""
-    return [each for each in reasons if not each.startswith("Out of sample, ")]
 
 
 def source_sections(summary: Summary) -> list[Section]:

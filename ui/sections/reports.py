@@ -73,7 +73,7 @@ def verdict_sections(run: StoredRun, summary: Summary) -> list[Section]:
 def detail_sections(run: StoredRun, summary: Summary, evidence: Evidence) -> list[Section]:
     sections = [evidence_section(evidence)]
     if test := evidence.get("permutations"):
-        note = "Each search's winner in training: on the real bars, and on copies of them with nothing to predict."
+        note = "Each search's in-sample winner: on the real bars, and on copies of them with nothing to predict."
         sections.append(Section("Permutations", note, [permutations_chart(test)]))
     return [*sections, *result_sections(summary, ParamWords.of(run))]
 
@@ -89,7 +89,7 @@ def run_report(run: StoredRun, tz: str | None = None, heat_map: Sequence[Section
             *found_sections(summary),
             *curves_sections(dated(run.kept_curves()), where),
             *verdict_sections(run, summary),
-            *(_survivors(run.stamps, pd.DatetimeIndex(list(run.span.values()))) if shown.is_portfolio else ()),
+            *(Section("", "", [Notice("warning", each)]) for each in run_survivors(run)),
             *backtest.equity_sections(dated(shown), dated(run.benchmark(shown)), where),
             *detail_sections(run, summary, evidence),
             *heat_map,
@@ -109,9 +109,16 @@ def run_report(run: StoredRun, tz: str | None = None, heat_map: Sequence[Section
     return Report(run_title(run), run_subtitle(run, tz), [*sections, reproduce_run(run)])
 
 
-def _survivors(stamps: list[pd.Index], span: pd.Index) -> list[Section]:
-    warning = survivors_warning(stamps, span)
-    return [Section("", "", [Notice("warning", warning)])] if warning else []
+def run_survivors(run: StoredRun) -> list[str]:
+    """The warning, if its basket may hold only survivors."""
+    span = pd.DatetimeIndex(list(run.span.values()))
+    return [*filter(None, [survivors_warning(run.stamps, span)])] if run.request.backtest.is_portfolio else []
+
+
+def survivors(tester: Backtester) -> list[str]:
+    """Likewise."""
+    clocks = [each.clock for each in tester.markets] if tester.is_portfolio else []
+    return [*filter(None, [survivors_warning(clocks, tester.markets.span_times)])]
 
 
 def _trade_sections(run: StoredRun, dated: Dates, shown: PlottedResult, part: str, where: str) -> list[Section]:
@@ -127,7 +134,8 @@ def _trade_sections(run: StoredRun, dated: Dates, shown: PlottedResult, part: st
     return [*charts, *backtest.trades_sections(shown.trades, where)]
 
 
-def backtest_report(tester: Backtester, result: Result, tz: str | None = None) -> Report:
+def backtest_report(tester: Backtester, result: Result, tz: str | None = None, warned: Sequence[str] = ()) -> Report:
+    """`warned` is what the user has been told. A backtester does not know how its files were read."""
     dated, whole = Dates.of(tester, tz), plotted(tester, result)
     shown, markets = dated(whole), {market.name: market for market in tester.markets}
     if tester.is_portfolio:
@@ -142,10 +150,10 @@ def backtest_report(tester: Backtester, result: Result, tz: str | None = None) -
         parts, trades = [], backtest.trade_sections(shown, dated(tester.markets.members[0].bars))
     params = [(name, ParamWords.of(tester).value(name, each)) for name, each in result.params.items()]
     why = "One backtest cannot tell an edge from luck. A search with a holdout can."
-    warnings = [Notice("warning", each) for each in tester.flaw_warnings()]
+    texts = dict.fromkeys([*warned, *tester.flaw_warnings(), *survivors(tester)])
+    warnings = [Notice("warning", each) for each in texts]
     sections = [
         Section("", "", [Banner("unjudged", "No verdict", [why]), *warnings, headline(result.metrics)]),
-        *(_survivors([each.clock for each in tester.markets], result.equity.index) if tester.is_portfolio else ()),
         *backtest.equity_sections(shown, dated(benchmark(tester, result))),
         metrics_section({"Value": result.metrics}, refusals(result), of_portfolio=tester.is_portfolio),
         *parts,

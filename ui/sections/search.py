@@ -29,7 +29,10 @@ class Progress:
 
     @classmethod
     def read(cls, run: StoredRun, fold: int) -> Self:
-        members = run.population(fold), run.front(fold)
+        population = run.population(fold)
+        if len(run.goals) == 1:  # a search for rules keeps its own order, which also favours those that differ
+            population = population.sort_values("fitness", ascending=False, kind="stable")
+        members = population, run.front(fold)
         return cls(run.goals, run.columns, run.history(fold), *members, run.leader(fold), _scoring(run))
 
     @property
@@ -62,8 +65,9 @@ class Progress:
             Section("Diversity", "1 is random; near 0, all are alike.", [diversity_chart(self.history)]),
         ]
 
-    def landscape(self, candidates: pd.DataFrame) -> Iterator[Section]:
-        """Nothing until a candidate meets the constraints."""
+    def landscape(self, trials: pd.DataFrame | None = None) -> Iterator[Section]:
+        """Of all `trials`, or else of the population. Nothing until a candidate meets the constraints."""
+        candidates, whose = (self.population, "this generation") if trials is None else (trials, "all generations")
         count = int(np.isfinite(candidates["fitness"]).sum())
         leader = self.front[self.is_leader(self.front)]  # none, if a running search moved on between two reads
         if not count:
@@ -71,12 +75,13 @@ class Progress:
         sample = f" The dots are a random sample of {MOST_DOTS:,} of the {count:,} candidates." * (count > MOST_DOTS)
         if len(metrics := [goal for goal in self.goals if goal in METRICS]) > 1:
             note = f"No candidate beats these on every objective at once. The leader (a star) is {FRONT_RULE}."
+            note += f" The others are of {whose}."
             yield Section("Pareto front", note + sample, [front_chart(self.front, candidates, leader, metrics)])
         if searched := [
             self.names[each["name"]] for each in self.columns if each["kind"] not in ("fixed", "condition")
         ]:
-            note = f"Candidates that meet the constraints, with the leader in amber. Windows are in bars.{sample}"
-            note = f"{note} {self.scoring}".strip()
+            note = f"The candidates of {whose} that meet the constraints, with the leader in amber."
+            note = f"{note} Windows are in bars.{sample} {self.scoring}".strip()
             chart = parameter_chart(candidates, leader, searched, self.goals[0])
             yield Section("Parameters against fitness", note, [chart])
 

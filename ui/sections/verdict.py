@@ -57,7 +57,7 @@ def permutations_advice(run: StoredRun, resume_command: str | None = None) -> tu
 
 
 def headline_section(holdout: Summary) -> Section:
-    where = f"Out of sample, {zoned_span_text(holdout['span'])}:"
+    where = f"Out-of-sample, {zoned_span_text(holdout['span'])}:"
     return Section("", "", [Text(where), headline(holdout["metrics"])])
 
 
@@ -126,7 +126,7 @@ def _checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
     if intervals := evidence["intervals"]:
         for name in ("total_return", "sharpe", "max_drawdown"):
             ends = " to ".join(metric_text(name, end) for end in getattr(intervals, name))
-            meaning = f"Its {intervals.confidence:.0%} interval out of sample."
+            meaning = f"Its {intervals.confidence:.0%} interval, out-of-sample."
             yield f"{metric_label(name)}, likely range", ends, meaning
     for part, where in (("unseen", "out-of-sample"), ("training", "in-sample")):
         if metrics := evidence["doubled_costs"].get(part):
@@ -134,7 +134,7 @@ def _checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
             yield f"Doubled costs, {where}", f"{total}, Sharpe {sharpe}", "The return with every cost paid doubled."
     if deflated := evidence.get("deflated_sharpe"):
         luck = metric_text("sharpe", deflated.sharpe_by_luck)
-        meaning = f"Confidence that training beats {luck}, the best Sharpe of {deflated.trials:,} worthless trials."
+        meaning = f"Confidence that in-sample Sharpe beats {luck}, the best of {deflated.trials:,} worthless trials."
         yield "Deflated Sharpe", _number(deflated.probability, ".1%"), meaning
     if overfitting := evidence.get("overfitting"):
         meaning = "Its probability. A diagnostic only, and often too low: the trials were bred on the same bars."
@@ -155,7 +155,7 @@ def _data_checks(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
         if stress := check["stress"]:
             result = f"{metric_text('total_return', stress['total_return'])}, p = {stress['p_value']:.2g}"
             outcome = "may depend on it" if check["gain_depends"] else "survives"
-            yield name, result, f"{stress['change']}, out of sample. The gain {outcome}."
+            yield name, result, f"{stress['change']}, out-of-sample. The gain {outcome}."
         else:
             yield name, f"{check['bars']:,} bars", "There is no out-of-sample profit that could depend on it."
     if (earlier := evidence.get("earlier_training")) is not None:
@@ -174,7 +174,7 @@ def _winner(summary: Summary, words: ParamWords) -> Section:
         scores = [each["score"] for each in moves if each["score"] is not None]
         nearby = f"{metric_text(goal, min(scores))} to {metric_text(goal, max(scores))}" if scores else "n/a"
         rows.append([name, words.value(name, value), nearby if moves else "fixed"])
-    note = "Rounded, with windows in bars. A training score that collapses when one moves a little marks a fluke."
+    note = "Rounded, with windows in bars. An in-sample score that collapses when one moves a little marks a fluke."
     if "combine" in summary:
         note += f" These scores are the {summary['combine']} of the markets'; the metrics below are their portfolio's."
     if summary["front"]:

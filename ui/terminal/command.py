@@ -17,6 +17,7 @@ from ui.terminal.streams import BAD_INPUT, printable, prints_to_stderr, tell
 DEVICE_OR_WORKER = 3
 
 _interruption: ContextVar[Interruption] = ContextVar("interruption")
+_warnings: ContextVar[list[str]] = ContextVar("warnings")
 
 
 def command(body: Callable[..., None]) -> Callable[..., None]:
@@ -43,13 +44,24 @@ def advise(advice: str) -> None:
     _interruption.get().advice = printable(advice)
 
 
+def warn(message: object) -> None:
+    tell(f"Warning: {message}")
+    warnings_so_far().append(str(message))
+
+
+def warnings_so_far() -> list[str]:
+    """Those of this command, for its report."""
+    return _warnings.get([])
+
+
 @contextmanager
 def _plain_messages() -> Iterator[None]:
     interruption = Interruption()
     _interruption.set(interruption)
+    _warnings.set([])
     try:
         with interruption.watch(), warnings.catch_warnings(), _notice_of_compiling():
-            warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: warn(message)
             yield
     except (Exception, KeyboardInterrupt) as error:
         # An import or a kernel that is interrupted may raise some other error in its place.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from ui.terminal.command import warn
 from ui.terminal.streams import tell
 
 if TYPE_CHECKING:
@@ -144,5 +145,5 @@ def load(source: "DataSource") -> "pd.DataFrame":
     if source.is_demo_basket:
         tell("The demo basket is synthetic, with planted edges.")
     for message in reading.description["warnings"]:
-        tell(f"Warning: {message}")
+        warn(message)
     return reading.bars

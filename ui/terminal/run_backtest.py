@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from ui.terminal.command import warnings_so_far
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import Device, EngineOptions, brief_mode
 from ui.terminal.options import DEFAULT_STORE, BacktestOptions, DisplayTz, Json, StoreFile, given, option, parse_params
@@ -54,7 +55,7 @@ def backtest(
         if report:
             from ui.sections.reports import backtest_report
 
-            write_report(report, backtest_report(tester, result, display_tz))
+            write_report(report, backtest_report(tester, result, display_tz, warnings_so_far()))
     if stored and not (given(data) or given(setup) or param or params):
         compare_with_stored(stored, result.metrics)
     if trades:

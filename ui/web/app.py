@@ -20,6 +20,13 @@ _PAGES = {
 _STYLE = """
 .st-key-scripts, [data-testid="stLayoutWrapper"]:has(> .st-key-scripts) { display: none; }
 [data-testid="stMainBlockContainer"] { max-width: 84rem; padding: 4.5rem 2.5rem 4rem; }
+/* A table fades out while it goes on to the right, so that a number that is cut is not taken for a whole one. */
+@supports (animation-timeline: scroll()) {
+  .dvn-scroller { animation: evo-more linear both; animation-timeline: scroll(self x); }
+}
+@keyframes evo-more {
+  0%, 99% { background: linear-gradient(to left, light-dark(#fff, #11151c) 1rem, transparent 6rem); }
+}
 """
 _SCRIPT = resources.files("ui.web").joinpath("page.js").read_text(encoding="utf-8")
 _MARK = """<rect width="24" height="24" rx="6" fill="#3b82f6"/><path d="M5 16l4.5-4.5 3.5 3 6-7" fill="none"

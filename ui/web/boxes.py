@@ -97,10 +97,11 @@ def quoted(name: str) -> str:
     return f"“{BOXES[name].label}”"
 
 
-def text(name: str, default: object = "", *, of: str = "", **options: Any) -> None:
-    """Draws it. `of` begins the name of a setting that belongs to one file."""
+def text(name: str, default: object = "", *, of: str = "", empty: object = None, **options: Any) -> None:
+    """Draws it. `of` begins the name of a setting that belongs to one file. `empty` replaces the box's own."""
     box, shown = BOXES[name], state.as_text(default)
-    st.text_input(box.label, placeholder=shown or box.empty, help=box.hint, **state.field(of + name, shown), **options)
+    placeholder = shown or state.as_text(empty) or box.empty
+    st.text_input(box.label, placeholder=placeholder, help=box.hint, **state.field(of + name, shown), **options)
 
 
 def check(name: str, default: bool = False, *, of: str = "") -> None:

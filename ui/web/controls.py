@@ -25,7 +25,7 @@ from ui.web.paths import Paths
 
 HOLDOUT, WALK_FORWARD, DISCOVERY = METHODS = ("Holdout", "Walk-forward", "Discovery")
 PICKED = "picked"
-"""In place of a strategy's name, for the parameters of an individual from a run."""
+"""In place of a strategy's name, for the parameters of a candidate from a run."""
 
 
 def backtest_request(paths: Paths) -> BacktestRequest:
@@ -99,7 +99,7 @@ def reset_parameters(owner: str) -> None:
 
 
 def pick(run: StoredRun, fold: int, params: Params) -> None:
-    """A callback that takes an individual to the Backtest page."""
+    """A callback that takes a candidate to the Backtest page."""
     reset_parameters(PICKED)
     state.settings()[PICKED] = {"run": run.id, "fold": fold, "params": params}
     state.go_to("backtest")

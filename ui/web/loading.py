@@ -78,10 +78,6 @@ def training(run: StoredRun, fold: int) -> Backtester:
     return _stored(run.id, run).between(run.training_spans[fold - 1])
 
 
-def flaw_warnings(run: StoredRun) -> list[str]:
-    return _stored(run.id, run).flaw_warnings()
-
-
 def _stamp(files: list[Path]) -> Stamp:
     return tuple((each.name, (found := each.stat()).st_mtime_ns, found.st_size) for each in files)
 

@@ -77,6 +77,14 @@ def trading_request() -> BacktestRequest:
     )
 
 
+def instrument_sizes() -> dict[str, Any]:
+    """What holds while their boxes are empty."""
+    try:
+        return vars(Terms.of({"instrument": _instrument()}).instrument)
+    except InputError:  # the page shows why
+        return {}
+
+
 def _references(options: dict[str, Any]) -> dict[str, DataSource]:
     named = {}
     for file in state.settings().get("references", []):
@@ -89,6 +97,9 @@ def _references(options: dict[str, Any]) -> dict[str, DataSource]:
 
 def _terms() -> Terms:
     given = {name: value for name in NUMERIC_TERMS if (value := boxes.value(name)) is not None}
-    if (instrument := state.text("instrument")) and instrument.lower().endswith(".toml"):
-        instrument = instrument_file(instrument)
-    return Terms.of(given | {"instrument": instrument, "calendar": state.text("calendar")})
+    return Terms.of(given | {"instrument": _instrument(), "calendar": state.text("calendar")})
+
+
+def _instrument() -> str | None:
+    name = state.text("instrument")
+    return instrument_file(name) if name and name.lower().endswith(".toml") else name

@@ -23,11 +23,12 @@ from ui.sections.backtest import equity_sections, on_market, trade_text, traded_
 from ui.sections.dates import Dates
 from ui.sections.metrics import headline, markets_section, metrics_section, refusals
 from ui.sections.portfolio import portfolio_section
-from ui.sections.reports import backtest_label, backtest_report, backtest_subtitle
+from ui.sections.reports import backtest_label, backtest_report, backtest_subtitle, survivors
 from ui.web import controls, loading, show, state
 from ui.web.controls import PICKED
 from ui.web.loading import Workbench
 from ui.web.pages.analysis import analysis_panel
+from ui.web.paths import without_upload_folders
 
 
 def page(bench: Workbench) -> None:
@@ -39,14 +40,14 @@ def page(bench: Workbench) -> None:
         if params:
             st.button("Reset the parameters", type="tertiary", on_click=controls.reset_parameters, args=(owner,))
         tz = controls.display_zone()
-    top = st.container(horizontal=True, vertical_alignment="center")
+    top = st.container(horizontal=True, vertical_alignment="center", wrap=False)
     with top:
         show.title(f"{name} on {backtest_label(tester)}", backtest_subtitle(tester, tz))
     if picked:
-        show.notice("info", f"This individual is from run {picked['run']}, and is shown on its training bars alone.")
+        show.notice("info", f"This candidate is from run {picked['run']}, and is shown in-sample only.")
     result = tester.run(params)
-    show.warnings([] if picked else loading.readings(controls.backtest_request(bench.paths)).warnings)
-    show.warnings(tester.all_warnings([params]))
+    of_files = [] if picked else loading.readings(controls.backtest_request(bench.paths)).warnings
+    show.warnings(warnings := [*of_files, *tester.all_warnings([params]), *survivors(tester)])
     dated, whole = Dates.of(tester, tz), plotted(tester, result)
     show.part(headline(result.metrics))
     if not (tester.is_portfolio or tester.combined):
@@ -61,7 +62,8 @@ def page(bench: Workbench) -> None:
     elif tester.combined:
         _each_market(tester, result, dated)
     with top:
-        show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result, tz)))
+        warned = list(map(without_upload_folders, warnings))
+        show.download("Report", "backtest.html", lambda: document(backtest_report(tester, result, tz, warned)))
         show.download("Trades", "trades.csv", lambda: safe_csv(whole.trades))
 
 
@@ -123,16 +125,21 @@ def _prices_and_trades(bars: pd.DataFrame, result: PlottedResult, market: str = 
         show.heading("Prices and trades", f"{about} {price_note(shown, trades)}")
         why_not = "The chart shows the whole span already." if shown is bars else None
         show.button("Whole span", why_not=why_not, on_click=state.forget, args=("view",))
+    with st.container():
+        if trades.empty:
+            show.notice("info", _why_no_trade(result))
     figure = trades_chart(result, shown, chosen=chosen, height=400)
     figure.update_layout(dragmode="select", selectdirection="h")
     show.chart(figure, "prices", selection_mode="box", on_select=lambda: _zoom(bars, of_bars))
-    if trades.empty:
-        why = explain_few_trades(result.dropped_signals, 0, result.notes) or [
-            "The entry never fired, or no order was reached."
-        ]
-        show.notice("info", " ".join(["There was no trade.", *why]))
-    else:
+    if not trades.empty:
         _trade_table(trades, of_result, chosen)
+
+
+def _why_no_trade(result: PlottedResult) -> str:
+    if result.metrics["trades"]:  # a portfolio's dropped signals are those of all its markets
+        return "The portfolio made no trade in this market."
+    why = explain_few_trades(result.dropped_signals, 0, result.notes)
+    return " ".join(["There was no trade.", *(why or ["The entry never fired, or no order was reached."])])
 
 
 def _zoom(bars: pd.DataFrame, of_bars: str) -> None:

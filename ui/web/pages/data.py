@@ -3,12 +3,13 @@
 import streamlit as st
 
 from backtest.data import Reading
-from backtest.runs import Backtester, BacktestRequest, survivors_warning
+from backtest.runs import Backtester, BacktestRequest
 from backtest.strategy import DISCOVERY_TEMPLATE
 from ui.charts.prices import price_chart, price_note
 from ui.labels import account_words, costs_text, data_facts, names_text, span_of
 from ui.sections.dates import Dates
 from ui.sections.model import Facts
+from ui.sections.reports import survivors
 from ui.web import controls, loading, markets, show, state
 from ui.web.loading import Workbench
 from ui.web.pages import data_form, orders
@@ -34,10 +35,10 @@ def _preview(bench: Workbench) -> None:
     _actions(bench, None if tester else orders.FIX_IT)
     if not markets.is_file():
         show.notice("info", "These bars are synthetic, with a planted edge. Choose or upload a file to use your own.")
-    show.warnings([*read.warnings, *(tester.flaw_warnings() if tester else ())])
+    show.warnings([*read.warnings, *([*tester.flaw_warnings(), *survivors(tester)] if tester else ())])
     name = next(iter(read.markets))
     if len(read.markets) > 1:
-        name = _one_of_several(request, list(read.markets), tester)
+        name = _one_of_several(request, list(read.markets))
     _market(name if markets.chosen() else "The demo market", read.markets[name], tester)
     if markets.is_file():
         reading = read.markets[name]
@@ -60,9 +61,7 @@ def _backtest_own() -> None:
     state.go_to("backtest")
 
 
-def _one_of_several(request: BacktestRequest, names: list[str], tester: Backtester | None) -> str:
-    if tester and tester.is_portfolio:
-        show.warnings([survivors_warning([each.clock for each in tester.markets], tester.markets.span_times)])
+def _one_of_several(request: BacktestRequest, names: list[str]) -> str:
     how = "in one account" if request.is_portfolio else "each with its own cash"
     with st.container(horizontal=True, vertical_alignment="bottom"):
         show.heading(f"{len(names):,} markets, {how}", names_text(names))

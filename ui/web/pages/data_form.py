@@ -73,9 +73,10 @@ def _use_as_references(uploads: Uploads) -> None:
 
 
 def _grid(names: list[str], of: str = "") -> None:
+    sizes = markets.instrument_sizes()
     with st.grid(2, min_column_width=100):
         for name in names:
-            boxes.text(name, of=of)
+            boxes.text(name, of=of, empty=sizes.get(name))
 
 
 def _reading() -> None:

@@ -9,7 +9,8 @@ from backtest.runs import StoredRun, export, winner_pine, winner_python
 from backtest.strategy import StrategyCode, as_bytes
 from ui.report.document import document
 from ui.sections.reports import run_report
-from ui.web import controls, loading, show, state
+from ui.web import controls, loading, show
+from ui.web.pages.analysis import report_heat_map
 
 RUNS_CODE = "This runs the strategy."
 _NOT_JUDGED = "The run has no winner until it is validated."
@@ -32,14 +33,15 @@ def winner_button(run: StoredRun) -> None:
     )
 
 
-def export_buttons(run: StoredRun, *, is_judged: bool) -> None:
+def export_buttons(run: StoredRun, tz: str | None = None, *, is_judged: bool, is_trusted: bool) -> None:
+    """`is_trusted` if the page runs its strategy anyway."""
     files = {
         "Trials, CSV": (".csv", None),
         "Trials, Parquet": (".parquet", None),
         "Winner, JSON": (".json", None if is_judged else _NOT_JUDGED),
     }
-    tz = state.text("display_tz")
-    show.download("Report", f"run-{run.id}.html", lambda: document(run_report(run, tz)))
+    heat_map = report_heat_map(run, is_trusted=is_trusted)
+    show.download("Report", f"run-{run.id}.html", lambda: document(run_report(run, tz, heat_map())))
     for label, (suffix, why_not) in files.items():
         show.download(label, f"run-{run.id}{suffix}", partial(export, run, suffix), why_not=why_not)
     if len(run.strategy.files) > 1:

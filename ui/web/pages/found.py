@@ -51,7 +51,8 @@ def _rows(run: StoredRun, kept: list[Summary]) -> None:
         own = {f"{name}.py": as_bytes(each["source"])} if each["source"] else {}
         files |= own
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            show.part(Facts([(f"{number}. {VERDICTS[each['verdict']]}", words)]))
+            why = [("", " ".join(each["reasons"]))] if each["verdict"] == "inconclusive" and each["holdout"] else []
+            show.part(Facts([(f"{number}. {VERDICTS[each['verdict']]}", words), *why]))
             pick = partial(controls.pick, run, 1, each["params"])
             show.button("Backtest", key=f"test-{name}", hint=RUNS_CODE, why_not=why_no_code(run), on_click=pick)
             content = partial(show.zipped, own | helpers) if helpers else partial(own.__getitem__, f"{name}.py")

@@ -17,7 +17,7 @@ from ui.sections.model import Cards
 from ui.sections.reports import detail_sections
 from ui.sections.search import Progress
 from ui.sections.verdict import headline_section, permutations_advice, verdict_section
-from ui.web import controls, loading, show
+from ui.web import controls, loading, show, state
 from ui.web.loading import Workbench
 from ui.web.pages import found
 from ui.web.pages.analysis import analysis_panel, heat_map_panel
@@ -30,12 +30,14 @@ _SHOWN_METRICS = ("sharpe", "total_return", "max_drawdown", "trades")
 
 
 def show_run(bench: Workbench, run: StoredRun, status: RunStatus, limits: Mapping[str, Any]) -> None:
+    address = state.encode(state.settings())
+
     @st.fragment(run_every=_BUSY_SECONDS if status.is_busy else None)
     def redraw() -> None:
         with show.plain_errors():
             now = RunStatus.of(bench, run.id, limits) if status.is_busy else status
-            if now.is_busy != status.is_busy or "page" in st.session_state:
-                st.rerun()  # the buttons change, or an individual was picked
+            if now.is_busy != status.is_busy or "page" in st.session_state or state.encode(state.settings()) != address:
+                st.rerun()  # the buttons change, a candidate was picked, or the address must follow a setting
             _draw(bench, run, now)
 
     @st.fragment(run_every=_IDLE_SECONDS)
@@ -61,13 +63,13 @@ def _draw(bench: Workbench, run: StoredRun, status: RunStatus) -> None:
         if progress.history and progress.history[-1]["evaluations"]:
             _course(run, fold, progress)
     order = "Best first" if len(progress.goals) == 1 else "Nearest to the Pareto front first"
-    state = (
+    scored = (
         f"{order}, scored in-sample. {progress.scoring}" if progress.history else "Drawn at random, and not scored yet."
     )
     cut = f" The first {_MOST_ROWS:,} are shown." * (len(progress.population) > _MOST_ROWS)
-    show.heading("Population", f"{state} Windows are in bars.{cut} A wide table scrolls sideways.")
+    show.heading("Population", f"{scored} Windows are in bars.{cut} A wide table scrolls sideways.")
     _members(run, fold, progress, progress.population, "population")
-    for section in progress.landscape(progress.population):
+    for section in progress.landscape():
         show.sections([section])
         if section.title == "Pareto front":
             _members(run, fold, progress, progress.front, "front")
@@ -96,9 +98,9 @@ def _verdict(run: StoredRun) -> None:
     if holdout:
         show.sections([headline_section(summary["holdout"])])
         show.sections([equity_section(dated(holdout), dated(run.benchmark(holdout)), " out of sample")])
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, gap="xsmall"):
         winner_button(run)
-        export_buttons(run, is_judged=True)
+        export_buttons(run, is_judged=True, is_trusted=True)
     show.sections(detail_sections(run, summary, evidence))
     if holdout:
         analysis_panel(dated(holdout), run.timeframe, " out of sample")
@@ -107,6 +109,8 @@ def _verdict(run: StoredRun) -> None:
 
 
 def _course(run: StoredRun, fold: int, progress: Progress) -> None:
+    whose = "the refit" if run.has_refit and fold == run.folds else f"fold {fold}"
+    show.heading(f"The search of {whose}, in-sample" if run.has_folds else "The search, in-sample")
     show.part(_numbers(progress))
     if not progress.history[-1]["qualified"]:
         with show.plain_errors():
@@ -140,7 +144,7 @@ def _no_candidate(run: StoredRun, fold: int, progress: Progress) -> str:
     leader = loading.training(run, fold).run(run.leader(fold) or {})
     otherwise = "If more generations find none, loosen the constraints, widen the ranges or use more bars."
     return (
-        f"No candidate meets the constraints yet: at least {least:,} trades in training{each}{fall}, and no ruin. "
+        f"No candidate meets the constraints yet: at least {least:,} in-sample trades{each}{fall}, and no ruin. "
         f"The busiest has {most}. {' '.join(advise_on_trades([leader], least, otherwise))}"
     )
 
@@ -152,7 +156,7 @@ def _leader(run: StoredRun, fold: int) -> None:
     note = f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
     if len(run.goals) > 1:
         note += f" The leader is {FRONT_RULE}."
-    show.heading("The leader's equity in training", note)
+    show.heading("The leader's in-sample equity", note)
     show.chart(equity_chart(equity, held, height=270, points=1_000), "leader")
 
 

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from backtest.runs import StoredRun, window_bounds
-from ui.sections.reports import run_subtitle, run_title
+from ui.sections.reports import run_subtitle, run_title, survivors
 from ui.web import controls, loading, markets, show, state
 from ui.web.loading import Workbench
 from ui.web.messages import open_panel
@@ -48,7 +48,7 @@ def page(bench: Workbench) -> None:
     with space:
         search_form.ranges_panel(bench, expanded=run is None)
     with st.sidebar:
-        search_form.more_panel(bench)
+        search_form.more_panel(bench, run)
     if run and status:
         live.show_run(bench, run, status, limits)
 
@@ -75,5 +75,6 @@ def _warn(bench: Workbench, run: StoredRun, draft: Draft | None) -> None:
         if "the bars" not in differing:
             show.warnings(loading.readings(draft.request.backtest).warnings)
     tester, search = loading.training(run, run.folds), run.request.search
-    show.warnings([] if run.summary() else loading.flaw_warnings(run))  # a verdict shows them itself
+    show.warnings([] if run.summary() else loading.whole(run).flaw_warnings())  # a verdict shows them itself
+    show.warnings(survivors(loading.whole(run)))
     show.warnings([tester.calendar_warning(window_bounds(tester.strategy, search.pins, search.ranges))])

@@ -37,7 +37,7 @@ def give(order: str) -> None:
 
 
 def why_no_other_run(bench: Workbench) -> str | None:
-    """It would hide this tab's run, which would then go on unseen."""
+    """It would hide this tab's run, which would then go on out of sight."""
     process = bench.searches.of(state.settings().get("run", ""))
     return "This tab's search is still running. Stop it on the Optimize page." if process and process.doing else None
 

@@ -18,6 +18,7 @@ from ui.web.loading import Workbench
 from ui.web.pages import found
 from ui.web.pages.analysis import heat_map_panel
 from ui.web.pages.exports import RUNS_CODE, export_buttons, why_no_code, winner_button
+from ui.web.pages.orders import why_no_other_run
 from ui.web.pages.resume import resume
 
 _MOST_COMPARED, _MOST_LISTED = 6, 200
@@ -83,9 +84,10 @@ def _open(bench: Workbench, run: StoredRun) -> None:
     show.title(report.title, report.subtitle)
     with st.container(horizontal=True):
         why_not = why_no_code(run) or ("Its objective was a Python function." if run.has_function_objective else None)
+        why_not = why_not or (None if state.settings().get("run") == run.id else why_no_other_run(bench))
         show.button("Resume", "play_arrow", hint=RUNS_CODE, why_not=why_not, on_click=resume, args=(run, bench.paths))
         winner_button(run)
-        export_buttons(run, is_judged=run.overview()["verdict"] is not None)
+        export_buttons(run, tz, is_judged=run.overview()["verdict"] is not None, is_trusted=False)
     heat_map_panel(run)
     found.sections(run, report.sections)
 

@@ -18,6 +18,7 @@ from backtest.runs import (
     Holdout,
     Request,
     SearchSettings,
+    StoredRun,
     WalkForward,
 )
 from backtest.strategy import DISCOVERY_TEMPLATE, FAMILIES, code_of, describe_parameter, parameters_of, parse_value
@@ -95,11 +96,12 @@ def _method_boxes(bench: Workbench) -> None:
         state.choose_several("Blocks", "blocks", FAMILIES, placeholder="all", help=BOXES["blocks"].hint)
 
 
-def more_panel(bench: Workbench) -> None:
+def more_panel(bench: Workbench, run: StoredRun | None) -> None:
     if (panel := messages.panel(boxes.MORE)).open:
         with panel, st.grid(2, min_column_width=100):
-            boxes.text("patience")
-            boxes.text("time_limit")
+            for name in ("patience", "time_limit"):
+                kept = run and run.settings[name]
+                boxes.text(name, empty=kept and f"this run: {state.as_text(kept)}")
             boxes.text("workers", usable_cores())
             state.choose("Device", "device", ("auto", "cpu", "cuda"), bench.defaults.device, help=BOXES["device"].hint)
 

@@ -142,19 +142,16 @@ class Searches:
         return self._starts[ticket].result()
 
     def initialize(self, request: Request, machine: Message, *, previous: str | None = None) -> str:
-        """Stores a new run, and returns its ID. It takes over the warm process of `previous`, if that is free."""
+        """Stores a new run, and returns its ID. It may take the process of `previous` from that run."""
         order = {"do": "initialize", "store": self._store, "request": request.as_json(), "machine": machine}
         with self._lock:
-            process = self._processes.get(previous or "")
-            if process and process.offer(order):
-                del self._processes[previous or ""]
-            else:
-                process = _started_with(order)
+            process = self._warm_or_new(order, previous)
         process.wait()
         if "error" in process.reply:
             process.end()
             raise InputError(process.reply["error"])
-        self._processes[process.reply["run"]] = process
+        with self._lock:
+            self._processes[process.reply["run"]] = process
         return str(process.reply["run"])
 
     def order(self, run: str, action: str, machine: Message, **limits: float | None) -> Process:
@@ -167,8 +164,16 @@ class Searches:
                     return process
                 if process and not process.has_ended:
                     raise InputError(f"Run {run} is still busy. Wait for it, or press Stop.")
-                process = self._processes[run] = _started_with(order)
+                process = self._processes[run] = self._warm_or_new(order)
             return process
+
+    def _warm_or_new(self, order: Message, previous: str | None = None) -> Process:
+        """A new one takes seconds to start, so one that has nothing left to do for its run, or to tell it, moves on."""
+        spare = [run for run, each in self._processes.items() if not (each.holds or "error" in each.reply)]
+        for run in (previous, *spare):
+            if run in self._processes and self._processes[run].offer(order):
+                return self._processes.pop(run)
+        return _started_with(order)
 
 
 def diagnose_device(*, benchmark: bool) -> Message:
