@@ -20,6 +20,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 _QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
 _CHEAP = "--disable-gpu --disable-software-rasterizer"  # an emulated GPU costs more than drawing without one
+_BRIEF = "--js-flags=--max-opt=2 --min-semi-space-size=64 --single-threaded-gc"  # no page lives long enough for more
 _SETTLED = (
     "document.querySelector('[data-test-script-state=notRunning]') && !document.querySelector('[data-stale=true]')"
 )
@@ -71,7 +72,7 @@ def _answers(port: int) -> bool:
 def chromium() -> Iterator[Browser]:
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=f"{_QUIET} {_CHEAP}".split())
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*f"{_QUIET} {_CHEAP}".split(), _BRIEF])
         with closing(browser):
             yield browser
 

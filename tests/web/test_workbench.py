@@ -25,6 +25,8 @@ from ui.web.state import decode, encode
 
 SMALL = {"file": "bars.csv", "population": 12, "min_trades": 3, "workers": 1, "device": "cpu", "seed": "7"}
 SMALL |= {"strategy": "plain.py"}
+# The Optimize page's timer then surely ticks while the page is being left, which must not blank the next one.
+_HURRIED_TIMER = "{ const every = setInterval; setInterval = (tick, ms) => every(tick, ms == 3000 ? 100 : ms); 0 }"
 
 
 @pytest.fixture(scope="module")
@@ -405,6 +407,7 @@ def test_two_markets_are_backtested_reported_and_resumed(visit, command, server,
 
     (server.folder / "later.csv").unlink()
     tab = visit("runs", opened=[summary["run"]])
+    tab.page.evaluate(_HURRIED_TIMER)
     tab.press("Resume")
     tab.sees("The run goes on with its stored copy of the bars")
     tab.press("Backtest the winner")
@@ -496,7 +499,7 @@ def test_a_discovery_from_its_upload_to_its_files(visit, store, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*(holdout has been reused|bars are not new)")  # the tests share a store
 def test_the_analysis_panels_show_what_python_gives(visit, server, store, bars, tmp_path):
-    test = Backtest(server.folder / "strategies/odd.py", bars)
+    test = Backtest(server.folder / "strategies/odd.py", bars, end="2024-01-25")
     with Engine(workers=1) as engine:
         run = optimize(test, population=8, generations=1, seed=1, engine=engine, store=store.path)
     tab = visit("runs", opened=[run.id])

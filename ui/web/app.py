@@ -4,6 +4,7 @@ from functools import partial
 from importlib import resources
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from ui.report.html import asset
 from ui.web import show, state
@@ -56,13 +57,22 @@ def draw(bench: Workbench) -> None:
         for name, (body, icon) in _PAGES.items()
     }
     page = st.navigation(list(pages.values()), position="top")
-    if wanted := st.session_state.pop("page", None):
+    wanted = st.session_state.pop("page", None)
+    if wanted or page.title != st.session_state.get("open page"):
+        _forget_fragments()
+    if wanted:
         st.switch_page(pages[wanted])
     st.session_state["open page"] = page.title
     address.html(state.address_script(page.title), unsafe_allow_javascript=True)
     with show.plain_errors():
         page.run()
     address.html(state.address_script(page.title), unsafe_allow_javascript=True)  # a page may have started a run
+
+
+def _forget_fragments() -> None:
+    """Streamlit does so only once the new page is drawn. A tick of the old page's timer before then blanks the tab."""
+    if context := get_script_run_ctx():
+        context.fragment_storage.clear()
 
 
 def on_fault(error: Exception) -> bool:
