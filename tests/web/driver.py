@@ -173,6 +173,7 @@ class Tab:
     def click_row(self, table: str, row: int) -> None:
         """The button at the start of a row. Tables are drawn on a canvas, so this goes by position."""
         scroller = self.page.locator(f".st-key-table-{table} .dvn-scroller")
+        scroller.evaluate("table => table.scrollIntoView({block: 'center'})")  # and not under the top links
 
         def is_under_the_mouse() -> bool:
             for x in (5, 35):

@@ -203,6 +203,7 @@ def test_a_changed_setting_and_another_tab_leave_a_run_alone(visit, open_tab, se
     expect(one.box("Population")).to_have_value("12")
     expect(one.page.get_by_text("Changed since")).to_have_count(0)
     assert len(run_of(other, store).history()) == 1
+    other.page.close()
     test = Backtest(server.folder / "strategies/plain.py", bars)
     with Engine(workers=1, device="cpu") as engine:
         options = {"population": 12, "min_trades": 3, "seed": 7, "objective": "sharpe,max_drawdown"}
