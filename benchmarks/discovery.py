@@ -55,13 +55,13 @@ def planted(bench: Bench, sharpe: int) -> bool:
         figure = f"{name} (it made {fmean(true):.1f}): {sum(found)} of {len(found)}"
         met.append(judge(figure, "80%" if sharpe == 4 else "none", sharpe != 4 or fmean(found) >= 0.8))
     if ours:
-        figure = f"Mean Sharpe out of sample: {fmean(ours):.1f}, and {fmean(randoms):.1f} for as many random rules"
+        figure = f"Mean Sharpe out-of-sample: {fmean(ours):.1f}, and {fmean(randoms):.1f} for as many random rules"
         met.append(judge(figure, "higher", fmean(ours) > fmean(randoms)))
     return all(met)
 
 
 def _best_random_rule(bars: Any, lead: Any, run: DiscoveryRun, seed: int) -> float:
-    """Its Sharpe ratio out of sample, chosen in training from as many as the run tried."""
+    """Its Sharpe ratio out-of-sample, chosen in training from as many as the run tried."""
     assert run.holdout
     training = Backtest("discover", bars, references={"LEAD": lead}, end=run.best.equity.index[-1])
     space, rng = space_of(backtester_of(training)), Random(seed)

@@ -201,7 +201,7 @@ def data_facts(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Timeframe", f"{found['timeframe'] or 'unknown: there is one bar'}{resampled}"
     yield "Span", f"{span_text(found['span'])} UTC, {found['bars']:,} bars"
     lacking = f"{gaps['count']:,} ({gaps['unusual']:,} unusual), with room for {gaps['missing_bars']:,} bars"
-    yield "Gaps", lacking if gaps["count"] else "none"
+    yield "Gaps", lacking + f" of {found['source_timeframe']}" * bool(resampled) if gaps["count"] else "none"
     for gap in gaps["longest"]:
         yield "", f"{span_text(gap)}: {gap['missing_bars']:,} missing"
     repairs = [f"{kind.replace('_', ' ')}: {count:,}" for kind, count in found["repairs"].items() if count]

@@ -93,11 +93,11 @@ def write_report(shown: Shown, path: str | os.PathLike[str], tz: str | None) -> 
 def _main_result(shown: Shown) -> tuple[Result, str]:
     """And words for where it was traded."""
     if isinstance(shown, Result):
-        return shown, " out of sample" * isinstance(shown.origin, RunOrigin)
+        return shown, " out-of-sample" * isinstance(shown.origin, RunOrigin)
     if isinstance(shown, Run) and shown.holdout is None:
-        return shown.best, " in sample"
+        return shown.best, " in-sample"
     assert shown.holdout
-    return shown.holdout, " out of sample"
+    return shown.holdout, " out-of-sample"
 
 
 def _dates(result: Result) -> Dates:

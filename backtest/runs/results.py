@@ -77,7 +77,7 @@ class WalkForwardRun(Searched):
     evaluations: int
     evidence: dict[str, Any]
     refit: Result | None
-    """If it was asked for, the winner on the latest bars. Nothing out of sample has judged its `params`."""
+    """If it was asked for, the winner on the latest bars. Nothing out-of-sample has judged its `params`."""
     refit_due: pd.Timestamp
     """When the newest parameters, the refit's or else the last fold's, will have served for one test span."""
     _folds: list[Fold]

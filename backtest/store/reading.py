@@ -275,7 +275,7 @@ class StoredRun:
         return stored_result(*found[0]) if found else None
 
     def kept_curves(self) -> pd.DataFrame:
-        """The equity of each strategy that a discovery kept, by its number: out of sample, if it has a holdout."""
+        """The equity of each strategy that a discovery kept, by its number: out-of-sample, if it has a holdout."""
         with self._reading() as db:
             rows = list(packets(db, "results", run=self.id, name="kept"))
         return join_frame("curves", *rows[0]).set_index("timestamp") if rows else pd.DataFrame()

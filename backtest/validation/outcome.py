@@ -1,4 +1,4 @@
-"""Trades each search's winner out of sample, gathers the evidence, and gives the verdict. A holdout is one fold."""
+"""Trades each search's winner out-of-sample, gathers the evidence, and gives the verdict. A holdout is one fold."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -36,7 +36,7 @@ def judge(
     """`timing` is None if there was no trade."""
     trades, separate = int(holdout.metrics["trades"]), _separate_trades(holdout)
     if holdout.metrics["final_equity"] == 0:
-        return Verdict(NO_EDGE, ["Out of sample, the strategy lost all of its equity."])
+        return Verdict(NO_EDGE, ["Out-of-sample, the strategy lost all of its equity."])
     if timing is None or separate < timing.fewest_trades:
         together = "overlap in time" if markets_in(holdout) else "begin at the same time"
         overlap = [f"Trades that {together} count as one, so the markets' {trades:,} count as {separate}."]
@@ -91,7 +91,7 @@ def _decide(profit: float, timing: Timing, permutations: Permutations | None, ma
 def _facts(holdout: Result, timing: Timing, permutations: Permutations | None) -> Iterator[str]:
     trades, profit, held = (holdout.metrics[name] for name in ("trades", "total_return", "buy_and_hold_return"))
     yield (
-        f"Out of sample, {trades:,.0f} trade{'s' * (trades != 1)} returned {profit:+.1%} after costs"
+        f"Out-of-sample, {trades:,.0f} trade{'s' * (trades != 1)} returned {profit:+.1%} after costs"
         + (f", and buy-and-hold {held:+.1%}." if math.isfinite(held) else ".")
     )
     yield (

@@ -29,7 +29,7 @@ def test_each_cause_is_counted_and_named(cause):
     assert (result.dropped_signals, result.refused_entries) == (NONE | {cause: 199}, 199 * (cause == "levels"))
     assert words in refusals(result)
 
-    for min_trades in (5, 0):  # no winner; and a winner with too few trades out of sample
+    for min_trades in (5, 0):  # no winner; and a winner with too few trades out-of-sample
         run = optimize(dropping(cause), objective="total_return", population=4, generations=1, min_trades=min_trades)
         reasons = " ".join(run.reasons)
         assert words in reasons

@@ -114,7 +114,7 @@ def test_a_walk_forward_across_a_listing_and_an_ending(run, run_json):
     holdout = run_json(f"{line} --report r.html")["holdout"]
     total = sum(each["contribution"] for each in holdout["contributions"].values())
     assert total == pytest.approx(holdout["metrics"]["total_return"])
-    assert "Exposure out of sample" in Path("r.html").read_text("utf-8")
+    assert "Exposure out-of-sample" in Path("r.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("flags", [DIPS, "--strategy rotation.py --universe stocks"])

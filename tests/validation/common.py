@@ -1,4 +1,4 @@
-"""Judges fixed rules on all of a backtest's span, as if that were out of sample."""
+"""Judges fixed rules on all of a backtest's span, as if that were out-of-sample."""
 
 from backtest import Costs, Engine, Strategy
 from backtest.backtester import backtester_of

@@ -141,4 +141,4 @@ def test_positions_that_begin_together_count_as_one_and_those_that_only_overlap_
     assert "the markets' 15 count as 5." in verdict_of(together)[0].reasons[0]
     staggered = {name: bars[7 * at :] for at, (name, bars) in enumerate(rising(0).items())}
     reasons = verdict_of(Portfolio(fixed(lambda bars: Rules(long=Side(True, max_hold=150))), staggered))[0].reasons
-    assert reasons[0].startswith("Out of sample, 15 trades")
+    assert reasons[0].startswith("Out-of-sample, 15 trades")

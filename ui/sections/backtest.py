@@ -23,7 +23,7 @@ def traded_bars(result: PlottedResult, bars: pd.DataFrame) -> pd.DataFrame:
 
 
 def equity_section(result: PlottedResult, close: pd.Series, where: str) -> Section:
-    """`close` is what buy-and-hold holds. `where` ends the title, as in " out of sample"."""
+    """`close` is what buy-and-hold holds. `where` ends the title, as in " out-of-sample"."""
     basket = ", and puts an equal share into each market at its first close" * result.is_portfolio
     note = f"After costs. Buy-and-hold pays none{basket}."
     return Section(f"Equity{where}", note, [equity_chart(result.equity, close)])

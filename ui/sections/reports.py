@@ -83,7 +83,7 @@ def run_report(run: StoredRun, tz: str | None = None, heat_map: Sequence[Section
     judged, holdout, training = run.judged(), run.result("holdout"), run.result("training")
     shown, dated = holdout or training, Dates.of(run, tz)
     if judged and shown:
-        part, where = ("holdout", " out of sample") if holdout else ("training", " in sample")
+        part, where = ("holdout", " out-of-sample") if holdout else ("training", " in-sample")
         summary, evidence = dated(judged[0]), judged[1]
         sections = [
             *found_sections(summary),
@@ -98,9 +98,9 @@ def run_report(run: StoredRun, tz: str | None = None, heat_map: Sequence[Section
             *source_sections(summary),
         ]
         if holdout and training and not run.has_folds:
-            note = "The search picked the winner for this curve, so it flatters."
+            note = "The search picked the winner for this curve, so it looks too good."
             chart = equity_chart(dated(training.equity), dated(run.benchmark(training)))
-            sections.append(Section("Equity in sample", note, [chart]))
+            sections.append(Section("Equity in-sample", note, [chart]))
     else:
         line = "The holdout has not been traded since its last generation. Finish the run for a verdict."
         sections = [Section("", "", [Banner("unjudged", "No verdict yet", [line])])]

@@ -174,7 +174,7 @@ def _winner(summary: Summary, words: ParamWords) -> Section:
         scores = [each["score"] for each in moves if each["score"] is not None]
         nearby = f"{metric_text(goal, min(scores))} to {metric_text(goal, max(scores))}" if scores else "n/a"
         rows.append([name, words.value(name, value), nearby if moves else "fixed"])
-    note = "Rounded, with windows in bars. An in-sample score that collapses when one moves a little marks a fluke."
+    note = "Rounded, with windows in bars. An in-sample score that collapses when one moves a little is likely luck."
     if "combine" in summary:
         note += f" These scores are the {summary['combine']} of the markets'; the metrics below are their portfolio's."
     if summary["front"]:

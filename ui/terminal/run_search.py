@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _LENGTH = "Bars, or a duration such as 180d, in each"
 _Holdout = Annotated[
-    float | None, option("Search", "The last share of the span, for judging out of sample.", default="0.2")
+    float | None, option("Search", "The last share of the span, for judging out-of-sample.", default="0.2")
 ]
 
 
@@ -52,7 +52,7 @@ def optimize(
     holdout: _Holdout = None,
     as_json: Json = False,
 ) -> None:
-    """Evolve a strategy's parameters, and judge the winner out of sample."""
+    """Evolve a strategy's parameters, and judge the winner out-of-sample."""
     from backtest.runs import Holdout
 
     _run(_Flags(data, setup, search, machine, storing, Holdout, _set(holdout=holdout)), as_json)
@@ -91,7 +91,7 @@ def discover(
     out: Annotated[Path | None, option(DISCOVERY, "Write each strategy into this folder.", metavar="DIR")] = None,
     as_json: Json = False,
 ) -> None:
-    """Search for trading rules, keep a few that differ, and judge each out of sample."""
+    """Search for trading rules, keep a few that differ, and judge each out-of-sample."""
     from backtest import InputError
     from backtest.runs import Discovery
     from backtest.strategy import DISCOVERY_TEMPLATE

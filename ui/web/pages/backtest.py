@@ -139,7 +139,7 @@ def _why_no_trade(result: PlottedResult) -> str:
     if result.metrics["trades"]:  # a portfolio's dropped signals are those of all its markets
         return "The portfolio made no trade in this market."
     why = explain_few_trades(result.dropped_signals, 0, result.notes)
-    return " ".join(["There was no trade.", *(why or ["The entry never fired, or no order was reached."])])
+    return " ".join(["There was no trade.", *(why or ["The entry never signalled, or no order was reached."])])
 
 
 def _zoom(bars: pd.DataFrame, of_bars: str) -> None:

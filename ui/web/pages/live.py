@@ -90,20 +90,20 @@ def _verdict(run: StoredRun) -> None:
     dated = Dates.of(run)
     summary, evidence = dated(judged[0]), judged[1]
     holdout = run.result("holdout")
-    curves = curves_sections(dated(run.kept_curves()), " out of sample" if holdout else " in sample")
+    curves = curves_sections(dated(run.kept_curves()), " out-of-sample" if holdout else " in-sample")
     kept = found_sections(summary)  # the last is on how they were chosen, which can wait until after their curves
     found.sections(run, [*kept[:-1], *curves[:1], *kept[-1:], *curves[1:], verdict_section(summary)])
     if advice := permutations_advice(run):
         show.aside(f"{advice[0]} type that number beside Validate, and press it again.")
     if holdout:
         show.sections([headline_section(summary["holdout"])])
-        show.sections([equity_section(dated(holdout), dated(run.benchmark(holdout)), " out of sample")])
+        show.sections([equity_section(dated(holdout), dated(run.benchmark(holdout)), " out-of-sample")])
     with st.container(horizontal=True, gap="xsmall"):
         winner_button(run)
         export_buttons(run, is_judged=True, is_trusted=True)
     show.sections(detail_sections(run, summary, evidence))
     if holdout:
-        analysis_panel(dated(holdout), run.timeframe, " out of sample")
+        analysis_panel(dated(holdout), run.timeframe, " out-of-sample")
     heat_map_panel(run)
     st.divider()
 
@@ -153,7 +153,7 @@ def _leader(run: StoredRun, fold: int) -> None:
     tester = loading.training(run, fold)
     result = tester.run(run.leader(fold) or {})
     equity, held = Dates.of(tester)([result.equity, benchmark(tester, result)])
-    note = f"{span_of(equity.index)}. It was picked for this curve, so it flatters."
+    note = f"{span_of(equity.index)}. It was picked for this curve, so it looks too good."
     if len(run.goals) > 1:
         note += f" The leader is {FRONT_RULE}."
     show.heading("The leader's in-sample equity", note)
