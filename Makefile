@@ -14,10 +14,7 @@ demo: $(INSTALLED)
 	.venv/bin/python cli.py backtest --from 2024-12-01 --to 2025-01-15
 	.venv/bin/python cli.py optimize --seed 1
 
-# The kernels are compiled first, or several of the tests' processes would each do it.
-LOAD = from backtest.simulation.simulator import load_kernels
 test: $(INSTALLED) $(PINE)
-	.venv/bin/python -c '$(LOAD); load_kernels(portfolio=True)' & .venv/bin/python -c '$(LOAD); load_kernels()'; wait
 	.venv/bin/python -m pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)

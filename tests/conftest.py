@@ -10,11 +10,6 @@ _GPU_TESTS = Path(__file__).with_name("gpu")
 typer.testing._get_command = cache(typer.testing._get_command)
 
 
-def pytest_collection_modifyitems(items):
-    """The browser's tests are the longest. Going first, they stay with one worker, and so share one server."""
-    items.sort(key=lambda item: item.path.parent.name != "web")
-
-
 def pytest_collection_finish():
     """What has been imported stays to the end, so the garbage collector need not walk through it again and again."""
     gc.freeze()
