@@ -71,6 +71,12 @@ class SimulatorCache(ABC, Generic[_S]):
         for simulator in simulators.values():
             simulator.close()
 
+    def make_way(self) -> None:
+        """For other work on the CPU, which has caches of its own. Those on a card are not in its way."""
+        for simulator in self._open.values():
+            if not isinstance(simulator, HybridSimulator):
+                simulator.close()
+
     @abstractmethod
     def _make(self, job: Job) -> _S: ...
 

@@ -69,6 +69,7 @@ class _TradesOnCpu:
         self.workers = pool.size if pool else 1
 
     def compute(self, computation: Computation[Any], items: Sequence[Params]) -> list[Any]:
+        self.simulators.make_way()
         return _compute(self.pool, computation, items) if self.pool else list(computation(items))
 
     def forget(self, job: Shared) -> None:

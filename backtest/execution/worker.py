@@ -83,6 +83,7 @@ class _Worker:
         if isinstance(message, RunTask):
             job, task = self._jobs[message.job], message.task
             if isinstance(task, Compute):
+                self._simulators.make_way()
                 return task.run(cast(Computation[Any], job))
             return task.run(self._simulators.use(cast(Job, job)))
         if isinstance(message, Start):

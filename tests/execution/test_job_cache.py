@@ -3,6 +3,7 @@
 import os
 import signal
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,11 @@ import pytest
 from backtest import Backtest, Engine
 from backtest.backtester import backtester_of
 from backtest.execution import job_cache, shared_job
+from backtest.execution.engine import dispatcher_of
 from backtest.execution.job_cache import MOST_JOBS, JobCache
 from backtest.market.market import Span
 from backtest.simulation.parity import sample_job
+from backtest.simulation.simulator import Simulator
 from features.cpu import backend
 from tests.execution.support import assert_same_bits, needs_proc, on_cpu
 from tests.support.bars import random_bars
@@ -127,3 +130,24 @@ def test_the_caches_of_a_process_share_one_bound(monkeypatch):
         held.append(sum(slab.nbytes for each in caches for slab in each._slabs))
     assert bound / 2 < max(held) <= bound
     assert hits >= 4  # dropping the least recently used would give none
+
+
+@dataclass(eq=False)
+class Echo:
+    strategy: type
+
+    def __call__(self, items):
+        return items
+
+
+@needs_proc
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_searchs_caches_are_freed_for_the_verdicts_work(workers, monkeypatch, tmp_path):
+    (test,) = markets(1)
+    with Engine(workers=workers, device="cpu") as engine:
+        freed = count_calls(monkeypatch, Simulator, "close", tmp_path / "freed")
+        table = test.run_many(CANDIDATES, engine=engine)
+        assert freed() == []
+        assert dispatcher_of(engine).compute(Echo(job_of(test).strategy), CANDIDATES, print) == CANDIDATES
+        assert freed() == [1] * workers
+        assert_same_bits(test.run_many(CANDIDATES, engine=engine), table)
