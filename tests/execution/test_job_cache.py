@@ -135,6 +135,7 @@ def test_the_caches_of_a_process_share_one_bound(monkeypatch):
 @dataclass(eq=False)
 class Echo:
     strategy: type
+    closes: object
 
     def __call__(self, items):
         return items
@@ -144,10 +145,11 @@ class Echo:
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_searchs_caches_are_freed_for_the_verdicts_work(workers, monkeypatch, tmp_path):
     (test,) = markets(1)
+    echo = Echo(job_of(test).strategy, job_of(test).columns["close"])
     with Engine(workers=workers, device="cpu") as engine:
         freed = count_calls(monkeypatch, Simulator, "close", tmp_path / "freed")
         table = test.run_many(CANDIDATES, engine=engine)
         assert freed() == []
-        assert dispatcher_of(engine).compute(Echo(job_of(test).strategy), CANDIDATES, print) == CANDIDATES
+        assert dispatcher_of(engine).compute(echo, CANDIDATES, print) == CANDIDATES
         assert freed() == [1] * workers
         assert_same_bits(test.run_many(CANDIDATES, engine=engine), table)
