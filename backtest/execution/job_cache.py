@@ -71,11 +71,9 @@ class SimulatorCache(ABC, Generic[_S]):
         for simulator in simulators.values():
             simulator.close()
 
+    @abstractmethod
     def make_way(self) -> None:
-        """For other work on the CPU, which has caches of its own. Those on a card are not in its way."""
-        for simulator in self._open.values():
-            if not isinstance(simulator, HybridSimulator):
-                simulator.close()
+        """For other work on the CPU, which has caches of its own."""
 
     @abstractmethod
     def _make(self, job: Job) -> _S: ...
@@ -85,6 +83,10 @@ class SimulatorCache(ABC, Generic[_S]):
 
 
 class CpuSimulatorCache(SimulatorCache[Simulator]):
+    def make_way(self) -> None:
+        for simulator in self._open.values():
+            simulator.close()
+
     def _make(self, job: Job) -> Simulator:
         return Simulator(job)
 
@@ -103,6 +105,9 @@ class GpuSimulatorCache(SimulatorCache[HybridSimulator]):
     def __init__(self, kind: type[HybridSimulator], gpu: Gpu, allowance: int | None = None) -> None:
         super().__init__()
         self._kind, self._gpu, self._allowance = kind, gpu, allowance
+
+    def make_way(self) -> None:
+        """Its caches are on the card, and so in nobody's way."""
 
     def _make(self, job: Job) -> HybridSimulator:
         return self._kind(job, self._gpu, self._allowance)
