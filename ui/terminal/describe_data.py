@@ -7,9 +7,9 @@ from typer import Argument
 
 from ui.labels import data_facts
 from ui.sections.model import Table
+from ui.terminal.command import warn
 from ui.terminal.data_options import ReadFlags
 from ui.terminal.options import Json
-from ui.terminal.streams import tell
 
 
 def data(
@@ -38,4 +38,4 @@ def data(
         if found["notes"]:
             printing.say("\n" + "\n".join(found["notes"]))
     for message in found["warnings"]:
-        tell(f"Warning: {message}")
+        warn(message)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from ui.terminal.command import warn
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.options import DEFAULT_STORE, Json, LiveOptions, ParamFlags, StoreFile, given, option
 from ui.terminal.report import strategy_file
@@ -50,7 +51,7 @@ def export(
         if suffix == ".pine":
             printing.say("Paste it into TradingView's Pine editor. Its header says where the fills differ from ours.")
     for warning in warnings:
-        tell(f"Warning: {warning}")
+        warn(warning)
 
 
 def _python(

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ui.terminal.command import advise
+from ui.terminal.command import advise, warn
 from ui.terminal.options import Json
 from ui.terminal.streams import printable, tell
 
@@ -65,7 +65,7 @@ def fetch(
             failed.append(symbol)
             continue
         for message in summary["warnings"]:
-            tell(f"Warning: {message}")
+            warn(message)
         if not as_json:
             span = span_text(summary["span"])
             printing.say(f"{file}: {summary['bars']:,} bars ({summary['added']:,} new), {span} UTC")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ui.labels import STOPS, flag, flag_words
-from ui.terminal.command import advise
+from ui.terminal.command import advise, warn
 from ui.terminal.data_options import DataOptions, load
 from ui.terminal.engine_options import EngineOptions, brief_mode
 from ui.terminal.options import (
@@ -160,7 +160,7 @@ def _run(flags: _Flags, as_json: bool) -> None:
         if advice:
             tell(" ".join(advice))
         for warning in reuse_warnings(summary):
-            tell(f"Warning: {warning}")
+            warn(warning)
         return
     printing.say(f"{run.strategy.name} on {run.label} | {mode}", "bold")
     printing.say(costs)

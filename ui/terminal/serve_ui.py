@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from ui.terminal.command import warn
 from ui.terminal.options import DEFAULT_STORE, StoreFile
 from ui.terminal.streams import tell
 
@@ -32,6 +33,6 @@ def ui(
     defaults = Defaults(default_population(), default_device())
     port = server.free_port(host, port)
     if host not in server.LOOPBACK:
-        tell(f"Warning: anyone who can reach {host} can read the data files here, upload more, and run searches.")
+        warn(f"anyone who can reach {host} can read the data files here, upload more, and run searches.")
     tell(f"The workbench is at http://{f'[{host}]' if ':' in host else host}:{port} (Ctrl-C ends it)")
     server.serve(host, port, Paths(Store(store).path, folder), defaults)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from ui.terminal.command import warn
 from ui.terminal.data_options import DataOptions, PortfolioFlags
 from ui.terminal.options import DEFAULT_STORE, DisplayTz, Json, LiveOptions, ParamFlags, StoreFile, option
 from ui.terminal.streams import tell
@@ -64,7 +65,7 @@ def signal(
     if equity and not all(market.terms.instrument.lot for market in tester.markets):
         tell("The instrument has no lot, so quantities are not rounded. For whole units, give --lot 1.")
     for warning in warnings:
-        tell(f"Warning: {warning}")
+        warn(warning)
 
 
 def _heading(run: "StoredRun | None", tester: "Backtester", record: dict[str, Any], params: "Params") -> dict[str, Any]:
